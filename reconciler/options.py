@@ -1,6 +1,10 @@
 """The base of every model that a spec fills in, and the value types that several of them use."""
 
+import ast
+import inspect
+import itertools
 import re
+import textwrap
 import warnings
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -11,10 +15,22 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 T = TypeVar("T")
 
 
-class Options(BaseModel):
-    """Each field's docstring is its description in the JSON Schema."""
+def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Each field's docstring is its description in the JSON Schema.
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    Pydantic's `use_attribute_docstrings` would parse the source of every model at every start.
+    """
+    for base in reversed(model.__mro__[: model.__mro__.index(Options)]):
+        [definition] = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+        for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if name in model.model_fields:
+                    key = model.model_fields[name].alias or name
+                    schema["properties"][key]["description"] = inspect.cleandoc(text)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, json_schema_extra=_describe_fields)
 
 
 def _as_list(value: Any) -> Any:

@@ -73,6 +73,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A plan makes several objects for each file and no cycles, so collecting often only costs time.
     gc.set_threshold(500_000, 50, 100)
+    # Looking for them reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -192,7 +192,7 @@ class Mapping(Options):
     """Gets a copy of each file that loads."""
     error_dir: Template | None = None
     """Gets a copy of each file that fails."""
-    schedule: AnySchedule = Field(default_factory=lambda: Schedule(every=60))
+    schedule: AnySchedule = Field(default_factory=lambda: Schedule.model_construct(every=60.0))
     """For `run`: an interval, or cron. Default: every minute."""
     watch: bool = False
     """For `run`: load a local folder's files as they change, and rescan on the schedule."""

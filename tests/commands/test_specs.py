@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 ENDS = """\
@@ -11,6 +14,15 @@ START = "mappings:\n  t:\n    source: inbox\n    target: warehouse\n    settle: 
 
 def problems(ws):
     return [f"{p['file']}:{p['line']}: {p['message']}" for p in ws.run("validate", "--json", status=1).json["problems"]]
+
+
+def test_loading_a_plain_spec_reads_no_source_code_and_imports_no_unused_library(ws):
+    ws.spec(format="csv", columns={"id": "integer", "at": "timestamp"})
+    program = (
+        "import linecache, sys, reconciler; reconciler.load_project();"
+        "print(*linecache.cache, *{'cronsim', 'httpx', 'pyarrow', 'tenacity'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ws.folder, text=True).split() == []
 
 
 def test_all_problems_come_at_once_with_file_line_and_suggestion(ws):
