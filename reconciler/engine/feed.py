@@ -52,6 +52,11 @@ class Feed:
         self.recipes = OwnRecipes(self.mapping_of, recipes_for) if self.has_own_settings else recipes_for(mapping)
         self.error: SourceError | None = None
         """Why `prepare` failed."""
+        self.conversions: dict[str | None, models.Mapping] = {
+            kind: mapping.model_copy(update={"format": FORMATS.find(kind)(type=kind)})
+            for kind in (self.target_options.converts if mapping.is_raw else ())
+        }
+        """Of a raw mapping: what stands in for it, by format, for the files that the target needs parsed."""
         self._downloads = downloads
         self._delivery = mapping.delivery
         self._unlisted = [
@@ -133,6 +138,8 @@ class Feed:
     def mapping_of(self, path: str) -> models.Mapping:
         """With the settings that the file brings, if it brings any. Raises `FileError`."""
         source = self.source_options
+        if self.conversions:
+            return self.conversions.get(type_by_extension(self.name_of(path)), self.mapping)
         if not (self.has_own_settings and isinstance(source, DescribingOptions)):
             return self.mapping
         if path not in self._by_path:

@@ -2,8 +2,9 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import cache, partial
 from pathlib import Path
 
 from reconciler.concurrency import ahead
@@ -56,9 +57,34 @@ class Reader(ABC):
         return next(parcels, None)
 
 
+class _MixedReader(Reader):
+    """For a raw mapping of which some files are parsed. `reader_of` is given whether a file is raw."""
+
+    def __init__(self, session: Session, feed: Feed, reader_of: Callable[[bool], Reader]) -> None:
+        super().__init__(session, feed, allow_destroy=False)
+        self._reader_of = cache(reader_of)
+
+    def _reader(self, job: Job) -> Reader:
+        return self._reader_of(self._feed.mapping_of(job.action.path).is_raw)
+
+    def _read_small(self, jobs: list[Job], files: dict[str, Path | SourceError]) -> Iterator[Parcel]:
+        for job in jobs:
+            reader = self._reader(job)
+            yield from iter(partial(reader._next, reader._read_small([job], files)), None)
+
+    def _read_one(self, job: Job, file: Path | SourceError) -> Iterator[Parcel]:
+        reader = self._reader(job)
+        return iter(partial(reader._next, reader._read_one(job, file)), None)
+
+
 def reader_for(session: Session, feed: Feed, encode: Encode | None = None, *, allow_destroy: bool) -> Reader:
+    reader_of = partial(_reader_of, session, feed, encode, allow_destroy)
+    return _MixedReader(session, feed, reader_of) if feed.conversions else reader_of(feed.mapping.is_raw)
+
+
+def _reader_of(session: Session, feed: Feed, encode: Encode | None, allow_destroy: bool, is_raw: bool) -> Reader:
     """Each is imported late, so that copying never pays for importing Arrow."""
-    if feed.mapping.is_raw:
+    if is_raw:
         from reconciler.engine.copying import ByteReader
 
         return ByteReader(session, feed, allow_destroy=allow_destroy)

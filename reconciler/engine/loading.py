@@ -135,7 +135,7 @@ class Loader:
             feed.table,
             path,
             mtime,
-            feed.mapping.is_raw,
+            feed.mapping_of(path).is_raw,
             feed.delivery_of(path),
         )
 

@@ -22,6 +22,7 @@ from reconciler.options import did_you_mean
 from reconciler.sources import Surroundings
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
+from reconciler.targets import StoppableTarget
 
 T = TypeVar("T")
 
@@ -123,6 +124,8 @@ class Session:
     def store(self, name: str) -> Store:
         if name not in self._stores:
             target = self.project.spec.targets[name].open(self.project.folder, self.project.sent_folder)
+            if isinstance(target, StoppableTarget):
+                target.check_stop = self.check_stop
             self._stores[name] = store = Store(name, target, self.ledger, self.runtime.lock_timeout)
             self._resources.push_async_callback(store.close)
         return self._stores[name]

@@ -149,6 +149,14 @@ class FileTarget(Target, Protocol):
 
 
 @runtime_checkable
+class StoppableTarget(Target, Protocol):
+    """One whose commits can take long."""
+
+    check_stop: Callable[[], None]
+    """Set before its first use. Raises `StoppedError` once the work is to stop."""
+
+
+@runtime_checkable
 class MonitoredTarget(Target, Protocol):
     def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
         """Told after each apply how many of a mapping's files it took."""
@@ -160,6 +168,8 @@ class TargetOptions(Options):
     kind: ClassVar[Literal["sql", "file", "send"]] = "sql"
     takes_raw: ClassVar[bool] = False
     """Whether it takes files unparsed, which is then the default."""
+    converts: ClassVar[Collection[str]] = ()
+    """The formats, told by a file's extension, that it needs parsed even where the others go raw."""
     has_schema: ClassVar[bool] = True
     """Whether all of a table's rows have to have the same columns."""
     delivery_keys: ClassVar[Collection[str]] = ()

@@ -16,11 +16,12 @@ from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets import Target
 from reconciler.targets.sending import WebOptions
-from reconciler.targets.sending.spools import CsvSpool, Spool, Storage
+from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
 from reconciler.targets.sending.target import Sender, SendTarget
 
 _ARCHIVES = {b"\x1f\x8b": ("application/gzip", ".gz"), b"PK\x03\x04": ("application/zip", ".zip")}
-_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz|\.zip)?$", re.IGNORECASE)
+_ZIPPED_JSON = re.compile(r"\.(json|jsonl|ndjson)\.zip$", re.IGNORECASE)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 
 
@@ -32,6 +33,7 @@ class AtsdOptions(WebOptions):
     """The entity of those messages. Default: this machine's name."""
 
     takes_raw = True
+    converts = ("json", "jsonl")
     delivery_keys = ("atsd",)
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
@@ -44,12 +46,12 @@ class AtsdOptions(WebOptions):
             if re.search(r"\s", name):
                 raise ValueError(f"ATSD takes no space in the name of a tag, as in {phrases.quoted(name)}.")
 
-    def sender(self, project: Path) -> Sender:
-        return AtsdSender(self, project)
+    def sender(self, project: Path, pace: Pace) -> Sender:
+        return AtsdSender(self, project, pace)
 
     def open(self, project: Path, state: Path) -> Target:
         target = ReportingTarget if self.status_message else SendTarget
-        return target(self.record_file(project, state), lambda: self.sender(project))
+        return target(self.record_file(project, state), self, project)
 
 
 class ReportingTarget(SendTarget):
@@ -58,12 +60,12 @@ class ReportingTarget(SendTarget):
 
 
 class AtsdSender:
-    def __init__(self, options: AtsdOptions, project: Path) -> None:
+    def __init__(self, options: AtsdOptions, project: Path, pace: Pace) -> None:
         self._entity = options.status_entity or platform.node()
-        self._endpoint = options.endpoint(project)
+        self._endpoint = options.endpoint(project, pace)
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool:
-        return Spool(storage) if file.is_raw else CsvSpool(storage)
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool:
+        return Spool(outbox) if file.is_raw else CsvSpool(outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
         from reconciler.targets.sending.web import Body
@@ -120,8 +122,8 @@ class AtsdSender:
 
 def _describe(name: str, start: bytes) -> tuple[str, str]:
     """A raw file's content type, and a name by whose ending ATSD can unpack it."""
-    if _JSON_NAME.search(name) or _JSON_START.match(start):
-        remedy = "Set format: json or jsonl on the mapping, and it is converted first."
+    if _ZIPPED_JSON.search(name) or _JSON_START.match(start):
+        remedy = "Its extension does not say so. Set format: json or jsonl, and it is converted first."
         raise RefusedError("this is JSON, and ATSD parses only CSV.", remedy)
     for magic, (content_type, ending) in _ARCHIVES.items():
         if start.startswith(magic):

@@ -15,7 +15,7 @@ from reconciler.options import Port
 from reconciler.targets.sending import BatchSize, HostOptions
 from reconciler.targets.sending.pacing import Pace, PassingFault, no_connection
 from reconciler.targets.sending.series import check_series
-from reconciler.targets.sending.spools import Spool, Storage
+from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class GraphiteOptions(HostOptions):
     def address(self, project: Path) -> str:
         return f"graphite://{self.host.lower()}:{self.port}"
 
-    def sender(self, project: Path) -> Sender:
-        return GraphiteSender(self)
+    def sender(self, project: Path, pace: Pace) -> Sender:
+        return GraphiteSender(self, pace)
 
 
 class Plaintext:
@@ -76,14 +76,14 @@ class Plaintext:
 
 
 class GraphiteSender:
-    def __init__(self, options: GraphiteOptions) -> None:
+    def __init__(self, options: GraphiteOptions, pace: Pace) -> None:
         self._options = options
-        self._pace = Pace(options.retries, options.send_interval)
+        self._pace = pace
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool:
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         from reconciler.targets.sending.points import PointSpool
 
-        return PointSpool(Plaintext(), file, storage)
+        return PointSpool(Plaintext(), file, outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
         for lines in spool.batches(self._options.batch_size):

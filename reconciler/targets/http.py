@@ -12,7 +12,8 @@ from pydantic import Field, SecretStr
 from reconciler.model import Delivery
 from reconciler.options import Name, Options
 from reconciler.targets.sending import BatchSize, WebOptions
-from reconciler.targets.sending.spools import CsvSpool, Spool, Storage
+from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
 _WRITTEN_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
@@ -36,17 +37,17 @@ class HttpTargetOptions(WebOptions):
     takes_raw = True
     delivery_keys = ("write_as",)
 
-    def sender(self, project: Path) -> Sender:
-        return HttpSender(self, project)
+    def sender(self, project: Path, pace: Pace) -> Sender:
+        return HttpSender(self, project, pace)
 
 
 class HttpSender:
-    def __init__(self, options: HttpTargetOptions, project: Path) -> None:
+    def __init__(self, options: HttpTargetOptions, project: Path, pace: Pace) -> None:
         self._options = options
-        self._endpoint = options.endpoint(project)
+        self._endpoint = options.endpoint(project, pace)
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool:
-        return CsvSpool(storage) if file.settings.get("write_as") == "csv" else Spool(storage)
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool:
+        return CsvSpool(outbox) if file.settings.get("write_as") == "csv" else Spool(outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
         from reconciler.targets.sending.web import Body

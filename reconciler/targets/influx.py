@@ -14,8 +14,9 @@ from reconciler import phrases
 from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets.sending import BatchSize, WebOptions
+from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.series import check_series
-from reconciler.targets.sending.spools import Spool, Storage
+from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
 if TYPE_CHECKING:
@@ -60,8 +61,8 @@ class InfluxOptions(WebOptions):
     def address(self, project: Path) -> str:
         return f"{super().address(project)}&{urlencode(self.place)}"
 
-    def sender(self, project: Path) -> Sender:
-        return InfluxSender(self, project)
+    def sender(self, project: Path, pace: Pace) -> Sender:
+        return InfluxSender(self, project, pace)
 
 
 class InfluxLines:
@@ -103,14 +104,14 @@ def _escaped(text: str, special: str) -> str:
 
 
 class InfluxSender:
-    def __init__(self, options: InfluxOptions, project: Path) -> None:
+    def __init__(self, options: InfluxOptions, project: Path, pace: Pace) -> None:
         self._options = options
-        self._endpoint = options.endpoint(project, "Token" if options.bucket or options.database else "Bearer")
+        self._endpoint = options.endpoint(project, pace, "Token" if options.bucket or options.database else "Bearer")
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool:
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         from reconciler.targets.sending.points import PointSpool
 
-        return PointSpool(InfluxLines(), file, storage)
+        return PointSpool(InfluxLines(), file, outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
         from reconciler.targets.sending.web import Body

@@ -12,7 +12,7 @@ from reconciler.model import Delivery
 from reconciler.options import Name, Port, require_extra
 from reconciler.targets.sending import HostOptions
 from reconciler.targets.sending.pacing import Pace
-from reconciler.targets.sending.spools import Spool, Storage
+from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
 _MESSAGES_IN_MEMORY = 1000
@@ -57,8 +57,8 @@ class MqttOptions(HostOptions):
     def address(self, project: Path) -> str:
         return f"mqtt://{self.host.lower()}:{self.used_port}"
 
-    def sender(self, project: Path) -> Sender:
-        return MqttSender(self, project)
+    def sender(self, project: Path, pace: Pace) -> Sender:
+        return MqttSender(self, project, pace)
 
 
 def _check_topic(topic: str) -> None:
@@ -68,19 +68,19 @@ def _check_topic(topic: str) -> None:
 
 
 class MqttSender:
-    def __init__(self, options: MqttOptions, project: Path) -> None:
+    def __init__(self, options: MqttOptions, project: Path, pace: Pace) -> None:
         from reconciler.targets.sending.broker import Broker
 
         self._broker = Broker(options, project)
-        self._pace = Pace(options.retries, options.send_interval)
+        self._pace = pace
         self._at_once = 1 if options.send_interval else _MESSAGES_IN_MEMORY
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool:
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         try:
             _check_topic(file.settings["topic"])
         except ValueError as error:
             raise RefusedError(str(error), "Mend it in topic, with ?replace('+', '_') for instance.") from None
-        return Spool(storage)
+        return Spool(outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
         for lines in spool.batches(self._at_once):

@@ -4,13 +4,13 @@ import gzip
 import json
 import re
 import shutil
+import signal
 import socket
 import socketserver
 import ssl
 import subprocess
 import sys
 import threading
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,6 +21,7 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
+from reconciler.targets.sending.pacing import Pace
 from tests.sources.servers import relay
 from tests.sources.serving import PASSWORD, free_port
 from tests.targets import receivers
@@ -505,15 +506,30 @@ class TestAtsd:
         assert (sent.body, sent.headers["Content-Type"]) == (content, "application/gzip")
         assert sent.query["filename"] == "a.csv.gz"
 
-    def test_json_is_converted_and_never_sent_raw(self, ws, atsd):
+    @pytest.mark.parametrize("again", [["--reload", "*"], ["--initialize"]])
+    def test_json_is_converted_by_its_extension_while_csv_goes_as_it_is(self, ws, atsd, again):
         ws.write("a.json", '[{"time": 1, "cpu": {"busy": 2.50}}, {"time": 2, "note": "é,"}]')
+        ws.write("b.csv", "time;V\r\n3;1\r\n")
+        ws.write("c.JSONL.gz", gzip.compress(b'{"time": 4}\n'))
         declare(ws, atsd.spec, atsd={"parser": "p", "encoding": "ISO-8859-1"})
+        assert ws.plan("--check").summary == ws.apply().summary == {"add": 3}
+        assert ws.apply().summary == {"unchanged": 3}
+        ws.apply(*again)
+        assert [(r.query["filename"], r.query.get("encoding"), r.body.decode()) for r in atsd.uploads] == [
+            ("a.csv", None, 'time,cpu_busy,note\n1,2.50,\n2,,"é,"\n'),
+            ("b.csv", "ISO-8859-1", "time;V\r\n3;1\r\n"),
+            ("c.JSONL.csv", None, "time\n4\n"),
+        ] * 2
+
+    def test_json_under_another_name_needs_a_format_and_is_never_sent_raw(self, ws, atsd):
+        ws.write("export", '[{"cpu": {"busy": 2.50}}]')
+        declare(ws, atsd.spec, atsd={"parser": "p"})
         assert "Set format: json" in failure(ws)["remedy"]
-        declare(ws, atsd.spec, format="json", atsd={"parser": "p", "encoding": "ISO-8859-1"})
+        target = atsd.spec | {"url": f"{atsd.spec['url']}?entity-prefix=x"}
+        declare(ws, target, format="json", columns={"cpu.busy": "text"}, atsd={"parser": "p"})
         ws.apply()
         [request] = atsd.uploads
-        assert request.body.decode() == 'time,cpu_busy,note\n1,2.50,\n2,,"é,"\n'
-        assert request.query == {"config": "p", "filename": "a.csv", "wait": "true", "rules": "true"}
+        assert (request.body, request.query["entity-prefix"]) == (b"cpu.busy\n2.50\n", "x")
 
     def test_errors_inside_a_200_fail_the_file_and_show_in_the_status_message(self, ws, atsd):
         ws.write("a.csv", "time,v\nbad,1\n")
@@ -605,13 +621,9 @@ class TestMqtt:
 class TestHttp:
     @pytest.fixture
     def pauses(self, monkeypatch):
-        """Those of the target's thread, which are not waited for."""
-        pauses, sleep = [], time.sleep
-        monkeypatch.setattr(
-            time,
-            "sleep",
-            lambda s: (pauses.append if threading.current_thread().name.startswith("target") else sleep)(s),
-        )
+        """They are noted, and not waited for."""
+        pauses = []
+        monkeypatch.setattr(Pace, "_pause", lambda _, seconds: pauses.append(seconds))
         return pauses
 
     def test_a_raw_file_is_the_body(self, ws, web):
@@ -716,6 +728,22 @@ class TestHttp:
             process.kill()
         ws.apply()
         assert [request.body for request in web.requests] == [b"a", b"b", b"b", b"c"]
+
+    @pytest.mark.parametrize(("interval", "answer"), [("1h", (200, "", {})), (0, (429, "", {"Retry-After": 120}))])
+    def test_ctrl_c_stops_within_a_file_which_is_sent_again_whole(self, ws, web, interval, answer):
+        ws.write("a.csv", numbered(1, 2))
+        web.script.append(answer)
+        declare(ws, web.spec | {"batch_size": 1, "send_interval": interval}, format="csv")
+        with ws.start("apply", "--auto-approve", "--json") as process:
+            try:
+                eventually(lambda: len(web.requests), 1)
+                process.send_signal(signal.SIGINT)
+                assert json.loads(process.communicate(timeout=60)[0])["interrupted"]
+            finally:
+                process.kill()
+        declare(ws, web.spec, format="csv")
+        ws.apply()
+        assert [request.body for request in web.requests] == [b'[{"id":"1"}]', b'[{"id":"1"},{"id":"2"}]']
 
     def test_another_url_gets_everything_and_another_token_nothing(self, ws, web):
         ws.write("a.csv", "a")

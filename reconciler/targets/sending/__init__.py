@@ -13,6 +13,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from reconciler.options import Duration, Name
 from reconciler.targets import Target, TargetOptions
+from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.target import Sender, SendTarget
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class SendOptions(TargetOptions):
     has_schema = False
 
     @abstractmethod
-    def sender(self, project: Path) -> Sender:
+    def sender(self, project: Path, pace: Pace) -> Sender:
         """Called once there is something to send, so a plan does not wait for what it imports."""
 
     def record_file(self, project: Path, state: Path) -> Path:
@@ -41,7 +42,7 @@ class SendOptions(TargetOptions):
         return state / f"{self.type}-{hashlib.sha256(self.address(project).encode()).hexdigest()[:16]}.db"
 
     def open(self, project: Path, state: Path) -> Target:
-        return SendTarget(self.record_file(project, state), lambda: self.sender(project))
+        return SendTarget(self.record_file(project, state), self, project)
 
 
 class HostOptions(SendOptions):
@@ -90,7 +91,7 @@ class WebOptions(SendOptions):
         url = urlsplit(self.url)
         return f"{self.type}:{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}?{url.query}"
 
-    def endpoint(self, project: Path, token_scheme: str = "Bearer") -> Endpoint:
+    def endpoint(self, project: Path, pace: Pace, token_scheme: str = "Bearer") -> Endpoint:
         from reconciler.targets.sending.web import Endpoint
 
-        return Endpoint(self, project, token_scheme)
+        return Endpoint(self, project, pace, token_scheme)

@@ -11,7 +11,7 @@ from reconciler.errors import RefusedError
 from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Delivery
 from reconciler.targets.sending.newest import NewestPoints
 from reconciler.targets.sending.series import LineProtocol
-from reconciler.targets.sending.spools import Spool, Storage
+from reconciler.targets.sending.spools import Outbox, Spool
 
 _MICROSECONDS = 10**6
 
@@ -22,7 +22,7 @@ def joined(*pieces: pa.Array | str) -> pa.Array:
 
 
 class PointSpool(Spool):
-    def __init__(self, protocol: LineProtocol, file: Delivery, storage: Storage) -> None:
+    def __init__(self, protocol: LineProtocol, file: Delivery, outbox: Outbox) -> None:
         self._protocol = protocol
         self._path = file.path
         self._series = series = file.settings["series"]
@@ -31,10 +31,10 @@ class PointSpool(Spool):
             self._fixed_tags = {name: text and protocol.tag(name, text) for name, text in series["tags"].items()}
         except ValueError as error:
             raise RefusedError(str(error), "Mend it in series, with ?replace('old', 'new') for instance.") from None
-        self._newest = NewestPoints(storage.database, file.file_id)
+        self._newest = NewestPoints(outbox.database, file.file_id)
         self._not_finite = self._not_newer = 0
         self._left_out: set[str] = set()
-        super().__init__(storage)
+        super().__init__(outbox)
 
     def write(self, rows: pa.RecordBatch, nested: Sequence[str]) -> None:
         times, tags, fields = self._times(rows), self._tags(rows), {}

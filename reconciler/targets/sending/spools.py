@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Storage(NamedTuple):
+class Outbox(NamedTuple):
+    """Where a file waits to be sent."""
+
     folder: Path
     """For spools. The system's temporary folder may be in memory."""
     database: Database
@@ -26,8 +28,8 @@ class Storage(NamedTuple):
 class Spool:
     """Takes a raw file's bytes as they are, and rows as JSON Lines."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.stream = _temporary(storage)
+    def __init__(self, outbox: Outbox) -> None:
+        self.stream = _temporary(outbox)
         self.size = 0
 
     def put(self, data: bytes) -> None:
@@ -60,9 +62,9 @@ class Spool:
 class CsvSpool(Spool):
     """The header is known last, since a later record may bring a new column. Rows wait for it in Arrow's format."""
 
-    def __init__(self, storage: Storage) -> None:
-        super().__init__(storage)
-        self._waiting = _temporary(storage)
+    def __init__(self, outbox: Outbox) -> None:
+        super().__init__(outbox)
+        self._waiting = _temporary(outbox)
         self._batches = 0
         self._names: dict[str, None] = {}
 
@@ -97,8 +99,8 @@ class CsvSpool(Spool):
         super().close()
 
 
-def _temporary(storage: Storage) -> IO[bytes]:
-    return tempfile.TemporaryFile(dir=storage.folder)
+def _temporary(outbox: Outbox) -> IO[bytes]:
+    return tempfile.TemporaryFile(dir=outbox.folder)
 
 
 def _data(rows: pa.RecordBatch) -> pa.RecordBatch:

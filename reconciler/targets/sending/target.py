@@ -12,18 +12,21 @@ from typing import TYPE_CHECKING, Protocol
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets import Survey, Transaction
-from reconciler.targets.sending.spools import Spool, Storage
+from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sql import SqlTarget
 from reconciler.targets.sqlite.database import SqliteDatabase
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from reconciler.targets.sending import SendOptions
+
 
 class Sender(Protocol):
     """Raises `RefusedError` for a fault of the file, and `TargetError` for one that any file would meet."""
 
-    def spool(self, file: Delivery, storage: Storage) -> Spool: ...
+    def spool(self, file: Delivery, outbox: Outbox) -> Spool: ...
 
     def send(self, file: Delivery, spool: Spool) -> None:
         """When it returns, the server has all of it."""
@@ -32,14 +35,17 @@ class Sender(Protocol):
 
 
 class SendTarget:
-    def __init__(self, record: Path, make_sender: Callable[[], Sender]) -> None:
-        self._storage = Storage(record.parent, SqliteDatabase(record, f"{record.parent.name}/{record.name}"))
-        self._receipts = SqlTarget(self._storage.database)
-        self._make_sender = make_sender
+    def __init__(self, record: Path, options: SendOptions, project: Path) -> None:
+        self.check_stop: Callable[[], None] = lambda: None
+        self._outbox = Outbox(record.parent, SqliteDatabase(record, f"{record.parent.name}/{record.name}"))
+        self._receipts = SqlTarget(self._outbox.database)
+        self._options = options
+        self._project = project
 
     @cached_property
     def _sender(self) -> Sender:
-        return self._make_sender()
+        options = self._options
+        return options.sender(self._project, Pace(options.retries, options.send_interval, self.check_stop))
 
     def lock(self) -> AbstractContextManager[None]:
         return self._receipts.lock()
@@ -53,7 +59,7 @@ class SendTarget:
 
     def begin(self, generation: str, patience: float) -> Transaction:
         sender = self._sender
-        return SendTransaction(self._receipts.begin(generation, patience), sender, self._storage)
+        return SendTransaction(self._receipts.begin(generation, patience), sender, self._outbox)
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
         return {}
@@ -73,11 +79,11 @@ class SendTarget:
 class SendTransaction:
     """Nothing leaves before the commit, so a file that fails on its last line sends nothing."""
 
-    def __init__(self, receipts: Transaction, sender: Sender, storage: Storage) -> None:
+    def __init__(self, receipts: Transaction, sender: Sender, outbox: Outbox) -> None:
         self.notes: Sequence[str] = []
         self._receipts = receipts
         self._sender = sender
-        self._storage = storage
+        self._outbox = outbox
         self._files: dict[int, tuple[Delivery, Spool]] = {}
         self._recorded: set[int] = set()
         self._nested: Sequence[str] = ()
@@ -86,7 +92,7 @@ class SendTransaction:
         for file in files:
             if file.file_id not in self._files:
                 with self._spooling():
-                    self._files[file.file_id] = file, self._sender.spool(file, self._storage)
+                    self._files[file.file_id] = file, self._sender.spool(file, self._outbox)
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         self._nested = [name for name, kind in table.columns.items() if kind == "json"]
@@ -147,6 +153,6 @@ class SendTransaction:
             yield
         except OSError as error:
             raise TargetError(
-                f'cannot keep what is to be sent in "{self._storage.folder}": {error.strerror}.',
+                f'cannot keep what is to be sent in "{self._outbox.folder}": {error.strerror}.',
                 "Check that the folder is writable and has room for the largest file.",
             ) from error

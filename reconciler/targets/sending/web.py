@@ -45,9 +45,9 @@ class _InternalError(PassingFault):
 
 
 class Endpoint:
-    def __init__(self, options: WebOptions, project: Path, token_scheme: str) -> None:
+    def __init__(self, options: WebOptions, project: Path, pace: Pace, token_scheme: str) -> None:
         self._url = options.url
-        self._pace = Pace(options.retries, options.send_interval)
+        self._pace = pace
         self._headers = {name.lower(): value.get_secret_value() for name, value in options.headers.items()}
         if options.token:
             self._headers["authorization"] = f"{token_scheme} {options.token.get_secret_value()}"
