@@ -109,7 +109,7 @@ class CellOptions(Options):
     null_values: OneOrMany[str] = ()
     """Values that mean NULL, such as NA or -."""
     decimal_mark: Literal[".", ","] | None = None
-    """The default is the point, or the comma where `thousands` is a point."""
+    """What stands before the fraction. Default: the point, or the comma where `thousands` is a point."""
     thousands: Literal[",", ".", " ", "'", "_"] | None = None
     """The separator between groups of digits. A space stands for no-break spaces too."""
 

@@ -21,7 +21,8 @@ def init(
     import asyncio
 
     from reconciler.engine.drafting import draft_project
-    from reconciler.spec.loader import new_spec_file, project_folder, write_spec
+    from reconciler.spec.loader import project_folder
+    from reconciler.spec.writing import new_spec_file, write_spec
     from reconciler.views import drafts
     from reconciler.views.progress import ShownProgress
 

@@ -54,19 +54,23 @@ class Column(CellOptions):
     from_: OneOrMany[Name] = Field((), alias="from")
     """The names that it has in the files, if not its own. The first that a file has wins."""
     path: Name | None = None
-    """A JSONPath or an XPath from the record."""
+    """Instead of a name: a JSONPath or an XPath from the record."""
     cell: Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{1,3}[1-9][0-9]{0,6}$")] | None = None
-    """A value above the header, such as B1."""
+    """Instead of a name: a value above the header, such as B1."""
     format: OneOrMany[Annotated[Name, AfterValidator(_check_format)]] = ()
-    """strftime patterns, iso, epoch_s, epoch_ms or excel. The first that fits wins."""
+    """How dates and times are spelled: strftime patterns, iso, epoch_s, epoch_ms or excel. The first to fit wins."""
     unit: OneOrMany[Name] = ()
     """Text that may stand before or after a number, such as $ or kg, and is left out."""
+    true_values: OneOrMany[Name] = ()
+    """More words that mean true, in any letter case."""
+    false_values: OneOrMany[Name] = ()
+    """More words that mean false. `*` stands for all text that does not mean true."""
     default_date: date | None = None
     """Supplies the year or date that `format` lacks."""
     timezone: Zone | None = None
-    """Of times that name no zone. Default: the mapping's."""
+    """The zone of times that name none. Default: the mapping's."""
     dst: Dst | None = None
-    """For local times that a clock change skips or repeats. Default: the mapping's."""
+    """What to do with a local time that a clock change skips or repeats. Default: the mapping's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -79,6 +83,10 @@ class Column(CellOptions):
             raise ValueError(f"format, default_date, timezone and dst are for dates and times, not {self.type}.")
         if not self.is_number and (self.decimal_mark or self.thousands or self.unit):
             raise ValueError(f"decimal_mark, thousands and unit are for numbers, not {self.type}.")
+        if self.type != "boolean" and (self.true_values or self.false_values):
+            raise ValueError(f"true_values and false_values are for booleans, not {self.type}.")
+        if both := sorted({*map(str.lower, self.true_values)} & {*map(str.lower, self.false_values)}):
+            raise ValueError(f'"{both[0]}" cannot be in both true_values and false_values.')
         if sum(map(bool, (self.from_, self.path, self.cell))) > 1:
             raise ValueError("a column takes only one of from, path and cell.")
         if self.required and self.optional:

@@ -27,11 +27,16 @@ class _BooleanReader:
     arrow_type = pa.bool_()
     shortcuts: Sequence[Shortcut] = ()
 
+    def __init__(self, column: Column) -> None:
+        self._words = _BOOLEANS | {word.lower(): True for word in column.true_values}
+        self._words |= {word.lower(): False for word in column.false_values}
+        self._otherwise = False if "*" in column.false_values else None
+
     def read(self, text: str) -> bool:
-        try:
-            return _BOOLEANS[text.lower()]
-        except KeyError:
-            raise BadValue("is not a boolean.", "A boolean is true or false, yes or no, on or off, 1 or 0.") from None
+        if (value := self._words.get(text.lower(), self._otherwise)) is None:
+            usual = "A boolean is true or false, yes or no, on or off, 1 or 0."
+            raise BadValue("is not a boolean.", f"{usual} For other words, set true_values and false_values.")
+        return value
 
 
 class _JsonReader:
@@ -52,7 +57,7 @@ def reader_for(column: Column) -> Reader:
         return NumberReader(column)
     if column.is_time:
         return DateReader(column) if column.type == "date" else TimestampReader(column)
-    return _BooleanReader() if column.type == "boolean" else _JsonReader()
+    return _BooleanReader(column) if column.type == "boolean" else _JsonReader()
 
 
 def cast_column(cells: pa.Array, column: Column) -> Cast:

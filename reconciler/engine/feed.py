@@ -53,8 +53,7 @@ class Feed:
         self.error: SourceError | None = None
         """Why `prepare` failed."""
         self.conversions: dict[str | None, models.Mapping] = {
-            kind: mapping.model_copy(update={"format": FORMATS.find(kind)(type=kind)})
-            for kind in (self.target_options.converts if mapping.is_raw else ())
+            kind: mapping.parsed_as(kind) for kind in (self.target_options.converts if mapping.is_raw else ())
         }
         """Of a raw mapping: what stands in for it, by format, for the files that the target needs parsed."""
         self._downloads = downloads

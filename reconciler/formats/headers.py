@@ -81,14 +81,6 @@ def position_of(cell: str) -> tuple[int, int]:
     return int(row), column - 1
 
 
-def cell_name(row: int, column: int) -> str:
-    letters, number = "", column + 1
-    while number:
-        number, letter = divmod(number - 1, 26)
-        letters = chr(ord("A") + letter) + letters
-    return f"{letters}{row}"
-
-
 CellAt = Callable[[int, int], tuple[str | None, bool]]
 """A cell's text, and whether the file typed it."""
 

@@ -1,20 +1,25 @@
 """A file's bytes, unparsed, for the targets that take whole files."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from reconciler.errors import FileError
-from reconciler.formats import Format, FormatOptions
-from reconciler.options import Name
+from reconciler.formats import Format
+from reconciler.formats.text_options import TextOptions
+from reconciler.options import CellOptions
 
 
-class RawOptions(FormatOptions):
+class RawOptions(TextOptions):
+    """`encoding` and `compression` say only how `checks` read the file."""
+
     type: Literal["raw"]
-    encoding: Name = "utf-8"
-    """In which `checks` read the file."""
 
-    @property
-    def text_encoding(self) -> str:
-        return self.encoding
+    @model_validator(mode="after")
+    def _says_nothing_of_rows(self) -> Self:
+        if idle := sorted(self.model_fields_set & {*CellOptions.model_fields, "total_rows"}):
+            raise ValueError(f"a raw file has no rows, so it takes no {' or '.join(idle)}.")
+        return self
 
     def open(self) -> Format:
         raise FileError("a raw file has no rows.", "To have it parsed, set format.", setting=("format",))

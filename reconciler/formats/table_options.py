@@ -7,7 +7,7 @@ from reconciler.options import Count, Options, Regex
 
 class TableOptions(Options):
     header: bool = True
-    """With `false`, columns are matched by position."""
+    """Whether a row names the columns. Without one, they are matched by position."""
     trim: bool = True
     """Remove spaces and tabs around text that is not in quotes."""
     skip_rows: Count | None = None

@@ -9,7 +9,7 @@ from reconciler.formats import FormatOptions
 
 class TextOptions(FormatOptions):
     encoding: str = "utf-8"
-    """A name such as cp1252, shift_jis or utf-16, or `auto` to detect it for each file."""
+    """The text's encoding, such as cp1252, shift_jis or utf-16, or `auto` to detect it for each file."""
 
     @field_validator("encoding")
     @classmethod

@@ -12,23 +12,25 @@ class ItemList(Options):
     """A list written out, or exactly one of file, url, command and query."""
 
     values: tuple[str, ...] | None = None
+    """The items, written out."""
     file: Name | None = None
-    """An item on each line."""
+    """A UTF-8 file with an item on each line."""
     url: Name | None = None
-    """The same, on a web server."""
+    """The address of a text with an item on each line."""
     command: OneOrMany[Name] = ()
     """A program and its arguments, run in the project folder without a shell. It prints an item on each line."""
     query: Name | None = None
     """SQL that gives an item for each row."""
     target: Name | None = None
-    """The database of `query`."""
+    """The target that `query` runs in."""
     separator: str = ","
-    """Between the columns of `query`."""
+    """What joins the columns of a row of `query`."""
     root: Name | None = None
     """If the text is JSON: the JSONPath of the items."""
     filter: Regex | None = None
-    """Only the items in which this is found."""
+    """A regular expression. Only the items in which it is found are kept."""
     timeout: Duration = 60
+    """How long `url` or `command` may take."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -53,8 +55,8 @@ class ItemList(Options):
             raise ValueError("command has a quote that is not closed. Write it as a list of arguments.") from None
 
 
-def _written_out(value: Any) -> Any:
+def written_out(value: Any) -> Any:
     return {"values": value} if isinstance(value, list) else value
 
 
-AnyItemList = Annotated[ItemList, BeforeValidator(_written_out, json_schema_input_type=list[str | float] | ItemList)]
+AnyItemList = Annotated[ItemList, BeforeValidator(written_out, json_schema_input_type=list[str | float] | ItemList)]

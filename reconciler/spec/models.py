@@ -23,10 +23,12 @@ from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex,
 from reconciler.registry import Registry
 from reconciler.sources import SOURCES, DescribingOptions, SourceOptions
 from reconciler.spec.delivery import DELIVERY_KEYS, AtsdUpload, Series
-from reconciler.spec.item_lists import AnyItemList, ItemList
+from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
 from reconciler.spec.operations import AnySchedule, AnyWebhook, Schedule
 from reconciler.spec.placeholders import Template
 from reconciler.targets import TARGETS, TargetOptions
+
+FAMILIES: dict[type[Options], Registry[Any]] = {SourceOptions: SOURCES, FormatOptions: FORMATS, TargetOptions: TARGETS}
 
 Mode = Literal["replace", "append", "accumulate", "snapshot", "merge"]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -59,7 +61,7 @@ def _check_glob(glob: str) -> str:
 
 
 def _check_files(template: Template) -> Template:
-    _check_glob("".join(part if isinstance(part, str) else "x" for part in template.parts) or "..")
+    _check_glob(template.sample() or "..")
     return template
 
 
@@ -92,6 +94,7 @@ class Checks(Options):
     """Made when a content is first loaded."""
 
     min_lines: Count = 0
+    """The fewest lines that a file may have."""
     first_line_contains: Template | None = None
     """Text that the first non-blank line must have."""
     contains: Template | None = None
@@ -104,9 +107,10 @@ class Expect(Options):
 
 
 class After(Options):
-    """What becomes of a loaded file: `keep`, `delete`, or `{move_to: DIR}`."""
+    """A loaded file leaves its place in the source."""
 
     move_to: Template | None = None
+    """The folder that a loaded file is moved to."""
 
 
 def _after(value: Any) -> Any:
@@ -118,38 +122,40 @@ def _after(value: Any) -> Any:
 
 
 def _items(value: Any) -> Any:
-    return (
-        value
-        if isinstance(value, str)
-        else ItemList.model_validate({"values": value} if isinstance(value, list) else value)
-    )
+    return value if isinstance(value, str) else ItemList.model_validate(written_out(value))
 
 
 class Mapping(Options):
     source: Name
-    files: OneOrMany[Annotated[Template, AfterValidator(_check_files)]] = (Template(("**/*",)),)
+    """The name of the source that has the files."""
+    files: OneOrMany[Annotated[Template, AfterValidator(_check_files)]] = Field(
+        (Template(("**/*",)),), json_schema_extra={"default": "**/*"}
+    )
     """Globs, relative to the source. Exact paths, for a source that cannot list."""
     items: Annotated[ItemList | Name | None, BeforeValidator(_items, json_schema_input_type=AnyItemList | str)] = None
     """For `${ITEM}`: a list, where to read one, or the name of one."""
     holidays: OneOrMany[date] = ()
     """Days other than Saturdays and Sundays that are not working days."""
     exclude: OneOrMany[Glob] = ()
+    """Globs of files and folders to leave out. One without a slash applies at any depth."""
     exclude_regex: OneOrMany[Regex] = ()
+    """Regular expressions. A file is left out if one is found in its path."""
     members: OneOrMany[Glob] = ("**/*",)
     """Globs of what to take from each archive."""
     format: AnyFormat | None = None
-    """Default: by each file's extension."""
+    """How files are read: a type such as `csv`, or a set of options with a `type`. Default: by extension."""
     timezone: Zone = "UTC"
-    """Of times that name no zone."""
+    """The zone of times that name none, and of the clock in placeholders and cron."""
     dst: Dst = "fail"
-    """For local times that a clock change skips or repeats."""
+    """What to do with a local time that a clock change skips or repeats."""
     columns: dict[Name, DeclaredColumn] = Field(default_factory=dict)
-    """Without these, everything loads as text."""
+    """Each column's type, or its settings, by name. Without these, everything loads as text."""
     where: Name | None = None
     """A SQL condition, such as `temperature > 50`. Only the rows for which it is true are loaded."""
     target: Name
+    """The name of the target that gets the data."""
     table: Name | None = None
-    """Default: the mapping's name."""
+    """The table that gets the rows. Default: the mapping's name."""
     target_path: Template | None = None
     """For a directory: the folder in it that this mapping's files go under."""
     write_as: Literal["csv", "jsonl"] | None = None
@@ -157,10 +163,13 @@ class Mapping(Options):
     partition_by: OneOrMany[Name] = ()
     """For Parquet: the columns whose values name its folders."""
     series: Series | None = None
+    """For Graphite and InfluxDB: how rows become points."""
     topic: Template | None = None
-    """For MQTT."""
+    """For MQTT: the topic that rows are published to."""
     atsd: AtsdUpload | None = None
+    """For ATSD: the parameters of the upload."""
     mode: Mode = "replace"
+    """Whether a changed file replaces its rows, is ignored or adds to them; or is a full dump, or merged by key."""
     key: OneOrMany[Name] = ()
     """For `merge`: the table shows one row for each value of these columns."""
     order_by: OneOrMany[Name] = ()
@@ -168,19 +177,21 @@ class Mapping(Options):
     on_missing: Literal["keep", "delete"] = "keep"
     """What becomes of the rows of a file that is gone."""
     on_duplicate: Literal["load", "skip"] = "load"
-    """For a file whose content another has."""
+    """Whether to load a file whose content another has."""
     on_bad_row: Literal["fail", "reject", "empty"] = "fail"
     """Fail the file, set the row aside, or make its bad cells NULL."""
     max_bad_rows: Count | None = None
     """A file with more bad rows than this fails."""
     extra_columns: Literal["add", "ignore", "fail"] = "add"
-    """For columns that are not declared."""
+    """Add the columns that are not declared as text, leave them out, or fail the file."""
     max_shrink_percent: Percent = 50
     """A replace that removes more of a file's rows than this, and more than 10, is held. 100 never holds."""
     max_failed_percent: Percent = 0
     """The share of files that may fail before the exit status is 1."""
     checks: Checks | None = None
+    """What a file must have to be loaded."""
     expect: Expect | None = None
+    """How often new content should arrive."""
     settle: Duration = 2
     """How long a fresh file must hold still."""
     ready_marker: Template | None = None
@@ -188,10 +199,11 @@ class Mapping(Options):
     after: Annotated[
         After | None, BeforeValidator(_after, json_schema_input_type=Literal["keep", "delete"] | After)
     ] = None
+    """What becomes of a loaded file: `keep`, `delete`, or `{move_to: DIR}`. Default: `keep`."""
     success_dir: Template | None = None
-    """Gets a copy of each file that loads."""
+    """A folder that gets a copy of each file that loads."""
     error_dir: Template | None = None
-    """Gets a copy of each file that fails."""
+    """A folder that gets a copy of each file that fails."""
     schedule: AnySchedule = Field(default_factory=lambda: Schedule.model_construct(every=60.0))
     """For `run`: an interval, or cron. Default: every minute."""
     watch: bool = False
@@ -221,6 +233,11 @@ class Mapping(Options):
     @property
     def is_raw(self) -> bool:
         return self.format is not None and self.format.type == "raw"
+
+    def parsed_as(self, kind: str) -> Self:
+        """Of a raw mapping: the same with that format, which keeps the encoding and the compression."""
+        settings = self.format.model_dump(exclude_unset=True) if self.format else {}
+        return self.model_copy(update={"format": FORMATS.find(kind).model_validate(settings | {"type": kind})})
 
     @property
     def asks_for_rows(self) -> bool:
@@ -254,9 +271,13 @@ class Spec(Options):
     lists: dict[Name, AnyItemList] = Field(default_factory=dict)
     """Item lists, for a mapping's `items` and for `LOOKUP`."""
     sources: dict[Name, AnySource] = Field(default_factory=dict)
+    """Where files are, by name."""
     targets: dict[Name, AnyTarget] = Field(default_factory=dict)
+    """Where data goes, by name."""
     mappings: dict[Name, Mapping] = Field(default_factory=dict)
+    """Which files of a source go to which target, and how they are read, by name."""
     notify: dict[Name, AnyWebhook] = Field(default_factory=dict)
+    """Webhooks that are told when a mapping starts or stops failing, by name."""
 
     @model_validator(mode="after")
     def _take_defaults_from_sources_and_targets(self) -> Self:

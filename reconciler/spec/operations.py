@@ -15,10 +15,11 @@ _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * *
 
 class Schedule(Options):
     every: Duration | None = None
+    """The interval from the start of one turn to the next."""
     cron: Name | None = None
-    """Five fields, or six with the seconds first."""
+    """Cron with five fields, or six with the seconds first."""
     timezone: Zone | None = None
-    """Of `cron`. Default: the mapping's."""
+    """The zone of `cron`. Default: the mapping's."""
 
     @model_validator(mode="after")
     def _has_times(self) -> Self:
@@ -52,8 +53,9 @@ class Webhook(Options):
     """Is told when a mapping starts or stops failing, being held or being overdue."""
 
     url: SecretStr
+    """The address that messages are posted to."""
     only: OneOrMany[Name] = ()
-    """Mappings or tags. Default: all."""
+    """The mappings or tags to tell of. Default: all."""
 
     @field_validator("url")
     @classmethod

@@ -153,6 +153,10 @@ class Template:
         """Of a folder's path: the folder that it is, or is in, whatever is filled in."""
         return posixpath.dirname(self.fixed_start) if self.names else self.fixed_start
 
+    def sample(self) -> str:
+        """With a harmless letter for each placeholder, for checking the text around them."""
+        return "".join(part if isinstance(part, str) else "x" for part in self.parts)
+
     def as_glob(self) -> str:
         """Matches whatever this can be filled in to."""
         return "".join(literal_glob(part) if isinstance(part, str) else "*" for part in self.parts)

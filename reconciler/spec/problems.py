@@ -5,16 +5,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from reconciler.formats import FORMATS, FormatOptions
+from reconciler.formats import FORMATS
 from reconciler.options import Options, did_you_mean
-from reconciler.registry import Registry
-from reconciler.sources import SOURCES, SourceOptions
 from reconciler.spec.documents import Key, Places
-from reconciler.spec.models import Mapping, Spec
+from reconciler.spec.models import FAMILIES, Mapping, Spec
 from reconciler.spec.placeholders import Template
-from reconciler.targets import TARGETS, TargetOptions
-
-FAMILIES: dict[type[Options], Registry[Any]] = {SourceOptions: SOURCES, FormatOptions: FORMATS, TargetOptions: TARGETS}
 
 _EXPECTED = {
     "string": "text",

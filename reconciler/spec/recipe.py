@@ -61,7 +61,7 @@ class Recipes:
     def of(self, path: str) -> str:
         name = self._name_of(path) if "?" in path else path
         ending = name[name.rfind(".") :]
-        if ending in COMPRESSED_EXTENSIONS:
+        if ending.lower() in COMPRESSED_EXTENSIONS:
             ending = extension_of(name)
         recipe = self._fixed or self._by_ending.get(ending) or self._for_ending(ending)
         if not self._by_path:

@@ -5,8 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from reconciler.spec.models import Spec
-from reconciler.spec.problems import FAMILIES
+from reconciler.spec.models import FAMILIES, Spec
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{"}
 

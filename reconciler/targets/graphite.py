@@ -30,6 +30,7 @@ _TAG_VALUE = re.compile(r'(?!~)[^\s;]{1,255}(?<!"})')
 class GraphiteOptions(HostOptions):
     type: Literal["graphite"]
     port: Port = 2003
+    """The port of the plaintext protocol."""
     batch_size: BatchSize = 50_000
     """Points on one connection."""
 

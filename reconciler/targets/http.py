@@ -29,6 +29,7 @@ class Multipart(Options):
 class HttpTargetOptions(WebOptions):
     type: Literal["http"]
     method: Literal["POST", "PUT"] = "POST"
+    """The method of each request."""
     multipart: Multipart | None = None
     """Send a form with the file in it, not the file as the body."""
     batch_size: BatchSize = 1000

@@ -30,13 +30,13 @@ _AMBIGUOUS_BACKSLASH = re.compile(r"\\([\\,= ]|$)")
 class InfluxOptions(WebOptions):
     type: Literal["influx"]
     database: Name | None = None
-    """For InfluxDB 1."""
+    """For InfluxDB 1: the database to write to."""
     retention_policy: Name | None = None
-    """For InfluxDB 1. Default: the database's."""
+    """For InfluxDB 1: the retention policy. Default: the database's."""
     bucket: Name | None = None
-    """For InfluxDB 2."""
+    """For InfluxDB 2: the bucket to write to."""
     org: Name | None = None
-    """For InfluxDB 2."""
+    """For InfluxDB 2: the organization that owns the bucket."""
     batch_size: BatchSize = 5000
     """Rows in one request."""
 

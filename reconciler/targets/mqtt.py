@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import model_validator
 
 from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery
 from reconciler.options import Name, Port, require_extra
-from reconciler.targets.sending import HostOptions
+from reconciler.targets.sending import HostOptions, LoginOptions
 from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
@@ -18,29 +18,24 @@ from reconciler.targets.sending.target import Sender
 _MESSAGES_IN_MEMORY = 1000
 
 
-class MqttOptions(HostOptions):
+class MqttOptions(HostOptions, LoginOptions):
     type: Literal["mqtt"]
     port: Port | None = None
-    """Default: 1883, or 8883 with TLS."""
+    """The broker's port. Default: 1883, or 8883 with TLS."""
     tls: bool = False
-    ca_file: Name | None = None
-    """Certificates to trust in place of the usual ones."""
-    username: Name | None = None
-    password: SecretStr | None = None
+    """Connect with TLS, and verify the broker's certificate."""
     client_id: Name | None = None
-    """Default: a random one."""
+    """The name by which the broker knows this client. Default: a random one."""
     retain: bool = False
     """Have the broker keep each topic's last message for later subscribers."""
     protocol: Literal["v5", "v3.1.1"] = "v5"
-    """Only in version 5 can a broker say that it refuses a message."""
+    """The version of MQTT. Only in 5 can a broker say that it refuses a message."""
 
     delivery_keys = ("topic",)
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         require_extra("mqtt", "paho.mqtt")
-        if self.password and not self.username:
-            raise ValueError("a password needs a username.")
         if self.ca_file and not self.tls:
             raise ValueError("ca_file needs tls: true.")
         return self

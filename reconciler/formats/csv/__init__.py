@@ -15,9 +15,9 @@ Character = Annotated[str, StringConstraints(min_length=1, max_length=1)]
 class CsvOptions(TableOptions, TextOptions):
     type: Literal["csv"]
     delimiter: Name | None = None
-    """Any text, `tab`, or `whitespace` for runs of spaces and tabs. Default: found among , ; tab and |."""
+    """What separates cells: any text, `tab`, or `whitespace`. Default: found among , ; tab and |."""
     quote: Character | None = '"'
-    """`null` turns quoting off."""
+    """The character around a quoted value. `null` turns quoting off."""
     escape: Character | None = None
     """Inside quotes, makes the next quote or escape literal. A doubled quote always works."""
     stray_quotes: bool = False
@@ -25,9 +25,9 @@ class CsvOptions(TableOptions, TextOptions):
     comment: Name | None = None
     """Lines that start with this are skipped."""
     short_rows: Literal["bad", "pad"] = "bad"
-    """`pad` fills the cells that a row lacks with NULL."""
+    """A row with too few cells is bad, or is padded with NULL."""
     long_rows: Literal["bad", "cut"] = "bad"
-    """`cut` drops the cells that a row has too many."""
+    """A row with too many cells is bad, or is cut to the header's width."""
     max_quoted_size: Count | None = None
     """A quoted value with more characters than this makes a bad row."""
 

@@ -12,7 +12,7 @@ from reconciler.options import Name, OneOrMany, require_extra
 class ExcelOptions(TableOptions, FormatOptions):
     type: Literal["excel"]
     sheet: OneOrMany[Name] = ()
-    """A name, a list of names, or `*` for all. Not needed where only one sheet has anything in it."""
+    """A sheet's name, a list of names, or `*` for all. Default: the only one with anything in it."""
     merged_cells: Literal["first", "fill"] = "first"
     """A merged range has its value in its first cell alone, or in all of them."""
     formulas: Literal["cached", "recalculate"] = "cached"

@@ -47,6 +47,7 @@ class SendOptions(TargetOptions):
 
 class HostOptions(SendOptions):
     host: Name
+    """The server's name or IP address."""
 
     @field_validator("host")
     @classmethod
@@ -56,14 +57,28 @@ class HostOptions(SendOptions):
         return host
 
 
-class WebOptions(SendOptions):
-    url: Name
-    headers: dict[Name, SecretStr] = Field(default_factory=dict)
+class LoginOptions(SendOptions):
     username: Name | None = None
+    """The user to log in as."""
     password: SecretStr | None = None
-    token: SecretStr | None = None
+    """That user's password."""
     ca_file: Name | None = None
-    """Certificates to trust in place of the usual ones."""
+    """A file of PEM certificates to trust in place of the usual ones."""
+
+    @model_validator(mode="after")
+    def _has_a_user(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("a password needs a username.")
+        return self
+
+
+class WebOptions(LoginOptions):
+    url: Name
+    """The server's address."""
+    headers: dict[Name, SecretStr] = Field(default_factory=dict)
+    """More headers for each request. Their values are treated as secrets."""
+    token: SecretStr | None = None
+    """A token to log in with, in place of a username."""
 
     @field_validator("url")
     @classmethod
@@ -83,8 +98,6 @@ class WebOptions(SendOptions):
     def _has_one_credential(self) -> Self:
         if self.token and self.username:
             raise ValueError("give either a token, or a username and a password.")
-        if self.password and not self.username:
-            raise ValueError("a password needs a username.")
         return self
 
     def address(self, project: Path) -> str:

@@ -1,0 +1,136 @@
+"""Checks that the parts of a spec, each valid alone, suit one another."""
+
+from typing import Any
+
+from reconciler.options import did_you_mean
+from reconciler.sources import DescribingOptions
+from reconciler.spec.delivery import filled
+from reconciler.spec.documents import Places
+from reconciler.spec.expression_checks import check_expressions
+from reconciler.spec.models import Spec
+from reconciler.spec.placeholder_checks import check_placeholders
+from reconciler.spec.placeholders import Template
+from reconciler.spec.project import Project
+
+_RESERVED_TABLES = ("_reconciler", "sqlite_")
+
+
+def check_project(project: Project) -> None:
+    _check_tables(project, project.places)
+    for check in (
+        _check_formats,
+        check_placeholders,
+        check_expressions,
+        _check_sources,
+        _check_targets,
+        _check_webhooks,
+    ):
+        check(project.spec, project.places)
+
+
+def _check_webhooks(spec: Spec, places: Places) -> None:
+    labels = sorted({label for name, mapping in spec.mappings.items() for label in (name, *mapping.tags)})
+    for name, webhook in spec.notify.items():
+        for label in set(webhook.only) - set(labels):
+            places.report(
+                ("notify", name, "only"), f'there is no mapping or tag "{label}".{did_you_mean(label, labels)}'
+            )
+
+
+def check_references(document: dict[str, Any], places: Places) -> None:
+    mappings = document.get("mappings", {})
+    for name, mapping in mappings.items():
+        for kind in ("source", "target") if isinstance(mapping, dict) else ():
+            known, wanted = list(document.get(f"{kind}s", ())), mapping.get(kind)
+            if isinstance(wanted, str) and wanted not in known:
+                hint = did_you_mean(wanted, known) or f" Declare it under {kind}s."
+                places.report(("mappings", name, kind), f'there is no {kind} "{wanted}".{hint}')
+
+
+def _check_sources(spec: Spec, places: Places) -> None:
+    for name, mapping in spec.mappings.items():
+        source, key = spec.sources.get(mapping.source), ("mappings", name)
+        if source is None:
+            continue
+        if mapping.watch and not source.is_local:
+            places.report((*key, "watch"), f"a source of type {source.type} cannot be watched. Set schedule.")
+        if mapping.after and not source.can_remove:
+            places.report((*key, "after"), f"a source of type {source.type} cannot remove files.")
+        if not source.can_list and any(
+            "*" in (text.partition("?")[0] if source.has_queries else text)
+            for text in map(Template.sample, mapping.files)
+        ):
+            message = (
+                f"a source of type {source.type} cannot list, so name each file. Items and dates can make the names."
+            )
+            places.report((*key, "files"), message)
+
+
+def _check_targets(spec: Spec, places: Places) -> None:
+    for name, mapping in spec.mappings.items():
+        target, key = spec.targets.get(mapping.target), ("mappings", name)
+        if target is None:
+            continue
+        kind = f"a target of type {target.type}"
+        for setting in mapping.delivery.keys() - target.delivery_keys:
+            places.report((*key, setting), f"this does not apply to {kind}.")
+        if mapping.is_raw and not target.takes_raw:
+            places.report((*key, "format"), f"{kind} takes rows, not raw files.")
+        elif mapping.is_raw and mapping.asks_for_rows:
+            places.report((*key, "format"), "a raw file has no rows, so it takes no columns, where or write_as.")
+        if mapping.mode == "merge" and target.kind != "sql":
+            places.report((*key, "mode"), f"merge needs a SQL database, not {kind}.")
+        if mapping.on_missing == "delete" and target.kind == "send":
+            places.report((*key, "on_missing"), f"{kind} cannot take anything back.")
+        if isinstance(source := spec.sources.get(mapping.source), DescribingOptions):
+            mapping = source.for_file(mapping, target, source.example)
+        try:
+            settings = filled(mapping.delivery, Template.sample)
+            target.check_delivery(settings, {column: declared.type for column, declared in mapping.columns.items()})
+        except ValueError as error:
+            places.report(key, str(error))
+
+
+def _check_formats(spec: Spec, places: Places) -> None:
+    """Where the format goes by extension, these faults show when a file is read."""
+    for name, mapping in spec.mappings.items():
+        options, key = mapping.format, ("mappings", name)
+        if options and mapping.checks and options.text_encoding is None:
+            places.report((*key, "checks"), f"checks are made on text, which {options.type} is not.")
+        for column, declared in mapping.columns.items():
+            try:
+                if options and declared.path:
+                    options.check_path(declared.path)
+                if options and declared.cell and not options.has_cells:
+                    raise ValueError(f"a cell needs a table with a header, which {options.type} is not.")
+            except ValueError as error:
+                places.report((*key, "columns", column), str(error))
+
+
+def _check_tables(project: Project, places: Places) -> None:
+    """Mappings may share a table if they agree on what it is."""
+    databases: dict[str, str] = {}
+    for name, target in project.spec.targets.items():
+        if (first := databases.setdefault(target.address(project.folder), name)) != name:
+            places.report(("targets", name), f'this is the same place as the target "{first}". Use that one.')
+    adopters: dict[str, str] = {}
+    sharers: dict[tuple[str, str], list[str]] = {}
+    for name, mapping in project.spec.mappings.items():
+        key, table = ("mappings", name), project.table_of(name)
+        if table.lower().startswith(_RESERVED_TABLES):
+            places.report((*key, "table"), f"a table's name cannot start with {' or '.join(_RESERVED_TABLES)}.")
+        for former in mapping.renamed_from:
+            if former in project.spec.mappings or adopters.setdefault(former, name) != name:
+                places.report((*key, "renamed_from"), f'"{former}" is still declared, or adopted by another mapping.')
+        for other in sharers.setdefault((mapping.target, table.lower()), []):
+            theirs = project.spec.mappings[other]
+            if project.table_of(other) != table or theirs.merge != mapping.merge:
+                places.report(key, f'it shares a table with "{other}", so table, key and order_by must be the same.')
+            if theirs.partition_by != mapping.partition_by:
+                places.report(key, f'it shares a table with "{other}", so partition_by must be the same.')
+            types = {column.lower(): declared.type for column, declared in theirs.table_columns.items()}
+            for column, declared in mapping.table_columns.items():
+                if types.get(column.lower(), declared.type) != declared.type:
+                    message = f'"{other}" declares this column of the same table as {types[column.lower()]}.'
+                    places.report((*key, "columns", column), message)
+        sharers[mapping.target, table.lower()].append(name)
