@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from reconciler.formats import FORMATS, type_by_extension
+from reconciler.formats import FORMATS, limits, type_by_extension
 from tests.formats.writers import PROTO, WRITERS
 
 COLUMNS = {"id": "integer", "name": "text"}
@@ -39,7 +39,7 @@ def test_rows_values_and_lines(ws, writer, settings):
 
 
 def test_many_batches(ws, writer, settings):
-    count = 300 if writer.name == "t.ods" else 60_000
+    count = 300 if writer.name in ("t.ods", "t.xls") else 60_000
     ws.load(writer.write([{"id": str(n), "name": "x" * 30} for n in range(count)]), writer.name, **settings)
     assert ws.query("SELECT count(*), min(_line - id), max(_line - id) FROM t") == [(count, *[writer.first_line] * 2)]
 
@@ -124,3 +124,11 @@ def test_text_may_have_a_bom_and_windows_line_ends(ws, writer, settings):
     if writer.is_text:
         content = b"\xef\xbb\xbf" + content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n\r\n"
     assert ws.load(content, writer.name, **settings) == EXPECTED
+
+
+def test_only_what_cannot_stream_has_a_limit_on_its_size(ws, writer, settings, monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_SIZE", 20)
+    if type_by_extension(writer.name) in ("json", "xml", "excel"):
+        assert "larger than the limit of 20 B" in ws.fault(writer.write(ROWS), writer.name, **settings)["text"]
+    else:
+        assert ws.load(writer.write(ROWS), writer.name, **settings) == EXPECTED

@@ -34,6 +34,18 @@ def as_xlsx(sheets):
     return data.getvalue()
 
 
+def as_xls(rows):
+    import xlwt
+
+    workbook = xlwt.Workbook()
+    sheet = workbook.add_sheet("Sheet")
+    for line, row in enumerate(rows):
+        for column, value in enumerate(row):
+            sheet.write(line, column, value)
+    workbook.save(data := io.BytesIO())
+    return data.getvalue()
+
+
 def as_ods(rows):
     from odf import opendocument, table, text
 
@@ -104,6 +116,7 @@ WRITERS = {
     "ltsv": Writer("t.ltsv", _lines(lambda row: "\t".join(f"{k}:{v}" for k, v in row.items())), 1, extends=True),
     "xml": Writer("t.xml", _as_xml, 2),
     "xlsx": Writer("t.xlsx", lambda rows: as_xlsx({"Sheet": _grid(rows)}), 2, is_text=False),
+    "xls": Writer("t.xls", lambda rows: as_xls(_grid(rows)), 2, is_text=False),
     "ods": Writer("t.ods", lambda rows: as_ods(_grid(rows)), 2, is_text=False),
     "parquet": Writer("t.parquet", lambda rows: as_parquet(pa.Table.from_pylist(rows, _STRINGS)), 1, is_text=False),
     "protobuf": Writer(

@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 
+import duckdb
 import pytest
 
+from reconciler.columns.expressions import connect
 from tests.workspace import numbered
 
 READINGS = {"id": "integer", "temperature": "float"}
@@ -21,6 +23,15 @@ def rejects(ws):
 
 def receipts(ws):
     return ws.query("SELECT path, row_count FROM _reconciler_files ORDER BY path")
+
+
+def test_the_database_of_expressions_reads_no_file_and_cannot_be_told_to(ws):
+    file = ws.write("a.csv", "id\n1\n")
+    with connect() as connection:
+        with pytest.raises(duckdb.PermissionException):
+            connection.execute("FROM read_text(?)", [str(file)])
+        with pytest.raises(duckdb.InvalidInputException, match="locked"):
+            connection.execute("SET enable_external_access = true")
 
 
 def test_where_keeps_the_rows_for_which_it_is_true(ws):
