@@ -7,10 +7,10 @@ from abc import abstractmethod
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import SecretStr, model_validator
 
+from reconciler.addresses import Endpoint
 from reconciler.errors import UnreachableError
 from reconciler.options import Duration, Name, Options, require_extra
 
@@ -22,7 +22,7 @@ class Bucket(Options):
     type: str
     path: str = ""
     """The folder in the bucket."""
-    endpoint: Name | None = None
+    endpoint: Endpoint | None = None
     """The address of a service other than the vendor's public one."""
     anonymous: bool = False
     """For a public bucket: send no credentials."""
@@ -35,14 +35,6 @@ class Bucket(Options):
     credential_keys: ClassVar[str]
     credential_variables: ClassVar[tuple[tuple[str, ...], ...]]
     """The sets of environment variables, any of which gives obstore credentials."""
-
-    @field_validator("endpoint")
-    @classmethod
-    def _is_a_plain_address(cls, endpoint: str | None) -> str | None:
-        url = urlsplit(endpoint or "")
-        if endpoint and (url.scheme not in ("http", "https") or not url.hostname or url.username or url.query):
-            raise ValueError("this must be an address that starts with https:// or http://, with no credentials.")
-        return endpoint and endpoint.rstrip("/")
 
     @model_validator(mode="after")
     def _has_its_extra(self) -> Self:
@@ -130,12 +122,17 @@ class Bucket(Options):
 class S3Bucket(Bucket):
     type: Literal["s3"]
     bucket: Name
+    """The bucket's name."""
     region: Name | None = None
+    """The bucket's region. Default: AWS_REGION, or else us-east-1."""
     access_key_id: SecretStr | None = None
+    """The id of an access key. Default: by the AWS_ variables, or else by a profile."""
     secret_access_key: SecretStr | None = None
+    """That key's secret."""
     session_token: SecretStr | None = None
+    """The token that goes with a temporary key."""
     profile: Name | None = None
-    """One with keys in ~/.aws/credentials."""
+    """A profile with keys in ~/.aws/credentials."""
 
     credential_keys: ClassVar[str] = "access_key_id and secret_access_key"
     credential_variables: ClassVar[tuple[tuple[str, ...], ...]] = (
@@ -185,6 +182,7 @@ class S3Bucket(Bucket):
 class GcsBucket(Bucket):
     type: Literal["gcs"]
     bucket: Name
+    """The bucket's name."""
     key: SecretStr | None = None
     """A service account's JSON key, as text."""
     token: SecretStr | None = None
@@ -212,10 +210,13 @@ class GcsBucket(Bucket):
 class AzureBucket(Bucket):
     type: Literal["azure"]
     container: Name
+    """The container's name."""
     account: Name | None = None
-    """Default: AZURE_STORAGE_ACCOUNT_NAME."""
+    """The storage account. Default: AZURE_STORAGE_ACCOUNT_NAME."""
     account_key: SecretStr | None = None
+    """The account's access key. Default: by the AZURE_ variables."""
     sas_token: SecretStr | None = None
+    """A shared access signature, in place of that key."""
 
     bucket_key: ClassVar[str] = "container"
     credential_keys: ClassVar[str] = "account_key or sas_token"

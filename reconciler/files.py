@@ -4,11 +4,15 @@ import errno
 import filecmp
 import itertools
 import os
+import posixpath
 import shutil
 import tempfile
 from pathlib import Path
 
 from reconciler.locking import lock_files
+
+LONGEST_NAME = 255
+"""In bytes, of one file or folder."""
 
 
 def deposit(original: Path, destination: Path) -> Path:
@@ -17,7 +21,7 @@ def deposit(original: Path, destination: Path) -> Path:
     A copy with the same bytes that is already there is enough, so that doing this twice does no harm.
     """
     destination.parent.mkdir(parents=True, exist_ok=True)
-    stem, dot, extensions = destination.name.partition(".")
+    name = destination.name
     for number in itertools.count(1):
         if not os.path.lexists(destination):
             break
@@ -25,7 +29,7 @@ def deposit(original: Path, destination: Path) -> Path:
             raise OSError(errno.EINVAL, "that is where it is already")
         if destination.is_file() and filecmp.cmp(original, destination, shallow=False):
             return destination
-        destination = destination.with_name(f"{stem}.{number}{dot}{extensions}")
+        destination = destination.with_name(numbered(name, number))
 
     descriptor, draft = tempfile.mkstemp(dir=destination.parent, prefix=".", suffix=".tmp")
     try:
@@ -42,6 +46,16 @@ def deposit(original: Path, destination: Path) -> Path:
     return destination
 
 
+def numbered(path: str, number: int) -> str:
+    """`name.1.csv`, cut short where it would be too long."""
+    folder, name = posixpath.split(path)
+    stem, dot, extensions = name[1:].partition(".")
+    whole = f"{name[0]}{stem}.{number}{dot}{extensions}"
+    if len(whole.encode(errors="surrogateescape")) > LONGEST_NAME:
+        whole = f"{name.encode(errors='surrogateescape')[: LONGEST_NAME - 20].decode(errors='ignore')}.{number}"
+    return posixpath.join(folder, whole)
+
+
 def flush_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
@@ -54,6 +68,11 @@ def flush_folder(folder: Path) -> None:
 def under(folder: Path, path: str) -> Path:
     """A source's path below a folder. Paths are UTF-8 whatever the locale says."""
     return folder / os.fsdecode(path.encode("utf-8", "surrogateescape"))
+
+
+def in_project(project: Path, path: str) -> Path:
+    """A path as a spec writes it: in full, from `~`, or from the project folder."""
+    return under(project, os.path.expanduser(path))
 
 
 def database_files(database: Path) -> list[Path]:

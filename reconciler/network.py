@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reconciler.errors import NoConnectionError, UnreachableError
+from reconciler.errors import NoConnectionError, PassingError, UnreachableError
 
 if TYPE_CHECKING:
     import httpx
@@ -36,7 +36,25 @@ def no_connection(host: str, error: BaseException) -> NoConnectionError:
     )
 
 
+def stalled() -> PassingError:
+    return PassingError("the server stopped answering.", "If it is just slow, raise timeout.")
+
+
+def connection_lost() -> PassingError:
+    return PassingError("the connection was lost.", "Try again later.")
+
+
+def untrusted(host: str, error: BaseException) -> UnreachableError | None:
+    """If its certificate is why a connection failed."""
+    if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+        return None
+    cause = str(error).partition("failed: ")[2].partition(" (")[0].rstrip(".")
+    remedy = "If it is signed by a private authority or by itself, set ca_file."
+    return UnreachableError(f"the certificate of {host} is not trusted: {cause}.", remedy)
+
+
 def trusted_certificates(ca_file: Path | None) -> ssl.SSLContext:
+    """The usual ones are certifi's, unless SSL_CERT_FILE or SSL_CERT_DIR names others."""
     import httpx
 
     try:

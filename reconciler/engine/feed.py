@@ -15,7 +15,7 @@ from reconciler.engine.report import MappingReport
 from reconciler.errors import FileError, SourceError
 from reconciler.formats import EXTENSIONS, FORMATS, FormatOptions, type_by_extension
 from reconciler.model import Table
-from reconciler.sources import DescribingOptions, Listing, Source
+from reconciler.sources import Listing, Source
 from reconciler.sources.selection import Selection
 from reconciler.spec import models
 from reconciler.spec.calendar import Calendar
@@ -46,7 +46,7 @@ class Feed:
         self.target_options = project.spec.targets[mapping.target]
         self.table = project.table_of(name)
         self.origin = digest(self.source_options.location())
-        self.has_own_settings = isinstance(self.source_options, DescribingOptions)
+        self.has_own_settings = self.source_options.is_upload
         """Whether `mapping_of` differs from file to file."""
         recipes_for = partial(Recipes, scope_of=self.scope_of, name_of=self.name_of)
         self.recipes = OwnRecipes(self.mapping_of, recipes_for) if self.has_own_settings else recipes_for(mapping)
@@ -65,8 +65,6 @@ class Feed:
         self.neighbours: list[Feed] = []
         """The feeds, this one among them, whose sources can hold the same files."""
         self._formats: dict[str, FormatOptions] = {}
-        self._by_description: dict[bytes, models.Mapping] = {}
-        self._by_path: dict[str, models.Mapping] = {}
 
     @cached_property
     def settings_hash(self) -> str:
@@ -136,18 +134,15 @@ class Feed:
 
     def mapping_of(self, path: str) -> models.Mapping:
         """With the settings that the file brings, if it brings any. Raises `FileError`."""
-        source = self.source_options
         if self.conversions:
             return self.conversions.get(type_by_extension(self.name_of(path)), self.mapping)
-        if not (self.has_own_settings and isinstance(source, DescribingOptions)):
-            return self.mapping
-        if path not in self._by_path:
-            description = source.description_of(self.project.folder, path)
-            own = self._by_description.get(description) or source.for_file(
-                self.mapping, self.target_options, description
-            )
-            self._by_path[path] = self._by_description.setdefault(description, own)
-        return self._by_path[path]
+        return self._upload_mapping_of(path) if self.has_own_settings else self.mapping
+
+    @cached_property
+    def _upload_mapping_of(self) -> Callable[[str], models.Mapping]:
+        from reconciler.spec.uploads import UploadMappings
+
+        return UploadMappings(self.project.folder, self.source_options, self.mapping, self.target_options).of
 
     def format_of(self, path: str) -> FormatOptions:
         if self.mapping.format:

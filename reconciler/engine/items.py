@@ -52,16 +52,12 @@ async def _read(items: ItemList, project: Project, store: Callable[[str], Store]
 
 
 async def _download(items: ItemList) -> bytes:
-    from reconciler.sources import web
+    from reconciler import web
 
-    client = web.Web(items.timeout)
-    try:
-        async with client.request("GET", items.url or "") as response:
-            web.check(response, "the url")
-            web.check_complete(response)
-            return b"".join([data async for data in web.body(response)])
-    finally:
-        await client.close()
+    async with web.one_request("GET", items.url or "", items.timeout) as response:
+        web.check(response, "the url")
+        web.check_complete(response)
+        return b"".join([data async for data in web.body(response)])
 
 
 async def _run(items: ItemList, project: Project) -> bytes:

@@ -59,13 +59,9 @@ async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
 
 
 async def _post(url: str, message: object) -> None:
-    from reconciler.sources import web
+    from reconciler import web
 
-    client = web.Web(_TIMEOUT)
-    try:
-        async with client.request("POST", url, json=message) as response:
-            web.check(response, "its url")
-            if response.request.method != "POST":
-                raise SourceError("its url redirects to a page that is not sent the message.")
-    finally:
-        await client.close()
+    async with web.one_request("POST", url, _TIMEOUT, json=message) as response:
+        web.check(response, "its url")
+        if response.request.method != "POST":
+            raise SourceError("its url redirects to a page that is not sent the message.")

@@ -12,7 +12,7 @@ from reconciler.engine.parcels import Tally
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import FileError
-from reconciler.sources.upload import Upload
+from reconciler.sources.upload_folder import Upload
 from reconciler.spec.project import Project
 
 Outcome = dict[str, Any]

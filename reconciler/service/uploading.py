@@ -73,7 +73,7 @@ class UploadDesk:
         allowed = {
             namespace: name
             for name, source in sources.items()
-            for namespace, secret in source.keys_.items()
+            for namespace, secret in source.keys.items()
             if is_same_secret(key, secret.get_secret_value())
         }
         if not allowed:

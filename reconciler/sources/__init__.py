@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 from urllib.parse import SplitResult
 
 from reconciler.errors import SourceError
@@ -12,10 +12,6 @@ from reconciler.model import Stamp
 from reconciler.options import Options
 from reconciler.registry import Registry
 from reconciler.sources.selection import Selection
-
-if TYPE_CHECKING:
-    from reconciler.spec import models
-    from reconciler.targets import TargetOptions
 
 
 @dataclass
@@ -69,6 +65,8 @@ class SourceOptions(Options):
     type: str
 
     is_local: ClassVar[bool] = False
+    is_upload: ClassVar[bool] = False
+    """Whether each file brings its own format, columns and delivery settings."""
     can_list: ClassVar[bool] = True
     """If not, a mapping's `files` are exact paths rather than globs."""
     can_remove: ClassVar[bool] = True
@@ -93,25 +91,6 @@ class SourceOptions(Options):
         """Makes no connection yet."""
 
 
-class DescribingOptions(SourceOptions):
-    """Of a source whose files each bring their own format, columns and delivery settings."""
-
-    example: ClassVar[bytes]
-    """A file's description, with which the specs are checked."""
-
-    @abstractmethod
-    def for_all_files(self, mapping: "models.Mapping") -> "models.Mapping":
-        """The mapping as declared, with what all the files have in common."""
-
-    @abstractmethod
-    def description_of(self, project: Path, path: str) -> bytes:
-        """The same for files that are read and delivered alike. Raises `FileError`."""
-
-    @abstractmethod
-    def for_file(self, mapping: "models.Mapping", target: "TargetOptions", description: bytes) -> "models.Mapping":
-        """The mapping as it applies to such a file. Only keys that are part of a recipe may differ."""
-
-
 SOURCES: Registry[SourceOptions] = Registry(
     "source",
     {
@@ -119,7 +98,7 @@ SOURCES: Registry[SourceOptions] = Registry(
         "azure": "reconciler.sources.cloud_options:AzureOptions",
         "box": "reconciler.sources.box:BoxOptions",
         "browser": "reconciler.sources.browser:BrowserOptions",
-        "ftp": "reconciler.sources.ftp:FtpOptions",
+        "ftp": "reconciler.sources.ftp_options:FtpOptions",
         "gcs": "reconciler.sources.cloud_options:GcsOptions",
         "google_drive": "reconciler.sources.google_drive:GoogleDriveOptions",
         "http": "reconciler.sources.http:HttpOptions",

@@ -9,12 +9,15 @@ from typing import ClassVar, Literal, Self
 import httpx
 from pydantic import SecretStr, model_validator
 
+from reconciler import web
+from reconciler.addresses import Endpoint
 from reconciler.errors import SourceError, UnreachableError
-from reconciler.model import Stamp
+from reconciler.model import NO_STAMP, Stamp
 from reconciler.options import Duration, Name, require_extra
-from reconciler.sources import Source, SourceOptions, Surroundings, web
-from reconciler.sources.remote import NO_STAMP, DownloadFile, NamedSource
-from reconciler.sources.saas import Answer, Api, Endpoint, Token, key_text, read_fault, sign
+from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources.named import NamedSource
+from reconciler.sources.saving import DownloadFile, not_saved, save
+from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read_fault, sign
 
 _PATH = re.compile(r"([0-9]{4}(?:-[0-9]{2}){0,2})\.tsv\.gz")
 # Apple allows 20 minutes, by its own clock.
@@ -28,25 +31,31 @@ _HAS_HEADER_CHECKSUM = 2
 class AppStoreConnectOptions(SourceOptions):
     type: Literal["app_store_connect"]
     issuer_id: Name
+    """The issuer id of a team API key."""
     key_id: Name
+    """That key's id."""
     key: SecretStr | None = None
     """The text of the .p8 private key."""
     key_file: SecretStr | None = None
-    """The path of that key."""
+    """The path of that key, in place of its text."""
     vendor_number: Name
+    """The vendor number, as Payments and Financial Reports shows it."""
     report: Literal["sales", "finance"] = "sales"
+    """Which kind of report to download."""
     report_type: Name | None = None
-    """Default: SALES, or FINANCIAL for finance."""
+    """Apple's reportType. Default: SALES, or FINANCIAL for finance."""
     report_subtype: Name = "SUMMARY"
-    """For sales."""
+    """For sales: Apple's reportSubType."""
     frequency: Literal["DAILY", "WEEKLY", "MONTHLY", "YEARLY"] = "DAILY"
-    """For sales."""
+    """For sales: the period that each report covers."""
     version: Name | None = None
-    """For sales: that of the report's layout, such as 1_0."""
+    """For sales: the version of the report's layout, such as 1_0."""
     region_code: Name = "ZZ"
-    """For finance. ZZ is all regions."""
+    """For finance: the region. ZZ is all regions."""
     api_url: Endpoint = "https://api.appstoreconnect.apple.com"
+    """The address of the API."""
     timeout: Duration = 60
+    """For how long the server may be silent."""
 
     can_list: ClassVar[bool] = False
     can_remove: ClassVar[bool] = False
@@ -114,7 +123,7 @@ class AppStoreConnectSource(NamedSource):
             if response.status_code in (400, 403, 404, 410):
                 return await _without_report(response, into)
             self._api.check(response)
-            await web.save(response, into)
+            await save(web.body(response), into)
         _clear_gzip_time(into)
         return NO_STAMP
 
@@ -152,4 +161,4 @@ def _clear_gzip_time(file: Path) -> None:
                 stream.seek(4)
                 stream.write(bytes(4))
     except OSError as error:
-        raise SourceError(f"its download cannot be saved: {error.strerror}.", "Make room beside the ledger.") from error
+        raise not_saved(error) from error

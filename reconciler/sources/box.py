@@ -10,12 +10,17 @@ from urllib.parse import SplitResult
 
 from pydantic import SecretStr, StringConstraints, model_validator
 
+from reconciler import web
+from reconciler.addresses import Endpoint
 from reconciler.errors import PassingError, SourceError, UnreachableError
+from reconciler.files import numbered
 from reconciler.model import Stamp
 from reconciler.network import retry_after
 from reconciler.options import Duration, Name
-from reconciler.sources import Source, SourceOptions, Surroundings, web
-from reconciler.sources.saas import Answer, Api, DriveSource, Endpoint, Item, Token, patiently, read, vanished
+from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources.drives import DriveSource, Item
+from reconciler.sources.saving import save, vanished
+from reconciler.sources.vendor_api import Answer, Api, Token, patiently, read
 
 _ALL_FILES = "0"
 _FIELDS = "type,id,name,size,sha1,etag"
@@ -26,13 +31,17 @@ class BoxOptions(SourceOptions):
     folder_id: Annotated[str, StringConstraints(pattern=r"^[0-9]+$")]
     """The number that ends the folder's URL. 0 is All Files."""
     client_id: SecretStr
+    """The client id of an application that uses the client credentials grant."""
     client_secret: SecretStr
+    """That application's client secret."""
     enterprise_id: Name | None = None
-    """To act as the application's service account."""
+    """The enterprise's id, to act as the application's service account."""
     user_id: Name | None = None
-    """To act as this user instead."""
+    """A user's id, to act as that user instead."""
     api_url: Endpoint = "https://api.box.com"
+    """The address of the API."""
     timeout: Duration = 30
+    """For how long the server may be silent."""
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
@@ -125,7 +134,7 @@ class BoxSource(DriveSource):
             if response.status_code == 202:
                 raise PassingError("Box has not got it ready yet.", "Try again later.", retry_after(response))
             self._api.check(response)
-            await web.save(response, into)
+            await save(web.body(response), into)
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         """Box itself refuses to overwrite, or to touch a file whose etag has changed, so there is no race."""
@@ -157,10 +166,9 @@ class BoxSource(DriveSource):
             return response.status_code
 
     async def _move(self, entry: _Entry, folder_id: str) -> bool:
-        stem, dot, extensions = entry.name.partition(".")
         taken = await self.look_into(folder_id)
         for number in itertools.count():
-            name = f"{stem}.{number}{dot}{extensions}" if number else entry.name
+            name = numbered(entry.name, number) if number else entry.name
             if name not in taken:
                 status = await patiently(self._change, "PUT", entry, {"name": name, "parent": {"id": folder_id}})
                 if status != 409:

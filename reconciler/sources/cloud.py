@@ -12,7 +12,9 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import Stamp
 from reconciler.sources import Surroundings
 from reconciler.sources.cloud_options import CloudOptions
-from reconciler.sources.remote import Child, DownloadFile, FolderSource, Once
+from reconciler.sources.folders import Child, FolderSource
+from reconciler.sources.once import Once
+from reconciler.sources.saving import DownloadFile
 from reconciler.sources.selection import Selection
 
 if TYPE_CHECKING:

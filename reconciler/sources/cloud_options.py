@@ -5,7 +5,7 @@ from urllib.parse import SplitResult, unquote
 
 from reconciler.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.remote import folder_and_file
+from reconciler.sources.folders import folder_and_file
 
 
 class CloudOptions(Bucket, SourceOptions):

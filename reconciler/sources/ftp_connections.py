@@ -9,7 +9,8 @@ import aioftp
 from aioftp.common import SSLSessionBoundContext
 
 from reconciler.errors import PassingError, SourceError
-from reconciler.sources.remote import Once
+from reconciler.network import connection_lost, stalled
+from reconciler.sources.once import Once
 
 
 class Connection(aioftp.Client):
@@ -74,9 +75,9 @@ class Pool:
                     spoiled.close()
                 self._idle.clear()
             if isinstance(error, TimeoutError):
-                raise PassingError("the server stopped answering.", "If it is just slow, raise timeout.") from error
+                raise stalled() from error
             if isinstance(error, OSError):
-                raise PassingError("the connection was lost.", "Try again later.") from error
+                raise connection_lost() from error
             if isinstance(error, ValueError):
                 raise PassingError("the server's answer cannot be understood.", "Try again later.") from error
             raise

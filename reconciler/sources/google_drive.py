@@ -10,26 +10,17 @@ import httpx
 from pydantic import ConfigDict, SecretStr, StringConstraints, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from reconciler import web
+from reconciler.addresses import Endpoint
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import Stamp
 from reconciler.network import retry_after
 from reconciler.options import Duration, Name, require_extra
-from reconciler.sources import Source, SourceOptions, Surroundings, web
-from reconciler.sources.remote import Once
-from reconciler.sources.saas import (
-    Answer,
-    Api,
-    DriveSource,
-    Endpoint,
-    Item,
-    Token,
-    key_text,
-    patiently,
-    read,
-    read_fault,
-    sign,
-    vanished,
-)
+from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources.drives import DriveSource, Item
+from reconciler.sources.once import Once
+from reconciler.sources.saving import save, vanished
+from reconciler.sources.vendor_api import Answer, Api, Token, key_text, patiently, read, read_fault, sign
 
 _SCOPE = "https://www.googleapis.com/auth/drive.readonly"
 _NATIVE = "application/vnd.google-apps."
@@ -49,17 +40,19 @@ _REMEDIES = {
 class GoogleDriveOptions(SourceOptions):
     type: Literal["google_drive"]
     folder_id: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-    """What ends the URL of the folder or the shared drive."""
+    """The id that ends the URL of the folder or the shared drive."""
     key: SecretStr | None = None
     """The service account's JSON key, as text."""
     key_file: SecretStr | None = None
-    """The path of that key."""
+    """The path of that key, in place of its text."""
     impersonate: Name | None = None
     """The address of a user to act as, by domain-wide delegation."""
     api_url: Endpoint = "https://www.googleapis.com"
+    """The address of the API."""
     token_url: Endpoint | None = None
-    """Default: the key's token_uri."""
+    """The address that tokens come from. Default: the key's token_uri."""
     timeout: Duration = 60
+    """For how long the server may be silent."""
 
     can_remove: ClassVar[bool] = False
 
@@ -206,7 +199,7 @@ class GoogleDriveSource(DriveSource):
             if response.status_code == 404:
                 raise vanished()
             await self._check(response)
-            await web.save(response, into)
+            await save(web.body(response), into)
 
     async def close(self) -> None:
         await self._api.close()

@@ -11,13 +11,16 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import httpx
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from reconciler import web
+from reconciler.addresses import WebAddress, is_web_address
 from reconciler.errors import PassingError
-from reconciler.files import under
-from reconciler.model import Stamp
+from reconciler.files import in_project
+from reconciler.model import NO_STAMP, Stamp
 from reconciler.network import header_time
 from reconciler.options import Duration, Name
-from reconciler.sources import Source, SourceOptions, Surroundings, web
-from reconciler.sources.remote import NO_STAMP, NamedSource
+from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources.named import NamedSource
+from reconciler.sources.saving import save
 
 # Validators are commonly made from a time in whole seconds.
 _TOO_FRESH_SECONDS = 2
@@ -26,43 +29,35 @@ _ETAG = "etag:"
 
 class HttpOptions(SourceOptions):
     type: Literal["http"]
-    url: Name
-    """The base. A query in it is added to every request."""
+    url: WebAddress
+    """The address that a mapping's `files` are under. A query in it is added to every request."""
     method: Literal["GET", "POST"] = "GET"
+    """How each file is asked for."""
     payload: SecretStr | dict[Name, SecretStr] | None = None
     """For POST: the body as text, or the fields of a form."""
     headers: dict[Name, SecretStr] = Field(default_factory=dict)
+    """More headers for each request. Their values are treated as secrets."""
     username: Name | None = None
+    """The user, for basic authentication."""
     password: SecretStr | None = None
+    """That user's password."""
     token: SecretStr | None = None
-    """A bearer token."""
+    """A bearer token, in place of a username."""
     proxy: SecretStr | None = None
-    """Its URL. Default: by HTTP_PROXY, HTTPS_PROXY and NO_PROXY."""
+    """The address of a proxy. Default: by HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY."""
     ca_file: Name | None = None
-    """Certificates to trust in place of the usual ones."""
+    """A file of PEM certificates to trust in place of the usual ones."""
     timeout: Duration = 30
+    """For how long the server may be silent."""
 
     can_list: ClassVar[bool] = False
     can_remove: ClassVar[bool] = False
     has_queries: ClassVar[bool] = True
 
-    @field_validator("url")
-    @classmethod
-    def _is_a_web_address(cls, url: str) -> str:
-        try:
-            parsed = httpx.URL(url)
-        except httpx.InvalidURL:
-            parsed = httpx.URL()
-        if parsed.scheme not in ("http", "https") or not parsed.host:
-            raise ValueError("this must be an address that starts with https:// or http://.")
-        if parsed.userinfo:
-            raise ValueError("credentials go in username and password, not in the address.")
-        return url
-
     @field_validator("proxy")
     @classmethod
     def _is_a_proxy(cls, proxy: SecretStr | None) -> SecretStr | None:
-        if proxy and not proxy.get_secret_value().startswith(("http://", "https://")):
+        if proxy and not is_web_address(proxy.get_secret_value()):
             raise ValueError("this must be an address that starts with http:// or https://.")
         return proxy
 
@@ -98,7 +93,7 @@ class HttpSource(NamedSource):
     def __init__(self, options: HttpOptions, surroundings: Surroundings) -> None:
         super().__init__(options.location(), surroundings)
         self._options = options
-        ca_file = under(surroundings.project, options.ca_file) if options.ca_file else None
+        ca_file = in_project(surroundings.project, options.ca_file) if options.ca_file else None
         self._web = web.Web(
             options.timeout, ca_file=ca_file, proxy=options.proxy.get_secret_value() if options.proxy else None
         )
@@ -148,7 +143,7 @@ class HttpSource(NamedSource):
                 return Stamp(known, None)
             web.check(response, "username, password, token and headers")
             web.check_complete(response)
-            await web.save(response, into)
+            await save(web.body(response), into)
         return _stamp(response, mark) if method == "GET" else NO_STAMP
 
     async def close(self) -> None:

@@ -15,13 +15,16 @@ from typing import ClassVar, Literal
 
 import asyncssh
 
-from reconciler.concurrency import bounded, retrying
+from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.sources import Listing, Source, Surroundings, ssh
-from reconciler.sources.remote import Child, DownloadFile, Once, stamp_by_time
+from reconciler.sources.folders import Child
+from reconciler.sources.named import ask_for_each
+from reconciler.sources.once import Once
+from reconciler.sources.saving import DownloadFile, vanished
 from reconciler.sources.selection import Selection
-from reconciler.sources.servers import ServerSource
+from reconciler.sources.servers import ServerSource, stamp_by_time
 
 # OpenSSH allows ten sessions on a connection, and is slow to count one as closed.
 _SESSIONS = 4
@@ -96,17 +99,8 @@ class ScpSource(ServerSource):
         return stamp_by_time(size, mtime, time.time()) if mtime else NO_STAMP._replace(size=size)
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
-        listing = Listing()
-
-        async def look(path: str) -> None:
-            try:
-                listing.files |= await retrying(self.stamps, [path])
-            except UnreachableError:
-                raise
-            except SourceError as error:
-                listing.failed[path] = error
-
-        await bounded(look, selection.paths, _SESSIONS)
+        listing = await ask_for_each(selection.paths, lambda path: retrying(self.stamp, path), _SESSIONS)
+        self.seen |= listing.files
         if not listing.files:
             await retrying(self._require_folder)
         return listing
@@ -126,7 +120,7 @@ class ScpSource(ServerSource):
     async def download(self, path: str, into: Path) -> None:
         async with self._sender(path) as process:
             if (stamp := await self._announced(process)) is None:
-                raise SourceError("it is no longer there.")
+                raise vanished()
             process.stdin.write(_GO_ON)
             with DownloadFile(into) as file:
                 while remaining := (stamp.size or 0) - file.tell():

@@ -6,35 +6,39 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, unquote
 
-from pydantic import SecretStr, field_validator
+from pydantic import SecretStr
 
+from reconciler.addresses import Host
 from reconciler.errors import ChangedError, PassingError, SourceError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.options import Duration, Name, Port
 from reconciler.sources import Listing, SourceOptions, Surroundings
-from reconciler.sources.remote import FolderSource, folder_and_file
+from reconciler.sources.folders import FolderSource, folder_and_file
 from reconciler.sources.selection import Selection
+
+# No clock that is merely wrong, or in another time zone, is further off than this.
+_WORST_SKEW = 27 * 3600
+
+
+def stamp_by_time(size: int, mtime: float, now: float) -> Stamp:
+    """For a server that gives whole seconds by a clock of its own."""
+    latest = mtime + _WORST_SKEW
+    return Stamp(f"{size}:{mtime:.0f}", size, latest, 1.1 if latest > now else 0, mtime)
 
 
 class ServerOptions(SourceOptions):
-    host: Name
+    host: Host
+    """The server's name or IP address."""
     port: Port | None = None
-    """Default: the protocol's usual one."""
+    """Default: the protocol's usual port."""
     username: Name
+    """The user to log in as."""
     password: SecretStr | None = None
+    """That user's password."""
     path: Name = "."
-    """The folder. Unless it starts with /, it is under the one that the user logs in to."""
+    """The folder with the files. Unless it starts with /, it is under the one that the user logs in to."""
     timeout: Duration = 30
     """For how long the server may be silent."""
-
-    @field_validator("host")
-    @classmethod
-    def _is_a_host_alone(cls, host: str) -> str:
-        if host.count(":") == 1 or {*"/@ "} & {*host}:
-            raise ValueError(
-                "this is just the host's name. The port, the username and the path have keys of their own."
-            )
-        return host
 
     @property
     def folder(self) -> str:
@@ -70,23 +74,24 @@ def unknown_entry(path: str) -> SourceError:
 class ServerSource(FolderSource):
     def __init__(self, root: str, surroundings: Surroundings) -> None:
         super().__init__(root, surroundings)
-        self._seen: dict[str, Stamp] = {}
+        self.seen: dict[str, Stamp] = {}
+        """The stamps last given out, which a download is held to."""
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
         listing = await super().list(selection, known)
-        self._seen |= listing.files
+        self.seen |= listing.files
         return listing
 
     async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
         found = await super().stamps(paths)
-        self._seen |= found
+        self.seen |= found
         return found
 
     def last_seen_size(self, path: str) -> int | None:
-        return self._seen.get(path, NO_STAMP).size
+        return self.seen.get(path, NO_STAMP).size
 
     async def fetch(self, path: str) -> Path:
-        before = self._seen.get(path)
+        before = self.seen.get(path)
         file = await super().fetch(path)
         after = await self.stamp(path)
         if before and after and after.token != before.token and (after.size or 0) <= (before.size or 0):

@@ -15,9 +15,11 @@ from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.network import no_connection
 from reconciler.sources import Source, Surroundings, ssh
-from reconciler.sources.remote import Child, DownloadFile, Once, stamp_by_time
+from reconciler.sources.folders import Child
+from reconciler.sources.once import Once
+from reconciler.sources.saving import DownloadFile
 from reconciler.sources.selection import Selection
-from reconciler.sources.servers import ServerSource, unknown_entry
+from reconciler.sources.servers import ServerSource, stamp_by_time, unknown_entry
 
 _LONGEST_READ = 1 << 20
 

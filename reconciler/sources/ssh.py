@@ -1,7 +1,6 @@
 """Logging in over SSH, for SFTP and SCP."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
@@ -11,9 +10,9 @@ from typing import Any, TypeVar
 import asyncssh
 from pydantic import SecretStr, field_validator
 
-from reconciler.errors import PassingError, UnreachableError
-from reconciler.files import under
-from reconciler.network import no_connection
+from reconciler.errors import UnreachableError
+from reconciler.files import in_project
+from reconciler.network import connection_lost, no_connection, stalled
 from reconciler.options import Name, OneOrMany
 from reconciler.sources.servers import ServerOptions
 
@@ -24,12 +23,13 @@ _USUAL_KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 
 class SshOptions(ServerOptions):
     private_key: SecretStr | None = None
-    """The key's file, or its text. With no password and no key, the SSH agent and the keys in ~/.ssh are tried."""
+    """A private key's file, or its text. With no password and no key, the SSH agent and ~/.ssh are tried."""
     passphrase: SecretStr | None = None
+    """The passphrase of an encrypted key."""
     known_hosts: Name | None = None
-    """A file of trusted host keys. Default: OpenSSH's own."""
+    """A file of trusted host keys. Default: OpenSSH's own files."""
     host_key: OneOrMany[str] = ()
-    """The server's public key, or its SHA256: fingerprint."""
+    """The server's public key or its SHA256: fingerprint, to trust in place of `known_hosts`."""
 
     @field_validator("host_key")
     @classmethod
@@ -97,7 +97,7 @@ def _trusted(options: SshOptions, project: Path) -> Any:
     if options.host_key:
         return _public_keys(options.host_key), [], []
     usual = [file for name in _USUAL_KNOWN_HOSTS if (file := Path(name).expanduser()).exists()]
-    files = [under(project, os.path.expanduser(options.known_hosts))] if options.known_hosts else usual
+    files = [in_project(project, options.known_hosts)] if options.known_hosts else usual
     try:
         return asyncssh.read_known_hosts([*map(str, files)]) if files else ([], [], [])
     except (OSError, ValueError) as error:
@@ -113,7 +113,7 @@ def _credentials(options: SshOptions, project: Path) -> dict[str, Any]:
     if options.private_key:
         key = options.private_key.get_secret_value()
         try:
-            text = key if "PRIVATE KEY" in key else under(project, os.path.expanduser(key)).read_bytes()
+            text = key if "PRIVATE KEY" in key else in_project(project, key).read_bytes()
             keys = [asyncssh.import_private_key(text, passphrase)]
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
@@ -138,9 +138,9 @@ def broken_connections() -> Iterator[None]:
     try:
         yield
     except TimeoutError as error:
-        raise PassingError("the server stopped answering.", "If it is just slow, raise timeout.") from error
+        raise stalled() from error
     except (OSError, EOFError, asyncssh.Error) as error:
-        raise PassingError("the connection was lost.", "Try again later.") from error
+        raise connection_lost() from error
 
 
 class Patience:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from reconciler.options import did_you_mean
-from reconciler.sources import DescribingOptions
 from reconciler.spec.delivery import filled
 from reconciler.spec.documents import Places
 from reconciler.spec.expression_checks import check_expressions
@@ -82,8 +81,10 @@ def _check_targets(spec: Spec, places: Places) -> None:
             places.report((*key, "mode"), f"merge needs a SQL database, not {kind}.")
         if mapping.on_missing == "delete" and target.kind == "send":
             places.report((*key, "on_missing"), f"{kind} cannot take anything back.")
-        if isinstance(source := spec.sources.get(mapping.source), DescribingOptions):
-            mapping = source.for_file(mapping, target, source.example)
+        if (source := spec.sources.get(mapping.source)) and source.is_upload:
+            from reconciler.spec.uploads import for_example_upload
+
+            mapping = for_example_upload(mapping, target)
         try:
             settings = filled(mapping.delivery, Template.sample)
             target.check_delivery(settings, {column: declared.type for column, declared in mapping.columns.items()})

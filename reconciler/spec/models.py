@@ -21,7 +21,7 @@ from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Merge
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone, did_you_mean
 from reconciler.registry import Registry
-from reconciler.sources import SOURCES, DescribingOptions, SourceOptions
+from reconciler.sources import SOURCES, SourceOptions
 from reconciler.spec.delivery import DELIVERY_KEYS, AtsdUpload, Series
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
 from reconciler.spec.operations import AnySchedule, AnyWebhook, Schedule
@@ -289,5 +289,9 @@ class Spec(Options):
                 # It loses nothing when a file shrinks.
                 defaults["max_shrink_percent"] = 100
             mapping, source = mapping.model_copy(update=defaults), self.sources.get(mapping.source)
-            self.mappings[name] = source.for_all_files(mapping) if isinstance(source, DescribingOptions) else mapping
+            if source and source.is_upload:
+                from reconciler.spec.uploads import for_all_uploads
+
+                mapping = for_all_uploads(mapping)
+            self.mappings[name] = mapping
         return self

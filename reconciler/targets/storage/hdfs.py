@@ -3,7 +3,6 @@
 import io
 import os
 import posixpath
-import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
@@ -14,8 +13,9 @@ from urllib.parse import quote, urlsplit
 import httpx
 import tenacity
 
-from reconciler.errors import RefusedError, TargetError
-from reconciler.files import under
+from reconciler.errors import RefusedError, TargetError, UnreachableError
+from reconciler.files import in_project
+from reconciler.network import trusted_certificates, untrusted
 from reconciler.targets.storage import HdfsSettings, checked
 from reconciler.targets.storage.remote import RemoteStorage
 
@@ -45,7 +45,7 @@ class HdfsStorage(RemoteStorage):
     @cached_property
     def _client(self) -> httpx.Client:
         ca_file = self._settings.ca_file
-        verify = ssl.create_default_context(cafile=under(self._project, ca_file) if ca_file else None)
+        verify = trusted_certificates(in_project(self._project, ca_file) if ca_file else None)
         return httpx.Client(timeout=self._settings.timeout, verify=verify, trust_env=False)
 
     def _full(self, path: str) -> str:
@@ -63,7 +63,11 @@ class HdfsStorage(RemoteStorage):
     def _translated(self) -> Iterator[None]:
         try:
             yield
+        except UnreachableError as error:
+            raise TargetError(error.message, error.remedy) from None
         except (httpx.HTTPError, OSError) as error:
+            if distrust := untrusted(self.name, error):
+                raise TargetError(distrust.message, distrust.remedy) from None
             cause = "it did not answer in time" if isinstance(error, httpx.TimeoutException) else str(error).rstrip(".")
             remedy = "Check the host and the port, and that the DataNodes can be reached from here too."
             raise TargetError(f"cannot use {self.name}: {cause}.", remedy) from None

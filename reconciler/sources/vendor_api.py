@@ -1,44 +1,24 @@
-"""What the clients of vendors' APIs share: short-lived tokens, answers in JSON, and paths made from ids."""
+"""What the clients of vendors' APIs share: short-lived tokens, and answers in JSON."""
 
-import asyncio
-import os
-import posixpath
 import time
-from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from reconciler.concurrency import bounded, retrying
+from reconciler import web
+from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
-from reconciler.files import under
-from reconciler.model import Stamp
-from reconciler.sources import Surroundings, web
-from reconciler.sources.remote import Child, FolderSource, Once
-from reconciler.sources.selection import Selection
+from reconciler.files import in_project
+from reconciler.sources.once import Once
 
 T = TypeVar("T")
 
 # A token is not sent so late that it might run out on its way.
 _MARGIN_SECONDS = 60
-
-
-def _check_endpoint(url: str) -> str:
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL:
-        parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host or parsed.userinfo or parsed.query:
-        raise ValueError("this must be an address that starts with https:// or http://, without credentials or query.")
-    return url.rstrip("/")
-
-
-Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
 
 
 class Answer(BaseModel):
@@ -151,7 +131,7 @@ def key_text(project: Path, key: SecretStr | None, key_file: SecretStr | None) -
     if key_file is None:
         return key.get_secret_value() if key else ""
     try:
-        return under(project, os.path.expanduser(key_file.get_secret_value())).read_text("utf-8-sig", "replace")
+        return in_project(project, key_file.get_secret_value()).read_text("utf-8-sig", "replace")
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else "it is not a path"
         raise UnreachableError(
@@ -174,60 +154,3 @@ def sign(claims: Mapping[str, Any], seconds: int, key: str, algorithm: str, key_
         raise UnreachableError(
             f"the key is not a private key for {algorithm}.", "Use the key as it was downloaded, with its line breaks."
         ) from None
-
-
-class Item(NamedTuple):
-    id: str
-    stamp: Stamp | None
-    """None for a folder."""
-    exported: bool = False
-
-
-def vanished() -> SourceError:
-    return SourceError("it is no longer there.", "Run the command again.")
-
-
-class DriveSource(FolderSource):
-    """For an API that knows only ids. Paths are looked up in each folder's last listing, but stamps never are."""
-
-    def __init__(self, root: str, folder_id: str, surroundings: Surroundings) -> None:
-        super().__init__(root, surroundings)
-        self.top = Item(folder_id, None)
-        self._listed: dict[str, dict[str, Item]] = {}
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    @abstractmethod
-    async def items(self, folder_id: str) -> dict[str, Item]:
-        """By name, from all pages."""
-
-    async def look_into(self, folder_id: str, *, fresh: bool = False) -> dict[str, Item]:
-        async with self._locks[folder_id]:
-            if fresh or folder_id not in self._listed:
-                self._listed[folder_id] = await self.items(folder_id)
-            return self._listed[folder_id]
-
-    async def _contents(self, folder: str, *, fresh: bool) -> dict[str, Item]:
-        item = await self.find(folder) if folder else self.top
-        return await self.look_into(item.id, fresh=fresh) if item and item.stamp is None else {}
-
-    async def find(self, path: str) -> Item | None:
-        folder, name = posixpath.split(path)
-        return (await self._contents(folder, fresh=False)).get(name)
-
-    async def file(self, path: str) -> Item:
-        item = await self.find(path)
-        if item is None or item.stamp is None:
-            raise vanished()
-        return item
-
-    async def children(self, folder: str, selection: Selection) -> Collection[Child]:
-        return [Child(name, item.stamp) for name, item in (await self._contents(folder, fresh=True)).items()]
-
-    async def stamp(self, path: str) -> Stamp | None:
-        return (await self.stamps([path])).get(path)
-
-    async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
-        """By listing their folders: a request for each file would soon meet the rate limit."""
-        folders = sorted({posixpath.dirname(path) for path in paths})
-        await bounded(lambda folder: self._contents(folder, fresh=True), folders, self.surroundings.parallelism)
-        return {path: item.stamp for path in paths if (item := await self.find(path)) and item.stamp}

@@ -1,4 +1,4 @@
-"""HTTP as every web source uses it: pooled, with timeouts, careful redirects, and faults in our own terms."""
+"""HTTP for sources, item lists and webhooks: pooled, with timeouts, careful redirects, and faults in our terms."""
 
 import zlib
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -8,15 +8,16 @@ from typing import Any
 
 import httpx
 
-from reconciler import __version__
-from reconciler.errors import FileError, PassingError, SourceError, UnreachableError
-from reconciler.formats import limits
-from reconciler.network import no_connection, retry_after, trusted_certificates
-from reconciler.sources.remote import DownloadFile
+from reconciler import __version__, phrases
+from reconciler.errors import PassingError, SourceError, UnreachableError
+from reconciler.network import no_connection, retry_after, stalled, trusted_certificates, untrusted
 
 _MOST_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _SAFE_HEADERS = {"if-none-match"}
+# A compressed body may grow to the larger of these, so that a small answer cannot fill the disk.
+_DECODED_SIZE = 256_000_000
+_EXPANSION = 200
 
 
 class Web:
@@ -66,6 +67,16 @@ class Web:
             await self._client.aclose()
 
 
+@asynccontextmanager
+async def one_request(method: str, url: str, timeout: float, **content: Any) -> AsyncIterator[httpx.Response]:
+    client = Web(timeout)
+    try:
+        async with client.request(method, url, **content) as response:
+            yield response
+    finally:
+        await client.close()
+
+
 def _redirected(client: httpx.AsyncClient, old: httpx.Request, new: httpx.Request) -> httpx.Request:
     if (old.url.scheme, old.url.netloc) == (new.url.scheme, new.url.netloc):
         # httpx drops a Cookie header at every redirect.
@@ -94,13 +105,11 @@ def _translated(proxy: str | None) -> Iterator[None]:
         ) from error
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         host = error.request.url.netloc.decode()
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            cause = str(error).partition("failed: ")[2].partition(" (")[0].rstrip(".")
-            remedy = "If it is signed by a private authority, set ca_file."
-            raise UnreachableError(f"the certificate of {host} is not trusted: {cause}.", remedy) from error
+        if distrust := untrusted(host, error):
+            raise distrust from error
         raise no_connection(f"the proxy {httpx.URL(proxy).netloc.decode()}" if proxy else host, error) from error
     except httpx.TimeoutException as error:
-        raise PassingError("the server stopped answering.", "If it is just slow, raise timeout.") from error
+        raise stalled() from error
     except httpx.RequestError as error:
         raise PassingError(f"the transfer broke off: {str(error).rstrip('.') or 'the connection was lost'}.") from error
 
@@ -124,22 +133,14 @@ def check_complete(response: httpx.Response) -> None:
         raise PassingError("the server has not got all of it yet.", "Try again later.", retry_after(response))
 
 
-async def save(response: httpx.Response, into: Path) -> None:
-    with DownloadFile(into) as stream:
-        async for data in body(response):
-            stream.write(data)
-
-
 async def body(response: httpx.Response) -> AsyncIterator[bytes]:
     """With any Content-Encoding undone."""
     is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
     size = 0
     async for data in _gunzipped(response) if is_gzip else response.aiter_bytes():
         size += len(data)
-        try:
-            limits.check_decompressed_size(size, limits.most_decompressed(response.num_bytes_downloaded, None))
-        except FileError as error:
-            raise SourceError(error.message) from None
+        if size > (limit := max(_DECODED_SIZE, _EXPANSION * response.num_bytes_downloaded)):
+            raise SourceError(f"it decompresses to more than the limit of {phrases.size(limit)}.")
         yield data
 
 

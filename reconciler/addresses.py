@@ -1,0 +1,43 @@
+"""The types of options that name a server."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from reconciler.options import Name
+
+
+def _check_host(host: str) -> str:
+    if host.count(":") == 1 or not re.fullmatch(r"([\w-]{1,63}(\.|$))+|[0-9a-fA-F:.]+(%\w+)?", host):
+        raise ValueError("this is just the host's name. The port and the rest have keys of their own.")
+    return host
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _check_web_address(url: str) -> str:
+    if not is_web_address(url):
+        raise ValueError("this must be an address that starts with https:// or http://.")
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("credentials go in username and password, not in the address.")
+    return url
+
+
+def _check_endpoint(url: str) -> str:
+    if not is_web_address(url) or "@" in urlsplit(url).netloc or "?" in url:
+        raise ValueError("this must be an address that starts with https:// or http://, with no credentials or query.")
+    return url.rstrip("/")
+
+
+Host = Annotated[Name, AfterValidator(_check_host)]
+WebAddress = Annotated[Name, AfterValidator(_check_web_address)]
+Endpoint = Annotated[Name, AfterValidator(_check_endpoint)]
+"""The base of an API's addresses."""

@@ -1,0 +1,94 @@
+"""The mapping that an upload's own settings amount to."""
+
+from pathlib import Path
+
+from reconciler.formats import FORMATS
+from reconciler.sources import SourceOptions
+from reconciler.sources.upload import UploadOptions
+from reconciler.sources.upload_settings import DATE, NAMESPACE, UploadSettings
+from reconciler.spec.delivery import Series
+from reconciler.spec.models import DeclaredColumn, Mapping
+from reconciler.spec.placeholders import Template
+from reconciler.targets import TargetOptions
+
+_DATE_FORMATS = ("iso", "%d-%m-%Y %H:%M", "%d-%m-%Y %H:%M:%S", "%d-%m-%Y", "epoch_s")
+
+
+class UploadMappings:
+    """Uploads with equal settings get one and the same object."""
+
+    def __init__(self, project: Path, source: SourceOptions, mapping: Mapping, target: TargetOptions) -> None:
+        assert isinstance(source, UploadOptions)
+        self._uploads = source.uploads(project)
+        self._mapping = mapping
+        self._target = target
+        self._by_settings: dict[UploadSettings, Mapping] = {}
+        self._by_path: dict[str, Mapping] = {}
+
+    def of(self, path: str) -> Mapping:
+        """Raises `FileError`."""
+        if path not in self._by_path:
+            settings = self._uploads.settings_of(path)
+            if settings not in self._by_settings:
+                self._by_settings[settings] = for_upload(self._mapping, self._target, settings)
+            self._by_path[path] = self._by_settings[settings]
+        return self._by_path[path]
+
+
+def for_example_upload(mapping: Mapping, target: TargetOptions) -> Mapping:
+    """To check the specs with."""
+    example = UploadSettings(
+        parent_metric_namespace="x", timezone="UTC", format="csv", archive="none", columns_to_metrics=(DATE, "value")
+    )
+    return for_upload(mapping, target, example)
+
+
+def for_all_uploads(mapping: Mapping) -> Mapping:
+    """With the columns that every upload has, so that `key`, `where` and the like can name them."""
+    if mapping.is_raw:
+        return mapping
+    date = mapping.columns.get(DATE, DeclaredColumn(type="timestamp", required=True))
+    if date.is_time and not date.format:
+        date = date.model_copy(update={"format": _DATE_FORMATS})
+    columns = {DATE: date, NAMESPACE: DeclaredColumn()}
+    columns |= {name: column for name, column in mapping.columns.items() if name != DATE}
+    # A column that an upload does not name suggests that the others have the wrong names.
+    extra = mapping.extra_columns if "extra_columns" in mapping.model_fields_set else "fail"
+    return mapping.model_copy(update={"columns": columns, "extra_columns": extra})
+
+
+def for_upload(mapping: Mapping, target: TargetOptions, upload: UploadSettings) -> Mapping:
+    if mapping.is_raw:
+        return mapping
+    namespace, number = upload.parent_metric_namespace, DeclaredColumn(type="float")
+    declared = {name.lower(): name for name, column in mapping.columns.items() if column.is_read}
+    names = [declared.get(name.lower(), name) for name in upload.columns_to_metrics]
+    columns = {name: mapping.columns.get(name, number) for name in names}
+    series = _series(mapping.series, upload) if "series" in target.delivery_keys else None
+    if series is None or NAMESPACE in series.tag_columns:
+        columns[NAMESPACE] = DeclaredColumn(value=Template((namespace,)))
+    columns |= {name: column for name, column in mapping.columns.items() if not column.is_read}
+
+    kind = "csv" if upload.format == "csv" else "excel"
+    base = mapping.format if mapping.format and mapping.format.type == kind else FORMATS.find(kind)(type=kind)
+    # Skyline names columns by their position, so the header is one more row to skip.
+    layout = {"header": False, "skip_rows": upload.skip_rows + upload.header_row + 1}
+    members = (f"**/*.{upload.format}", f"**/*.{upload.format}.gz")
+    return mapping.model_copy(
+        update={
+            "format": base.model_copy(update=layout),
+            "members": mapping.members if "members" in mapping.model_fields_set else members,
+            "timezone": upload.timezone,
+            "columns": columns,
+            "series": series,
+        }
+    )
+
+
+def _series(declared: Series | None, upload: UploadSettings) -> Series:
+    namespace, may_skip = upload.parent_metric_namespace, not upload.ignore_submitted_timestamps
+    if declared is None:
+        return Series(time=DATE, prefix=Template((namespace,)), only_newer=may_skip)
+    only_newer = may_skip and (declared.only_newer or "only_newer" not in declared.model_fields_set)
+    prefix = Template((*declared.prefix.parts, f".{namespace}"))
+    return declared.model_copy(update={"prefix": prefix, "only_newer": only_newer})
