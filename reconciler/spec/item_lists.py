@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from reconciler.addresses import is_web_address
 from reconciler.options import Duration, Name, OneOrMany, Options, Regex
 
 
@@ -40,7 +41,7 @@ class ItemList(Options):
             raise ValueError("a query needs a target to run in, and only a query takes one.")
         if self.root and not (self.file or self.url or self.command):
             raise ValueError("root picks from JSON, so it goes only with file, url or command.")
-        if self.url and not self.url.lower().startswith(("http://", "https://")):
+        if self.url and not is_web_address(self.url):
             raise ValueError("url must be an address that starts with https:// or http://.")
         if self.command and not self.arguments:
             raise ValueError("command must name a program.")

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, SecretStr, field_validator, model_validator
 
+from reconciler.addresses import is_web_address
 from reconciler.options import Duration, Name, OneOrMany, Options, Zone
 
 _SHORTEST_INTERVAL = 0.1
@@ -60,7 +61,7 @@ class Webhook(Options):
     @field_validator("url")
     @classmethod
     def _is_a_web_address(cls, url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(("http://", "https://")):
+        if not is_web_address(url.get_secret_value()):
             raise ValueError("this must be an address that starts with https:// or http://.")
         return url
 

@@ -62,7 +62,7 @@ class ReportingTarget(SendTarget):
 class AtsdSender:
     def __init__(self, options: AtsdOptions, project: Path, pace: Pace) -> None:
         self._entity = options.status_entity or platform.node()
-        self._endpoint = options.endpoint(project, pace)
+        self._client = options.client(project, pace)
 
     def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         return Spool(outbox) if file.is_raw else CsvSpool(outbox)
@@ -77,7 +77,7 @@ class AtsdSender:
             content_type, name = _describe(name, spool.stream.read(1024))
         else:
             content_type, name, upload = "text/csv", f"{posixpath.splitext(name)[0]}.csv", upload | {"encoding": None}
-        reply = self._endpoint.send(Body(spool.stream, content_type), "/api/v1/csv", _parameters(upload, name))
+        reply = self._client.send(Body(spool.stream, content_type), "/api/v1/csv", _parameters(upload, name))
         self._check(reply, is_finished=upload["wait"])
 
     def _check(self, reply: bytes, *, is_finished: bool) -> None:
@@ -93,7 +93,7 @@ class AtsdSender:
             fault = f"the status of its task is {status or 'missing'}"
         if fault:
             remedy = "Check the file and the parser. ATSD keeps the lines before a faulty one."
-            raise RefusedError(f"ATSD refused it: {self._endpoint.excerpt(str(fault))}.", remedy)
+            raise RefusedError(f"ATSD refused it: {self._client.excerpt(str(fault))}.", remedy)
 
     def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
         from reconciler.targets.sending.web import Body
@@ -111,13 +111,13 @@ class AtsdSender:
             "message": f"{phrases.count(loaded, 'file')} sent, {failed:,} failed. {error or ''}".strip(),
         }
         try:
-            self._endpoint.send(Body(orjson.dumps([message]), "application/json"), "/api/v1/messages/insert")
+            self._client.send(Body(orjson.dumps([message]), "application/json"), "/api/v1/messages/insert")
         except TargetError as fault:
             remedy = f"{fault.remedy} To do without it, set status_message: false.".strip()
             raise TargetError(f"the status message was not taken: {fault.message}", remedy) from fault
 
     def close(self) -> None:
-        self._endpoint.close()
+        self._client.close()
 
 
 def _describe(name: str, start: bytes) -> tuple[str, str]:

@@ -13,7 +13,8 @@ from reconciler.errors import TargetError
 from reconciler.model import Delivery
 from reconciler.options import Port
 from reconciler.targets.sending import BatchSize, HostOptions
-from reconciler.targets.sending.pacing import Pace, PassingFault, no_connection
+from reconciler.targets.sending.connecting import connection_fault
+from reconciler.targets.sending.pacing import Pace, PassingFault
 from reconciler.targets.sending.series import check_series
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
@@ -97,7 +98,7 @@ class GraphiteSender:
         try:
             connection = socket.create_connection((options.host, options.port), options.timeout)
         except OSError as error:
-            raise no_connection(server, error) from error
+            raise connection_fault(server, error) from error
         with connection:
             try:
                 connection.sendall(data)

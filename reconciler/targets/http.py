@@ -45,7 +45,7 @@ class HttpTargetOptions(WebOptions):
 class HttpSender:
     def __init__(self, options: HttpTargetOptions, project: Path, pace: Pace) -> None:
         self._options = options
-        self._endpoint = options.endpoint(project, pace)
+        self._client = options.client(project, pace)
 
     def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         return CsvSpool(outbox) if file.settings.get("write_as") == "csv" else Spool(outbox)
@@ -58,7 +58,7 @@ class HttpSender:
         headers = {"reconciler-path": quote(file.path, errors="surrogateescape")}
         for content, content_type, name in self._contents(file, spool):
             body = Body(content, content_type, name, form.field if form else None, fields)
-            self._endpoint.send(body, method=self._options.method, headers=headers)
+            self._client.send(body, method=self._options.method, headers=headers)
 
     def _contents(self, file: Delivery, spool: Spool) -> Iterator[tuple[bytes | IO[bytes], str, str]]:
         """For each request: the content, its type and its file name."""
@@ -73,7 +73,7 @@ class HttpSender:
             yield spool.stream, _WRITTEN_TYPES[written], f"{stem}.{written}"
 
     def close(self) -> None:
-        self._endpoint.close()
+        self._client.close()
 
 
 def _type_of(name: str) -> str:

@@ -106,7 +106,7 @@ def _escaped(text: str, special: str) -> str:
 class InfluxSender:
     def __init__(self, options: InfluxOptions, project: Path, pace: Pace) -> None:
         self._options = options
-        self._endpoint = options.endpoint(project, pace, "Token" if options.bucket or options.database else "Bearer")
+        self._client = options.client(project, pace, "Token" if options.bucket or options.database else "Bearer")
 
     def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         from reconciler.targets.sending.points import PointSpool
@@ -119,7 +119,7 @@ class InfluxSender:
         options = self._options
         path, query = "/api/v2/write" if options.bucket else "/write", [*options.place, ("precision", "ns")]
         for lines in spool.batches(options.batch_size):
-            self._endpoint.send(Body(b"".join(lines), "text/plain; charset=utf-8"), path, query)
+            self._client.send(Body(b"".join(lines), "text/plain; charset=utf-8"), path, query)
 
     def close(self) -> None:
-        self._endpoint.close()
+        self._client.close()

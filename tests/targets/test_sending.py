@@ -291,7 +291,7 @@ ATSD = {"type": "atsd", "url": "http://127.0.0.1"}
         (GRAPHITE, {"series": SERIES, "columns": COLUMNS | {"é/": "float"}}, "cannot be in a Graphite name"),
         (GRAPHITE, {"series": SERIES | {"tags": {"name": "x"}}}, "for itself"),
         (GRAPHITE, {"series": SERIES | {"tags": {"a": "~x"}}}, "cannot be a Graphite tag"),
-        (GRAPHITE | {"host": "127.0.0.1:2003"}, {"series": SERIES}, "port has a key of its own"),
+        (GRAPHITE | {"host": "127.0.0.1:2003"}, {"series": SERIES}, "keys of their own"),
         (INFLUX, {"series": SERIES | {"prefix": "#a"}}, "reads as a comment"),
         (INFLUX, {"series": SERIES | {"tags": {"time": "x"}}}, 'no field or tag named "time"'),
         (INFLUX, {"series": SERIES | {"tags": {"a": "x\\"}}}, "backslash"),

@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from reconciler.addresses import Host, WebAddress
 from reconciler.options import Duration, Name
 from reconciler.targets import Target, TargetOptions
 from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.target import Sender, SendTarget
 
 if TYPE_CHECKING:
-    from reconciler.targets.sending.web import Endpoint
+    from reconciler.targets.sending.web import WebClient
 
 BatchSize = Annotated[int, Field(gt=0, le=1_000_000)]
 
@@ -46,15 +47,8 @@ class SendOptions(TargetOptions):
 
 
 class HostOptions(SendOptions):
-    host: Name
+    host: Host
     """The server's name or IP address."""
-
-    @field_validator("host")
-    @classmethod
-    def _is_a_host_alone(cls, host: str) -> str:
-        if host.count(":") == 1 or not re.fullmatch(r"([\w-]{1,63}(\.|$))+|[0-9a-fA-F:.]+(%\w+)?", host):
-            raise ValueError("this is just the host's name. The port has a key of its own.")
-        return host
 
 
 class LoginOptions(SendOptions):
@@ -73,26 +67,12 @@ class LoginOptions(SendOptions):
 
 
 class WebOptions(LoginOptions):
-    url: Name
+    url: WebAddress
     """The server's address."""
     headers: dict[Name, SecretStr] = Field(default_factory=dict)
     """More headers for each request. Their values are treated as secrets."""
     token: SecretStr | None = None
     """A token to log in with, in place of a username."""
-
-    @field_validator("url")
-    @classmethod
-    def _is_a_web_address(cls, url: str) -> str:
-        try:
-            parts = urlsplit(url)
-            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_valid = False
-        if not is_valid:
-            raise ValueError("this must be an address that starts with https:// or http://.")
-        if "@" in parts.netloc:
-            raise ValueError("credentials go in username and password, not in the address.")
-        return url
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
@@ -104,7 +84,7 @@ class WebOptions(LoginOptions):
         url = urlsplit(self.url)
         return f"{self.type}:{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}?{url.query}"
 
-    def endpoint(self, project: Path, pace: Pace, token_scheme: str = "Bearer") -> Endpoint:
-        from reconciler.targets.sending.web import Endpoint
+    def client(self, project: Path, pace: Pace, token_scheme: str = "Bearer") -> WebClient:
+        from reconciler.targets.sending.web import WebClient
 
-        return Endpoint(self, project, pace, token_scheme)
+        return WebClient(self, project, pace, token_scheme)

@@ -16,8 +16,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from reconciler import phrases
 from reconciler.errors import RefusedError, TargetError
 from reconciler.targets.mqtt import MqttOptions
-from reconciler.targets.sending.pacing import PassingFault, no_connection
-from reconciler.targets.sending.tls import trusted_certificates, untrusted
+from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
+from reconciler.targets.sending.pacing import PassingFault
 
 _KEEPALIVE = 60
 _MOST_IN_FLIGHT = 20
@@ -98,7 +98,7 @@ class Broker:
             if isinstance(connection := client.socket(), socket.socket):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:
-            raise untrusted(self._name, error) or no_connection(self._name, error) from error
+            raise connection_fault(self._name, error) from error
         self._wait(client, lambda: bool(answers), _VERSION_REMEDY)
         reason, self._limits = answers[0]
         if reason.is_failure:

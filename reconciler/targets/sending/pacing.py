@@ -23,13 +23,6 @@ class PassingFault(TargetError):
         self.retry_after = retry_after
 
 
-def no_connection(host: str, error: BaseException) -> PassingFault:
-    from reconciler import network
-
-    fault = network.no_connection(host, error)
-    return PassingFault(fault.message, fault.remedy)
-
-
 class Pace:
     def __init__(self, retries: int, interval: float, check_stop: Callable[[], None]) -> None:
         import tenacity

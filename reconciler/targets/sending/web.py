@@ -15,8 +15,8 @@ from reconciler import __version__
 from reconciler.errors import RefusedError, TargetError
 from reconciler.network import retry_after
 from reconciler.targets.sending import WebOptions
-from reconciler.targets.sending.pacing import Pace, PassingFault, no_connection
-from reconciler.targets.sending.tls import trusted_certificates, untrusted
+from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
+from reconciler.targets.sending.pacing import Pace, PassingFault
 
 _LONGEST_REPLY = 1 << 16
 _BUSY = {408, 425, 429, 502, 503, 504}
@@ -44,7 +44,7 @@ class _InternalError(PassingFault):
     pass
 
 
-class Endpoint:
+class WebClient:
     def __init__(self, options: WebOptions, project: Path, pace: Pace, token_scheme: str) -> None:
         self._url = options.url
         self._pace = pace
@@ -149,7 +149,7 @@ def _translated() -> Iterator[None]:
         raise TargetError(f"the proxy answered {str(error).strip()}.", _REMEDIES[407]) from error
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         host = error.request.url.netloc.decode()
-        raise untrusted(host, error) or no_connection(host, error) from error
+        raise connection_fault(host, error) from error
     except httpx.ReadTimeout as error:
         # The server has the whole body and may still be at work on it.
         remedy = "It may have taken the data all the same. If it is just slow, raise timeout."

@@ -1,0 +1,27 @@
+"""Connecting to a server, with faults that are a target's. Imports wait for a connection, which a plan never makes."""
+
+import os
+import ssl
+from pathlib import Path
+
+from reconciler.errors import SourceError, TargetError
+from reconciler.files import under
+from reconciler.targets.sending.pacing import PassingFault
+
+
+def trusted_certificates(project: Path, ca_file: str | None) -> ssl.SSLContext:
+    from reconciler import network
+
+    try:
+        return network.trusted_certificates(under(project, os.path.expanduser(ca_file)) if ca_file else None)
+    except SourceError as error:
+        raise TargetError(error.message, error.remedy) from error
+
+
+def connection_fault(host: str, error: BaseException) -> TargetError:
+    from reconciler import network
+
+    if untrusted := network.untrusted(host, error):
+        return TargetError(untrusted.message, untrusted.remedy)
+    fault = network.no_connection(host, error)
+    return PassingFault(fault.message, fault.remedy)
