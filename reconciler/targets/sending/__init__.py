@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from reconciler.addresses import Host, WebAddress
 from reconciler.options import Duration, Name
