@@ -1,10 +1,12 @@
-"""Running coroutines side by side, bounded, and again when their fault is a passing one."""
+"""Running work side by side, bounded, and again when their fault is a passing one."""
 
 import asyncio
+import itertools
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from reconciler.errors import PassingError
 
@@ -98,3 +100,28 @@ async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncItera
     finally:
         producer.cancel()
         await asyncio.gather(producer, return_exceptions=True)
+
+
+class Prefetch(Generic[T]):
+    """The same items. From the third on, each is made in a thread while the one before it is in use."""
+
+    def __init__(self, items: Iterator[T]) -> None:
+        self._items = items
+        self._thread = ThreadPoolExecutor(1, "prefetch")
+        self._coming: Future[T | None] | None = None
+
+    def __iter__(self) -> Iterator[T]:
+        # Most files have one item, and are not worth a thread.
+        yield from itertools.islice(self._items, 1)
+        item = next(self._items, None)
+        while item is not None:
+            self._coming = self._thread.submit(next, self._items, None)
+            yield item
+            item = self._coming.result()
+
+    def settle(self) -> None:
+        """Nothing is being made when this returns, nor until the next item is asked for."""
+        wait([self._coming] if self._coming else [])
+
+    def close(self) -> None:
+        self._thread.shutdown()

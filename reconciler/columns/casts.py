@@ -1,6 +1,7 @@
 """Casts a column of text. Each type has an exact reader, and shortcuts that do its commonest work in Arrow."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow.compute as pc
 
 Shortcut = Callable[[pa.Array], pa.Array]
 """Gives what the exact reader would, or NULL for the cells that it leaves to it."""
+Span = tuple[float, float] | None
+"""The least and the greatest value. Dates and times count from 1970, in their own unit."""
 
 
 class BadValue(Exception):
@@ -39,6 +42,28 @@ def matching(cells: pa.Array, regex: str) -> pa.Array:
     """The cells, with those that the RE2 pattern does not match in full made NULL."""
     matches = pc.match_substring_regex(cells.view(pa.binary()), rf"\A(?:{regex})\z")
     return pc.if_else(matches, cells, None) if matches.false_count else cells
+
+
+def all_or_none(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range, span: Span = None) -> pa.Array:
+    """Arrow's own cast, or else only NULLs. It is lenient, but not with cells of just these characters and lengths.
+
+    That takes a fraction of the time of matching each cell.
+    """
+    text = cells.buffers()[2]
+    if text and not text.to_pybytes().translate(None, alphabet.encode()):
+        with suppress(pa.ArrowInvalid):
+            if _is_within(pc.binary_length(cells), lengths.start, lengths.stop - 1):
+                values = cells.cast(kind)
+                if span is None or _is_within(values, *span):
+                    return values
+    return pa.nulls(len(cells), kind)
+
+
+def _is_within(values: pa.Array, least: float, greatest: float) -> bool:
+    if pa.types.is_temporal(values.type):
+        values = values.view(pa.int64() if values.type.bit_width == 64 else pa.int32())
+    low, high = pc.min_max(values).as_py().values()
+    return low is not None and least <= low and high <= greatest
 
 
 def cast(cells: pa.Array, reader: Reader) -> Cast:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
-from reconciler.columns.casts import BadValue, Shortcut, matching
+from reconciler.columns.casts import BadValue, Shortcut, Span, all_or_none, matching
 from reconciler.columns.options import MOST_DIGITS, Column
 from reconciler.model import decimal_digits
 
@@ -60,13 +60,18 @@ class NumberReader:
             precision, scale = self._digits
             self.arrow_type = pa.decimal128(precision, scale)
             fraction = f"(?:{mark}[0-9]{{1,{scale}}})?" if scale else ""
-            self.shortcuts: list[Shortcut] = [self._shortcut(precision - scale, fraction)]
+            self.shortcuts: list[Shortcut] = [self._plain(MOST_DIGITS - scale), self._shortcut(precision - scale, fraction)]
         elif column.type == "integer":
             self.arrow_type = pa.int64()
-            self.shortcuts = [self._shortcut(18, ""), self._whole_with_point]
+            self.shortcuts = [self._plain(18), self._shortcut(18, ""), self._whole_with_point]
         else:
             self.arrow_type = pa.float64()
-            self.shortcuts = [self._shortcut(15, f"(?:{mark}[0-9]{{1,30}})?(?:[eE][+-]?[0-9]{{1,2}})?")]
+            rest = f"(?:{mark}[0-9]{{1,30}})?(?:[eE][+-]?[0-9]{{1,2}})?"
+            self.shortcuts = [self._plain(50, (-1e15, 1e15)), self._shortcut(15, rest)]
+
+    def _plain(self, longest: int, span: Span = None) -> Shortcut:
+        alphabet = "0123456789-" + "." * (self._mark == "." and self._type != "integer")
+        return partial(all_or_none, kind=self.arrow_type, alphabet=alphabet, lengths=range(1, longest + 1), span=span)
 
     def _shortcut(self, whole_digits: int, rest: str) -> Shortcut:
         whole = f"[0-9]{{1,{whole_digits}}}" if whole_digits else "0"

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
-from reconciler.columns.casts import BadValue, Shortcut, matching
+from reconciler.columns.casts import BadValue, Shortcut, all_or_none, matching
 from reconciler.columns.options import Column
 from reconciler.columns.time_formats import MONTHS, NUMERIC_FORMATS, TimeFormat, compile_format
 
@@ -24,6 +24,9 @@ _MONTH_AND_DAY = "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-
 _ISO_DATE = f"[12][0-9]{{3}}-(?:{_MONTH_AND_DAY})"
 _ISO_TIME = rf"{_ISO_DATE}[T ](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{{1,6}})?)?"
 _ISO_ZONE = "(?:Z|[+-](?:0[0-9]|1[0-4]):?[0-5][0-9])"
+_DAYS = (-354_285, 376_199)
+"""From the year 1000 to 2999, as for the patterns."""
+_MICROSECONDS = (_DAYS[0] * 86_400e6, _DAYS[1] * 86_400e6)
 _ISO_PARTS = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -160,7 +163,12 @@ class DateReader(_MomentReader):
     @property
     def shortcuts(self) -> list[Shortcut]:
         # A batch has few distinct dates, so the exact reader is quick enough for other spellings.
-        return [lambda cells: matching(cells, _ISO_DATE).cast(pa.date32())] * (self._formats[0].name == "iso")
+        if self._formats[0].name != "iso":
+            return []
+        return [
+            lambda cells: all_or_none(cells, pa.date32(), "0123456789-", range(10, 11), _DAYS),
+            lambda cells: matching(cells, _ISO_DATE).cast(pa.date32()),
+        ]
 
     def read(self, text: str) -> date:
         moment = self._moment(text)
@@ -176,7 +184,7 @@ class TimestampReader(_MomentReader):
     def shortcuts(self) -> list[Shortcut]:
         first = self._formats[0]
         if first.name == "iso":
-            return [self._local_iso, lambda cells: matching(cells, _ISO_TIME + _ISO_ZONE).cast(TIMESTAMP)]
+            return [self._all_iso, self._local_iso, lambda cells: matching(cells, _ISO_TIME + _ISO_ZONE).cast(TIMESTAMP)]
         if first.name in ("epoch_s", "epoch_ms"):
             return [partial(_whole_epoch, first.name.removeprefix("epoch_"))]
         regex = first.regexes[0]
@@ -184,8 +192,16 @@ class TimestampReader(_MomentReader):
             return [lambda cells: self._local_iso(_rewritten_as_iso(cells, regex.pattern))]
         return []
 
+    def _all_iso(self, cells: pa.Array) -> pa.Array:
+        alphabet = "0123456789-:.T "
+        if pc.ends_with(cells, "Z").false_count:
+            return self._in_zone(all_or_none(cells, pa.timestamp("us"), alphabet, range(16, 27), _MICROSECONDS))
+        return all_or_none(cells, TIMESTAMP, f"{alphabet}Z", range(17, 28), _MICROSECONDS)
+
     def _local_iso(self, cells: pa.Array) -> pa.Array:
-        local = matching(cells, f"{_ISO_DATE}|{_ISO_TIME}").cast(pa.timestamp("us"))
+        return self._in_zone(matching(cells, f"{_ISO_DATE}|{_ISO_TIME}").cast(pa.timestamp("us")))
+
+    def _in_zone(self, local: pa.Array) -> pa.Array:
         if self._zone.key != "UTC":
             days = local.cast(pa.date32(), safe=False).dictionary_encode()
             offsets = [_steady_offset(self._zone, day) for day in days.dictionary.to_pylist()]

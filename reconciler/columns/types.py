@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.columns import casts
-from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut
+from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut, all_or_none
 from reconciler.columns.numbers import NumberReader
 from reconciler.columns.options import Column
 from reconciler.columns.times import DateReader, TimestampReader
@@ -25,7 +25,8 @@ EMPTY = BadValue("is empty, but the column is required.")
 
 class _BooleanReader:
     arrow_type = pa.bool_()
-    shortcuts: Sequence[Shortcut] = ()
+    # Arrow reads true and false in any case, and 1 and 0.
+    shortcuts: Sequence[Shortcut] = (lambda cells: all_or_none(cells, pa.bool_(), "truefalsTRUEFALS10", range(1, 6)),)
 
     def __init__(self, column: Column) -> None:
         self._words = _BOOLEANS | {word.lower(): True for word in column.true_values}

@@ -1,6 +1,6 @@
 """What only the whole file can tell about a row. The file is read a second time if a row ever asks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 from typing import BinaryIO
@@ -14,7 +14,10 @@ from reconciler.model import Batch
 class Hindsight:
     """Indexes are into the current batch."""
 
-    def __init__(self, reader: Format, shaper: Shaper, stream: BinaryIO, *, resuming: bool) -> None:
+    def __init__(
+        self, reader: Format, shaper: Shaper, stream: BinaryIO, free_stream: Callable[[], None], *, resuming: bool
+    ) -> None:
+        self._free_stream = free_stream
         self._reader = reader
         self._shaper = shaper
         self._stream = stream
@@ -41,6 +44,7 @@ class Hindsight:
     def _all_batches(self) -> Iterator[Batch]:
         if self._resuming:
             raise CannotResume
+        self._free_stream()
         position = self._stream.tell()
         self._stream.seek(0)
         yield from self._reader.read(self._stream, self._shaper, Ending())

@@ -4,7 +4,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from reconciler.columns.bad_rows import Verdict, judge_rows
 from reconciler.columns.options import Column
 from reconciler.columns.shaping import Inferred, Shaper, Typed
 from reconciler.columns.totals import labelled_rows
+from reconciler.concurrency import Prefetch
 from reconciler.engine.checks import run_checks
 from reconciler.engine.feed import Feed
 from reconciler.engine.hindsight import Hindsight
@@ -139,17 +140,19 @@ class Parser:
         if resume and self.shaper.infers_dst:
             raise CannotResume
         constants = {name: values[0] for name, values in self._constants([path]).items()}
-        hindsight = Hindsight(self.format, self.shaper, stream, resuming=resume is not None)
         ending, last, found_paths, parts_with_rejects = Ending(), None, set[str](), set[str | None]()
-        for batch in self.format.read(stream, self.shaper, ending, resume):
-            origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
-            with _within(batch.sheet, batch.counts):
-                rows = self._rows(batch, hindsight, constants | origin, file_id, _part_name(member, batch.sheet), tally)
-            yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
-            hindsight.advance(count := len(batch.lines))
-            found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
-            parts_with_rejects.update(reject.part for reject in rows.rejects[:1])
-            last = batch
+        with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume))) as batches:
+            hindsight = Hindsight(self.format, self.shaper, stream, batches.settle, resuming=resume is not None)
+            for batch in batches:
+                origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
+                part = _part_name(member, batch.sheet)
+                with _within(batch.sheet, batch.counts):
+                    rows = self._rows(batch, hindsight, constants | origin, file_id, part, tally)
+                yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
+                hindsight.advance(count := len(batch.lines))
+                found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
+                parts_with_rejects.update(reject.part for reject in rows.rejects[:1])
+                last = batch
         if last:
             tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None))
         # Until a sparse file has a record, nothing has shown that it has the declared columns.

@@ -77,10 +77,10 @@ class Lines:
                 first = len(raw) - len(raw.lstrip(_ASCII))
                 self.encoding, undecided = detect_encoding(raw[max(0, first - 1024) // 4 * 4 :]), False
                 decoder = codecs.getincrementaldecoder(self.encoding)()
-            text = self._decode(decoder, raw, after_return)
-            if at_start and text:
-                text, at_start = text.removeprefix(BOM), False
-            if data := text.encode("utf-8", "replace"):
+            data = self._as_utf8(decoder, raw, after_return)
+            if at_start and data:
+                data, at_start = data.removeprefix(codecs.BOM_UTF8), False
+            if data:
                 self.next_line += count_line_ends(data) - (after_return and data.startswith(b"\n"))
                 self.ends_with_line_feed, after_return = data.endswith(b"\n"), data.endswith(b"\r")
                 yield data
@@ -88,10 +88,10 @@ class Lines:
                 return
             raw = self._stream.read(BLOCK_SIZE)
 
-    def _decode(self, decoder: codecs.IncrementalDecoder, raw: bytes, after_return: bool) -> str:
+    def _as_utf8(self, decoder: codecs.IncrementalDecoder, raw: bytes, after_return: bool) -> bytes:
         state = decoder.getstate()
         try:
-            return decoder.decode(raw, final=not raw)
+            text = decoder.decode(raw, final=not raw)
         except UnicodeError as error:
             line, found = self.next_line, "the text"
             if isinstance(error, UnicodeDecodeError):
@@ -101,6 +101,9 @@ class Lines:
                 line += count_line_ends(good.encode("utf-8", "replace")) - (after_return and good.startswith("\n"))
                 found = f"the byte 0x{error.object[error.start]:02X}"
             raise _not_valid(found, self.encoding, line) from None
+        # Encoding takes several times as long as decoding.
+        is_as_read = self.encoding == "utf-8" and not (state[0] or decoder.getstate()[0])
+        return raw if is_as_read else text.encode("utf-8", "replace")
 
 
 def _not_valid(found: str, encoding: str, line: int) -> FileError:

@@ -32,7 +32,7 @@ class PlainRows:
 def end_of_records(data: bytes, quote: bytes) -> int:
     """Where the last line that leaves no quote open ends, if quotes come in pairs."""
     end = data.rfind(b"\n") + 1
-    inside = data.count(quote, 0, end) % 2 if quote else 0
+    inside = data.count(quote, 0, end) % 2 if quote and quote in data else 0
     while inside and end:
         start = data.rfind(b"\n", 0, data.rfind(quote, 0, end)) + 1
         inside ^= data.count(quote, start, end) % 2
@@ -138,8 +138,10 @@ def _arrow_options(dialect: Dialect, width: int, quoted: bool, size: int) -> tup
 
 
 def _trimmed(column: pa.Array, padding: str) -> pa.Array:
-    trimmed = pc.ascii_trim(column, padding)
-    if trimmed.equals(column):
+    text = column.buffers()[2].to_pybytes()
+    spaces = (space for space in padding if space.encode() in text)
+    if not any(pc.starts_with(column, space).true_count or pc.ends_with(column, space).true_count for space in spaces):
         return column
+    trimmed = pc.ascii_trim(column, padding)
     emptied = pc.and_(pc.equal(trimmed, ""), pc.not_equal(column, ""))
     return pc.if_else(emptied, None, trimmed)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reconciler.errors import TargetError
-from reconciler.model import FILE_ID
+from reconciler.model import FILE_ID, LINE
 from reconciler.targets.files.batches import runs
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
@@ -140,7 +140,13 @@ class PartWriter:
             repetitive = [FILE_ID, *(name for name, kind in self._stored.items() if kind == "text")]
             sink = pa.PythonFile(part.pieces[-1][0], "w")
             self._open[part] = pq.ParquetWriter(
-                sink, rows.schema, use_dictionary=repetitive, store_decimal_as_integer=True
+                sink,
+                rows.schema,
+                use_dictionary=repetitive,
+                # Text that seldom repeats is soon written plainly, which is both smaller and faster.
+                dictionary_pagesize_limit=64 << 10,
+                column_encoding={LINE: "DELTA_BINARY_PACKED"},
+                store_decimal_as_integer=True,
             )
         self._open[part].write_table(rows)
         self._unbuffer(part)
