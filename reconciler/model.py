@@ -177,6 +177,8 @@ class Delivery(NamedTuple):
     is_raw: bool
     settings: Mapping[str, Any]
     """The mapping's `target_path`, `series` and the like that are set, with their placeholders filled in."""
+    columns: Sequence[str] = ()
+    """Of a file that turned out to have no rows: those that its rows would have had, if it has a header."""
 
 
 class Merge(NamedTuple):

@@ -60,7 +60,10 @@ class NumberReader:
             precision, scale = self._digits
             self.arrow_type = pa.decimal128(precision, scale)
             fraction = f"(?:{mark}[0-9]{{1,{scale}}})?" if scale else ""
-            self.shortcuts: list[Shortcut] = [self._plain(MOST_DIGITS - scale), self._shortcut(precision - scale, fraction)]
+            self.shortcuts: list[Shortcut] = [
+                self._plain(MOST_DIGITS - scale),
+                self._shortcut(precision - scale, fraction),
+            ]
         elif column.type == "integer":
             self.arrow_type = pa.int64()
             self.shortcuts = [self._plain(18), self._shortcut(18, ""), self._whole_with_point]

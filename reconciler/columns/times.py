@@ -184,7 +184,11 @@ class TimestampReader(_MomentReader):
     def shortcuts(self) -> list[Shortcut]:
         first = self._formats[0]
         if first.name == "iso":
-            return [self._all_iso, self._local_iso, lambda cells: matching(cells, _ISO_TIME + _ISO_ZONE).cast(TIMESTAMP)]
+            return [
+                self._all_iso,
+                self._local_iso,
+                lambda cells: matching(cells, _ISO_TIME + _ISO_ZONE).cast(TIMESTAMP),
+            ]
         if first.name in ("epoch_s", "epoch_ms"):
             return [partial(_whole_epoch, first.name.removeprefix("epoch_"))]
         regex = first.regexes[0]

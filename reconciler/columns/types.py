@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import orjson
 import pyarrow as pa
@@ -25,13 +25,14 @@ EMPTY = BadValue("is empty, but the column is required.")
 
 class _BooleanReader:
     arrow_type = pa.bool_()
-    # Arrow reads true and false in any case, and 1 and 0.
-    shortcuts: Sequence[Shortcut] = (lambda cells: all_or_none(cells, pa.bool_(), "truefalsTRUEFALS10", range(1, 6)),)
 
     def __init__(self, column: Column) -> None:
         self._words = _BOOLEANS | {word.lower(): True for word in column.true_values}
         self._words |= {word.lower(): False for word in column.false_values}
         self._otherwise = False if "*" in column.false_values else None
+        # Arrow reads true and false in any case, and 1 and 0.
+        usual = partial(all_or_none, kind=pa.bool_(), alphabet="truefalsTRUEFALS10", lengths=range(1, 6))
+        self.shortcuts: Sequence[Shortcut] = () if column.true_values or column.false_values else (usual,)
 
     def read(self, text: str) -> bool:
         if (value := self._words.get(text.lower(), self._otherwise)) is None:

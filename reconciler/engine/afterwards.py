@@ -25,12 +25,12 @@ _Loads = list[tuple[Feed, Receipt]]
 async def keep_copies(session: Session, tracker: Tracker) -> None:
     mapping, report = tracker.feed.mapping, tracker.report
     files = tracker.work.scan.files
-    loaded = [entry.path for entry in report.actions if entry.rows is not None]
-    for folder, paths in ((mapping.success_dir, loaded), (mapping.error_dir, list(tracker.newly_failed))):
+    for folder, paths in ((mapping.success_dir, tracker.newly_loaded), (mapping.error_dir, tracker.newly_failed)):
+        if folder is None:
+            continue
         for path in paths:
             try:
-                if folder:
-                    await _copy(session, tracker.feed, path, files[path].sha256, folder)
+                await _copy(session, tracker.feed, path, files[path].sha256, folder)
             except SourceError as error:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
 

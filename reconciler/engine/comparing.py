@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from reconciler.engine.auditing import Damage
-from reconciler.engine.fetching import reader_for
+from reconciler.engine.fetching import read_parcels
 from reconciler.engine.parcels import Failed, Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING
@@ -44,7 +44,7 @@ async def compare_values(
     ]
     expected, compared, progress = _Sums(), set(), session.runtime.progress
     progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
-    async with reader_for(session, feed, allow_destroy=True).parcels(jobs) as parcels:
+    async with read_parcels(session, feed, jobs, allow_destroy=True) as parcels:
         async for parcel in parcels:
             for rows in parcel.rows:
                 columns = {

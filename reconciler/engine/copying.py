@@ -2,21 +2,20 @@
 
 import io
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO, cast
 
-from reconciler.engine.fetching import READ_FAULTS, Reader, outcome_of
-from reconciler.engine.hashing import FileChanged, PinnedFile, read_pinned
+from reconciler.engine.hashing import FileChanged, FileName, PinnedFile, read_pinned
 from reconciler.engine.holds import judge_count
 from reconciler.engine.parcels import Held, Job, Loaded, Outcome, Parcel, Tally
+from reconciler.engine.reader import READ_FAULTS, Files, Reader, outcome_of
 from reconciler.errors import SourceError
 
 _CHUNK = 4 << 20
 
 
 class ByteReader(Reader):
-    def _read_small(self, jobs: list[Job], files: dict[str, Path | SourceError]) -> Iterator[Parcel]:
-        parcel = Parcel(jobs, size=sum(job.content.size for job in jobs))
+    def read_small(self, jobs: list[Job], files: Files, *, is_last: bool) -> Iterator[Parcel]:
+        parcel = Parcel(jobs, size=sum(job.content.size for job in jobs), is_last=is_last)
         for job in jobs:
             try:
                 if isinstance(file := files[job.action.path], SourceError):
@@ -31,7 +30,7 @@ class ByteReader(Reader):
                 parcel.chunks.append((job.file_id, data))
         yield parcel
 
-    def _read_one(self, job: Job, file: Path | SourceError) -> Iterator[Parcel]:
+    def read_one(self, job: Job, file: FileName | SourceError) -> Iterator[Parcel]:
         try:
             if isinstance(file, SourceError):
                 raise file
@@ -47,7 +46,7 @@ class ByteReader(Reader):
             outcome = self._judge(job)
         except READ_FAULTS as fault:
             outcome = outcome_of(job, fault)
-        yield Parcel([job], outcomes=[outcome])
+        yield Parcel([job], outcomes=[outcome], is_last=True)
 
     def _check(self, job: Job, stream: BinaryIO) -> None:
         mapping, path = self._feed.mapping, job.action.path

@@ -52,11 +52,12 @@ async def destroy(
         for (store, name), receipts in doomed.items():
             events = [Event(run, mapping, r.path, "delete", "destroyed", r.sha256, None, None) for r in receipts]
             file_ids = [receipt.file_id for receipt in receipts]
-            async with store.transaction(events) as transaction:
+            async with store.transaction() as transaction:
                 await store.call(transaction.clear, name, file_ids)
                 await store.call(transaction.forget, file_ids)
                 if all(total.mapping == mapping for total in store.totals if total.table == name):
                     await store.call(transaction.drop_if_empty, name)
+            session.ledger.add_events(events)
         status = "ok"
     finally:
         session.ledger.finish_run(run, timestamp(), status, {"delete": sum(r.files for r in removals)}, [])

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from reconciler.concurrency import retrying
 from reconciler.engine.choosing import Choice
 from reconciler.engine.downloads import Downloads
+from reconciler.engine.hashing import FileName
 from reconciler.engine.report import MappingReport
 from reconciler.errors import FileError, SourceError
 from reconciler.formats import EXTENSIONS, FORMATS, FormatOptions, type_by_extension
@@ -127,6 +128,13 @@ class Feed:
         """By path, given the token or the hash of the version that is meant."""
         return await self._downloads.fetch(self.source, versions, local=self.source_options.is_local)
 
+    async def locate(self, versions: Mapping[str, str]) -> Mapping[str, FileName | SourceError]:
+        """As `fetch`, for many files."""
+        if not self.source_options.is_local:
+            return await self.fetch(versions)
+        root = self.source.root
+        return {path: (root + path).encode("utf-8", "surrogateescape") for path in versions}
+
     async def fetch_one(self, path: str, version: str = "") -> Path:
         if isinstance(file := (await self.fetch({path: version}))[path], SourceError):
             raise file
@@ -143,6 +151,9 @@ class Feed:
         from reconciler.spec.uploads import UploadMappings
 
         return UploadMappings(self.project.folder, self.source_options, self.mapping, self.target_options).of
+
+    def is_raw(self, path: str) -> bool:
+        return (self.mapping_of(path) if self.conversions else self.mapping).is_raw
 
     def format_of(self, path: str) -> FormatOptions:
         if self.mapping.format:
@@ -162,7 +173,7 @@ class Feed:
     def delivery_of(self, path: str) -> dict[str, Any]:
         delivery = self.mapping_of(path).delivery if self.has_own_settings else self._delivery
         try:
-            return dict(filled(delivery, lambda template: template.fill(self.scope_of(path))))
+            return delivery and dict(filled(delivery, lambda template: template.fill(self.scope_of(path))))
         except PlaceholderError as error:
             raise FileError(f"its place in the target cannot be worked out: {error}") from None
 

@@ -13,6 +13,9 @@ from reconciler.model import Content
 HEAD_SIZE = 1024
 _CHUNK = 1 << 20
 
+FileName = Path | bytes
+"""Bytes are for the files of a local source, of which there may be a million: a `Path` costs as much as a read."""
+
 
 class FileChanged(Exception):
     """The file is no longer what it was when listed or hashed."""
@@ -29,8 +32,13 @@ def comparison_key(earlier: Collection[Earlier]) -> str:
     return hashlib.sha256("".join(sorted(e.sha256 for e in earlier)).encode()).hexdigest()[:16] if earlier else ""
 
 
-def fingerprint(file: Path, size: int, earlier: Collection[Earlier], on_read: Callable[[int], None]) -> Content:
+def fingerprint(file: FileName, size: int, earlier: Collection[Earlier], on_read: Callable[[int], None]) -> Content:
     """The content of the first `size` bytes, compared in the same pass with what it may start with."""
+    if size <= _CHUNK and not earlier:
+        data = _read_start(file, size, size)
+        on_read(size)
+        checksum = zlib.crc32(data[:HEAD_SIZE]) if size >= HEAD_SIZE else None
+        return Content(hashlib.sha256(data).hexdigest(), size, checksum, None)
     digest, position, head = hashlib.sha256(), 0, None
     wanted, grew_from = {e.sha256 for e in earlier}, []
     with open(file, "rb") as stream:
@@ -49,10 +57,23 @@ def fingerprint(file: Path, size: int, earlier: Collection[Earlier], on_read: Ca
     return Content(digest.hexdigest(), size, head, None, tuple(grew_from), comparison_key(earlier))
 
 
-def read_pinned(file: Path, content: Content) -> bytes:
+def _read_start(file: FileName, least: int, most: int) -> bytes:
+    """Without a file object, which takes longer to make than a small file does to read."""
+    descriptor = os.open(file, os.O_RDONLY)
+    try:
+        data = os.read(descriptor, most)
+        while len(data) < least:
+            if not (more := os.read(descriptor, most - len(data))):
+                raise FileChanged
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
+
+
+def read_pinned(file: FileName, content: Content) -> bytes:
     """A small file's bytes, if they are still exactly this content."""
-    with open(file, "rb", buffering=0) as stream:
-        data = stream.read(content.size + 1)
+    data = _read_start(file, content.size, content.size + 1)
     if hashlib.sha256(data).hexdigest() != content.sha256:
         raise FileChanged
     return data
@@ -61,7 +82,7 @@ def read_pinned(file: Path, content: Content) -> bytes:
 class PinnedFile(io.RawIOBase):
     """Ends where the planned content does, and hashes what it gives out, so that what is parsed is what is hashed."""
 
-    def __init__(self, file: Path, content: Content, on_read: Callable[[], None]) -> None:
+    def __init__(self, file: FileName, content: Content, on_read: Callable[[], None]) -> None:
         self._content = content
         self._on_read = on_read
         self._digest = hashlib.sha256()

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
+from reconciler.engine.examining import unreadable
 from reconciler.engine.feed import Feed
 from reconciler.engine.parcels import Tally
 from reconciler.engine.report import Entry
-from reconciler.engine.scanning import unreadable
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, UsageError
 from reconciler.ledger import Event

@@ -7,8 +7,9 @@ from datetime import datetime
 from reconciler import phrases
 from reconciler.engine import entries, holds
 from reconciler.engine.diff import Diff, Rules, diff
+from reconciler.engine.examining import STILL_WRITTEN
 from reconciler.engine.report import Entry
-from reconciler.engine.scanning import STILL_WRITTEN, Scan, Scanner
+from reconciler.engine.scanning import Scan, Scanner
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.work import MappingWork, TableWork

@@ -23,7 +23,7 @@ class Rows:
     rejects: Sequence[Reject] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Tally:
     """What reading one file came to."""
 
@@ -34,36 +34,35 @@ class Tally:
     frames: dict[str | None, Frame] = field(default_factory=dict)
     """By the part of the file, for those that have bad rows."""
     notes: set[str] = field(default_factory=set)
+    columns: Sequence[str] = ()
+    """Those of its last rows, or of its header alone."""
 
 
 class Job(NamedTuple):
     action: Action
     content: Content
     file_id: int
+    mtime: float = 0
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     job: Job
     tally: Tally
     whole: bool = True
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
     job: Job
     reason: str
     receipt: Receipt
 
 
-@dataclass(frozen=True)
-class Failed:
+class Failed(NamedTuple):
     job: Job
     error: ReconcilerError
 
 
-@dataclass(frozen=True)
-class Changed:
+class Changed(NamedTuple):
     job: Job
 
 
@@ -72,10 +71,10 @@ Outcome = Loaded | Held | Failed | Changed
 
 @dataclass
 class Parcel:
-    """A share of one transaction's work. The parcel that has outcomes is that transaction's last.
+    """A share of one transaction's work.
 
-    Small files come in a single parcel, which has no rows of those that were not loaded. A large file
-    comes in many, and what they brought is to be undone unless its outcome is `Loaded`.
+    A small file comes within one parcel, which has no rows of it unless it is loaded. A large file has a transaction
+    to itself and comes in many, and what they brought is to be undone unless its outcome is `Loaded`.
     """
 
     jobs: Sequence[Job]
@@ -85,3 +84,5 @@ class Parcel:
     size: int = 0
     chunks: list[tuple[int, bytes]] = field(default_factory=list)
     """Of raw files, in place of rows: each with its file's id."""
+    is_last: bool = False
+    """Of its transaction."""

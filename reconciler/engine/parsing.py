@@ -77,10 +77,10 @@ class FileParser:
         if checks := self._feed.mapping.checks:
             run_checks(checks, self._feed.scope_of(path), stream, parser.options.text_encoding)
 
-    def plain_content(self, data: bytes, path: str, most: int) -> bytes | None:
+    def plain_content(self, data: bytes, path: str, parser: "Parser", most: int) -> bytes | None:
         """A small file's bytes, decompressed. None for an archive, or if there are more than `most`."""
         if not containers.is_wrapped(data):
-            return data if self.parser_for(path).options.compression in ("auto", "none") else None
+            return data if parser.options.compression in ("auto", "none") else None
         options = self._feed.mapping_of(path).format
         for part in containers.parts_of(io.BytesIO(data), self._feed.name_of(path), options, bool):
             content = part.stream.read(most + 1)
@@ -97,6 +97,10 @@ def _within(part: str | None, counts: str | None = None) -> Iterator[None]:
         error.part = _part_name(part, error.part)
         error.counts = error.counts or counts
         raise
+
+
+def _data_columns(rows: pa.RecordBatch) -> list[str]:
+    return [name for name in rows.schema.names if name not in (FILE_ID, LINE)]
 
 
 def _part_name(member: str | None, sheet: str | None) -> str | None:
@@ -149,6 +153,7 @@ class Parser:
                 with _within(batch.sheet, batch.counts):
                     rows = self._rows(batch, hindsight, constants | origin, file_id, part, tally)
                 yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
+                tally.columns = _data_columns(rows.batch)
                 hindsight.advance(count := len(batch.lines))
                 found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
                 parts_with_rejects.update(reject.part for reject in rows.rejects[:1])
@@ -211,8 +216,9 @@ class Parser:
         counted = pc.value_counts(owners)
         counts = dict(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
         left_out, notes = set(faulty.to_pylist()), set(self._check_columns(joined.batch, None))
+        columns, resumes = _data_columns(rows), not self.shaper.infers_dst
         tallies = {
-            member: Tally(counts.get(member, 0), resume=None if self.shaper.infers_dst else resume, notes=notes)
+            member: Tally(counts.get(member, 0), resume=resume if resumes else None, notes=notes, columns=columns)
             for member, resume in enumerate(joined.resumes)
             if member not in left_out
         }

@@ -3,39 +3,29 @@
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import BinaryIO, cast
 
 from reconciler.engine.batching import SMALL_FILE
 from reconciler.engine.feed import Feed
-from reconciler.engine.fetching import READ_FAULTS, Reader, outcome_of
-from reconciler.engine.hashing import FileChanged, PinnedFile, read_pinned
+from reconciler.engine.hashing import FileChanged, FileName, PinnedFile, read_pinned
 from reconciler.engine.holds import judge_count
 from reconciler.engine.parcels import Changed, Held, Job, Loaded, Outcome, Parcel, Rows, Tally
 from reconciler.engine.parsing import FileParser, Parser
+from reconciler.engine.reader import READ_FAULTS, Files, Reader, outcome_of
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, SourceError
 from reconciler.formats import CannotResume, Resume
 from reconciler.model import Work
-from reconciler.targets import Encode
 
 _MOST_BUFFERED = 16 << 20
 
 
 class RowReader(Reader):
-    def __init__(self, session: Session, feed: Feed, encode: Encode | None, *, allow_destroy: bool) -> None:
+    def __init__(self, session: Session, feed: Feed, *, allow_destroy: bool) -> None:
         super().__init__(session, feed, allow_destroy=allow_destroy)
-        self._encode = encode
         self._parser = FileParser(feed)
 
-    def _next(self, parcels: Iterator[Parcel]) -> Parcel | None:
-        parcel = next(parcels, None)
-        if parcel and self._encode:
-            for rows in parcel.rows:
-                rows.batch = self._encode(rows.batch)
-        return parcel
-
-    def _read_small(self, jobs: list[Job], files: dict[str, Path | SourceError]) -> Iterator[Parcel]:
+    def read_small(self, jobs: list[Job], files: Files, *, is_last: bool) -> Iterator[Parcel]:
         order = {job.file_id: index for index, job in enumerate(jobs)}
         pieces: list[Parcel] = []
         for rows, loaded in self._read_joined(jobs, files) if len(jobs) > 1 else ():
@@ -45,19 +35,19 @@ class RowReader(Reader):
         for job in (job for job in jobs if job.file_id not in done):
             piece, size = self._gather(job, files[job.action.path])
             if piece is None or buffered > _MOST_BUFFERED:
-                yield from _merged(pieces, order)
+                yield _merged(pieces, order, is_last=piece is None)
                 pieces, buffered = [], 0
             if piece is None:
-                yield from self._read_one(job, files[job.action.path])
+                yield from self.read_one(job, files[job.action.path])
             else:
                 pieces.append(piece)
                 buffered += size
-        yield from _merged(pieces, order)
+        yield _merged(pieces, order, is_last=is_last)
 
-    def _gather(self, job: Job, file: Path | SourceError) -> tuple[Parcel | None, int]:
+    def _gather(self, job: Job, file: FileName | SourceError) -> tuple[Parcel | None, int]:
         """A small file as one parcel, and its size in memory. None if it turns out to unpack to a large one."""
         whole, size = Parcel([job]), 0
-        with closing(self._read_one(job, file)) as parcels:
+        with closing(self.read_one(job, file)) as parcels:
             for parcel in parcels:
                 if parcel.clear:
                     whole.clear, whole.rows = parcel.clear, []
@@ -67,24 +57,23 @@ class RowReader(Reader):
                     return None, 0
         return whole if isinstance(whole.outcomes[0], Loaded) else Parcel([job], outcomes=whole.outcomes), size
 
-    def _read_joined(
-        self, jobs: list[Job], files: dict[str, Path | SourceError]
-    ) -> Iterator[tuple[Rows, list[Loaded]]]:
+    def _read_joined(self, jobs: list[Job], files: Files) -> Iterator[tuple[Rows, list[Loaded]]]:
         """The files that can be read together without a fault. Reading the others alone finds the fault."""
         by_parser: dict[Parser, list[tuple[Job, bytes]]] = {}
         room, unpacked = _MOST_BUFFERED, set()
         for job in jobs:
             path, file = job.action.path, files[job.action.path]
-            if job.action.work is Work.LOAD_WHOLE and isinstance(file, Path):
+            if job.action.work is Work.LOAD_WHOLE and not isinstance(file, SourceError):
                 with suppress(FileChanged, FileError, OSError):
                     parser, stored = self._parser.parser_for(path), read_pinned(file, job.content)
-                    if (data := self._parser.plain_content(stored, path, min(room, SMALL_FILE))) is None:
+                    if (data := self._parser.plain_content(stored, path, parser, min(room, SMALL_FILE))) is None:
                         continue
                     if self._feed.mapping.checks and job.action.brings_new_content:
                         self._parser.check(io.BytesIO(data), path, parser)
                     by_parser.setdefault(parser, []).append((job, data))
                     room -= len(data)
-                    unpacked.update([] if data is stored else [job.file_id])
+                    if data is not stored:
+                        unpacked.add(job.file_id)
         for parser, members in by_parser.items():
             for joined in parser.format.join([data for _, data in members], parser.shaper):
                 self._session.check_stop()
@@ -99,7 +88,7 @@ class RowReader(Reader):
                 if loaded and not any(judge_count(o.job.action, o.tally.rows, self._max_shrink) for o in loaded):
                     yield rows, loaded
 
-    def _read_one(self, job: Job, file: Path | SourceError) -> Generator[Parcel, None, None]:
+    def read_one(self, job: Job, file: FileName | SourceError) -> Generator[Parcel, None, None]:
         reported = 0
         outcome: Outcome
         try:
@@ -120,7 +109,7 @@ class RowReader(Reader):
                     raise
         except READ_FAULTS as fault:
             outcome = outcome_of(job, fault)
-        yield Parcel([job], outcomes=[outcome], size=job.content.size - reported)
+        yield Parcel([job], outcomes=[outcome], size=job.content.size - reported, is_last=True)
 
     def _steps(self, job: Job, stream: BinaryIO) -> Iterator[Parcel | Loaded]:
         action, receipt, parser = job.action, job.action.receipt, self._parser
@@ -149,14 +138,14 @@ class RowReader(Reader):
         return Held(job, *hold) if hold else loaded
 
 
-def _merged(pieces: list[Parcel], order: dict[int, int]) -> Iterator[Parcel]:
-    if pieces:
-        pieces = sorted(pieces, key=lambda piece: order[piece.jobs[0].file_id])
-        jobs = [job for piece in pieces for job in piece.jobs]
-        yield Parcel(
-            jobs,
-            [file_id for piece in pieces for file_id in piece.clear],
-            [rows for piece in pieces for rows in piece.rows],
-            [outcome for piece in pieces for outcome in piece.outcomes],
-            sum(job.content.size for job in jobs),
-        )
+def _merged(pieces: list[Parcel], order: dict[int, int], *, is_last: bool) -> Parcel:
+    pieces = sorted(pieces, key=lambda piece: order[piece.jobs[0].file_id])
+    jobs = [job for piece in pieces for job in piece.jobs]
+    return Parcel(
+        jobs,
+        [file_id for piece in pieces for file_id in piece.clear],
+        [rows for piece in pieces for rows in piece.rows],
+        [outcome for piece in pieces for outcome in piece.outcomes],
+        sum(job.content.size for job in jobs),
+        is_last=is_last,
+    )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reconciler.engine import entries
-from reconciler.engine.fetching import reader_for
+from reconciler.engine.fetching import read_parcels
 from reconciler.engine.parcels import Failed, Held, Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, PlanOptions
@@ -17,7 +17,7 @@ async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action
     jobs = [Job(action, action.content, number) for number, action in enumerate(actions) if action.content]
     progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
     verdicts: dict[int, Action | None] = {}
-    async with reader_for(session, feed, allow_destroy=options.allow_destroy).parcels(jobs) as parcels:
+    async with read_parcels(session, feed, jobs, allow_destroy=options.allow_destroy) as parcels:
         async for parcel in parcels:
             progress.advance(CHECKING, len(parcel.outcomes), parcel.size)
             work.undeclared.update(dict.fromkeys(name for rows in parcel.rows for name in rows.undeclared))

@@ -88,7 +88,9 @@ class MappingReport:
     def without_rows(self) -> "MappingReport":
         """For raw files, which count as one row each only so that the rules about losing rows hold for them."""
         lists: dict[str, Any] = {
-            name: [replace(entry, rows=None, old_rows=None) for entry in getattr(self, name)]
+            name: [
+                e if e.rows is e.old_rows is None else replace(e, rows=None, old_rows=None) for e in getattr(self, name)
+            ]
             for name in ("actions", "held", "gone", "left")
         }
         return replace(self, **lists)

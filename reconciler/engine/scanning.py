@@ -1,29 +1,23 @@
 """Learns what listed files hold: waits for fresh ones to hold still, and hashes what changed."""
 
-import asyncio
 import sys
 import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from reconciler import phrases
-from reconciler.concurrency import ahead, retrying
+from reconciler.concurrency import retrying
+from reconciler.engine.examining import REMOVED, STILL_WRITTEN, Answer, Question
 from reconciler.engine.feed import Feed
-from reconciler.engine.hashing import Earlier, FileChanged, comparison_key, fingerprint
+from reconciler.engine.hashing import Earlier, comparison_key
 from reconciler.engine.holds import shrink_hold_of
 from reconciler.engine.matching import Matching
 from reconciler.engine.session import Session
 from reconciler.engine.settings import HASHING
-from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
-from reconciler.formats import type_by_extension
+from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.model import CURRENT_STATES, Content, Receipt, Stamp
 from reconciler.spec.placeholders import PlaceholderError
-
-STILL_WRITTEN = "still being written"
-_REMOVED = "removed while it was being read"
-_FILES_AT_ONCE = 500
 
 
 @dataclass
@@ -47,10 +41,6 @@ class Scan:
         return sys.maxsize if size is None else size
 
 
-def unreadable(error: OSError) -> SourceError:
-    return SourceError(f"cannot be read: {error.strerror}.")
-
-
 class Scanner:
     """Fills in a `Scan` that has only its listing."""
 
@@ -70,27 +60,35 @@ class Scanner:
         if feed.mapping.ready_marker:
             pending = await self._with_marker(pending)
         unknown = await self._settled([path for path in pending if path not in scan.files])
-        await self._hash({path: self._history(path) for path in unknown})
+        await self._hash(unknown, self._history)
 
         def may_have_moved(receipt: Receipt) -> bool:
             return receipt.state != "gone" or feed.mapping.on_missing == "delete"
 
-        others = Matching(scan.files, self._receipts, may_have_moved).possible_prefixes()
-        questions = {path: earlier | self._history(path) for path, earlier in others.items()}
-        await self._hash({p: e for p, e in questions.items() if e and scan.files[p].compared_with != comparison_key(e)})
-        turned_up = {sha256 for content in scan.files.values() for sha256 in (content.sha256, *content.grew_from)}
-        unlisted = {r.path for r in self._receipts if r.sha256 in turned_up and not feed.covers(r.path)}
-        if unlisted and feed.source_options.can_list:
-            scan.known_absent = unlisted - (await retrying(feed.source.stamps, unlisted)).keys()
+        if self._receipts:
+            await self._compare_with_others(Matching(scan.files, self._receipts, may_have_moved))
 
         worth_keeping = {path: content for path in pending if (content := scan.files.get(path)) and content.stamp}
         new = {path: content for path, content in worth_keeping.items() if cached.get(path) != content}
         ledger.update_hashes(feed.name, feed.origin, new, cached.keys() - worth_keeping.keys())
 
+    async def _compare_with_others(self, matching: Matching) -> None:
+        """Finds what may be the content of another path, whole or grown."""
+        feed, scan = self._feed, self._scan
+        earlier = {path: others | self._history(path) for path, others in matching.possible_prefixes().items()}
+        untried = [path for path, e in earlier.items() if e and scan.files[path].compared_with != comparison_key(e)]
+        await self._hash(untried, earlier.__getitem__)
+        turned_up = {sha256 for content in scan.files.values() for sha256 in (content.sha256, *content.grew_from)}
+        unlisted = {r.path for r in self._receipts if r.sha256 in turned_up and not feed.covers(r.path)}
+        if unlisted and feed.source_options.can_list:
+            scan.known_absent = unlisted - (await retrying(feed.source.stamps, unlisted)).keys()
+
     def _history(self, path: str) -> set[Earlier]:
         """What the file may have grown from: its own earlier content, or one that was held in its place."""
         own = self._current.get(path)
         holders = self._receipts if self._feed.mapping.mode == "snapshot" else [own] if own else []
+        if not holders:
+            return set()
         versions = (own, *map(shrink_hold_of, holders))
         return {Earlier(v.size, v.sha256) for v in versions if v and v.size < self._scan.greatest_size(path)}
 
@@ -146,14 +144,14 @@ class Scanner:
     async def _settled(self, paths: list[str]) -> list[str]:
         """Wait once for all the fresh files, and leave out those that changed meanwhile, unless they only grew."""
         scan, settle, now = self._scan, self._feed.mapping.settle, time.time()
-        to_settle = {path: min(settle, settle - (now - scan.stamps[path].modified)) for path in paths}
         # Waiting out a coarse clock's tick too means that any later edit will show in the stamp.
-        waits = {path: max(wait, scan.stamps[path].unsure_for) for path, wait in to_settle.items()}
-        fresh = [path for path, wait in waits.items() if wait > 0]
+        stamps = scan.stamps
+        fresh = [p for p in paths if stamps[p].unsure_for > 0 or (settle and now - stamps[p].modified < settle)]
         if not fresh:
             return paths
-        longest = max(waits.values())
-        if max(to_settle.values()) > 0:
+        to_settle = min(settle, settle - (now - max(stamps[path].modified for path in fresh)))
+        longest = max(to_settle, *(stamps[path].unsure_for for path in fresh))
+        if to_settle > 0:
             self._session.runtime.progress.waiting(
                 f"{self._feed.name}: {phrases.count(len(fresh), 'fresh file')} must hold still for {longest:.1f}s."
             )
@@ -169,27 +167,31 @@ class Scanner:
             ):
                 self._growing.add(path)
             elif after is None or after.token != before.token:
-                scan.waiting[path] = STILL_WRITTEN if after else _REMOVED
+                scan.waiting[path] = STILL_WRITTEN if after else REMOVED
             scan.stamps[path] = after or before
         return [path for path in paths if path not in scan.waiting]
 
-    async def _hash(self, questions: Mapping[str, Collection[Earlier]]) -> None:
-        if not questions:
+    async def _hash(self, paths: Collection[str], earlier_of: Callable[[str], Collection[Earlier]]) -> None:
+        if not paths:
             return
-        stamps, runtime = self._scan.stamps, self._session.runtime
-        runtime.progress.begin(HASHING, len(questions), sum(stamps[path].size or 0 for path in questions))
+        scan = self._scan
+        self._session.runtime.progress.begin(HASHING, len(paths), sum(scan.stamps[path].size or 0 for path in paths))
+        questions = (Question(p, scan.stamps[p], earlier_of(p), scan.files.get(p), p in self._growing) for p in paths)
+        await self._session.executor.examine(self._feed, questions, self._take)
+        await self._excuse_removed(scan.failed.keys() & paths if scan.failed else ())
 
-        async def fetched() -> AsyncIterator[dict[str, Path | SourceError]]:
-            paths, known = list(questions), self._scan.files
-            for start in range(0, len(paths), _FILES_AT_ONCE):
-                some = paths[start : start + _FILES_AT_ONCE]
-                yield await self._feed.fetch({p: known[p].sha256 if p in known else stamps[p].token for p in some})
-
-        async with ahead(fetched(), 1) as groups:
-            async for files in groups:
-                await asyncio.to_thread(self._hash_group, files, questions)
-                runtime.progress.advance(HASHING, len(files), 0)
-        await self._excuse_removed(questions.keys() & self._scan.failed.keys())
+    def _take(self, answers: Mapping[str, Answer]) -> None:
+        scan = self._scan
+        for path, answer in answers.items():
+            if isinstance(answer, Content):
+                scan.files[path] = answer
+                continue
+            scan.files.pop(path, None)
+            if isinstance(answer, str):
+                scan.waiting[path] = answer
+            else:
+                scan.failed[path] = answer
+        self._session.runtime.progress.advance(HASHING, len(answers), 0)
 
     async def _excuse_removed(self, failed: Collection[str]) -> None:
         """A file that went between the listing and its download is no fault, on a server as in a folder."""
@@ -199,54 +201,4 @@ class Scanner:
             with suppress(SourceError):
                 for path in doubtful - (await self._feed.source.stamps(doubtful)).keys():
                     del scan.failed[path]
-                    scan.waiting[path] = _REMOVED
-
-    def _hash_group(
-        self, files: Mapping[str, Path | SourceError], questions: Mapping[str, Collection[Earlier]]
-    ) -> None:
-        scan = self._scan
-        for path, file in files.items():
-            known = scan.files.pop(path, None)
-            try:
-                if isinstance(file, SourceError):
-                    raise file
-                scan.files[path] = self._content(path, file, questions[path], known)
-            except (FileChanged, ChangedError):
-                scan.waiting[path] = STILL_WRITTEN
-            except OSError as error:
-                if isinstance(error, FileNotFoundError) and scan.stamps[path].token:
-                    scan.waiting[path] = _REMOVED
-                else:
-                    scan.failed[path] = unreadable(error)
-            except (SourceError, FileError) as error:
-                scan.failed[path] = error
-
-    def _content(self, path: str, file: Path, earlier: Collection[Earlier], known: Content | None) -> Content:
-        stamp, growing = self._scan.stamps[path], path in self._growing
-        size = known.size if known else stamp.size
-        if size is None or not (known or growing or self._feed.source_options.is_local):
-            # A download is of one moment, which is the listed one only if the sizes agree.
-            if size not in (None, downloaded := file.stat().st_size):
-                raise FileChanged
-            size = downloaded
-        if growing and not known:
-            from reconciler.formats.containers import is_wrapped
-
-            with file.open("rb") as stream:
-                wrapped = is_wrapped(stream.read(512)) or not (
-                    self._feed.mapping.format or type_by_extension(self._feed.name_of(path))
-                )
-                stream.seek(0)
-                size = 0 if wrapped else self._feed.format_of(path).open().complete_size(stream)
-            if not size:
-                raise FileChanged
-        content = fingerprint(file, size, earlier, self._on_read)
-        if known and known.sha256 != content.sha256:
-            raise FileChanged
-        if not self._feed.source_options.is_local:
-            self._session.downloads.hashed(file, content.sha256)
-        return content._replace(stamp=None if growing else stamp.token or None, growing=growing)
-
-    def _on_read(self, size: int) -> None:
-        self._session.check_stop()
-        self._session.runtime.progress.advance(HASHING, 0, size)
+                    scan.waiting[path] = REMOVED

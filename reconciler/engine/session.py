@@ -8,8 +8,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, closing
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from reconciler.engine.downloads import Downloads
 from reconciler.engine.feed import Feed
@@ -24,6 +25,9 @@ from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
 from reconciler.targets import StoppableTarget
 
+if TYPE_CHECKING:
+    from reconciler.engine.executor import Executor
+
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
@@ -35,6 +39,8 @@ def timestamp() -> str:
 
 class Session:
     ledger: Ledger
+    is_exclusive = False
+    """Whether it was opened to write."""
 
     def __init__(self, project: Project, runtime: Runtime, resources: AsyncExitStack) -> None:
         self.project = project
@@ -54,6 +60,7 @@ class Session:
         async with AsyncExitStack() as resources:
             session = cls(project, runtime or Runtime(), resources)
             if exclusive:
+                session.is_exclusive = True
                 await session.acquire(lambda: lock_ledger(project.ledger_path))
             session.ledger = resources.enter_context(closing(Ledger(project.ledger_path)))
             session._open_feeds()
@@ -85,6 +92,12 @@ class Session:
                 for other in self.feeds.values()
                 if root.startswith(other.source.root) or other.source.root.startswith(root)
             ]
+
+    @cached_property
+    def executor(self) -> "Executor":
+        from reconciler.engine.executor import Executor
+
+        return Executor(self)
 
     def select(self, options: PlanOptions) -> list[Feed]:
         return [self.feeds[name] for name in select_mappings(self.project, options)]

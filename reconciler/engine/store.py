@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from reconciler.errors import TargetError
-from reconciler.ledger import Event, Ledger, Total
+from reconciler.ledger import Ledger, Total
 from reconciler.model import Receipt, Table
 from reconciler.targets import Survey, Target, Transaction
 
@@ -77,8 +77,8 @@ class Store:
         return self._next_file_id - 1
 
     @asynccontextmanager
-    async def transaction(self, events: Sequence[Event] = ()) -> AsyncIterator[Transaction]:
-        """Commits unless the block raises. `events` may still be added to within it."""
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """Commits unless the block raises."""
         transaction = await self.call(self.target.begin, self._generation, self._patience)
         try:
             yield transaction
@@ -89,7 +89,7 @@ class Store:
             raise
         self._generation = commit.after
         self._written.update(commit.recorded)
-        self._ledger.follow(self.name, commit, events)
+        self._ledger.follow(self.name, commit)
 
     async def record(self, receipts: Sequence[Receipt]) -> None:
         if receipts:

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from reconciler.engine import entries
-from reconciler.engine.loading import Loader
-from reconciler.engine.parcels import Loaded, Outcome
+from reconciler.engine.loading import Loader, Order, notes_of
+from reconciler.engine.parcels import Job, Loaded, Outcome
 from reconciler.engine.schema_changes import schema_changes
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.store import Undo
 from reconciler.engine.tracking import Tracker
 from reconciler.engine.work import TableWork
-from reconciler.ledger import Event
-from reconciler.model import Action, Work
+from reconciler.model import NO_STAMP, Action, Work
 from reconciler.targets import DeliveryTransaction, Transaction
 
 
@@ -24,8 +22,8 @@ class TableApplier:
         self._table = table
         self._store = table.store
         self._options = options
-        self._run = run
-        self.trackers = [Tracker(work, run) for work in table.mappings]
+        self._order = Order(table.wanted, set(table.audit.damage), options.allow_destroy)
+        self.trackers = [Tracker(session, work, run) for work in table.mappings]
         self._bookkeeping = [(t, action) for t in self.trackers for action in t.work.runnable if not action.loads]
 
     async def apply(self) -> None:
@@ -38,22 +36,26 @@ class TableApplier:
                 return
             loads = {t: [a for a in loads[t] if not (a.receipt or self._options.initialize)] for t in self.trackers}
         elif self._needs_preparing():
-            async with self._store.transaction(self._bookkeeping_events()) as transaction:
+            async with self._store.transaction() as transaction:
                 await self._store.call(self._prepare, transaction)
-            self.trackers[0].take_notes(transaction)
-            self._bookkeeping_done()
+            self._bookkeeping_done(transaction)
         for tracker, actions in loads.items():
             if actions:
-                loader = self._loader(tracker)
-                await loader.load(loader.jobs(actions))
-        loaded = any(entry.rows is not None for tracker in self.trackers for entry in tracker.report.actions)
+                jobs = self._jobs(tracker, actions)
+                await self._session.executor.load(tracker.feed, self._order, jobs, tracker.conclude)
+        loaded = any(tracker.newly_loaded for tracker in self.trackers)
         if table.existing and table.changes and table.loads_anything and not loaded:
             # The first load would have brought the table into shape, had there been one.
             async with self._store.transaction() as transaction:
                 await self._store.call(partial(transaction.shape, table.wanted, lossy=self._options.allow_destroy))
 
-    def _loader(self, tracker: Tracker) -> Loader:
-        return Loader(self._session, self._table, tracker, self._run, allow_destroy=self._options.allow_destroy)
+    def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
+        stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
+        return [
+            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP).mtime)
+            for a in actions
+            if a.content
+        ]
 
     def _needs_preparing(self) -> bool:
         table = self._table
@@ -78,35 +80,32 @@ class TableApplier:
         if table.changes and not table.loads_anything:
             transaction.shape(table.wanted, lossy=self._options.allow_destroy)
 
-    def _bookkeeping_events(self) -> list[Event]:
-        return [tracker.event(entries.of_action(action)) for tracker, action in self._bookkeeping]
-
-    def _bookkeeping_done(self) -> None:
-        for tracker, action in self._bookkeeping:
-            tracker.done(action, entries.of_action(action))
+    def _bookkeeping_done(self, committed: Transaction) -> None:
+        for note in notes_of(committed):
+            self.trackers[0].report.note(note)
+        for tracker in self.trackers:
+            tracker.done([action for owner, action in self._bookkeeping if owner is tracker])
 
     async def _all_or_nothing(self, loads: dict[Tracker, list[Action]]) -> bool:
-        table, store, events = self._table, self._store, self._bookkeeping_events()
-        loaders = {tracker: self._loader(tracker) for tracker in self.trackers}
+        table, store = self._table, self._store
         outcomes: dict[Tracker, Sequence[Outcome]] = {}
         whole = False
         if not any(self._is_blocked(tracker) for tracker in self.trackers):
             with suppress(Undo):
-                async with store.transaction(events) as transaction:
+                async with store.transaction() as transaction:
                     await store.call(self._prepare, transaction)
                     await store.call(
                         self._clear_and_reshape, transaction, [a for group in loads.values() for a in group]
                     )
-                    for tracker, loader in loaders.items():
-                        outcomes[tracker] = await loader.load_within(transaction, loader.jobs(loads[tracker]), events)
+                    for tracker in self.trackers:
+                        loader = Loader(self._session, tracker.feed, store, self._order)
+                        outcomes[tracker] = await loader.load_within(transaction, self._jobs(tracker, loads[tracker]))
                     if not all(isinstance(outcome, Loaded) for group in outcomes.values() for outcome in group):
                         raise Undo
                 whole = True
-                self.trackers[0].take_notes(transaction)
-        if whole:
-            self._bookkeeping_done()
-        for tracker, loader in loaders.items():
-            await loader.conclude([o for o in outcomes.get(tracker, ()) if whole or not isinstance(o, Loaded)])
+                self._bookkeeping_done(transaction)
+        for tracker in self.trackers:
+            await tracker.conclude([o for o in outcomes.get(tracker, ()) if whole or not isinstance(o, Loaded)], ())
             if not whole:
                 change = "a full reload" if self._options.initialize else "a change of type"
                 tracker.report.note(f'{change} takes every file or none, so "{table.wanted.name}" is as it was')

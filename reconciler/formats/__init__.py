@@ -221,4 +221,6 @@ def extension_of(path: str) -> str:
 
 
 def type_by_extension(path: str) -> str | None:
-    return EXTENSIONS.get(extension_of(path))
+    last = path.rpartition("/")[2]
+    # Asked for each file, and most have one plain extension.
+    return (not last.startswith(".") and EXTENSIONS.get(last[last.rfind(".") :])) or EXTENSIONS.get(extension_of(path))

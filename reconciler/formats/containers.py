@@ -29,6 +29,7 @@ _SIGNATURES = {
     "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
 }
+_WRAPPED = re.compile(b"|".join([b"PK\3\4", *(signature.pattern for signature in _SIGNATURES.values())]))
 _OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
     "gzip": gzip.open,
     "zstd": zstd.open,
@@ -53,7 +54,7 @@ def compression_of(start: bytes) -> str | None:
 
 
 def is_wrapped(start: bytes) -> bool:
-    return bool(compression_of(start)) or start.startswith(b"PK\3\4") or start[257:262] == b"ustar"
+    return bool(_WRAPPED.match(start)) or start[257:262] == b"ustar"
 
 
 def parts_of(

@@ -9,7 +9,6 @@ from reconciler.errors import FileError
 from reconciler.formats import limits
 
 BLOCK_SIZE = 2 << 20
-BOM = "\ufeff"
 _ASCII = bytes(range(1, 128))
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 

@@ -190,7 +190,7 @@ class Ledger:
             connection.executemany("DELETE FROM targets WHERE name = ?", former)
             _store_receipts(connection, target, generation, receipts)
 
-    def follow(self, target: str, commit: Commit, events: Sequence[Event]) -> None:
+    def follow(self, target: str, commit: Commit) -> None:
         """Bring the copy up to a commit, unless a plan has read it from the target already."""
         with self._writing() as connection:
             if self.generation(target) == commit.before:
@@ -199,7 +199,6 @@ class Ledger:
                 _store_receipts(connection, target, commit.after, commit.recorded.values())
             stamps = [(receipt.mapping, receipt.path, receipt.stamp) for receipt in commit.recorded.values()]
             connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ?", stamps)
-            _store_events(connection, events)
 
     # Hashes of files for which no receipt's stamp vouches
 
@@ -259,6 +258,11 @@ class Ledger:
         with self._writing() as connection:
             insert = "INSERT INTO runs (command, started_at, status, summary) VALUES (?, ?, 'unfinished', '{}')"
             return connection.execute(insert, [command, at]).lastrowid or 0
+
+    def add_events(self, events: Sequence[Event]) -> None:
+        if events:
+            with self._writing() as connection:
+                _store_events(connection, events)
 
     def finish_run(self, run: int, at: str, status: str, summary: Mapping[str, int], events: Sequence[Event]) -> None:
         with self._writing() as connection:

@@ -9,7 +9,16 @@ from functools import partial
 from pathlib import Path
 
 from tests.benchmarks import data, destinations
-from tests.benchmarks.contenders import RECONCILER, Dlt, Reconciler, rclone_copy, side_by_side, sqlite_import, timed
+from tests.benchmarks.contenders import (
+    RECONCILER,
+    Dlt,
+    Native,
+    Reconciler,
+    load_side_by_side,
+    rclone_copy,
+    side_by_side,
+    timed,
+)
 from tests.sources import servers
 from tests.targets.postgres_server import running_postgres
 
@@ -31,55 +40,43 @@ def report_alone(work, figure, goal, met):
     print(f"| {work} | {figure} | | | | {goal} {'met' if met else 'MISSED'} |", flush=True)
 
 
-@benchmark
-def large_file(work, rounds):
-    rows = 2_000_000
-    folder = data.folder_of(work, 1, rows)
-    ours, dlt = Reconciler(work, folder), Dlt(work, folder, "duckdb")
-    times = side_by_side(
-        rounds,
-        ours=lambda: ours.load(rows),
-        shell=lambda: sqlite_import(work, next(folder.iterdir()), rows),
-        dlt=lambda: dlt.load(rows),
-    )
-    report("2M rows x 8 columns", times["ours"], "dlt", times["dlt"], 0.25)
-    report("2M rows x 8 columns", times["ours"], "`sqlite3 .import`", times["shell"], 1.2)
+def _large_file(work, rounds, destination, native_goal, dlt_goal):
+    folder = data.folder_of(work, 1, 2_000_000)
+    ours, native = Reconciler(work, folder, destination), Native(work, folder, destination)
+    times = load_side_by_side(rounds, 2_000_000, ours=ours, native=native, dlt=Dlt(work, folder, "duckdb", destination))
+    report(f"2M rows to {destination.name}", times["ours"], destination.loader, times["native"], native_goal)
+    report(f"2M rows to {destination.name}", times["ours"], "dlt", times["dlt"], dlt_goal)
 
 
-@benchmark
-def small_files(work, rounds):
+def _small_files(work, rounds, destination, goal):
     folder = data.folder_of(work, 5000, 100)
-    ours, dlt = Reconciler(work, folder), Dlt(work, folder, "arrow")
-    times = side_by_side(rounds, ours=lambda: ours.load(500_000), dlt=lambda: dlt.load(500_000))
-    report("5,000 files x 100 rows", times["ours"], "dlt", times["dlt"], 0.2)
+    ours, dlt = Reconciler(work, folder, destination), Dlt(work, folder, "arrow", destination)
+    times = load_side_by_side(rounds, 500_000, ours=ours, dlt=dlt)
+    report(f"5,000 files x 100 rows to {destination.name}", times["ours"], "dlt", times["dlt"], goal)
 
 
-def _against_dlt(work, rounds, name, destination, large_goal, small_goal=None):
-    for what, files, rows, reader, goal in (
-        ("2M rows x 8 columns", 1, 2_000_000, "duckdb", large_goal),
-        ("5,000 files x 100 rows", 5000, 500_000, "arrow", small_goal),
-    ):
-        if goal:
-            folder = data.folder_of(work, files, rows // files)
-            ours, dlt = Reconciler(work, folder, destination), Dlt(work, folder, reader, destination)
-            times = side_by_side(rounds, ours=partial(ours.load, rows), dlt=partial(dlt.load, rows))
-            report(f"{what} to {name}", times["ours"], "dlt", times["dlt"], goal)
+@benchmark
+def sqlite(work, rounds):
+    _large_file(work, rounds, destinations.SQLITE, 1.0, 0.25)
+    _small_files(work, rounds, destinations.SQLITE, 0.13)
 
 
 @benchmark
 def duckdb(work, rounds):
-    _against_dlt(work, rounds, "DuckDB", destinations.Duckdb(), 0.6, 0.2)
+    _large_file(work, rounds, destinations.Duckdb(), 1.6, 0.6)
+    _small_files(work, rounds, destinations.Duckdb(), 0.13)
 
 
 @benchmark
 def postgres(work, rounds):
     with running_postgres(durable=True) as server:
-        _against_dlt(work, rounds, "Postgres", destinations.Postgres(server), 0.9, 0.2)
+        _large_file(work, rounds, destinations.Postgres(server), 1.4, 0.9)
+        _small_files(work, rounds, destinations.Postgres(server), 0.2)
 
 
 @benchmark
 def parquet(work, rounds):
-    _against_dlt(work, rounds, "Parquet", destinations.Parquet(), 0.55)
+    _large_file(work, rounds, destinations.Parquet(), 1.3, 0.55)
 
 
 @benchmark
@@ -91,22 +88,61 @@ def copy(work, rounds):
     report("Copy 10,000 small files", times["ours"], "`rclone copy`", times["rclone"], 1.0)
 
 
+def _idle_plan(ours):
+    return partial(ours.run, "plan", "--detailed-exitcode")
+
+
 @benchmark
 def no_change(work, rounds):
-    folder = data.folder_of(work, 100_000, 1)
+    files = 100_000
+    folder = data.folder_of(work, files, 1)
     ours, dlt = Reconciler(work, folder), Dlt(work, folder, "arrow")
-    ours.load(100_000)
-    dlt.load(100_000)
-    times = side_by_side(rounds, ours=lambda: ours.run("plan", "--detailed-exitcode"), dlt=lambda: dlt.run(100_000))
+    ours.load(files)
+    dlt.load(files)
+    rclone_copy(work, [folder], files)
+    again = partial(rclone_copy, work, [folder], files, afresh=False)
+    times = side_by_side(rounds, ours=_idle_plan(ours), rclone=again, dlt=partial(dlt.run, files))
+    report("`plan`, 100,000 unchanged files", times["ours"], "`rclone copy`", times["rclone"], 1.0)
     report("`plan`, 100,000 unchanged files", times["ours"], "dlt", times["dlt"], 0.17)
 
 
 @benchmark
-def memory(work, rounds):
-    for repeat in (1, 10):
-        rows = 2_000_000 * repeat
-        peak = Reconciler(work, data.folder_of(work, 1, 2_000_000, repeat)).load(rows).megabytes
-        report_alone(f"Peak memory, {rows // 10**6}M rows", f"{peak:.0f} MB", "300 MB", peak < 300)
+def many_rows(work, rounds):
+    rows = {"few": 2_000_000, "many": 20_000_000}
+    loads = {name: Reconciler(work, data.folder_of(work, 1, 2_000_000, n // 2_000_000)) for name, n in rows.items()}
+    times = side_by_side(rounds, **{name: partial(ours.load, rows[name]) for name, ours in loads.items()})
+    report("20M rows to SQLite", times["many"], "2M rows", times["few"], 11)
+    for name, count in rows.items():
+        peak = times[name].megabytes
+        report_alone(f"Peak memory, {count // 10**6}M rows", f"{peak:.0f} MB", "300 MB", peak < 300)
+
+
+@benchmark
+def many_files(work, rounds):
+    counts = {"few": 100_000, "many": 1_000_000}
+    projects = {name: Reconciler(work / name, data.folder_of(work, n, 1)) for name, n in counts.items()}
+    first = side_by_side(rounds, **{name: ours.first_plan for name, ours in projects.items()})
+    loads = {name: ours.load(counts[name]) for name, ours in projects.items()}
+    idle = side_by_side(rounds, **{name: _idle_plan(ours) for name, ours in projects.items()})
+    for what, times in (("`plan`, 1,000,000 unchanged files", idle), ("`plan`, 1,000,000 new files", first)):
+        report(what, times["many"], "100,000", times["few"], 11)
+        report_alone("Its peak memory", f"{times['many'].megabytes:.0f} MB", "1 GB", times["many"].megabytes < 1000)
+    report("`apply`, 1,000,000 new files, one run", loads["many"], "100,000", loads["few"], 11)
+    print(f"| Its peak memory | {loads['many'].megabytes:.0f} MB | | | | |", flush=True)
+
+
+@benchmark
+def bad_rows(work, rounds):
+    rows, policy = 2_000_000, {"on_bad_row": "reject", "max_bad_rows": 20_000}
+    for destination in (destinations.SQLITE, destinations.Duckdb()):
+        clean = Reconciler(work, data.folder_of(work, 1, rows), destination, **policy)
+        loads = {"clean": partial(clean.load, rows)}
+        for name in ("bad-cells", "short-rows"):
+            ours = Reconciler(work, data.saved_as(work, f"{name}.csv", rows), destination, **policy)
+            loads[name] = partial(ours.load, rows - rows // 100)
+        times = side_by_side(rounds, **loads)
+        for name, what in (("bad-cells", "with a bad cell"), ("short-rows", "too short")):
+            report(f"2M rows to {destination.name}, 1% {what}", times[name], "the clean file", times["clean"], 1.5)
 
 
 @benchmark

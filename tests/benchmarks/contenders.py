@@ -8,9 +8,9 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import data
 from tests.benchmarks.destinations import SQLITE
 
 RECONCILER = str(Path(sys.executable).with_name("reconciler"))
@@ -27,6 +27,8 @@ class Timing:
 
 
 def timed(command, **options):
+    # So that no command pays for flushing what another has written or removed.
+    os.sync()
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -47,6 +49,21 @@ def side_by_side(rounds, **runs):
     }
 
 
+def load_side_by_side(rounds, rows, **contenders):
+    """Every load is counted, and each contender's first is compared with the others' row by row."""
+    digests = {}
+
+    def load(name):
+        timing = contenders[name].load(rows)
+        if name not in digests:
+            digests[name] = contenders[name].destination.digest(contenders[name].folder)
+        if len(set(digests.values())) > 1:
+            raise SystemExit(f"the contenders loaded different rows: {digests}")
+        return timing
+
+    return side_by_side(rounds, **{name: partial(load, name) for name in contenders})
+
+
 def _emptied(folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -60,7 +77,7 @@ def _require_rows(destination, folder, count):
 
 class Reconciler:
     def __init__(self, work, files, destination=SQLITE, **mapping):
-        self._destination = destination
+        self.destination = destination
         self.folder = Path(work) / "reconciler"
         self._spec = {
             "sources": {"inbox": files if isinstance(files, dict) else {"type": "local", "path": str(files)}},
@@ -73,19 +90,26 @@ class Reconciler:
 
     def apply(self, rows, *flags):
         timing = self.run("apply", "--auto-approve", *flags)
-        _require_rows(self._destination, self.folder, rows)
+        _require_rows(self.destination, self.folder, rows)
         return timing
 
-    def load(self, rows, *flags):
-        self._destination.empty()
+    def _afresh(self):
+        self.destination.empty()
         (_emptied(self.folder) / "specs").mkdir()
         (self.folder / "specs/main.yaml").write_text(json.dumps(self._spec))
+
+    def first_plan(self):
+        self._afresh()
+        return self.run("plan")
+
+    def load(self, rows, *flags):
+        self._afresh()
         return self.apply(rows, *flags)
 
 
 class Dlt:
     def __init__(self, work, files, reader, destination=SQLITE):
-        self._destination = destination
+        self.destination = destination
         self.folder = Path(work) / "dlt"
         environment = Path(work) / "dlt-environment"
         self._python = environment / "bin/python"
@@ -101,26 +125,32 @@ class Dlt:
     def run(self, rows):
         quiet = {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR", "PYTHONSAFEPATH": "1"}
         timing = timed(self._command, env=os.environ | quiet, cwd=self.folder)
-        _require_rows(self._destination, self.folder, rows)
+        _require_rows(self.destination, self.folder, rows)
         return timing
 
     def load(self, rows):
-        self._destination.empty()
+        self.destination.empty()
         _emptied(self.folder)
         return self.run(rows)
 
 
-def sqlite_import(work, file, rows):
-    database = _emptied(Path(work) / "sqlite") / SQLITE.spec["path"]
-    types = {"integer": "INTEGER", "float": "REAL"}
-    columns = ", ".join(f"{name} {types.get(kind, 'TEXT')}" for name, kind in data.COLUMNS.items())
-    timing = timed(["sqlite3", database, f"CREATE TABLE events ({columns})", f".import --csv --skip 1 {file} events"])
-    _require_rows(SQLITE, database.parent, rows)
-    return timing
+class Native:
+    """The destination's own loader."""
+
+    def __init__(self, work, files, destination):
+        self.destination = destination
+        self.folder = Path(work) / "native"
+        [self._file] = files.iterdir()
+
+    def load(self, rows):
+        self.destination.empty()
+        timing = timed(self.destination.native(self._file, _emptied(self.folder)))
+        _require_rows(self.destination, self.folder, rows)
+        return timing
 
 
-def rclone_copy(work, source, files):
-    folder = _emptied(Path(work) / "rclone")
+def rclone_copy(work, source, files, *, afresh=True):
+    folder = _emptied(Path(work) / "rclone") if afresh else Path(work) / "rclone"
     timing = timed(["rclone", "copy", "--config=", "--quiet", *source, folder])
     if len(os.listdir(folder)) != files:
         raise SystemExit(f"{folder} does not have {files:,} files")

@@ -71,10 +71,32 @@ def _with_some_newlines(line, number):
     return f'{identity},"{customer}\nsecond line",{rest}'
 
 
+def _with_some_bad_cells(line, number):
+    """In each typed column in turn."""
+    if number % 100 != 50:
+        return line
+    cells = line[:-1].split(",")
+    cells[(0, 3, 4, 5, 6, 7)[number // 100 % 6]] = f"unknown {number}"
+    return ",".join(cells) + "\n"
+
+
+def _with_some_short_rows(line, number):
+    return line if number % 100 != 50 else line.rpartition(",")[0] + "\n"
+
+
 def _as_json(line, number):
     values = zip(COLUMNS.items(), line[:-1].split(","), strict=True)
     pairs = (f'"{name}": ' + (f'"{v}"' if kind in ("text", "date", "timestamp") else v) for (name, kind), v in values)
     return "{" + ", ".join(pairs) + "}\n"
+
+
+_REWRITES = {
+    "quoted.csv": _quoted,
+    "newlines.csv": _with_some_newlines,
+    "bad-cells.csv": _with_some_bad_cells,
+    "short-rows.csv": _with_some_short_rows,
+    "events.jsonl": _as_json,
+}
 
 
 def _write_workbook(path, count):
@@ -89,7 +111,7 @@ def _write_workbook(path, count):
 
 
 def saved_as(work, name, count):
-    """The same rows in one file of another kind: quoted.csv, newlines.csv, events.jsonl or events.xlsx."""
+    """The same rows in one file of another kind: one of `_REWRITES`, or events.xlsx."""
     folder = Path(work) / f"data-{name}-{count}"
     if not folder.exists():
         (draft := folder.with_name("draft")).mkdir(parents=True, exist_ok=True)
@@ -98,7 +120,7 @@ def saved_as(work, name, count):
             with ProcessPoolExecutor(1) as other:
                 other.submit(_write_workbook, draft / name, count).result()
         else:
-            rewrite = {"quoted.csv": _quoted, "newlines.csv": _with_some_newlines, "events.jsonl": _as_json}[name]
+            rewrite = _REWRITES[name]
             with (draft / name).open("w", encoding="utf-8") as stream:
                 stream.write(HEADER if name.endswith(".csv") else "")
                 stream.writelines(rewrite(line, number) for number, line in enumerate(rows(1, count)))

@@ -1,21 +1,47 @@
-"""Where the contenders load `events` to, and how to count what they loaded.
+"""Where the contenders load `events` to, each database's own loader, and how to read back what was loaded.
 
 Libraries are used from other processes, since the timed commands would inherit this one's peak memory.
 """
 
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 from tests.benchmarks import data
 
+_NAMES = ", ".join(data.COLUMNS)
+_TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMESTAMPTZ"}
+_TYPED = {name: _TYPES.get(kind, kind) for name, kind in data.COLUMNS.items()}
+_DIGEST = f"SELECT count(*), sum(hash({', '.join(f'{name}::{kind}' for name, kind in _TYPED.items())})) FROM "
+_DUCKDB = """
+import sys, duckdb
+connection = duckdb.connect(sys.argv[1], config={"autoinstall_known_extensions": False})
+connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+print(*connection.execute(sys.argv[2]).fetchone())
+"""
 
-def _number(script, argument):
-    return int(subprocess.check_output([sys.executable, "-c", f"import sys; {script}", argument]))
+
+def _duckdb(sql, database=":memory:"):
+    return [sys.executable, "-c", _DUCKDB, database, sql]
+
+
+def _output(command, **options):
+    return subprocess.check_output(command, text=True, **options).strip()
+
+
+def _digest_of_export(command):
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as export:
+        rows = f"read_csv('/dev/stdin', header = false, auto_detect = false, columns = {_TYPED})"
+        return _output(_duckdb(_DIGEST + rows), stdin=export.stdout)
+
+
+def _read_csv(file):
+    # Its times name no zone, which DuckDB reads fastest as such.
+    return f"read_csv('{file}', types = {_TYPED | {'created_at': 'TIMESTAMP'}})"
 
 
 class Destination:
+    """`digest` is the same for the same rows, in any order and in any destination."""
+
     def __init__(self, **spec):
         self.spec, self.mapping = spec, {"columns": data.COLUMNS}
 
@@ -24,45 +50,80 @@ class Destination:
 
 
 class Sqlite(Destination):
+    name, loader = "SQLite", "`sqlite3 .import`"
+
     def __init__(self):
         super().__init__(type="sqlite", path="warehouse.db")
 
+    def native(self, file, folder):
+        types = {"integer": "INTEGER", "float": "REAL"}
+        columns = ", ".join(f"{name} {types.get(kind, 'TEXT')}" for name, kind in data.COLUMNS.items())
+        create = f"CREATE TABLE events ({columns})"
+        return ["sqlite3", folder / self.spec["path"], create, f".import --csv --skip 1 {file} events"]
+
     def count(self, folder):
-        with closing(sqlite3.connect(folder / self.spec["path"])) as connection:
-            return connection.execute("SELECT count(*) FROM events").fetchone()[0]
+        return int(_output(["sqlite3", folder / self.spec["path"], "SELECT count(*) FROM events"]))
+
+    def digest(self, folder):
+        return _digest_of_export(["sqlite3", "-csv", folder / self.spec["path"], f"SELECT {_NAMES} FROM events"])
 
 
 class Duckdb(Destination):
+    name, loader = "DuckDB", "DuckDB's `read_csv`"
+
     def __init__(self):
         super().__init__(type="duckdb", path="warehouse.duckdb")
 
+    def native(self, file, folder):
+        return _duckdb(f"CREATE TABLE events AS FROM {_read_csv(file)}", folder / self.spec["path"])
+
     def count(self, folder):
-        count = "c.execute('SELECT count(*) FROM events').fetchone()[0]"
-        script = f"import duckdb; c = duckdb.connect(sys.argv[1]); print({count})"
-        return _number(script, folder / self.spec["path"])
+        return int(_output(_duckdb("SELECT count(*) FROM events", folder / self.spec["path"])))
+
+    def digest(self, folder):
+        return _output(_duckdb(_DIGEST + "events", folder / self.spec["path"]))
 
 
 class Postgres(Destination):
+    name, loader = "Postgres", "`psql \\copy`"
+
     def __init__(self, server):
         super().__init__(type="postgres", url=server.url, schema="bench")
-        self._connection = server.connection()
+
+    def _psql(self, *statements):
+        commands = (f"--command={statement}" for statement in ("SET client_min_messages = error", *statements))
+        return ["psql", "-XqAt", self.spec["url"], "--command=SET TimeZone = 'UTC'", *commands]
 
     def empty(self):
-        self._connection.execute("DROP SCHEMA IF EXISTS bench CASCADE")
-        # So that no contender pays for writing out the last one's rows.
-        self._connection.execute("CHECKPOINT")
+        # The checkpoint is so that no contender pays for writing out the last one's rows.
+        _output(self._psql("DROP SCHEMA IF EXISTS bench CASCADE", "CHECKPOINT"))
+
+    def native(self, file, folder):
+        create = f"CREATE TABLE bench.events ({', '.join(f'{name} {kind}' for name, kind in _TYPED.items())})"
+        return self._psql("CREATE SCHEMA bench", create, f"\\copy bench.events FROM '{file}' CSV HEADER")
 
     def count(self, folder):
-        return self._connection.execute("SELECT count(*) FROM bench.events").fetchone()[0]
+        return int(_output(self._psql("SELECT count(*) FROM bench.events")))
+
+    def digest(self, folder):
+        return _digest_of_export(self._psql(f"COPY (SELECT {_NAMES} FROM bench.events) TO STDOUT CSV"))
 
 
 class Parquet(Destination):
+    name, loader = "Parquet", "DuckDB's `read_csv`"
+
     def __init__(self):
         super().__init__(type="parquet", path="lake")
 
+    def native(self, file, folder):
+        (folder / "lake/events").mkdir(parents=True)
+        return _duckdb(f"COPY (FROM {_read_csv(file)}) TO '{folder}/lake/events/all.parquet'")
+
     def count(self, folder):
-        script = "import pyarrow.dataset as d; print(d.dataset(sys.argv[1]).count_rows())"
-        return _number(script, folder / "lake/events")
+        return int(_output(_duckdb(f"SELECT count(*) FROM '{folder}/lake/events/*.parquet'")))
+
+    def digest(self, folder):
+        return _output(_duckdb(f"{_DIGEST}'{folder}/lake/events/*.parquet'"))
 
 
 class Copies(Destination):
@@ -71,7 +132,7 @@ class Copies(Destination):
         self.mapping = {}
 
     def count(self, folder):
-        return sum(1 for _ in (folder / "copies").rglob("part-*.csv"))
+        return sum(1 for _ in (folder / "copies").glob("part-*.csv"))
 
 
 SQLITE = Sqlite()

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from reconciler.engine import scanning
+from reconciler.engine import examining
 from tests.workspace import Workspace, numbered
 
 ID = {"id": "integer"}
@@ -55,8 +55,12 @@ def test_touching_or_checking_out_afresh_writes_nothing(ws):
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the files that planning reads."""
-    names, original = [], scanning.fingerprint
-    monkeypatch.setattr(scanning, "fingerprint", lambda file, *rest: names.append(file.name) or original(file, *rest))
+    names, original = [], examining.fingerprint
+    monkeypatch.setattr(
+        examining,
+        "fingerprint",
+        lambda file, *rest: names.append(os.path.basename(file).decode()) or original(file, *rest),
+    )
     return names
 
 

@@ -250,6 +250,11 @@ def test_rows_go_out_as_json_lines_and_grow(ws):
     assert ws.warehouse.copies() == {"a.jsonl": '{"n":1.50,"tags":[1]}\n{"n":null,"tags":{}}\n'}
 
 
+def test_a_file_with_only_a_header_keeps_its_own_whatever_is_loaded_with_it(ws, out):
+    deliver(ws, {"a.csv": "x,y\n1,2\n", "b.csv": "p,q\n", "c.csv": "z\n3\n", "d.csv": ""}, write_as="csv")
+    assert ws.warehouse.copies() == {"a.csv": "x,y\n1,2\n", "b.csv": "p,q\n", "c.csv": "z\n3\n", "d.csv": ""}
+
+
 def test_a_column_that_comes_late_is_in_the_header_and_in_every_row(ws, out):
     records = [{"a": f'two\n"lines", {n}', "pad": "x" * 500} for n in range(20_000)] + [{"late": "1"}]
     deliver(ws, {"a.jsonl": "".join(json.dumps(record) + "\n" for record in records)}, write_as="csv")

@@ -1,5 +1,6 @@
 """Parses runs of small files that start with the same header as one block."""
 
+import codecs
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,7 +36,8 @@ def join_files(contents: Sequence[bytes], options: CsvOptions, wanted: Wanted) -
         if b"\0" in content[:4]:
             continue
         try:
-            data = content.decode(options.encoding).removeprefix(text.BOM).encode()
+            decoded = content.decode(options.encoding)
+            data = (content if options.encoding == "utf-8" else decoded.encode()).removeprefix(codecs.BOM_UTF8)
             if not (runs and data.startswith(runs[-1].head)) and (run := _start_run(data, options, wanted)):
                 runs.append(run)
         except (UnicodeError, FileError):
@@ -43,7 +45,7 @@ def join_files(contents: Sequence[bytes], options: CsvOptions, wanted: Wanted) -
         if runs and data.startswith(runs[-1].head):
             body = data[len(runs[-1].head) :]
             # With its quotes in pairs, a file cannot leave a value open for the next one to close.
-            if body.strip() and not (quote and body.count(quote) % 2):
+            if body and not body.isspace() and not (quote and quote in body and body.count(quote) % 2):
                 runs[-1].bodies[index] = body
     for run in runs:
         yield from _parse(run.layout, list(run.bodies.items()))

@@ -193,7 +193,7 @@ class CopyTransaction(FolderTransaction):
                 arriving[file_id] = Output(self._raw[file_id], receipt.sha256, receipt.size)
             elif file_id in self._texts or not self._kept(file_id):
                 text = self._text_of(file_id)
-                draft = text.finish(list(self._columns))
+                draft = text.finish(delivery.columns)
                 arriving[file_id], columns = draft.output, text.columns
             else:
                 continue

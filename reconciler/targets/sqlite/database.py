@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler import locking
+from reconciler.concurrency import Prefetch
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import decimal_digits
 from reconciler.targets.conversion import convert
@@ -28,8 +29,7 @@ from reconciler.targets.database import (
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_VALUES_PER_INSERT = 2000
-_INSERTS_PER_SLICE = 10
+_VALUES_PER_INSERT = 30_000
 _TYPES = {"integer": "INTEGER", "boolean": "INTEGER", "float": "REAL"}
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: IN_USE,
@@ -45,6 +45,7 @@ _REMEDIES = {
 class SqliteDatabase(Database):
     insertion_order = "_rowid_"
     indexing = "at once"
+    least_insert = 4 << 20
 
     def __init__(self, path: Path, shown: str) -> None:
         self._path = path
@@ -113,35 +114,28 @@ class SqliteDatabase(Database):
         finally:
             self._connection.set_authorizer(None)
 
-    def _execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        with self._translated():
-            self._connection.executemany(sql, rows)
-
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         from reconciler.targets.sqlite.values import as_stored
 
         return as_stored(rows)
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        self._execute_many(f"INSERT INTO {self.into(table, columns)} VALUES ({','.join('?' * len(columns))})", rows)
+        with self._translated():
+            self._connection.executemany(
+                _statement(f"INSERT INTO {self.into(table, columns)} VALUES ", len(columns), 1), rows
+            )
 
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
-        from reconciler.targets.sqlite.values import flatten
+        from reconciler.targets.sqlite.values import runs_of_values
 
-        width = len(columns)
-        start = f"INSERT INTO {self.into(table, columns)} VALUES "
-        row = f"({','.join('?' * width)})"
-        most = min(_VALUES_PER_INSERT, self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
-        count = max(1, most // width)
-        step, stride = count * width, count * _INSERTS_PER_SLICE
-        many = start + ",".join([row] * count)
-        # A slice at a time, so that its Python objects are still in the processor's cache when they are bound.
-        slices = (rows.slice(first, stride) for rows in batches for first in range(0, rows.num_rows, stride))
-        for values in map(flatten, slices):
-            full = len(values) - len(values) % step
-            self._execute_many(many, (values[i : i + step] for i in range(0, full, step)))
-            if full < len(values):
-                self._execute_many(start + row, (values[i : i + width] for i in range(full, len(values), width)))
+        width, start = len(columns), f"INSERT INTO {self.into(table, columns)} VALUES "
+        most = min(_VALUES_PER_INSERT, self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)) // width
+        # Few sizes, since a long statement is slow to prepare.
+        counts = [count for count in (most, most // 50) if count > 1] + [1]
+        # SQLite leaves the interpreter free while it runs a statement, which is when the next values are made.
+        with self._translated(), closing(Prefetch(runs_of_values(batches, counts))) as runs:
+            for count, values in runs:
+                self._connection.executemany(_statement(start, width, count), values)
 
     def describe(self, name: str) -> Relation | None:
         query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type != 'trigger'"
@@ -205,6 +199,11 @@ class SqliteDatabase(Database):
         if "_connection" in vars(self):
             self._connection.close()
             del self._connection
+
+
+@lru_cache(maxsize=32)
+def _statement(start: str, width: int, rows: int) -> str:
+    return start + ",".join([f"({','.join('?' * width)})"] * rows)
 
 
 def _literal(text: str, _match: re.Match[str]) -> str:
