@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from reconciler.addresses import Host
 from reconciler.errors import ChangedError, PassingError, SourceError
-from reconciler.model import NO_STAMP, Stamp
+from reconciler.model import Stamp
 from reconciler.options import Duration, Name, Port
 from reconciler.sources import Listing, SourceOptions, Surroundings
 from reconciler.sources.folders import FolderSource, folder_and_file
@@ -87,13 +87,14 @@ class ServerSource(FolderSource):
         self.seen |= found
         return found
 
-    def last_seen_size(self, path: str) -> int | None:
-        return self.seen.get(path, NO_STAMP).size
+    async def download_and_stamp(self, path: str, into: Path) -> Stamp | None:
+        """The stamp is asked for once the last byte has come."""
+        await self.download(path, into)
+        return await self.stamp(path)
 
     async def fetch(self, path: str) -> Path:
         before = self.seen.get(path)
-        file = await super().fetch(path)
-        after = await self.stamp(path)
+        after = await self.download_and_stamp(path, file := self.surroundings.scratch())
         if before and after and after.token != before.token and (after.size or 0) <= (before.size or 0):
             raise ChangedError
         # Or it would pass for a file that is still being written, in every run and without a fault.

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import asyncssh
 
+from reconciler.concurrency import together
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.network import no_connection
@@ -108,16 +109,25 @@ class SftpSource(ServerSource):
 
     async def stamp(self, path: str) -> Stamp | None:
         async with self._client(f'"{path}" cannot be examined') as client:
-            try:
-                return _stamp(await self._answer(client.stat(self._remote(path))))
-            except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
-                return None
+            return await self._answer(self._stat(client, path))
+
+    async def _stat(self, client: asyncssh.SFTPClient, path: str) -> Stamp | None:
+        try:
+            return _stamp(await client.stat(self._remote(path)))
+        except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+            return None
 
     async def download(self, path: str, into: Path) -> None:
+        await self.download_and_stamp(path, into)
+
+    async def download_and_stamp(self, path: str, into: Path) -> Stamp | None:
+        """A small file costs three round trips: open; read; close and stat."""
+        # A busy log has no end to read to. Asking for one byte over its size shows whether it has grown.
+        size = sys.maxsize if (seen := self.seen.get(path, NO_STAMP).size) is None else seen
         async with self._client("cannot be read") as client:
-            remote = await self._answer(client.open(self._remote(path), "rb"))
-            # A busy log has no end to read to. Asking for one byte over its size shows whether it has grown.
-            size = sys.maxsize if (seen := self.last_seen_size(path)) is None else seen
+            # Reading in blocks, asyncssh would spend a round trip on asking again for that byte.
+            block_size = 0 if size < client.limits.max_read_len else -1
+            remote = await self._answer(client.open(self._remote(path), "rb", block_size=block_size))
             with DownloadFile(into) as file:
                 while wanted := min(_LONGEST_READ, size + 1 - file.tell()):
                     data = await self._answer(remote.read(wanted, file.tell()))
@@ -125,7 +135,7 @@ class SftpSource(ServerSource):
                     file.write(data)
                     if not data or (len(data) < wanted and file.tell() == size):
                         break
-            await self._answer(remote.close())
+            return (await self._answer(together([remote.close(), self._stat(client, path)])))[1]
 
     async def full_path(self) -> str:
         if self._options.folder.startswith("/"):

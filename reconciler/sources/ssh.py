@@ -19,6 +19,8 @@ from reconciler.sources.servers import ServerOptions
 T = TypeVar("T")
 
 _USUAL_KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
+# The usual ones, with these first. asyncssh's own first choice sets up several ciphers for every packet.
+_CIPHERS = "^aes256-gcm@openssh.com,aes128-gcm@openssh.com"
 
 
 class SshOptions(ServerOptions):
@@ -70,6 +72,7 @@ async def connect(options: SshOptions, project: Path) -> asyncssh.SSHClientConne
             # A spec has to mean the same on every machine.
             config=None,
             connect_timeout=options.timeout,
+            encryption_algs=_CIPHERS,
             **credentials,
         )
     except asyncssh.HostKeyNotVerifiable as error:

@@ -321,6 +321,35 @@ class TestAwkwardSftpServers:
             declare(ws, served, [])
             assert (ws.apply().actions, ws.rows()) == ([], [])
 
+    def test_a_small_file_is_read_with_one_request_and_examined_after_it(self, ws, served):
+        requests, rewrites = [], [b"id\n2\n"]
+
+        class Handler(asyncssh.SFTPServer):
+            def stat(self, path):
+                requests.append("stat")
+                return super().stat(path)
+
+            def read(self, file, offset, size):
+                requests.append("read")
+                data = super().read(file, offset, size)
+                if rewrites:
+                    served.put("a.csv", rewrites.pop())
+                return data
+
+        with scripted(served, Handler):
+            declare(ws, served, [])
+            assert (ws.apply().actions, requests) == ([], ["read", "stat"])
+            assert (ws.apply().summary, ws.values()) == ({"add": 1}, [2])
+
+    def test_a_file_that_comes_in_short_pieces_is_whole(self, ws, served):
+        class Handler(asyncssh.SFTPServer):
+            def read(self, file, offset, size):
+                return super().read(file, offset, min(size, 2))
+
+        with scripted(served, Handler):
+            declare(ws, served, [])
+            assert (ws.apply().summary, ws.values()) == ({"add": 1}, [1])
+
     def test_a_file_that_is_always_sent_short_fails(self, ws, served):
         class Handler(asyncssh.SFTPServer):
             def read(self, file, offset, size):
