@@ -4,7 +4,8 @@ import gzip
 import re
 import time
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
+from urllib.parse import SplitResult, parse_qsl
 
 import httpx
 from pydantic import SecretStr, model_validator
@@ -13,13 +14,21 @@ from reconciler import web
 from reconciler.addresses import Endpoint
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
-from reconciler.options import Duration, Name, require_extra
+from reconciler.options import Duration, Name, did_you_mean, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings
 from reconciler.sources.named import NamedSource
 from reconciler.sources.saving import DownloadFile, not_saved, save
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read_fault, sign
 
 _PATH = re.compile(r"([0-9]{4}(?:-[0-9]{2}){0,2})\.tsv\.gz")
+_FILTERS = {
+    "vendorNumber": "vendor_number",
+    "reportType": "report_type",
+    "reportSubType": "report_subtype",
+    "frequency": "frequency",
+    "version": "version",
+    "regionCode": "region_code",
+}
 # Apple allows 20 minutes, by its own clock.
 _TOKEN_SECONDS = 15 * 60
 # The allowance is that of a rolling hour, so some of it may be back soon.
@@ -69,6 +78,21 @@ class AppStoreConnectOptions(SourceOptions):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} does not apply to report: {self.report}.")
         return self
+
+    @classmethod
+    def settings_for(cls, url: SplitResult) -> tuple[dict[str, Any], str]:
+        found = re.fullmatch(r"/v1/(sales|finance)Reports", url.path)
+        asked = {name.removeprefix("filter[").removesuffix("]"): value for name, value in parse_qsl(url.query)}
+        file = f"{asked.pop('reportDate', '')}.tsv.gz"
+        if not (found and "vendorNumber" in asked and _PATH.fullmatch(file)):
+            raise ValueError(
+                "it has to be that of one report, like https://api.appstoreconnect.apple.com/v1/salesReports"
+                "?filter[vendorNumber]=85000000&filter[reportDate]=2024-01-31."
+            )
+        if unknown := sorted(asked.keys() - _FILTERS.keys()):
+            raise ValueError(f'"{unknown[0]}" is not a filter of reports.{did_you_mean(unknown[0], [*_FILTERS])}')
+        credentials = {key: f"${{env.APP_STORE_CONNECT_{key.upper()}}}" for key in ("issuer_id", "key_id", "key_file")}
+        return credentials | {"report": found[1]} | {_FILTERS[name]: value for name, value in asked.items()}, file
 
     def filters(self) -> dict[str, str]:
         if self.report == "finance":

@@ -11,6 +11,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
+from urllib.parse import SplitResult, parse_qsl, unquote
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -55,6 +56,14 @@ class BrowserOptions(SourceOptions):
     def _has_playwright(self) -> Self:
         require_extra("browser", "playwright")
         return self
+
+    @classmethod
+    def settings_for(cls, url: SplitResult) -> tuple[dict[str, Any], str]:
+        script, _, file = unquote(url.netloc + url.path).partition(".py/")
+        if not file:
+            raise ValueError("it has to name a script and a file, like browser:portal.py/orders.csv?user=ann.")
+        parameters = dict(parse_qsl(url.query, keep_blank_values=True))
+        return {"script": f"{script}.py"} | ({"parameters": parameters} if parameters else {}), file
 
     def location(self) -> str:
         return f"browser:{os.path.normpath(self.script)}/"

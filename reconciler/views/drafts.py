@@ -91,7 +91,13 @@ def _key(text: str) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{name}: {_value(item)}" for name, item in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(
+                f"{name if name.isidentifier() else _key(name)}: {_value(item)}" for name, item in value.items()
+            )
+            + "}"
+        )
     if isinstance(value, list | tuple):
         return _value(value[0]) if len(value) == 1 else f"[{', '.join(map(_value, value))}]"
     return _key(value.replace("${", "$${")) if isinstance(value, str) else json.dumps(value)
@@ -121,5 +127,5 @@ def show_written(draft: Draft, file: str) -> None:
         counts = ((len(mapping.samples), "file"), (rows, "row"), (len(mapping.columns), "column"))
         say(f"  {mapping.name}: {', '.join(phrases.count(*pair) for pair in counts)} -> table {mapping.table}")
     for name in draft.variables:
-        say(f"The password is not in it. Set {name} in the environment.")
+        say(f"A secret of the URL is left out of it. Set {name} in the environment.")
     say("Review it, then run `reconciler plan` and `reconciler apply`.")

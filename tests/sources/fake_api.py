@@ -1,6 +1,7 @@
 """What the fakes of vendors' APIs share."""
 
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
@@ -9,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from cryptography.hazmat.primitives import serialization
 
+from reconciler.web import Web
 from tests.sources.serving import PASSWORD, Served, web_server
 
 
@@ -97,6 +99,16 @@ class FakeApi(Served):
 
     def downloads(self):
         return self.sent
+
+
+def in_place_of_the_vendor(monkeypatch, fake):
+    """`init` writes no api_url, so whatever would go to a vendor's address goes to the fake's."""
+    request = Web.request
+
+    def diverted(self, method, url, *arguments, **content):
+        return request(self, method, re.sub("^https://[^/]+", fake.spec["api_url"], url), *arguments, **content)
+
+    monkeypatch.setattr(Web, "request", diverted)
 
 
 def pem(key):

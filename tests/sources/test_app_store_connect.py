@@ -5,7 +5,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from tests.sources.conformance import SourceConformance, declare, everything_kept
-from tests.sources.fake_api import Reply, listing_error, pem
+from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error, pem
 from tests.sources.fake_app_store_connect import fake_app_store, fault, filters
 
 DAYS = [f"2024-01-{day:02}.tsv.gz" for day in range(1, 32)]
@@ -148,3 +148,40 @@ def test_a_key_file_has_to_hold_a_key_for_es256(ws, served):
         assert "not a private key for ES256" in listing_error(ws)
     (ws.folder / "key.p8").write_text(key)
     assert ws.apply().actions == [("add", DAYS[0])]
+
+
+REPORTS = "https://api.appstoreconnect.apple.com/v1"
+
+
+@pytest.mark.parametrize(
+    ("report", "asked"),
+    [
+        ("sales", {"reportType": "SALES", "reportSubType": "DETAILED", "frequency": "MONTHLY", "version": "1_0"}),
+        ("finance", {"reportType": "FINANCE_DETAIL", "regionCode": "Z1"}),
+    ],
+)
+def test_init(ws, served, monkeypatch, report, asked):
+    in_place_of_the_vendor(monkeypatch, served)
+    (ws.folder / "key.p8").write_text(served.spec["key"])
+    for name, value in {"ISSUER_ID": "issuer-1", "KEY_ID": "KEY1", "KEY_FILE": "key.p8"}.items():
+        monkeypatch.setenv(f"APP_STORE_CONNECT_{name}", value)
+    served.put("2024-01.tsv.gz", b"SKU\tUnits\na\t3\n")
+    asked = asked | {"vendorNumber": "85000000", "reportDate": "2024-01"}
+    ws.run("init", f"{REPORTS}/{report}Reports?" + "&".join(f"filter[{k}]={v}" for k, v in asked.items()))
+    ws.apply()
+    assert ws.rows(table=f"{report}_reports") == [("a", 3)]
+    assert [(r.path, filters(r)) for r in served.requests] == [(f"/v1/{report}Reports", asked)] * 2
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        ("", "that of one report"),
+        ("&filter[reportDate]=2024&filter[frequncy]=YEARLY", 'Did you mean "frequency"'),
+        ("&filter[reportDate]=2024", "APP_STORE_CONNECT_ISSUER_ID is not set"),
+    ],
+)
+def test_init_says_what_is_missing(ws, served, monkeypatch, query, said):
+    in_place_of_the_vendor(monkeypatch, served)
+    monkeypatch.delenv("APP_STORE_CONNECT_ISSUER_ID", raising=False)
+    assert said in ws.run("init", f"{REPORTS}/salesReports?filter[vendorNumber]=1{query}", status=1).err

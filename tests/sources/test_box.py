@@ -1,10 +1,7 @@
-from urllib.parse import urlsplit
-
 import pytest
 
-from reconciler.sources.box import BoxOptions
 from tests.sources.conformance import SourceConformance, declare
-from tests.sources.fake_api import Reply, listing_error
+from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error
 from tests.sources.fake_box import TOP, fake_box, fault
 
 
@@ -120,18 +117,15 @@ def test_a_move_minds_that_names_have_no_case(ws, served):
     assert served.paths() == ["DONE/0.1.csv", "DONE/0.CSV"]
 
 
-def test_settings_for_a_url(monkeypatch):
+@pytest.mark.parametrize("subject", ["enterprise", "user"])
+def test_init(ws, served, monkeypatch, subject):
+    in_place_of_the_vendor(monkeypatch, served)
     monkeypatch.delenv("BOX_USER_ID", raising=False)
-    assert BoxOptions.settings_for(urlsplit("https://acme.app.box.com/folder/123?s=x")) == (
-        {
-            "folder_id": "123",
-            "client_id": "${env.BOX_CLIENT_ID}",
-            "client_secret": "${env.BOX_CLIENT_SECRET}",
-            "enterprise_id": "${env.BOX_ENTERPRISE_ID}",
-        },
-        "",
-    )
-    monkeypatch.setenv("BOX_USER_ID", "8")
-    assert BoxOptions.settings_for(urlsplit("https://app.box.com/folder/1"))[0]["user_id"] == "${env.BOX_USER_ID}"
-    with pytest.raises(ValueError, match="that of a folder"):
-        BoxOptions.settings_for(urlsplit("https://app.box.com/file/123"))
+    for name in ("client_id", "client_secret"):
+        monkeypatch.setenv(f"BOX_{name.upper()}", served.spec[name])
+    monkeypatch.setenv(f"BOX_{subject.upper()}_ID", "8" if subject == "user" else served.spec["enterprise_id"])
+    served.put("a.csv", b"id\n1\n")
+    assert "that of a folder" in ws.run("init", "https://app.box.com/file/123", status=1).err
+    ws.run("init", f"https://acme.app.box.com/folder/{served.spec['folder_id']}?s=x")
+    assert (ws.apply().actions, served.requests[0].form["box_subject_type"]) == ([("add", "a.csv")], subject)
+    assert served.spec["client_secret"] not in (ws.folder / "specs/main.yaml").read_text()

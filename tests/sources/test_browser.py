@@ -1,4 +1,6 @@
 import html
+import os
+import shlex
 import shutil
 import subprocess
 import textwrap
@@ -189,3 +191,18 @@ def test_what_cannot_start_fails_the_source(ws, served, text, settings, cause):
     (ws.folder / "portal.py").write_text(text)
     declare(ws, served, ["a.csv"], settings)
     assert cause in listing_error(ws)
+
+
+def test_init(ws, served, monkeypatch):
+    (program := ws.folder / "chromium").write_text(
+        f'#!/bin/sh\nexec {shlex.join([shutil.which("chromium"), "--no-sandbox", *ONLY_LOOPBACK])} "$@"\n'
+    )
+    program.chmod(0o700)
+    monkeypatch.setenv("PATH", str(ws.folder), prepend=os.pathsep)
+    served.put("orders.csv", b"id\n1\n")
+    assert "a script and a file" in ws.run("init", "browser:portal.py", status=1).err
+    shown = ws.run("init", f"browser:portal.py/orders.csv?url={served.spec['parameters']['url']}&password={PASSWORD}")
+    assert PASSWORD not in shown.out + shown.err + (ws.folder / "specs/main.yaml").read_text()
+    monkeypatch.setenv("INBOX_PASSWORD", PASSWORD)
+    ws.apply()
+    assert ws.values(table="orders") == [1]

@@ -1,13 +1,11 @@
 import io
 import json
-from urllib.parse import urlsplit
 
 import openpyxl
 import pytest
 
-from reconciler.sources.google_drive import GoogleDriveOptions
 from tests.sources.conformance import SourceConformance, declare
-from tests.sources.fake_api import Reply, listing_error
+from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error
 from tests.sources.fake_google_drive import NATIVE, TOP, fake_drive, fault
 from tests.sources.serving import PASSWORD
 
@@ -137,9 +135,12 @@ def test_an_unusable_key_is_explained_and_not_shown(ws, served):
         assert (cause in error, PASSWORD in error, served.requests) == (True, False, [])
 
 
-@pytest.mark.parametrize("path", ["drive/folders/1a_B-c", "drive/u/0/folders/1a_B-c?usp=sharing"])
-def test_settings_for_a_url(path):
-    settings = {"folder_id": "1a_B-c", "key_file": "${env.GOOGLE_APPLICATION_CREDENTIALS}"}
-    assert GoogleDriveOptions.settings_for(urlsplit(f"https://drive.google.com/{path}")) == (settings, "")
-    with pytest.raises(ValueError, match="that of a folder"):
-        GoogleDriveOptions.settings_for(urlsplit("https://drive.google.com/file/d/1a/view"))
+@pytest.mark.parametrize("path", ["drive/folders/{}", "drive/u/0/folders/{}?usp=sharing"])
+def test_init(ws, served, monkeypatch, path):
+    in_place_of_the_vendor(monkeypatch, served)
+    (ws.folder / "key.json").write_text(served.spec["key"])
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "key.json")
+    served.put("a.csv", b"id\n1\n")
+    assert "that of a folder" in ws.run("init", "https://drive.google.com/file/d/1a/view", status=1).err
+    ws.run("init", "https://drive.google.com/" + path.format(served.spec["folder_id"]))
+    assert ws.apply().actions == [("add", "a.csv")]

@@ -11,16 +11,15 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from reconciler.errors import UsageError
-from reconciler.files import under
+from reconciler.files import in_project
 from reconciler.sources import SOURCES, SourceOptions
 from reconciler.sources.selection import literal_glob
 from reconciler.spec.documents import Places
 from reconciler.spec.substitution import Substitution, credentials_in, redact
 
 _BY_SCHEME = {"https": "http", "ftps": "ftp", "ftpes": "ftp", "gs": "gcs", "az": "azure"}
-_BY_HOST = {"box.com": "box", "drive.google.com": "google_drive"}
-_PASSWORD = "INBOX_PASSWORD"
-_SECRET_PARAMETER = re.compile(r"[\w-]*(?:key|token|secret|password|signature|sig|auth)", re.IGNORECASE | re.ASCII)
+_BY_HOST = {"box.com": "box", "drive.google.com": "google_drive", "api.appstoreconnect.apple.com": "app_store_connect"}
+_SECRET_NAME = re.compile(r"[\w-]*(?:key|token|secret|password|pwd|signature|sig|auth)|pass", re.IGNORECASE | re.ASCII)
 
 
 @dataclass
@@ -33,15 +32,16 @@ class Place:
     name: str
     shown: str
     variables: list[str] = field(default_factory=list)
+    """Those of the environment that stand for the secrets in the URL."""
 
     def redact(self, text: str) -> str:
         return redact(text, dict.fromkeys(credentials_in(self.options), "***"))
 
 
 def find_place(project: Path, place: str) -> Place:
-    if re.match(r"[a-z][a-z0-9+]+://", place):
+    if re.match(r"[a-z][a-z0-9+]+://|browser:", place):
         return _at_url(project, place)
-    found = under(project, os.path.expanduser(place))
+    found = in_project(project, place)
     if not found.exists():
         raise UsageError(f'"{place}" does not exist.', "Name the folder that holds your files, one file, or a URL.")
     folder = (os.path.dirname(place) or ".") if found.is_file() else os.path.normpath(place)
@@ -64,33 +64,65 @@ def _at_url(project: Path, place: str) -> Place:
         kind = next(hosted, _BY_SCHEME.get(url.scheme, url.scheme))
         model = SOURCES.find(kind)
         found, file = model.settings_for(url)
-        settings = {"type": kind, **found}
-        file, secrets = _without_secrets(file) if model.has_queries else (file, {})
-        password = settings.pop("password", None)
-        filled = Substitution(places, project).apply(settings, ()) | ({"password": password} if password else {})
-        if secrets:
-            filled["url"] += "?" + "&".join(f"{name}={value}" for name, value in secrets.items())
+        secrets = _Secrets()
+        settings = secrets.hidden_in({"type": kind, **found})
+        if model.has_queries:
+            file, query = secrets.moved_from(file)
+            settings["url"] += query
+        filled = Substitution(places, project).apply(secrets.shown_in(settings), ())
         if places.problems:
             raise ValueError(places.problems[0].message)
         options = model.model_validate(filled, context={"folder": project})
     except ValidationError as error:
         fault = error.errors()[0]
-        raise UsageError(f"the URL cannot be used: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+        cause = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
+        raise UsageError(f"the URL cannot be used: {cause}") from None
     except ValueError as error:
         raise UsageError(f"the URL cannot be used: {error}") from None
-    settings |= {"password": f"${{env.{_PASSWORD}}}"} if password else {}
-    variables = {name: f"INBOX_{name.upper().replace('-', '_')}" for name in secrets}
-    if secrets:
-        settings["url"] += "?" + "&".join(f"{name}=${{env.{variable}}}" for name, variable in variables.items())
-    name = posixpath.basename(url.path.rstrip("/")).partition(".")[0]
-    needed = [*variables.values(), *[_PASSWORD] * bool(password)]
-    return Place(settings, options, file or None, name, options.location() + file, needed)
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", posixpath.basename(url.path.rstrip("/")).partition(".")[0])
+    return Place(settings, options, file or None, name, options.location() + file, [*secrets.values])
 
 
-def _without_secrets(path: str) -> tuple[str, dict[str, str]]:
-    """Takes out of the query, by name, the parameters that look like secrets."""
-    own, _, query = path.partition("?")
-    parameters = [parameter.partition("=") for parameter in query.split("&") if parameter]
-    secrets = {name: value for name, _, value in parameters if _SECRET_PARAMETER.fullmatch(name)}
-    rest = "&".join("".join(parameter) for parameter in parameters if parameter[0] not in secrets)
-    return f"{own}?{rest}" if rest else own, secrets
+class _Secrets:
+    """What a URL has under a name like that of a secret. The spec reads it from the environment."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}
+        """By variable."""
+
+    def _placeholder(self, name: str, value: str) -> str:
+        self.values[variable := f"INBOX_{name.upper().replace('-', '_')}"] = value
+        return f"${{env.{variable}}}"
+
+    def hidden_in(self, settings: dict[str, Any]) -> dict[str, Any]:
+        def hidden(name: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                return self.hidden_in(value)
+            is_secret = _SECRET_NAME.fullmatch(name) and not re.fullmatch(r"\$\{env\.\w+\}", value)
+            return self._placeholder(name, value) if is_secret else value
+
+        return {name: hidden(name, value) for name, value in settings.items()}
+
+    def moved_from(self, path: str) -> tuple[str, str]:
+        """The path without its query's secrets, and a query of their placeholders."""
+        own, _, query = path.partition("?")
+        plain, secret = [], []
+        for parameter in filter(None, query.split("&")):
+            name, _, value = parameter.partition("=")
+            if _SECRET_NAME.fullmatch(name):
+                secret.append(f"{name}={self._placeholder(name, value)}")
+            else:
+                plain.append(parameter)
+        return own + _query(plain), _query(secret)
+
+    def shown_in(self, value: Any) -> Any:
+        """With the secrets back, escaped so that none is taken for a placeholder."""
+        if isinstance(value, dict):
+            return {name: self.shown_in(item) for name, item in value.items()}
+        for variable, secret in self.values.items() if isinstance(value, str) else ():
+            value = value.replace(f"${{env.{variable}}}", secret.replace("${", "$${"))
+        return value
+
+
+def _query(parameters: list[str]) -> str:
+    return f"?{'&'.join(parameters)}" if parameters else ""
