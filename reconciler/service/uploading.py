@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from reconciler.errors import ReconcilerError
 from reconciler.service.access import PRIVATE, is_same_secret
 from reconciler.service.loop import Loop
+from reconciler.service.upload_columns import with_columns_found
 from reconciler.service.upload_requests import (
     Refusal,
     check_name,
@@ -87,6 +88,9 @@ class UploadDesk:
         source = sources[allowed[namespace]]
         if (file.size or 0) > source.max_size:
             raise too_large(source.max_size)
+        if settings.columns_to_process:
+            mapping = next(m for m in self._loop.project.spec.mappings.values() if m.source == allowed[namespace])
+            settings = await asyncio.to_thread(with_columns_found, settings, mapping, name, content)
         upload = await asyncio.to_thread(source.uploads(self._loop.project.folder).add, content, name, settings)
         self._loop.wake(allowed[namespace])
         self._loop.log.event("info", "uploaded", f"Received {name} for {namespace}.", path=upload.path)

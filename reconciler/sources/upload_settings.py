@@ -1,9 +1,10 @@
 """What an upload says about itself, in Skyline's terms."""
 
 import re
+from functools import reduce
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, ValidationInfo, field_validator
 
 from reconciler import phrases
 from reconciler.model import FILE_ID, LINE, MEMBER, SHEET
@@ -29,6 +30,19 @@ def _split(names: Any) -> Any:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
+def _lettered(columns: Any) -> Any:
+    """Text names columns as a spreadsheet does."""
+    if not isinstance(columns, str):
+        return columns
+    positions: set[int] = set()
+    for span in columns.upper().replace(" ", "").split(","):
+        if not re.fullmatch("[A-Z]{1,3}(:[A-Z]{1,3})?", span):
+            raise ValueError('give letters, like "A,C:E", or in info.json a list of names or of positions from 0.')
+        ends = [reduce(lambda n, letter: 26 * n + ord(letter) - 64, end, 0) for end in span.split(":")]
+        positions.update(range(min(ends) - 1, max(ends)))
+    return sorted(positions)
+
+
 Metric = Annotated[str, AfterValidator(_check_metric)]
 RowCount = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(lambda n: 0 if str(n).lower() == "none" else n)]
 
@@ -42,6 +56,8 @@ class UploadSettings(Options):
     header_row: RowCount = 0
     date_orientation: Literal["rows"] = "rows"
     columns_to_metrics: Annotated[tuple[Metric, ...], BeforeValidator(_split)]
+    columns_to_process: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_lettered)] = ()
+    """Positions from 0, or names in the header. Once the upload is stored: those names, in the file's order."""
     dryrun: bool = False
     ignore_submitted_timestamps: bool = False
 
@@ -56,3 +72,10 @@ class UploadSettings(Options):
                 raise ValueError(f'"{name}" is there twice, or is reserved.')
             taken.add(name.lower())
         return names
+
+    @field_validator("columns_to_process")
+    @classmethod
+    def _each_has_a_metric(cls, columns: tuple[int | str, ...], info: ValidationInfo) -> tuple[int | str, ...]:
+        if columns and len(names := info.data.get("columns_to_metrics", columns)) != len(columns):
+            raise ValueError(f"it picks {len(columns):,}, but columns_to_metrics names {len(names)} columns.")
+        return columns

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reconciler.formats import FORMATS
+from reconciler.formats import FORMATS, FormatOptions
 from reconciler.sources import SourceOptions
 from reconciler.sources.upload import UploadOptions
 from reconciler.sources.upload_settings import DATE, NAMESPACE, UploadSettings
@@ -64,25 +64,36 @@ def for_upload(mapping: Mapping, target: TargetOptions, upload: UploadSettings) 
     declared = {name.lower(): name for name, column in mapping.columns.items() if column.is_read}
     names = [declared.get(name.lower(), name) for name in upload.columns_to_metrics]
     columns = {name: mapping.columns.get(name, number) for name in names}
+    for name, written in zip(names, upload.columns_to_process, strict=False):
+        columns[name] = columns[name].model_copy(update={"from_": (str(written),)})
     series = _series(mapping.series, upload) if "series" in target.delivery_keys else None
     if series is None or NAMESPACE in series.tag_columns:
         columns[NAMESPACE] = DeclaredColumn(value=Template((namespace,)))
     columns |= {name: column for name, column in mapping.columns.items() if not column.is_read}
 
-    kind = "csv" if upload.format == "csv" else "excel"
-    base = mapping.format if mapping.format and mapping.format.type == kind else FORMATS.find(kind)(type=kind)
-    # Skyline names columns by their position, so the header is one more row to skip.
-    layout = {"header": False, "skip_rows": upload.skip_rows + upload.header_row + 1}
-    members = (f"**/*.{upload.format}", f"**/*.{upload.format}.gz")
     return mapping.model_copy(
         update={
-            "format": base.model_copy(update=layout),
-            "members": mapping.members if "members" in mapping.model_fields_set else members,
+            "format": format_of(mapping, upload),
+            "members": members_of(mapping, upload),
             "timezone": upload.timezone,
             "columns": columns,
+            "extra_columns": "ignore" if upload.columns_to_process else mapping.extra_columns,
             "series": series,
         }
     )
+
+
+def format_of(mapping: Mapping, upload: UploadSettings) -> FormatOptions:
+    kind = "csv" if upload.format == "csv" else "excel"
+    base = mapping.format if mapping.format and mapping.format.type == kind else FORMATS.find(kind)(type=kind)
+    # Skyline names columns by their position, so unless some are picked the header is one more row to skip.
+    header = bool(upload.columns_to_process)
+    return base.model_copy(update={"header": header, "skip_rows": upload.skip_rows + upload.header_row + (not header)})
+
+
+def members_of(mapping: Mapping, upload: UploadSettings) -> tuple[str, ...]:
+    usual = (f"**/*.{upload.format}", f"**/*.{upload.format}.gz")
+    return mapping.members if "members" in mapping.model_fields_set else usual
 
 
 def _series(declared: Series | None, upload: UploadSettings) -> Series:

@@ -12,6 +12,7 @@ from datetime import datetime
 import httpx
 import openpyxl
 import pytest
+import xlwt
 
 from tests.service.running import eventually, loop
 from tests.sources.serving import free_port
@@ -201,6 +202,7 @@ def workbook(moment):
 
 SHEET = workbook(datetime(2020, 5, 16, 11))
 PACKED = {"d/a.csv": CSV, "notes.txt": b"x", "info.json": json.dumps(INFO | {"format": "csv"}).encode()}
+WIDE = b"a title\nDate,,Roof,Note,Roof\nMonday,16-05-2020 11:00,9,warm,1.5\n"
 WAYS = {
     "gz": (gzip.compress(CSV), "a.csv.gz", {"archive": "gz"}),
     "zip": (zipped({"a.csv": CSV}), "a.zip", {"archive": "zip", "format": "csv"}),
@@ -214,6 +216,10 @@ WAYS = {
     "header_row": (b"a title\n" + CSV, "a.csv", {"skip_rows": "none", "header_row": 1}),
     "zone": (b"r,t\n1.5,2020/05/16 20:00:00\n", "a.csv", {"timezone": "Asia/Tokyo", "columns_to_metrics": "roof,date"}),
     "offset": (b"t,r\n2020-05-16 07:00:00 -04:00,1.5\n", "a.csv", {}),
+    "picked by position": (WIDE, "a.csv", {"info": {"columns_to_process": [4, 1]}, "skip_rows": 1}),
+    "picked by letter": (WIDE, "a.csv", {"columns_to_process": "b,E", "header_row": 1}),
+    "picked by name": (b"n,t,r\nx,2020-05-16 11:00,1.5\n", "a.csv", {"info": {"columns_to_process": ["r", "t"]}}),
+    "picked in xlsx": (gzip.compress(SHEET), "a.xlsx.gz", {"columns_to_process": "A:B", "skip_rows": 2}),
     "seconds": (b"t,r\n16-05-2020 11:00:00,1.5\n", "a.csv", {}),
 }
 
@@ -226,10 +232,41 @@ def test_each_way_of_sending_a_point_gives_the_same_row(server, way):
     assert server.rows(status) == [("2020-05-16 11:00:00", 1.5)]
 
 
-def test_an_xls_file(server, corpus):
-    status = server.upload((corpus / "excel-calamine/date.xls").read_bytes(), "date.xls")
-    # Its third row has a duration in place of a date.
-    assert (status["format"], status["error"].startswith('row 3, column "date"')) == ("xls", True)
+def xls(*rows):
+    sheet = (book := xlwt.Workbook()).add_sheet("Readings")
+    for number, row in enumerate(rows):
+        for position, value in enumerate(row):
+            style = xlwt.easyxf(num_format_str="DD/MM/YYYY hh:mm" if isinstance(value, datetime) else "General")
+            sheet.write(number, position, value, style)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def test_an_xls_file_puts_its_points_in_carbon_plain_or_packed(ws, carbon):
+    rows = [(datetime(2020, 5, 16, 12), 45.72, 22), (datetime(2020, 5, 16, 12, 15), -0.5, 23)]
+    book = xls(["Device", "012383"], ["When", "Roof", "Floor"], *rows)
+    ways = {
+        "none": (book, "a.xls"),
+        "gz": (gzip.compress(book), "a.xls.gz"),
+        "zip": (zipped({"a.xls": book}), "a.zip"),
+        "tar_gz": (tarred({"a.xls": book}), "a.tar.gz"),
+    }
+    declare(ws, graphite(carbon.port))
+    with listening(ws) as client:
+        for way, file in ways.items():
+            settings = {"archive": way, "format": "xls", "skip_rows": 1, "timezone": "Europe/London"}
+            status = client.upload(*file, columns_to_metrics=f"date,{way}.roof,{way}.floor", **settings)
+            assert status["status"] == "complete", status
+    expected = [{ELEVEN: 45.72, ELEVEN + 900: -0.5}, {ELEVEN: 22, ELEVEN + 900: 23}] * 4
+    metrics = [f"{NAMESPACE}.{way}.{place}" for way in ways for place in ("roof", "floor")]
+    receivers.eventually(lambda: [carbon.points(metric, ELEVEN) for metric in metrics], expected)
+
+
+@pytest.mark.parametrize("picked", [None, [0, 1]])
+def test_every_data_file_of_an_archive_loads(server, picked):
+    members = {"a.csv": CSV, "b.csv": b"When,Roof\n16-05-2020 11:15,2\n", "c.xlsx": SHEET}
+    status = server.upload(zipped(members), "a.zip", format="csv", info={"columns_to_process": picked})
+    assert server.rows(status, "roof") == [(1.5,), (2.0,)]
 
 
 def test_uploads_bring_their_own_columns(server):
@@ -282,6 +319,13 @@ def test_a_dry_run_loads_nothing_whichever_part_asks_for_it(server):
         ({"timezone": "Mars"}, 400, "not a time zone"),
         ({"timezone": ""}, 400, "timezone is missing"),
         ({"dry_run": "true"}, 400, "Did you mean"),
+        ({"columns_to_ignore": "a"}, 400, "Pick the others"),
+        ({"resample_method": "sum"}, 400, "not supported"),
+        ({"columns_to_process": "A:C"}, 400, "picks 3"),
+        ({"columns_to_process": "0,1"}, 400, "give letters"),
+        ({"columns_to_process": "A,C"}, 400, "no column at position 2"),
+        ({"info": {"columns_to_process": ["When", "Floor"]}}, 400, "The header has"),
+        ({"info": {"columns_to_process": ["When", 0]}}, 400, "twice"),
         ({"info": [1]}, 400, "one object"),
         ({"content": bytes(100_001)}, 413, "limit"),
     ],
