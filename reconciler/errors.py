@@ -14,11 +14,13 @@ ReconcilerError
         ChangedError        a file was rewritten while it was downloaded
     TargetError         a target cannot be read or written
         RefusedError    the target works, but will not take these rows
+    ClusterError        a cluster cannot be reached, or its workers cannot do the work
     FileError           a file's content cannot be loaded
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 class ReconcilerError(Exception):
@@ -28,6 +30,10 @@ class ReconcilerError(Exception):
         super().__init__(f"{message}\n{remedy}" if remedy else message)
         self.message = message
         self.remedy = remedy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Subclasses take other arguments than `args`, which is all that pickle would give them."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class UsageError(ReconcilerError):
@@ -102,6 +108,10 @@ class RefusedError(TargetError):
         super().__init__(message, remedy)
         self.line = line
         self.column = column
+
+
+class ClusterError(ReconcilerError):
+    pass
 
 
 class FileError(ReconcilerError):

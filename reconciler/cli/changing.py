@@ -69,6 +69,9 @@ def apply(
     detailed_exitcode: DetailedExitcode = False,
     parallelism: Parallelism = 16,
     lock_timeout: LockTimeout = "0s",
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Read and write on this Dask cluster. `local` starts one.")
+    ] = None,
 ) -> None:
     """Plan, ask, and load what has changed."""
     import reconciler
@@ -89,7 +92,7 @@ def apply(
             show_report(planned)
         return ask("Apply this plan?")
 
-    with supervised(parallelism, lock_timeout) as (runtime, progress):
+    with supervised(parallelism, lock_timeout, cluster) as (runtime, progress):
         result = reconciler.apply(
             loaded, saved, options=flags.options(), approve=approve if asks else None, runtime=runtime
         )

@@ -37,14 +37,16 @@ def in_session(project: "Project", work: Callable[["Session"], Awaitable[T]]) ->
 
 
 @contextmanager
-def supervised(parallelism: int = 16, lock_timeout: str = "0") -> Iterator[tuple["Runtime", "ShownProgress"]]:
+def supervised(
+    parallelism: int = 16, lock_timeout: str = "0", cluster: str | None = None
+) -> Iterator[tuple["Runtime", "ShownProgress"]]:
     """Shows progress, and stops on a signal."""
     from reconciler.engine.settings import Runtime
     from reconciler.views.progress import ShownProgress
 
     patience = duration("--lock-timeout", lock_timeout)
     with ShownProgress() as progress, stop_on_signals() as stop:
-        yield Runtime(parallelism, patience, progress, stop), progress
+        yield Runtime(parallelism, patience, progress, stop, cluster), progress
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING, PlanOptions
 from reconciler.engine.table_apply import TableApplier
 from reconciler.engine.tracking import Tracker
-from reconciler.errors import StalePlanError, StoppedError, TargetError, UsageError
+from reconciler.errors import ClusterError, StalePlanError, StoppedError, TargetError, UsageError
 from reconciler.targets import MonitoredTarget
 
 Approve = Callable[[Plan], bool]
@@ -26,6 +26,17 @@ async def apply(session: Session, saved: Plan | None, options: PlanOptions, appr
     if saved:
         require_same_specs(saved, {name: feed.settings_hash for name, feed in session.feeds.items()})
         options = replace(saved.options, only=tuple(saved.specs), exclude=() if saved.specs else tuple(session.feeds))
+    if session.runtime.cluster:
+        from reconciler.engine.cluster import on_cluster
+
+        async with on_cluster(session, session.runtime.cluster, session.select(options)):
+            return await _plan_and_apply(session, saved, options, approve)
+    return await _plan_and_apply(session, saved, options, approve)
+
+
+async def _plan_and_apply(
+    session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None
+) -> Result:
     await session.lock_targets(targets_written(session.select(options)))
     work = await plan_work(session, options, saved.created_at if saved else timestamp())
     if saved:
@@ -91,7 +102,7 @@ async def _write_target(session: Session, name: str, appliers: Sequence[TableApp
             await applier.report_schema_changes()
         except StoppedError:
             return
-        except (TargetError, StalePlanError) as error:
+        except (TargetError, StalePlanError, ClusterError) as error:
             _blame(session, name, applier.trackers, error)
 
 
@@ -116,5 +127,6 @@ async def _report_to_target(session: Session, tracker: Tracker) -> None:
 
 
 def _blame(session: Session, target: str, trackers: Sequence[Tracker], error: Exception) -> None:
+    text = str(error) if isinstance(error, ClusterError) else f'target "{target}": {error}'
     for tracker in trackers:
-        tracker.report.error = tracker.report.error or session.project.redact(f'target "{target}": {error}')
+        tracker.report.error = tracker.report.error or session.project.redact(text)

@@ -104,6 +104,10 @@ class Feed:
         except SourceError as error:
             self.error = error
 
+    @property
+    def is_prepared(self) -> bool:
+        return hasattr(self, "choice")
+
     def covers(self, path: str) -> bool:
         """Whether a listing would have this path, if the file were there. In doubt, it would."""
         return self.error is not None or self.choice.selection.covers(path)

@@ -10,7 +10,7 @@ from reconciler.engine.fetching import read_parcels
 from reconciler.engine.parcels import Failed, Held, Job, Loaded, Outcome, Parcel
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING
-from reconciler.engine.store import Store, Undo
+from reconciler.engine.writer import Undo, Writer
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery, Receipt, Table
 from reconciler.targets import DeliveryTransaction, Transaction
@@ -39,14 +39,14 @@ def _any_loaded(outcomes: Sequence[Outcome]) -> bool:
 class Loader:
     """Loads one mapping's files."""
 
-    def __init__(self, session: Session, feed: Feed, store: Store, order: Order) -> None:
+    def __init__(self, session: Session, feed: Feed, writer: Writer, order: Order) -> None:
         self._session = session
         self._feed = feed
-        self._store = store
+        self._writer = writer
         self._order = order
 
     def _parcels(self, jobs: Sequence[Job]) -> AbstractAsyncContextManager[AsyncIterator[Parcel]]:
-        encode, allow_destroy = self._store.target.encode, self._order.allow_destroy
+        encode, allow_destroy = self._writer.target.encode, self._order.allow_destroy
         return read_parcels(self._session, self._feed, jobs, encode, allow_destroy=allow_destroy)
 
     async def load(self, jobs: Sequence[Job], conclude: Conclude) -> None:
@@ -64,7 +64,7 @@ class Loader:
                         continue
                     outcomes, notes = [Failed(group[0], error)], ()
                 await conclude(outcomes, notes)
-                await self._store.record([outcome.receipt for outcome in outcomes if isinstance(outcome, Held)])
+                await self._writer.record([outcome.receipt for outcome in outcomes if isinstance(outcome, Held)])
         # Halving a refused group finds the files at fault in few transactions.
         for half in refused:
             await self.load(half, conclude)
@@ -77,7 +77,7 @@ class Loader:
             outcomes += first.outcomes
             return ()
         with suppress(Undo):
-            async with self._store.transaction() as transaction:
+            async with self._writer.transaction() as transaction:
                 await self._write_unit(transaction, first, parcels, outcomes)
                 if not _any_loaded(outcomes):
                     raise Undo
@@ -101,7 +101,7 @@ class Loader:
             self._session.check_stop()
             try:
                 if refusal is None and (not parcel.outcomes or _any_loaded(parcel.outcomes)) and parcel.jobs:
-                    await self._store.call(self._write, transaction, parcel)
+                    await self._writer.call(self._write, transaction, parcel)
             except RefusedError as error:
                 refusal = error
             self._session.runtime.progress.advance(LOADING, len(parcel.outcomes), parcel.size)

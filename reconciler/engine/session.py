@@ -38,7 +38,6 @@ def timestamp() -> str:
 
 
 class Session:
-    ledger: Ledger
     is_exclusive = False
     """Whether it was opened to write."""
 
@@ -47,6 +46,9 @@ class Session:
         self.runtime = runtime
         self.feeds: dict[str, Feed] = {}
         self.downloads = Downloads(project.downloads_folder, runtime.parallelism)
+        self.now = ""
+        self.item_lists: dict[ItemList, list[str]] = {}
+        """These two are what the feeds were last prepared with."""
         self._resources = resources
         self._stores: dict[str, Store] = {}
         self._ended = threading.Event()
@@ -62,7 +64,6 @@ class Session:
             if exclusive:
                 session.is_exclusive = True
                 await session.acquire(lambda: lock_ledger(project.ledger_path))
-            session.ledger = resources.enter_context(closing(Ledger(project.ledger_path)))
             session._open_feeds()
             try:
                 yield session
@@ -94,6 +95,11 @@ class Session:
             ]
 
     @cached_property
+    def ledger(self) -> Ledger:
+        """A cluster's workers have none."""
+        return self._resources.enter_context(closing(Ledger(self.project.ledger_path)))
+
+    @cached_property
     def executor(self) -> "Executor":
         from reconciler.engine.executor import Executor
 
@@ -102,9 +108,10 @@ class Session:
     def select(self, options: PlanOptions) -> list[Feed]:
         return [self.feeds[name] for name in select_mappings(self.project, options)]
 
-    async def prepare(self, feeds: Iterable[Feed], now: str) -> None:
-        """Each item list is read once."""
-        lists: dict[ItemList, list[str]] = {}
+    async def prepare(self, feeds: Iterable[Feed], now: str, known: Iterable[tuple[ItemList, list[str]]] = ()) -> None:
+        """Each item list is read once, unless it is `known`."""
+        self.now = now
+        self.item_lists = lists = dict(known)
 
         async def read(items: ItemList) -> list[str]:
             from reconciler.engine.items import read_items
@@ -140,7 +147,7 @@ class Session:
             if isinstance(target, StoppableTarget):
                 target.check_stop = self.check_stop
             self._stores[name] = store = Store(name, target, self.ledger, self.runtime.lock_timeout)
-            self._resources.push_async_callback(store.close)
+            self._resources.push_async_callback(store.aclose)
         return self._stores[name]
 
     async def lock_targets(self, names: Collection[str]) -> None:

@@ -53,3 +53,5 @@ class Runtime:
     progress: Progress = field(default_factory=Progress)
     stop: threading.Event = field(default_factory=threading.Event)
     """Set it, from any thread, to end the work soon. What is committed stays."""
+    cluster: str | None = None
+    """For an apply: the address of a Dask scheduler whose workers are to read and write, or `local` to start some."""

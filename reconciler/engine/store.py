@@ -1,28 +1,21 @@
-"""A target as the engine uses it: one thread that talks to it, and its receipts kept in step with the ledger."""
+"""A target as the planner and the coordinator use it, with its receipts kept in step with the ledger."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
 
-from reconciler.errors import TargetError
+from reconciler.engine.writer import Writer
+from reconciler.errors import StalePlanError, TargetError
 from reconciler.ledger import Ledger, Total
-from reconciler.model import Receipt, Table
+from reconciler.model import Commit, Receipt, Table
 from reconciler.targets import Survey, Target, Transaction
-
-T = TypeVar("T")
-
-
-class Undo(Exception):
-    """Raised inside a transaction to roll it back."""
+from reconciler.targets.sharing import team_of
 
 
-class Store:
+class Store(Writer):
     def __init__(self, name: str, target: Target, ledger: Ledger, patience: float) -> None:
+        super().__init__(target)
         self.name = name
-        self.target = target
         self.survey = Survey()
         self.totals: list[Total] = []
         """As surveyed."""
@@ -37,19 +30,18 @@ class Store:
         self._generation = ""
         self._next_file_id = 1
         self._written: set[int] = set()
-        self._thread = ThreadPoolExecutor(1, f"target-{name}")
 
-    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
-
-    async def refresh(self, tables: Collection[str] = ()) -> None:
-        """Receipts are read from the target only if it has committed since the ledger's copy was made."""
+    async def _copy_receipts(self, tables: Collection[str]) -> Survey:
+        """They are read from the target only if it has committed since the ledger's copy was made."""
         while True:
             known = self._ledger.generation(self.name)
             survey = await self.call(self.target.survey, tables, known)
             if survey.receipts is None or survey.generation == known:
-                break
+                return survey
             self._ledger.replace_receipts(self.name, known, survey.generation, survey.receipts)
+
+    async def refresh(self, tables: Collection[str] = ()) -> None:
+        survey = await self._copy_receipts(tables)
         self.survey, self.totals = replace(survey, receipts=None), self._ledger.totals(self.name)
         emptied = {total.table for total in self.totals if total.rows and total.table in survey.empty}
         self.lost = {table for table in tables if table not in survey.tables or table in emptied}
@@ -70,32 +62,32 @@ class Store:
 
     def has_rows_of(self, receipt: Receipt) -> bool:
         intact = receipt.table_name not in self.lost and receipt.table_name not in self.survey.damaged
-        return intact or receipt.file_id in self._written
+        return intact or receipt.file_id in self._written or receipt.file_id in self.loaded
 
     def new_file_id(self) -> int:
         self._next_file_id += 1
         return self._next_file_id - 1
 
-    @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
-        """Commits unless the block raises."""
-        transaction = await self.call(self.target.begin, self._generation, self._patience)
-        try:
-            yield transaction
-            commit = await self.call(transaction.commit)
-        except BaseException:
-            with suppress(TargetError):
-                await self.call(transaction.rollback)
-            raise
+    def _begin(self) -> Transaction:
+        return self.target.begin(self._generation, self._patience)
+
+    def _committed(self, commit: Commit) -> None:
         self._generation = commit.after
         self._written.update(commit.recorded)
         self._ledger.follow(self.name, commit)
 
-    async def record(self, receipts: Sequence[Receipt]) -> None:
-        if receipts:
-            async with self.transaction() as transaction:
-                await self.call(transaction.record, receipts)
+    async def open_team(self) -> str:
+        """Lets workers commit under the name that it returns."""
+        async with self.transaction():
+            pass
+        return self._generation
 
-    async def close(self) -> None:
-        await self.call(self.target.close)
-        self._thread.shutdown()
+    async def close_team(self, team: str) -> None:
+        """Shuts the workers out, and takes in what they have committed."""
+        while team_of(generation := (await self._copy_receipts(())).generation) == team:
+            self._generation = generation
+            with suppress(StalePlanError):
+                async with self.transaction():
+                    pass
+                return
+        raise StalePlanError("it was changed by another apply meanwhile.", "Apply again.")

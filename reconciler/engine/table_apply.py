@@ -9,9 +9,9 @@ from reconciler.engine.parcels import Job, Loaded, Outcome
 from reconciler.engine.schema_changes import schema_changes
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
-from reconciler.engine.store import Undo
 from reconciler.engine.tracking import Tracker
 from reconciler.engine.work import TableWork
+from reconciler.engine.writer import Undo
 from reconciler.model import NO_STAMP, Action, Work
 from reconciler.targets import DeliveryTransaction, Transaction
 
@@ -90,6 +90,8 @@ class TableApplier:
         table, store = self._table, self._store
         outcomes: dict[Tracker, Sequence[Outcome]] = {}
         whole = False
+        if self._session.runtime.cluster:
+            self.trackers[0].report.note("this is one transaction, so it is loaded here and not on the cluster")
         if not any(self._is_blocked(tracker) for tracker in self.trackers):
             with suppress(Undo):
                 async with store.transaction() as transaction:

@@ -51,7 +51,7 @@ class Tracker:
             action = outcome.job.action
             if isinstance(outcome, Loaded):
                 entry = self._entry(outcome)
-                done.append((action, await self._with_reject_file(outcome, entry) if entry.rejected_rows else entry))
+                done.append((action, await self._with_reject_file(outcome, entry) if outcome.tally.frames else entry))
                 self.newly_loaded.append(action.path)
                 self._store.loaded.add(outcome.job.file_id)
                 for note in sorted(outcome.tally.notes):

@@ -179,7 +179,7 @@ class Ledger:
         )
         return list(map(Total._make, self._rows(query, target)))
 
-    def replace_receipts(self, target: str, before: str | None, generation: str, receipts: Iterable[Receipt]) -> None:
+    def replace_receipts(self, target: str, before: str | None, generation: str, receipts: Collection[Receipt]) -> None:
         """Does nothing if another process has moved the copy on from `before`, as that one has later news."""
         with self._writing() as connection:
             if self.generation(target) != before:
@@ -197,8 +197,6 @@ class Ledger:
                 gone = [(target, file_id) for file_id in commit.forgotten]
                 connection.executemany("DELETE FROM receipts WHERE target = ? AND file_id = ?", gone)
                 _store_receipts(connection, target, commit.after, commit.recorded.values())
-            stamps = [(receipt.mapping, receipt.path, receipt.stamp) for receipt in commit.recorded.values()]
-            connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ?", stamps)
 
     # Hashes of files for which no receipt's stamp vouches
 
@@ -292,9 +290,13 @@ class Ledger:
         return list(map(Event._make, rows))
 
 
-def _store_receipts(connection: sqlite3.Connection, target: str, generation: str, receipts: Iterable[Receipt]) -> None:
+def _store_receipts(
+    connection: sqlite3.Connection, target: str, generation: str, receipts: Collection[Receipt]
+) -> None:
     insert = f"INSERT OR REPLACE INTO receipts VALUES (?{', ?' * len(Receipt._fields)})"
     connection.executemany(insert, ((target, *receipt) for receipt in receipts))
+    vouched = ((receipt.mapping, receipt.path, receipt.stamp, receipt.sha256) for receipt in receipts)
+    connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ? AND sha256 = ?", vouched)
     connection.execute("INSERT OR REPLACE INTO targets VALUES (?, ?)", [target, generation])
 
 

@@ -16,6 +16,8 @@ from reconciler.registry import Registry
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from reconciler.targets.sharing import Share
+
 Encode = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
 
 
@@ -149,6 +151,16 @@ class FileTarget(Target, Protocol):
 
 
 @runtime_checkable
+class SharedTarget(Target, Protocol):
+    """One that a cluster's workers can write to, if its options say so. See `sharing`."""
+
+    def receipts(self, file_ids: Collection[int]) -> list[Receipt]: ...
+
+    def begin_share(self, share: Share, patience: float) -> Transaction:
+        """The transaction does not commit unless `share` still holds by then."""
+
+
+@runtime_checkable
 class StoppableTarget(Target, Protocol):
     """One whose commits can take long."""
 
@@ -172,6 +184,8 @@ class TargetOptions(Options):
     """The formats, told by a file's extension, that it needs parsed even where the others go raw."""
     has_schema: ClassVar[bool] = True
     """Whether all of a table's rows have to have the same columns."""
+    why_unshared: ClassVar[str | None] = "it takes one writer at a time"
+    """Why a cluster's workers cannot write to it. None for a `SharedTarget`."""
     delivery_keys: ClassVar[Collection[str]] = ()
     """Those of a mapping's `target_path`, `series` and the like that it uses."""
 

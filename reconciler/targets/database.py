@@ -64,6 +64,12 @@ class Database(ABC):
     @abstractmethod
     def begin(self, *, write: bool, patience: float = 0) -> None: ...
 
+    def hold(self, purpose: str) -> None:  # noqa: B027
+        """Waits for a lock that lasts as long as the transaction. For a database that has several writers at once."""
+
+    def create_schema(self) -> None:  # noqa: B027
+        """For a database in which the target is one of several schemas."""
+
     def commit(self) -> None:
         self.execute("COMMIT")
 

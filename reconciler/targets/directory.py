@@ -14,6 +14,7 @@ class DirectoryOptions(StorageOptions):
     type: Literal["directory"]
 
     kind = "file"
+    why_unshared = None
     takes_raw = True
     has_schema = False
     delivery_keys = ("target_path", "write_as")

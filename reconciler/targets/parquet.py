@@ -15,6 +15,7 @@ class ParquetTargetOptions(StorageOptions):
     type: Literal["parquet"]
 
     kind = "file"
+    why_unshared = None
     delivery_keys = ("partition_by",)
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:

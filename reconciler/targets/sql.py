@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import CURRENT_STATES, FILE_ID, Commit, Receipt, Reject, Table
 from reconciler.targets import Inventory, Survey, Transaction
 from reconciler.targets.database import Database
+from reconciler.targets.sharing import Share, new_generation, require_solitude
 from reconciler.targets.sql_tables import RECEIPTS, TABLES, SqlTables, storage
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ RECEIPTS_VERSION = 1
 META = "_reconciler_meta"
 REJECTS = "_reconciler_rejects"
 
+_ALL_RECEIPTS = f"SELECT {', '.join(Receipt._fields)} FROM {RECEIPTS}"
+_COMMITTING = "commit"
+"""The lock under which the generation is checked and changed. It holds even where a pooler has lost the apply's."""
 _ESCAPE = "\uffff"
 """Not a character. Where text cannot hold a NUL, a rejected row has this and a 0 for one, and two of it for itself."""
 
@@ -52,6 +56,24 @@ def _unescaped(row: Sequence[object]) -> list[object]:
     return [re.sub(f"{_ESCAPE}(.)", lambda m: m[1].replace("0", "\0"), v) if isinstance(v, str) else v for v in row]
 
 
+def _meta(database: Database) -> tuple[str, int] | None:
+    """The generation and the next file id."""
+    if database.describe(META) is None:
+        return None
+    [(version, *meta)] = database.query(f"SELECT * FROM {META}")
+    if version > RECEIPTS_VERSION:
+        raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
+    return meta[0], meta[1]
+
+
+def _generation(database: Database) -> str:
+    return (_meta(database) or ("", 1))[0]
+
+
+def _listed(file_ids: Collection[int]) -> str:
+    return ",".join(f"{file_id:d}" for file_id in file_ids)
+
+
 class SqlTarget:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -65,14 +87,13 @@ class SqlTarget:
             return Survey()
         database.begin(write=False)
         try:
-            meta = self._meta()
+            meta = _meta(database)
             generation, next_file_id = meta or ("", 1)
             receipts: list[Receipt] | None = []
             if generation == known_generation:
                 receipts = None
             elif meta:
-                rows = database.query(f"SELECT {', '.join(Receipt._fields)} FROM {RECEIPTS}")
-                receipts = list(map(Receipt._make, rows))
+                receipts = list(map(Receipt._make, database.query(_ALL_RECEIPTS)))
             found = SqlTables(database).survey(tables)
             return Survey(generation, next_file_id, *found, receipts)
         finally:
@@ -83,26 +104,40 @@ class SqlTarget:
 
     def begin(self, generation: str, patience: float) -> Transaction:
         database = self._database
-        try:
-            database.begin(write=True, patience=patience)
-            meta = self._meta()
+        with self._beginning(patience, _COMMITTING):
+            meta = _meta(database)
             if (meta[0] if meta else "") != generation:
                 raise StalePlanError(f"{database.name} was changed by another apply meanwhile.", "Apply again.")
-            for statement in () if meta else _bookkeeping(database):
-                database.execute(statement)
-        except BaseException:
-            with suppress(TargetError):
-                database.rollback()
-            raise
+            if meta is None:
+                database.create_schema()
+                for statement in _bookkeeping(database):
+                    database.execute(statement)
         return SqlTransaction(database, generation)
 
-    def _meta(self) -> tuple[str, int] | None:
-        if self._database.describe(META) is None:
-            return None
-        [(version, *meta)] = self._database.query(f"SELECT * FROM {META}")
-        if version > RECEIPTS_VERSION:
-            raise TargetError(f"{self._database.name} was written by a newer release.", "Upgrade reconciler.")
-        return meta[0], meta[1]
+    def begin_share(self, share: Share, patience: float) -> Transaction:
+        database = self._database
+        # Of two runs of one task, the second waits here, and then finds the receipts changed.
+        with self._beginning(patience, f"file {share.file_ids[0]}"):
+            generation = _generation(database)
+            share.require_team(generation, database.name)
+            share.require_same(self.receipts(share.file_ids))
+        return SqlTransaction(database, generation, share)
+
+    @contextmanager
+    def _beginning(self, patience: float, lock: str) -> Iterator[None]:
+        try:
+            self._database.begin(write=True, patience=patience)
+            self._database.hold(lock)
+            yield
+        except BaseException:
+            with suppress(TargetError):
+                self._database.rollback()
+            raise
+
+    def receipts(self, file_ids: Collection[int]) -> list[Receipt]:
+        if self._database.describe(RECEIPTS) is None:
+            return []
+        return list(map(Receipt._make, self._database.query(f"{_ALL_RECEIPTS} WHERE file_id IN ({_listed(file_ids)})")))
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
         quote = self._database.quote
@@ -138,17 +173,19 @@ class SqlTarget:
 
 
 class SqlTransaction:
-    def __init__(self, database: Database, generation: str) -> None:
+    def __init__(self, database: Database, generation: str, share: Share | None = None) -> None:
         self._database = database
-        self._tables = SqlTables(database)
-        self._commit = Commit(generation, os.urandom(16).hex())
+        self._share = share
+        self._tables = SqlTables(database, partial(require_solitude, share))
+        self._commit = Commit(generation, new_generation(share))
         self._gathered: list[pa.RecordBatch] = []
         self._gathered_for = ""
         self._gathered_bytes = 0
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
-        self._flush()
-        self._tables.shape(table, lossy=lossy)
+        if not self._tables.has_shape(table):
+            self._flush()
+            self._tables.shape(table, lossy=lossy)
 
     def drop_if_empty(self, table: str) -> None:
         self._flush()
@@ -180,9 +217,6 @@ class SqlTransaction:
         self._insert(REJECTS, Reject._fields, rejects if self._database.holds_nul else list(map(_escaped, rejects)))
 
     def record(self, receipts: Sequence[Receipt]) -> None:
-        self._flush()
-        self._delete(RECEIPTS, "file_id", [receipt.file_id for receipt in receipts])
-        self._insert(RECEIPTS, Receipt._fields, receipts)
         self._commit.recorded.update((receipt.file_id, receipt) for receipt in receipts)
 
     def forget(self, file_ids: Collection[int]) -> None:
@@ -197,12 +231,16 @@ class SqlTransaction:
 
     def _delete(self, table: str, column: str, file_ids: Collection[int]) -> None:
         if file_ids:
-            listed = ",".join(f"{file_id:d}" for file_id in file_ids)
-            self._database.execute(f"DELETE FROM {self._database.quote(table)} WHERE {column} IN ({listed})")
+            self._database.execute(f"DELETE FROM {self._database.quote(table)} WHERE {column} IN ({_listed(file_ids)})")
 
     def commit(self) -> Commit:
         self._flush()
+        self._delete(RECEIPTS, "file_id", self._commit.recorded)
+        self._insert(RECEIPTS, Receipt._fields, list(self._commit.recorded.values()))
         self._tables.build_indexes()
+        if self._share:
+            self._database.hold(_COMMITTING)
+            self._share.require_team(_generation(self._database), self._database.name)
         following = max(self._commit.recorded, default=0) + 1
         self._database.execute(f"UPDATE {META} SET generation = ?", [self._commit.after])
         self._database.execute(f"UPDATE {META} SET next_file_id = ? WHERE next_file_id < ?", [following] * 2)

@@ -1,6 +1,6 @@
 """Creates and alters the tables that hold users' rows, and only those that reconciler made."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -27,8 +27,9 @@ def _backing(name: str) -> str:
 class SqlTables:
     """Lives for one transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, before_altering: Callable[[], None] = lambda: None) -> None:
         self._database = database
+        self._before_altering = before_altering
         self._existing: dict[str, Table | None] = {}
         self._quote = database.quote
         self._shaped: dict[str, Table] = {}
@@ -83,10 +84,13 @@ class SqlTables:
             return name, columns
         return storage(table), [c if c in table.columns else table.find(c) or c for c in columns]
 
+    def has_shape(self, wanted: Table) -> bool:
+        """Whether this transaction has seen to it already."""
+        return self._shaped.get(wanted.name) == wanted
+
     def shape(self, wanted: Table, *, lossy: bool) -> None:
-        if self._shaped.get(wanted.name) != wanted:
-            self._shape(wanted, lossy)
-            self._shaped[wanted.name] = wanted
+        self._shape(wanted, lossy)
+        self._shaped[wanted.name] = wanted
 
     def _shape(self, wanted: Table, lossy: bool) -> None:
         database, name = self._database, wanted.name
@@ -99,6 +103,7 @@ class SqlTables:
         new = replace(wanted, columns=columns)
         if new == old == self._recorded[name] and database.describe(name):
             return
+        self._before_altering()
         retyped = {c: (kind, columns[c]) for c, kind in (old.columns if old else {}).items() if columns[c] != kind}
         is_rebuilt = old is not None and bool(retyped or storage(old) != storage(new))
         affected = None if new.merge or (old and old.merge) else retyped

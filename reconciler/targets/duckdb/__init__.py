@@ -20,6 +20,8 @@ class DuckdbOptions(TargetOptions):
     path: Name
     """The database file. It and its folder are created when first written to."""
 
+    why_unshared = "it is a file that only one process can write to"
+
     @model_validator(mode="after")
     def _has_extra(self) -> Self:
         require_extra("duckdb", "duckdb")

@@ -17,6 +17,7 @@ from reconciler.targets.files.names import Listings, numbered, valid
 from reconciler.targets.files.staging import Draft, Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
+from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -44,8 +45,8 @@ def _placing(settings: Mapping[str, Any], is_raw: bool) -> tuple[str, str | None
 
 
 class DirectoryTarget(FolderTarget):
-    def _transaction(self) -> CopyTransaction:
-        return CopyTransaction(self._storage, self._log)
+    def _transaction(self, share: Share | None) -> CopyTransaction:
+        return CopyTransaction(self._storage, self._log, share)
 
     def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> str:
         if not name_of(path, "", None):
@@ -79,8 +80,8 @@ class DirectoryTarget(FolderTarget):
 
 
 class CopyTransaction(FolderTransaction):
-    def __init__(self, storage: Storage, log: Log) -> None:
-        super().__init__(storage, log)
+    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
+        super().__init__(storage, log, share)
         self._columns: Mapping[str, str] = {}
         self._raw: dict[int, str] = {}
         self._tails: set[int] = set()
@@ -89,7 +90,7 @@ class CopyTransaction(FolderTransaction):
         self._held: tuple[int, bytes] | None = None
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
-        self._tables[table.name] = Layout()
+        self._set_layout(table.name, Layout())
         self._columns = table.columns
 
     def put(self, file_id: int, data: bytes) -> None:

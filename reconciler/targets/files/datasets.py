@@ -17,6 +17,7 @@ from reconciler.targets.files.partitions import PART, folder_of
 from reconciler.targets.files.staging import Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
+from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 
 
 class ParquetTarget(FolderTarget):
-    def _transaction(self) -> DatasetTransaction:
-        return DatasetTransaction(self._storage, self._log)
+    def _transaction(self, share: Share | None) -> DatasetTransaction:
+        return DatasetTransaction(self._storage, self._log, share)
 
     def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> None:
         return None
@@ -75,9 +76,8 @@ class ParquetTarget(FolderTarget):
 
 
 class DatasetTransaction(FolderTransaction):
-    def __init__(self, storage: Storage, log: Log) -> None:
-        super().__init__(storage, log)
-        self._before = log.head.tables
+    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
+        super().__init__(storage, log, share)
         self._writers: dict[str, PartWriter] = {}
         self._partition_by: dict[str, tuple[str, ...]] = {}
         self._carried: set[str] = set()
@@ -97,7 +97,7 @@ class DatasetTransaction(FolderTransaction):
         known = Table(name, old.columns)
         columns = {**old.columns, **{known.find(column) or column: kind for column, kind in table.columns.items()}}
         keys = tuple(known.find(key) or key for key in self._partition_by.get(name, old.partition_by))
-        self._tables[name] = replace(old, columns=columns, partition_by=keys)
+        self._set_layout(name, replace(old, columns=columns, partition_by=keys))
         if name not in self._writers:
             self._writers[name] = PartWriter(self._staging, name, partial(self._carry, name))
         self._writers[name].set_layout(self._tables[name], lossy=lossy)
@@ -122,6 +122,10 @@ class DatasetTransaction(FolderTransaction):
     def _discard(self, file_id: int) -> None:
         for writer in self._writers.values():
             writer.discard(file_id)
+
+    def _finish_writing(self) -> None:
+        for writer in self._writers.values():
+            writer.stage_all()
 
     def _close_writers(self) -> None:
         for writer in self._writers.values():

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -82,21 +82,27 @@ def _head_path(number: int) -> str:
     return f"{_HEADS}/{number:012}.json"
 
 
+def _entry(stored: list[Any]) -> Entry:
+    receipt, outputs, rejects, target_path, write_as, columns, is_partial = stored
+    files = tuple(map(Output._make, outputs)), tuple(map(tuple, rejects))
+    return Entry(Receipt._make(receipt), *files, target_path, write_as, tuple(columns), is_partial)
+
+
 class Log:
     def __init__(self, storage: Storage, target_type: str) -> None:
         self._storage = storage
         self.head = Head(target_type)
-        self._entries: dict[int, Entry] | None = None
+        self._entries: dict[int, Entry] = {}
         self._owners: dict[str, int] = {}
+        self._replayed: list[str] = []
+        """The changes that those two add up."""
 
     def _numbers(self) -> list[int]:
         return sorted(int(name[:12]) for name in self._storage.list(_HEADS) if re.fullmatch(r"\d{12}\.json", name))
 
     def refresh(self) -> Head:
         numbers = self._numbers()
-        head = self._read_head(numbers[-1]) if numbers else Head(self.head.type)
-        if head.generation != self.head.generation:
-            self.head, self._entries = head, None
+        self.head = self._read_head(numbers[-1]) if numbers else Head(self.head.type)
         return self.head
 
     def _read_head(self, number: int) -> Head:
@@ -121,32 +127,37 @@ class Log:
 
     def entries(self) -> Mapping[int, Entry]:
         """By file id. The head moves on, if a checkpoint has removed its changes meanwhile."""
-        while self._entries is None:
-            self._entries = self._replay(self.head)
+        while self._replayed != list(self.head.changes):
+            self._replay(self.head)
         return self._entries
+
+    def receipts(self, file_ids: Collection[int]) -> list[Receipt]:
+        entries = self.entries()
+        return [entries[file_id].receipt for file_id in file_ids if file_id in entries]
 
     def owners(self) -> Mapping[str, int]:
         """The file id of each output, by name."""
         self.entries()
         return self._owners
 
-    def _replay(self, head: Head) -> dict[int, Entry] | None:
-        entries: dict[int, Entry] = {}
-        for name in head.changes:
+    def _replay(self, head: Head) -> None:
+        if list(head.changes)[: len(self._replayed)] != self._replayed:
+            self._entries, self._owners, self._replayed = {}, {}, []
+        for name in list(head.changes)[len(self._replayed) :]:
             data = self._storage.read(path := f"{_CHANGES}/{name}")
             if data is None and self.refresh() != head:
-                return None
+                return
             with self._intact(path):
                 stored = orjson.loads(data or b"")
-                for receipt, outputs, rejects, target_path, write_as, columns, is_partial in stored["entries"]:
-                    files = tuple(map(Output._make, outputs)), tuple(map(tuple, rejects))
-                    entries[receipt[0]] = Entry(
-                        Receipt._make(receipt), *files, target_path, write_as, tuple(columns), is_partial
-                    )
-                for file_id in stored["forgotten"]:
-                    entries.pop(file_id, None)
-        self._owners = {output.name: file_id for file_id, entry in entries.items() for output in entry.outputs}
-        return entries
+                self._apply({e.receipt.file_id: e for e in map(_entry, stored["entries"])}, stored["forgotten"])
+            self._replayed.append(name)
+
+    def _apply(self, changed: Mapping[int, Entry], forgotten: Collection[int]) -> None:
+        for file_id in self._entries.keys() & {*changed, *forgotten}:
+            for output in self._entries.pop(file_id).outputs:
+                del self._owners[output.name]
+        self._entries.update(changed)
+        self._owners.update((output.name, i) for i, entry in changed.items() for output in entry.outputs)
 
     def draft(
         self, generation: str, tables: Mapping[str, Layout], changed: Mapping[int, Entry], forgotten: Collection[int]
@@ -167,13 +178,8 @@ class Log:
         is_next = max(self._numbers(), default=0) + 1 == head.number
         if not (is_next and self._storage.create(_head_path(head.number), orjson.dumps(head))):
             raise self.stale()
-        self.head, entries = head, self._entries
-        if entries is not None:
-            for file_id in (*changed, *forgotten):
-                for output in entries.pop(file_id).outputs if file_id in entries else ():
-                    del self._owners[output.name]
-            entries.update(changed)
-            self._owners.update((output.name, i) for i, entry in changed.items() for output in entry.outputs)
+        self._apply(changed, forgotten)
+        self.head, self._replayed = head, list(head.changes)
 
     def stale(self) -> StalePlanError:
         return StalePlanError(f"{self._storage.name} was changed by another apply meanwhile.", "Apply again.")

@@ -79,11 +79,14 @@ class PartWriter:
     def set_layout(self, layout: Layout, *, lossy: bool) -> None:
         self._lossy = lossy
         if layout != self._layout:
-            self.share_out()
-            self._spill()
-            self.close()
+            self.stage_all()
             self._layout = layout
             self._stored = {name: kind for name, kind in layout.columns.items() if name not in layout.partition_by}
+
+    def stage_all(self) -> None:
+        self.share_out()
+        self._spill()
+        self.close()
 
     def add(self, rows: pa.RecordBatch) -> None:
         """Rows are gathered before they are shared out among partitions, as each share has a fixed cost."""

@@ -13,6 +13,7 @@ import orjson
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.files.log import Head, Output
+from reconciler.targets.sharing import team_of
 from reconciler.targets.storage import Storage
 
 STAGING = f"{BOOKKEEPING}/staging"
@@ -136,8 +137,14 @@ class Steps:
             storage.delete(f"{STAGING}/{label}.steps")
 
 
+def finish_last_commit(storage: Storage, head: Head) -> None:
+    Steps.left_by(storage, head).take(storage, head.label, again=True)
+
+
 def sweep(storage: Storage, head: Head) -> None:
     """Where there is no lock, files for the next commit may be those of an apply that is still at work."""
     for name in storage.list(STAGING):
-        if storage.is_local or head.rules_out(name):
+        # A worker can commit until its team is shut out, whatever has become of its coordinator.
+        is_a_workers = f"-{team_of(head.generation)}." in name and not name.endswith((".steps", ".park"))
+        if (storage.is_local or head.rules_out(name)) and not is_a_workers:
             storage.delete(f"{STAGING}/{name}")

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 import orjson
 
 from reconciler.errors import TargetError
-from reconciler.model import Reject, Table
+from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import DeliveryTransaction, Survey
 from reconciler.targets.files import staging
-from reconciler.targets.files.log import Head, Log
+from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
 from reconciler.targets.files.staging import Steps, content_of
+from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class FolderTarget(ABC):
         self._log = Log(storage, target_type)
 
     @abstractmethod
-    def _transaction(self) -> DeliveryTransaction: ...
+    def _transaction(self, share: Share | None) -> DeliveryTransaction: ...
 
     def _foreign_and_empty(self, tables: Collection[str]) -> tuple[Collection[str], Collection[str]]:
         return (), ()
@@ -36,14 +37,10 @@ class FolderTarget(ABC):
     @contextmanager
     def lock(self) -> Iterator[None]:
         with self._storage.lock():
-            staging.sweep(self._storage, self._finish_last_commit())
+            staging.finish_last_commit(self._storage, self._log.refresh())
+            staging.sweep(self._storage, self._log.head)
             self._log.sweep()
             yield
-
-    def _finish_last_commit(self) -> Head:
-        head = self._log.refresh()
-        Steps.left_by(self._storage, head).take(self._storage, head.label, again=True)
-        return head
 
     def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
         receipts = None
@@ -77,17 +74,26 @@ class FolderTarget(ABC):
 
     def begin(self, generation: str, patience: float) -> DeliveryTransaction:
         self._log.refresh()
-        transaction = self._transaction()
+        transaction = self._transaction(None)
         head = self._log.head
         if head.generation != generation:
             raise self._log.stale()
-        Steps.left_by(self._storage, head).take(self._storage, head.label, again=True)
+        staging.finish_last_commit(self._storage, head)
         return transaction
+
+    def begin_share(self, share: Share, patience: float) -> DeliveryTransaction:
+        share.require_team(self._log.refresh().generation, self._storage.name)
+        return self._transaction(share)
+
+    def receipts(self, file_ids: Collection[int]) -> list[Receipt]:
+        self._log.refresh()
+        return self._log.receipts(file_ids)
 
     def select(self, query: str) -> Sequence[Sequence[object]]:
         raise TargetError(f"{self._storage.name} answers no queries.", "Name a target that is a SQL database.")
 
     def rejects(self, file_id: int) -> Iterator[Reject]:
+        self._log.refresh()
         entry = self._log.entries().get(file_id)
         if not (entry and entry.rejects):
             return

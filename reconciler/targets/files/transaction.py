@@ -1,6 +1,5 @@
 """Stages files, commits their receipts, and then puts the files in place."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -9,24 +8,26 @@ import orjson
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Receipt, Reject
-from reconciler.targets.files.log import Entry, Log, label_of
+from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
-from reconciler.targets.files.staging import Draft, Staging
+from reconciler.targets.files.staging import Draft, Staging, finish_last_commit
+from reconciler.targets.sharing import Overtaken, Share, new_generation, require_solitude
 from reconciler.targets.storage import Storage
 
 REJECTS = f"{BOOKKEEPING}/rejects"
 
 
 class FolderTransaction(ABC):
-    def __init__(self, storage: Storage, log: Log) -> None:
+    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
         self.notes: Sequence[str] = ()
         self._storage = storage
         self._log = log
         self._entries = log.entries()
-        self._tables = dict(log.head.tables)
-        self._commit = Commit(log.head.generation, os.urandom(16).hex())
-        self._label = label_of(log.head.number + 1, self._commit.after)
-        self._staging = Staging(storage, self._label)
+        self._share = share
+        self._before = log.head.tables
+        self._tables = dict(self._before)
+        self._commit = Commit(log.head.generation, new_generation(share))
+        self._staging = Staging(storage, label_of(log.head.number + 1, self._commit.after))
         self._names = Names(storage)
         self._announced: dict[int, Delivery] = {}
         self._cleared: set[int] = set()
@@ -45,6 +46,15 @@ class FolderTransaction(ABC):
 
     @abstractmethod
     def _close_writers(self) -> None: ...
+
+    @abstractmethod
+    def _finish_writing(self) -> None:
+        """Stage all that is buffered."""
+
+    def _set_layout(self, table: str, layout: Layout) -> None:
+        if layout != self._before.get(table):
+            require_solitude(self._share)
+        self._tables[table] = layout
 
     def _note(self, note: str) -> None:
         self.notes = (*self.notes, note)
@@ -101,6 +111,25 @@ class FolderTransaction(ABC):
             self._commit.recorded.pop(file_id, None)
 
     def commit(self) -> Commit:
+        if self._share is None:
+            return self._publish()
+        self._finish_writing()
+        self._close_rejects()
+        with self._share.turn():
+            self._catch_up(self._share)
+            return self._publish()
+
+    def _catch_up(self, share: Share) -> None:
+        """With what the other workers have committed since this began, which concerns other files."""
+        self._log.refresh()
+        self._entries, head = self._log.entries(), self._log.head
+        share.require_team(head.generation, self._storage.name)
+        share.require_same(self._log.receipts(share.file_ids))
+        if head.tables != self._before:
+            raise Overtaken
+        finish_last_commit(self._storage, head)
+
+    def _publish(self) -> Commit:
         storage, log, steps, forgotten = self._storage, self._log, self._names.steps, self._commit.forgotten
         changed = self._changed_entries()
         self._arrange(changed)
@@ -108,7 +137,8 @@ class FolderTransaction(ABC):
         for name in self._names.left_alone:
             self._note(f'"{name}" was changed by someone else, and is left alone')
         self._staging.discard(but={staged for _, staged in steps.place.values()})
-        steps.store(storage, self._label)
+        label = label_of(log.head.number + 1, self._commit.after)
+        steps.store(storage, label)
         head = log.draft(self._commit.after, self._tables, changed, forgotten)
         storage.flush()
         self._may_have_committed = True
@@ -117,7 +147,7 @@ class FolderTransaction(ABC):
         except StalePlanError:
             self._may_have_committed = False
             raise
-        steps.take(storage, self._label)
+        steps.take(storage, label)
         if len(head.changes) == 1:
             log.sweep()
         return self._commit

@@ -23,6 +23,8 @@ class PostgresOptions(TargetOptions):
     schema_: Name = Field("public", alias="schema")
     """Where the tables and the receipts go. It is created when first written to."""
 
+    why_unshared = None
+
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: SecretStr) -> SecretStr:

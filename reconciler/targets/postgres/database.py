@@ -152,8 +152,15 @@ class PostgresDatabase(Database):
         self.execute(
             "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
         )
-        # The generation is checked under this, which holds even where a pooler has lost the session's lock.
-        self.execute("SELECT pg_advisory_xact_lock(?)", [self._lock_key("commit")])
+
+    def hold(self, purpose: str) -> None:
+        # Only reconciler takes these, so the wait is for work that is going on.
+        [(patience,)] = self.query("SHOW lock_timeout")
+        self.execute("SET LOCAL lock_timeout = 0")
+        self.execute("SELECT pg_advisory_xact_lock(?)", [self._lock_key(purpose)])
+        self.execute("SELECT set_config('lock_timeout', ?, true)", [patience])
+
+    def create_schema(self) -> None:
         if not self.exists():
             self.execute(f"CREATE SCHEMA {quote(self._schema)}")
 

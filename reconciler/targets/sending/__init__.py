@@ -31,6 +31,7 @@ class SendOptions(TargetOptions):
     """The pause between two messages, requests or batches."""
 
     kind = "send"
+    why_unshared = "it takes files in order, and keeps no receipts that would stop a task from sending twice"
     has_schema = False
 
     @abstractmethod

@@ -17,6 +17,8 @@ class SqliteOptions(TargetOptions):
     path: Name
     """The database file. It and its folder are created when first written to."""
 
+    why_unshared = "it is a file that only one process can write to"
+
     def address(self, project: Path) -> str:
         return os.path.realpath(under(project, os.path.expanduser(self.path)))
 

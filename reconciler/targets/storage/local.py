@@ -139,6 +139,8 @@ class LocalStorage:
                 folder = posixpath.dirname(folder)
 
     def flush(self) -> None:
+        # Another worker's commit may prune them.
+        self._made.clear()
         with self._translated(""):
             _with_descriptor(_flush_file_system, self._root)
 

@@ -1,0 +1,37 @@
+"""An apply on a Dask cluster. The plan, the ledger and the lock stay here; workers fetch, hash, parse and write.
+
+connection    reaches the scheduler, and runs tasks on it
+coordinator   the executor: shares the work out, and takes in what came of it
+worker        the tasks, which run the same `Examiner` and `Loader` as one machine does
+"""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from reconciler.engine.feed import Feed
+from reconciler.engine.session import Session
+from reconciler.errors import UsageError
+from reconciler.options import require_extra
+
+
+@asynccontextmanager
+async def on_cluster(session: Session, address: str, feeds: Iterable[Feed]) -> AsyncIterator[None]:
+    for feed in feeds:
+        if reason := feed.target_options.why_unshared:
+            raise UsageError(
+                f'the target "{feed.mapping.target}" cannot be shared among a cluster\'s workers: {reason}.',
+                f"Leave its mappings out, as with --exclude {feed.name}, and apply those without --cluster.",
+            )
+    try:
+        require_extra("cluster", "distributed")
+    except ValueError as error:
+        raise UsageError(f"--cluster: {error}") from None
+    from reconciler.engine.cluster.connection import connect
+    from reconciler.engine.cluster.coordinator import Coordinator
+
+    async with connect(session, address) as connection:
+        session.executor = coordinator = Coordinator(session, connection)
+        try:
+            yield
+        finally:
+            await coordinator.close()

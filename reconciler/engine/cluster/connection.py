@@ -1,0 +1,168 @@
+"""Reaches a Dask scheduler, and runs tasks on its workers. Dask's errors become `ClusterError`s here."""
+
+import asyncio
+import importlib.metadata
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
+
+import distributed
+
+from reconciler import __version__
+from reconciler.engine.session import Session
+from reconciler.errors import ClusterError, ReconcilerError
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.01
+_LOOK_FOR_WORKERS_EVERY = 5
+_MOST_SECONDS_WITHOUT_WORKERS = 600
+_SUBMITTED_PER_THREAD = 4
+
+
+class Task(NamedTuple):
+    arguments: tuple[Any, ...]
+    worker: str | None = None
+    """The one that has its downloads. Any other may take it."""
+
+
+class Lost(NamedTuple):
+    """In place of the result of a task during which workers kept dying, so that the scheduler gave it up."""
+
+    task: Task
+
+
+@asynccontextmanager
+async def connect(session: Session, address: str) -> AsyncIterator["Connection"]:
+    with ExitStack() as stack:
+        connection = await asyncio.to_thread(_connect, session, address, stack)
+        yield connection
+
+
+def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
+    try:
+        place = stack.enter_context(_local_cluster()) if address == "local" else address
+        client = stack.enter_context(distributed.Client(place, timeout=_CONNECT_SECONDS, set_as_default=False))
+    except (OSError, ValueError, TypeError) as error:
+        raise ClusterError(
+            f'cannot reach a Dask scheduler at "{address}": {str(error).rstrip(".")}.',
+            "Give its address, such as tcp://scheduler:8786, or `local`.",
+        ) from None
+    connection = Connection(session, client)
+    for worker, version in connection.on_every_worker(importlib.metadata.version, "reconciler").items():
+        if version != __version__:
+            has = f"reconciler {version}" if isinstance(version, str) else "no reconciler"
+            raise ClusterError(f"the worker {worker} has {has}.", f"Install {__version__} on every worker.")
+    return connection
+
+
+def _local_cluster() -> distributed.LocalCluster:
+    """A process for each core, since loading is bound by the interpreter."""
+    return distributed.LocalCluster(
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        # Or it would listen on port 8787 all the same.
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+class Connection:
+    def __init__(self, session: Session, client: distributed.Client) -> None:
+        self._session = session
+        self._client = client
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
+            raise ClusterError(
+                "the cluster's scheduler was lost.", "Apply again. Nothing will be loaded twice."
+            ) from error
+
+    def threads(self) -> int:
+        with self._translated():
+            return sum(self._client.nthreads().values())
+
+    def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """By worker: the result, or the exception."""
+        with self._translated():
+            return dict(self._client.run(function, *arguments, on_error="return"))
+
+    @asynccontextmanager
+    async def turn(self, team: str) -> AsyncIterator[None]:
+        """The lock that the workers commit under. If the scheduler is lost, then so is the lock."""
+        with ExitStack() as stack:
+            with suppress(ClusterError), self._translated():
+                self.threads()
+                lock = distributed.Lock(team, scheduler_rpc=self._client.scheduler, loop=self._client.loop)
+                await asyncio.to_thread(stack.enter_context, lock)
+            yield
+
+    async def run(
+        self, function: Callable[..., T | ReconcilerError], tasks: Iterable[Task]
+    ) -> AsyncGenerator[T | Lost, None]:
+        """The results as they come. Closing it gives up the tasks that are left."""
+        waiting, submitted, finished = (
+            iter(tasks),
+            dict[distributed.Future, Task](),
+            distributed.as_completed(loop=self._client.loop),
+        )
+        watch = _WorkerWatch(self._session, self.threads)
+        try:
+            with self._translated():
+                while True:
+                    while len(submitted) < _SUBMITTED_PER_THREAD * watch.threads() and (task := next(waiting, None)):
+                        placing = {"workers": [task.worker], "allow_other_workers": True} if task.worker else {}
+                        future = self._client.submit(function, *task.arguments, pure=False, **placing)
+                        submitted[future] = task
+                        finished.add(future)
+                    if not submitted:
+                        return
+                    if finished.has_ready():
+                        future = next(finished)
+                        yield await self._session.unless_stopped(
+                            asyncio.to_thread(_result, future, submitted.pop(future))
+                        )
+                    else:
+                        await self._session.pause(_POLL_SECONDS)
+        finally:
+            for future in submitted:
+                future.release()
+
+
+def _result(future: distributed.Future, task: Task) -> Any:
+    try:
+        result = future.result()
+    except distributed.KilledWorker:
+        return Lost(task)
+    if isinstance(result, ReconcilerError):
+        raise result
+    return result
+
+
+class _WorkerWatch:
+    """A cluster may start workers only once it has tasks, and may lose them all."""
+
+    def __init__(self, session: Session, count: Callable[[], int]) -> None:
+        self._session = session
+        self._count = count
+        self._threads = 1
+        self._next_look = self._last_seen = time.monotonic()
+
+    def threads(self) -> int:
+        if (now := time.monotonic()) >= self._next_look:
+            had_some, self._threads, self._next_look = self._threads, self._count(), now + _LOOK_FOR_WORKERS_EVERY
+            if self._threads:
+                self._last_seen = now
+            elif had_some:
+                self._session.runtime.progress.waiting("the cluster has no workers.")
+            elif now - self._last_seen > _MOST_SECONDS_WITHOUT_WORKERS:
+                raise ClusterError("the cluster has had no workers for ten minutes.", "Start some, and apply again.")
+        return max(1, self._threads)

@@ -1,0 +1,233 @@
+"""`apply --cluster` on a real scheduler with two worker processes."""
+
+import uuid
+from contextlib import nullcontext
+from functools import partial
+
+import pytest
+from obstore.store import S3Store
+
+import reconciler
+from reconciler.errors import StalePlanError
+from reconciler.targets.sharing import Overtaken, Share
+from tests.cluster.dask_servers import running_cluster
+from tests.sources import servers
+from tests.sources.serving import PASSWORD, free_port
+from tests.targets.file_warehouses import CopyFolder, CsvFolderWarehouse, ParquetWarehouse
+from tests.targets.warehouses import PostgresWarehouse
+from tests.workspace import Workspace, numbered
+
+TYPED = {"columns": {"id": "integer", "note": {"type": "text", "optional": True}}, "on_bad_row": "reject"}
+
+
+@pytest.fixture(scope="module")
+def lasting(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("dask") / "cluster") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(lasting):
+    """With two live workers, whatever an earlier test has killed."""
+    lasting.add_workers(2 - sum(worker.poll() is None for worker in lasting.workers), SECRET=PASSWORD, WHO="worker")
+    for file in lasting.folder.glob("task-*"):
+        file.unlink()
+    return lasting
+
+
+@pytest.fixture
+def warehouse(request):
+    if request.param == "postgres":
+        return partial(PostgresWarehouse, server=request.getfixturevalue("postgres_server"))
+    return {"parquet": ParquetWarehouse, "csv-folder": CsvFolderWarehouse}[request.param]
+
+
+def rows_of(ws):
+    paths = {int(receipt["file_id"]): receipt["path"] for receipt in ws.warehouse.receipts()}
+    rows = ({**row, "_file_id": paths[int(row["_file_id"])]} for row in ws.warehouse.rows("t"))
+    return sorted(sorted((name, str(value)) for name, value in row.items() if value is not None) for row in rows)
+
+
+def outcome_of(applied):
+    """But for what names the moment."""
+    lists = {name: applied.json[name] for name in ("actions", "failed", "held", "left", "gone")}
+    return {name: [entry | {"rejects_file": None} for entry in entries] for name, entries in lists.items()}
+
+
+@pytest.mark.parametrize("point", ["never", "in-commit", "after-commit"])
+def test_s3_to_postgres_gives_the_rows_of_one_process_also_when_a_worker_is_killed(
+    tmp_path, cluster, postgres_server, monkeypatch, moto, point
+):
+    servers.make_bucket(moto, bucket := uuid.uuid4().hex)
+    keys = {"endpoint": moto, "access_key_id": "test", "region": "us-east-1"}
+    store = S3Store(bucket, **keys, secret_access_key=PASSWORD, client_options={"allow_http": True})
+    for n in range(24):
+        rows = "".join(f"{n * 1000 + i},row text {n}\n" for i in range(500))
+        store.put(f"{n:02}.csv", f"id,note\n{rows}{'x,bad' * (n == 7)}".encode())
+    monkeypatch.setenv("SECRET", PASSWORD)
+    monkeypatch.setenv("WHO", "coordinator")
+    alone, spread = (Workspace(tmp_path / name, partial(PostgresWarehouse, server=postgres_server)) for name in "ab")
+    for ws in (alone, spread):
+        ws.warehouse.spec["url"] = (
+            postgres_server.url.replace(PASSWORD, "${env.SECRET}") + "?application_name=${env.WHO}"
+        )
+        ws.declare({"t": TYPED}, {"type": "s3", "bucket": bucket, "secret_access_key": "${env.SECRET}", **keys})
+    expected, of_dead_workers = alone.apply(), set(cluster.folder.rglob("*.kept"))
+
+    (cluster.folder / f"die-{point}").touch()
+    applied = spread.apply("--cluster", cluster.address)
+    assert sum(worker.poll() is None for worker in cluster.workers) == (2 if point == "never" else 1)
+    assert outcome_of(applied) == outcome_of(expected)
+    assert rows_of(spread) == rows_of(alone)
+    assert len(rows_of(spread)) == 12_000
+    assert spread.run("rejects", "--json").out.count("x,bad") == 1
+    assert spread.plan().summary == {"unchanged": 24}
+    assert b"07.csv" in cluster.traffic
+    assert PASSWORD.encode() not in cluster.traffic
+    assert b"row text" not in cluster.traffic
+    assert not list(spread.folder.glob("state/downloads/*"))
+    if point == "never":
+        assert set(cluster.folder.rglob("*.kept")) <= of_dead_workers
+        assert len({file.name.split("-")[2] for file in cluster.folder.glob("task-load-*")}) == 2
+
+
+@pytest.fixture(scope="module")
+def moto(tmp_path_factory):
+    with servers.moto(tmp_path_factory.mktemp("moto")) as (url, _):
+        yield url
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "parquet", "csv-folder"], indirect=True)
+def test_a_history_of_changes_ends_as_it_does_in_one_process(tmp_path, cluster, warehouse):
+    def new_files(ws):
+        for n in range(12):
+            ws.write(f"{n:02}.csv", numbered(n * 100, n * 100 + 30))
+        ws.write("lacking.csv", "other\n1\n")
+
+    def changes(ws):
+        ws.write("00.csv", numbered(5, 40) + "bad\n")
+        ws.append("01.csv", "9001\n")
+        ws.rename("02.csv", "moved.csv")
+        ws.remove("03.csv")
+        ws.write("04.csv", "id\n")
+        ws.write("05.csv", numbered(1, 1) + " " * 200 + "\n")
+        for n, column in ((6, "one"), (9, "two"), (11, "one")):
+            ws.write(f"{n:02}.csv", f"id,{column}\n" + "".join(f"{i},x\n" for i in range(30)))
+
+    alone, spread = Workspace(tmp_path / "a", warehouse), Workspace(tmp_path / "b", warehouse)
+    for step in (new_files, changes):
+        for ws in (alone, spread):
+            ws.spec(**TYPED, on_missing="delete")
+            step(ws)
+        expected, applied = alone.apply(status=1), spread.apply("--cluster", cluster.address, status=1)
+        assert outcome_of(applied) == outcome_of(expected)
+        assert rows_of(spread) == rows_of(alone)
+    assert applied.summary == {
+        "replace": 4,
+        "extend": 1,
+        "move": 1,
+        "delete": 1,
+        "unchanged": 3,
+        "held": 2,
+        "failed": 1,
+    }
+    assert spread.plan(status=1).summary == alone.plan(status=1).summary
+
+
+@pytest.mark.parametrize("point", ["in-commit", "after-commit"])
+def test_copies_are_made_once_when_a_worker_is_killed(tmp_path, cluster, point):
+    ws, files = Workspace(tmp_path, CopyFolder), {f"{n % 3}/{n}.txt": f"file {n}" for n in range(20)}
+    for path, text in files.items():
+        ws.write(path, text)
+    ws.spec(after="delete")
+    (cluster.folder / f"die-{point}").touch()
+    assert ws.apply("--cluster", cluster.address).summary == {"add": 20}
+    assert not (cluster.folder / f"die-{point}").exists()
+    assert (ws.warehouse.copies(), ws.files(), len(ws.warehouse.receipts())) == (files, [], 20)
+
+
+def test_workers_use_the_coordinators_item_lists(tmp_path, cluster):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.write("a.csv", numbered(1, 1))
+    ws.write("b.csv", numbered(2, 2))
+    once = ["sh", "-c", "mkdir asked && echo a && echo b"]
+    ws.spec(items={"command": once}, files="${ITEM}.csv", columns={"id": "integer", "item": {"value": "${ITEM}"}})
+    ws.apply("--cluster", cluster.address)
+    assert ws.rows() == [(1, "a"), (2, "b")]
+
+
+def test_a_worker_that_lacks_a_variable_or_has_other_settings_says_so(tmp_path, cluster, monkeypatch):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.write("a.csv", numbered(1, 2))
+    for name, cause in (("ONLY_HERE", "cannot read the project"), ("WHO", "has other settings")):
+        monkeypatch.setenv(name, "coordinator")
+        ws.spec(columns={"id": "integer", "who": {"value": f"${{env.{name}}}"}})
+        assert cause in ws.apply("--cluster", cluster.address, status=1).err
+        assert ws.rows() == []
+
+
+def test_workers_that_see_another_folder_load_nothing(tmp_path):
+    here, there = (Workspace(tmp_path / name, ParquetWarehouse) for name in ("here", "there"))
+    for ws in (here, there):
+        ws.spec()
+    here.write("a.csv", numbered(1, 2))
+    with running_cluster(tmp_path / "cluster") as cluster:
+        cluster.add_workers(1, RECONCILER_PROJECT=str(there.folder))
+        assert "storage that every worker shares" in here.apply("--cluster", cluster.address, status=1).err
+        there.write("a.csv", numbered(1, 2))
+        assert "every worker reaches the very same place" in here.apply("--cluster", cluster.address, status=1).err
+    assert here.rows() == there.rows() == []
+
+
+def test_local_starts_a_cluster(tmp_path):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    for n in range(4):
+        ws.write(f"{n}.csv", numbered(n, n))
+    ws.spec(columns={"id": "integer"})
+    with ws.start("apply", "--auto-approve", "--cluster", "local") as process:
+        out, err = process.communicate()
+    assert (process.returncode, err) == (0, "")
+    assert "4 added" in out
+    assert ws.values() == [0, 1, 2, 3]
+
+
+def test_a_target_that_cannot_be_shared_is_refused_with_the_reason(ws):
+    ws.write("a.csv", numbered(1, 2))
+    ws.spec()
+    assert "only one process can write to" in ws.apply("--cluster", "local", status=1).err
+    assert ws.rows() == []
+
+
+def test_an_address_with_no_scheduler_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("reconciler.engine.cluster.connection._CONNECT_SECONDS", 0.2)
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.spec()
+    assert "cannot reach a Dask scheduler" in ws.apply("--cluster", f"tcp://127.0.0.1:{free_port()}", status=1).err
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "parquet"], indirect=True)
+def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_apply(tmp_path, warehouse):
+    ws = Workspace(tmp_path, warehouse)
+    ws.load(numbered(1, 2))
+    options = reconciler.load_project(tmp_path).spec.targets["warehouse"]
+    first, second = (options.open(tmp_path, tmp_path) for _ in range(2))
+    [receipt] = first.receipts([1])
+    share = Share(first.survey((), None).generation, (1,), {1: receipt.loaded_at}, False, nullcontext)
+
+    def commit(transaction, loaded_at):
+        transaction.record([receipt._replace(loaded_at=loaded_at)])
+        transaction.commit()
+
+    commit(first.begin_share(share, 0), "first")
+    with pytest.raises(Overtaken):
+        commit(second.begin_share(share, 0), "second")
+
+    late = second.begin_share(Share(share.team, (1,), {1: "first"}, False, nullcontext), 0)
+    ws.write("b.csv", numbered(3, 3))
+    ws.apply()
+    with pytest.raises(StalePlanError):
+        commit(late, "late")
+    late.rollback()
+    assert [receipt.loaded_at for receipt in first.receipts([1])] == ["first"]
+    first.close()
+    second.close()
