@@ -1,6 +1,7 @@
 """Runs each mapping in a task of its own, and takes up edited specs."""
 
 import asyncio
+import gc
 import time
 import traceback
 from collections import Counter
@@ -25,6 +26,8 @@ from reconciler.spec.project import Project
 _TICK_SECONDS = 0.25
 _LONGEST_BACK_OFF = 300
 _MOST_THREADS = 64
+# Python's own. The command line collects far less often, but each turn leaves objects that refer to each other.
+_GC_THRESHOLDS = 700, 10, 10
 
 
 class Logger(Protocol):
@@ -76,6 +79,7 @@ class Loop:
 
     async def run(self, seconds: float | None, listen: str | None) -> bool:
         """Whether it ended because its time was up."""
+        gc.set_threshold(*_GC_THRESHOLDS)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._stop)
             if listen:

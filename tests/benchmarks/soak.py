@@ -50,10 +50,11 @@ def soak(ws, seconds):
             delays.append(time.monotonic() - start - 0.1)
         applies, outages = len(events("applied")), len(events("error"))
         print(f"Converged after {len(samples):,} changes, {applies:,} applies and {outages} outages.")
-    fifth = len(samples) // 5
-    for name, part in (("second", samples[fifth : 2 * fifth]), ("last", samples[-fifth:])):
-        megabytes, descriptors = map(statistics.median, zip(*part, strict=True))
-        print(f"Medians of the {name} fifth: {megabytes:.0f} MB, {descriptors:.0f} open files.")
+    print("| Fifth of the run | Median MB | Most MB | Median open files | Most open files |\n|---|---|---|---|---|")
+    for fifth in range(5):
+        megabytes, opened = zip(*samples[len(samples) * fifth // 5 : len(samples) * (fifth + 1) // 5], strict=True)
+        memory = f"{statistics.median(megabytes):.1f} | {max(megabytes):.1f}"
+        print(f"| {fifth + 1} | {memory} | {statistics.median(opened):.0f} | {max(opened)} |")
     print(f"From settled to loaded: median {statistics.median(delays):.2f} s, longest {max(delays):.2f} s.")
 
 
