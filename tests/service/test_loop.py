@@ -47,6 +47,16 @@ def test_a_source_that_hangs_delays_no_other_mapping_of_its_target(ws):
             ws.apply("--only", "t", "--lock-timeout", "60s")
 
 
+def test_a_mapping_that_outlasts_its_interval_never_overlaps_itself(ws):
+    (marks := ws.folder / "marks").touch()
+    command = ["sh", "-c", "printf '(' >> marks; sleep 0.3; printf ')' >> marks; echo a.csv"]
+    ws.write("a.csv", "id\n1\n")
+    ws.spec(files="${ITEM}", items={"command": command}, schedule="100ms", watch=True)
+    with loop(ws):
+        eventually(lambda: len(marks.read_text()) >= 8)
+    assert marks.read_text().startswith("()" * 4)
+
+
 def test_a_failing_mapping_backs_off_and_fails_a_bounded_run(ws):
     attempts = ws.folder / "attempts"
     items = {"command": ["sh", "-c", f"echo >> {attempts}; false"]}

@@ -153,10 +153,17 @@ class TestS3(SourceConformance):
         assert ws.apply().actions == [("add", "a.csv")]
 
 
+@pytest.mark.parametrize(("scheme", "keys"), [("gs", "key or token"), ("az", "account_key or sas_token")])
+def test_init_without_credentials_asks_for_those_of_the_urls_cloud(ws, scheme, keys):
+    assert keys in ws.run("init", f"{scheme}://bucket/feed/", status=1).err
+
+
 class TestGcs(SourceConformance):
     @pytest.fixture
     def served(self, moto):
-        return s3_bucket(moto, type="gcs", token=PASSWORD)
+        served = s3_bucket(moto, type="gcs", token=PASSWORD)
+        served.mistakes["key"] = {"key": f'{{"private_key": "{PASSWORD}"}}', "token": None}
+        return served
 
     @pytest.mark.parametrize("after", ["delete"])
     def test_after(self, ws, served, after):

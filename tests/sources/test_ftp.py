@@ -139,6 +139,14 @@ class TestExplicitTls(OnVsftpd):
 class TestImplicitTls(OnVsftpd):
     tls = "implicit"
 
+    def test_init_with_an_authority_from_the_environment(self, ws, served, monkeypatch):
+        served.put("a.csv", b"id\n1\n")
+        url = f"ftps://127.0.0.1:{served.spec['port']}/pub"
+        assert "is not trusted" in ws.run("init", url, status=1).err
+        monkeypatch.setenv("SSL_CERT_FILE", served.spec["ca_file"])
+        ws.run("init", url)
+        assert ws.apply().actions == [("add", "a.csv")]
+
 
 # Each download takes the next word of the file of faults, if there is one. Beside it are canned replies, by command.
 PYFTPDLIB = """

@@ -158,6 +158,13 @@ def test_post_with_headers_and_a_token(ws, site, payload, body):
     assert [last.headers[name] for name in ("Authorization", "X-Key", "If-None-Match")] == ["Bearer t0ken", "k", None]
 
 
+def test_one_connection_serves_many_files(ws, site):
+    ports = set()
+    site.script = [lambda handler: ports.add(handler.client_address[1]) or handler.reply(200, ONE)] * 3
+    declare(ws, site, ["a.csv", "b.csv", "c.csv"])
+    assert (ws.plan("--parallelism", "1").summary, len(ports)) == ({"add": 3}, 1)
+
+
 def test_queries(ws, site):
     columns = {"id": "text", "file": {"value": "${FILE}"}}
     source = {"url": f"{site.address}/?v=2"}

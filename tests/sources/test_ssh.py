@@ -89,6 +89,30 @@ class OverSsh(SourceConformance):
         ws.apply()
         assert (relay.sent < 20_000, ws.generation()) == (True, generation)
 
+    def test_init_with_the_users_known_hosts_and_agent(self, ws, served, sshd, tmp_path, monkeypatch):
+        served.put("a.csv", b"id\n1\n")
+        spec = served.spec
+        url = f"{spec['type']}://{spec['username']}@127.0.0.1:{spec['port']}{served.folder}"
+        (tmp_path / ".ssh").mkdir()
+        (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{spec['port']} {spec['host_key']}\n")
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "a"))
+        with subprocess.Popen(["ssh-agent", "-D", "-a", tmp_path / "a"], stdout=subprocess.PIPE) as agent:
+            try:
+                agent.stdout.readline()
+                subprocess.run(["ssh-add", "-q", sshd.folder / "client"], check=True)
+                ws.run("init", f"{url}/" if served.can_list else f"{url}/a.csv")
+                assert ws.apply().summary == {"add": 1}
+            finally:
+                agent.kill()
+
+    def test_an_encrypted_key(self, ws, served, sshd):
+        served.put("a.csv", b"id\n1\n")
+        key = asyncssh.read_private_key(sshd.folder / "client").export_private_key("pkcs8-pem", PASSWORD).decode()
+        declare(ws, served, ["a.csv"], source={"private_key": key, "passphrase": "wrong"})
+        assert "passphrase" in ws.plan(status=1).json["mappings"][0]["error"]
+        declare(ws, served, ["a.csv"], source={"private_key": key, "passphrase": PASSWORD})
+        assert ws.apply().summary == {"add": 1}
+
     def test_no_shell_sees_a_name(self, ws, served, tmp_path):
         names = ["a b;$(x).csv", "`echo a`.csv", "a.csv", "~root.csv"]
         for number, name in enumerate(names):
@@ -116,21 +140,6 @@ class TestSftp(OverSsh):
             assert (fingerprint in error, error.splitlines()[-1]) == (True, f"host_key: {served.spec['host_key']}")
         declare(ws, served, [], source={"host_key": fingerprint})
         assert ws.plan().summary == {"add": 1}
-
-    def test_init_with_the_users_known_hosts_and_agent(self, ws, served, sshd, tmp_path, monkeypatch):
-        served.put("a.csv", b"id\n1\n")
-        spec = served.spec
-        (tmp_path / ".ssh").mkdir()
-        (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:{spec['port']} {spec['host_key']}\n")
-        monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "a"))
-        with subprocess.Popen(["ssh-agent", "-D", "-a", tmp_path / "a"], stdout=subprocess.PIPE) as agent:
-            try:
-                agent.stdout.readline()
-                subprocess.run(["ssh-add", "-q", sshd.folder / "client"], check=True)
-                ws.run("init", f"sftp://{spec['username']}@127.0.0.1:{spec['port']}{served.folder}")
-                assert ws.apply().summary == {"add": 1}
-            finally:
-                agent.kill()
 
     def test_links_are_followed_and_an_odd_entry_fails_only_itself(self, ws, served):
         served.put("real/a.txt", b"id\n1\n")
@@ -320,6 +329,20 @@ class TestAwkwardSftpServers:
         with scripted(served, Handler):
             declare(ws, served, [])
             assert (ws.apply().actions, ws.rows()) == ([], [])
+
+    def test_only_folders_that_can_match_are_listed(self, ws, served):
+        listed = []
+
+        class Handler(asyncssh.SFTPServer):
+            def scandir(self, path):
+                listed.append(os.path.relpath(path.decode(), served.folder))
+                return super().scandir(path)
+
+        for path in ("in/2024/a.csv", "in/2024/deeper/b.csv", "in/old/c.csv", "other/d.csv"):
+            served.put(path, b"id\n1\n")
+        with scripted(served, Handler):
+            declare(ws, served, [], files="in/20*/*.csv")
+            assert (ws.plan().actions, listed) == ([("add", "in/2024/a.csv")], [".", "in", "in/2024"])
 
     def test_a_small_file_is_read_with_one_request_and_examined_after_it(self, ws, served):
         requests, rewrites = [], [b"id\n2\n"]
