@@ -10,7 +10,7 @@ from reconciler.options import Name
 
 
 def _check_host(host: str) -> str:
-    if host.count(":") == 1 or not re.fullmatch(r"([\w-]{1,63}(\.|$))+|[0-9a-fA-F:.]+(%\w+)?", host):
+    if host.count(":") == 1 or not re.fullmatch(r"([\w-]{1,63}(\.|$))+|[0-9a-fA-F]*:[0-9a-fA-F:.]+(%\w+)?", host):
         raise ValueError("this is just the host's name. The port and the rest have keys of their own.")
     return host
 

@@ -421,3 +421,12 @@ class TestScp(OverSsh):
         # scp keeps no log of transfers. The relay's count of bytes stands in.
         served.downloads = None
         return served
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [("a.example", 0), ("::1", 0), ("fe80::1%eth0", 0), ("a.example:22", 1), ("me@a.example", 1), ("b%20c", 1)],
+)
+def test_host_is_a_name_or_an_address_alone(ws, host, status):
+    ws.declare({"t": {}}, source={"type": "sftp", "host": host, "username": "me"})
+    assert ("just the host's name" in ws.run("validate", status=status).err) == bool(status)
