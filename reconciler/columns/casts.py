@@ -44,18 +44,19 @@ def matching(cells: pa.Array, regex: str) -> pa.Array:
     return pc.if_else(matches, cells, None) if matches.false_count else cells
 
 
-def all_or_none(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range, span: Span = None) -> pa.Array:
-    """Arrow's own cast, or else only NULLs. It is lenient, but not with cells of just these characters and lengths.
+def cast_plain(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range, span: Span = None) -> pa.Array:
+    """Arrow's own cast, which is lenient, but not with cells of just these characters and lengths.
 
-    That takes a fraction of the time of matching each cell.
+    It takes a fraction of the time of matching each cell. If Arrow refuses one, all are left to the next shortcut.
     """
     text = cells.buffers()[2]
-    if text and not text.to_pybytes().translate(None, alphabet.encode()):
-        with suppress(pa.ArrowInvalid):
-            if _is_within(pc.binary_length(cells), lengths.start, lengths.stop - 1):
-                values = cells.cast(kind)
-                if span is None or _is_within(values, *span):
-                    return values
+    if text and text.to_pybytes().translate(None, alphabet.encode()):
+        cells = pc.if_else(pc.equal(pc.ascii_ltrim(cells, alphabet), ""), cells, None)
+    with suppress(pa.ArrowInvalid):
+        if _is_within(pc.binary_length(cells), lengths.start, lengths.stop - 1):
+            values = cells.cast(kind)
+            if span is None or _is_within(values, *span):
+                return values
     return pa.nulls(len(cells), kind)
 
 

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
-from reconciler.columns.casts import BadValue, Shortcut, Span, all_or_none, matching
+from reconciler.columns.casts import BadValue, Shortcut, Span, cast_plain, matching
 from reconciler.columns.options import MOST_DIGITS, Column
 from reconciler.model import decimal_digits
 
@@ -74,7 +74,7 @@ class NumberReader:
 
     def _plain(self, longest: int, span: Span = None) -> Shortcut:
         alphabet = "0123456789-" + "." * (self._mark == "." and self._type != "integer")
-        return partial(all_or_none, kind=self.arrow_type, alphabet=alphabet, lengths=range(1, longest + 1), span=span)
+        return partial(cast_plain, kind=self.arrow_type, alphabet=alphabet, lengths=range(1, longest + 1), span=span)
 
     def _shortcut(self, whole_digits: int, rest: str) -> Shortcut:
         whole = f"[0-9]{{1,{whole_digits}}}" if whole_digits else "0"
@@ -149,10 +149,15 @@ def _as_float(number: Decimal, *, written_whole: bool) -> float:
     return nearest
 
 
+@cache
+def _conventions() -> dict[str, re.Pattern[str]]:
+    return {advice: re.compile(number_regex(*marks)) for advice, marks in _CONVENTIONS.items()}
+
+
 def _remedy(text: str) -> str:
     if not re.search("[0-9]", text):
         return ""
-    fitting = [advice for advice, marks in _CONVENTIONS.items() if re.fullmatch(number_regex(*marks), text)]
+    fitting = [advice for advice, regex in _conventions().items() if regex.fullmatch(text)]
     if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", text):
         return 'If the point separates thousands, set thousands: ".". Otherwise check decimal_mark and the type.'
     if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
-from reconciler.columns.casts import BadValue, Shortcut, all_or_none, matching
+from reconciler.columns.casts import BadValue, Shortcut, cast_plain, matching
 from reconciler.columns.options import Column
 from reconciler.columns.time_formats import MONTHS, NUMERIC_FORMATS, TimeFormat, compile_format
 
@@ -166,7 +166,7 @@ class DateReader(_MomentReader):
         if self._formats[0].name != "iso":
             return []
         return [
-            lambda cells: all_or_none(cells, pa.date32(), "0123456789-", range(10, 11), _DAYS),
+            lambda cells: cast_plain(cells, pa.date32(), "0123456789-", range(10, 11), _DAYS),
             lambda cells: matching(cells, _ISO_DATE).cast(pa.date32()),
         ]
 
@@ -199,8 +199,8 @@ class TimestampReader(_MomentReader):
     def _all_iso(self, cells: pa.Array) -> pa.Array:
         alphabet = "0123456789-:.T "
         if pc.ends_with(cells, "Z").false_count:
-            return self._in_zone(all_or_none(cells, pa.timestamp("us"), alphabet, range(16, 27), _MICROSECONDS))
-        return all_or_none(cells, TIMESTAMP, f"{alphabet}Z", range(17, 28), _MICROSECONDS)
+            return self._in_zone(cast_plain(cells, pa.timestamp("us"), alphabet, range(16, 27), _MICROSECONDS))
+        return cast_plain(cells, TIMESTAMP, f"{alphabet}Z", range(17, 28), _MICROSECONDS)
 
     def _local_iso(self, cells: pa.Array) -> pa.Array:
         return self._in_zone(matching(cells, f"{_ISO_DATE}|{_ISO_TIME}").cast(pa.timestamp("us")))

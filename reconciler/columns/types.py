@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.columns import casts
-from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut, all_or_none
+from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut, cast_plain
 from reconciler.columns.numbers import NumberReader
 from reconciler.columns.options import Column
 from reconciler.columns.times import DateReader, TimestampReader
@@ -31,7 +31,7 @@ class _BooleanReader:
         self._words |= {word.lower(): False for word in column.false_values}
         self._otherwise = False if "*" in column.false_values else None
         # Arrow reads true and false in any case, and 1 and 0.
-        usual = partial(all_or_none, kind=pa.bool_(), alphabet="truefalsTRUEFALS10", lengths=range(1, 6))
+        usual = partial(cast_plain, kind=pa.bool_(), alphabet="truefalsTRUEFALS10", lengths=range(1, 6))
         self.shortcuts: Sequence[Shortcut] = () if column.true_values or column.false_values else (usual,)
 
     def read(self, text: str) -> bool:

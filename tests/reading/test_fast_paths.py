@@ -46,7 +46,7 @@ WILD = [" ", "\t", "\\", "#", "\0", "\ufeff", "'", '"', ",", "\n", "\r", "\r\n",
 def random_file(chance, options, width):
     """Mostly well-formed, so that the fast path is taken, with a varying amount of anything at all."""
     wildness, quoting = chance.choice([0, 0, 0.02, 0.2]), chance.choice([0, 0.3, 1])
-    padding = chance.choice([0, 0, 0.3])
+    padding, raggedness = chance.choice([0, 0, 0.3]), chance.choice([0, 0, 0.2])
     delimiter, quote, ending = options.delimiter or ",", options.quote or '"', chance.choice(["\n", "\r\n"])
 
     def cell():
@@ -57,10 +57,8 @@ def random_file(chance, options, width):
             value = " " * (chance.random() < padding) + chance.choice(TAME).replace(delimiter, "")
         return value + chance.choice(WILD) if chance.random() < wildness else value
 
-    rows = [
-        "" if chance.random() < 0.1 else delimiter.join(cell() for _ in range(width))
-        for _ in range(chance.randrange(12))
-    ]
+    widths = [chance.randint(1, 5) if chance.random() < raggedness else width for _ in range(chance.randrange(12))]
+    rows = ["" if chance.random() < 0.1 else delimiter.join(cell() for _ in range(count)) for count in widths]
     return (ending.join([delimiter.join("abcd"[:width]), *rows]) + chance.choice([ending, ending, ""])).encode()
 
 
@@ -103,6 +101,7 @@ def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
             with patch.object(text, "BLOCK_SIZE", 1000):
                 assert fast == read_exactly(content, options), (content, options, block_size)
     assert sum(rows is not None for rows in fast_blocks) > len(fast_blocks) / 2
+    assert sum(bool(rows and rows.ragged) for rows in fast_blocks) > settings().max_examples
 
 
 def test_small_files_read_together_give_what_they_give_alone():
@@ -131,6 +130,11 @@ ISO_LIKE = st.from_regex(
     r"([T ][0-2][0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{1,7})?)?(Z|[+-][01][0-9]:?[03]0)?)?",
     fullmatch=True,
 )
+PLAIN = st.from_regex(r"-?[0-9]{0,20}\.?[0-9]{0,3}0{0,20}|[-.0-9]{1,4}|0x1F|9{38}|0\.0{400}1", fullmatch=True)
+NEARLY_ISO = st.from_regex(
+    r"(0000|0001|2024|9999)-(01-01|02-29|12-31)([T ](00|23|24)(:[56][09]){0,2}(\.[09]{0,7})?(Z|-05|-23|-05:00)?)?",
+    fullmatch=True,
+)
 CLOCK_CHANGES = st.from_regex(r"20(22|40)-(03-1[1-3]|11-0[4-6]) 0[0-3]:30", fullmatch=True)
 
 
@@ -142,8 +146,15 @@ CLOCK_CHANGES = st.from_regex(r"20(22|40)-(03-1[1-3]|11-0[4-6]) 0[0-3]:30", full
         ({"type": "float", "thousands": ","}, NUMBERS),
         ({"type": "decimal(12,2)", "thousands": " ", "decimal_mark": ","}, NUMBERS),
         ({"type": "decimal(3,3)"}, NUMBERS),
-        ({"type": "date"}, ISO_LIKE),
+        ({"type": "integer"}, PLAIN),
+        ({"type": "float"}, PLAIN),
+        ({"type": "decimal(12,2)"}, PLAIN),
+        ({"type": "decimal(38,20)"}, PLAIN),
+        ({"type": "boolean"}, st.from_regex(r"[tT]rue|FALSE|[01tf]|[01]{2}|tru|yes", fullmatch=True)),
+        ({"type": "date"}, ISO_LIKE | NEARLY_ISO),
         ({"type": "timestamp"}, ISO_LIKE),
+        ({"type": "timestamp"}, NEARLY_ISO),
+        ({"type": "timestamp", "timezone": "Asia/Tokyo"}, NEARLY_ISO),
         ({"type": "timestamp", "timezone": "America/New_York"}, ISO_LIKE | CLOCK_CHANGES | spelled("%Y-%m-%d %H:%M")),
         ({"type": "timestamp", "format": "epoch_ms"}, NUMBERS),
         (
@@ -156,7 +167,7 @@ CLOCK_CHANGES = st.from_regex(r"20(22|40)-(03-1[1-3]|11-0[4-6]) 0[0-3]:30", full
 @given(data=st.data())
 def test_casts_agree_with_their_exact_readers(declared, texts, data):
     column = Column.model_validate(declared).with_defaults(CellOptions(), "UTC", "fail")
-    cells = data.draw(st.lists(st.none() | texts, max_size=8))
+    cells = data.draw(st.lists(st.none() | texts, max_size=data.draw(st.sampled_from([1, 8]))))
 
     def exactly(cell):
         try:

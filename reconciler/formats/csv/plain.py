@@ -12,6 +12,9 @@ from reconciler.formats import limits
 from reconciler.formats.csv.tokenizer import Dialect
 from reconciler.formats.text import Block
 
+_MOST_REPEATS = 1000
+"""RE2's limit."""
+
 
 @dataclass
 class PlainRows:
@@ -19,14 +22,20 @@ class PlainRows:
     columns: list[pa.Array]
     lines: pa.Array
     last_lines: pa.Array
+    ragged: dict[int, str]
+    """By line, the rows that were left out for having another number of cells."""
 
     def raw(self, index: int) -> str:
-        first, last = (numbers[index].as_py() - self.block.line for numbers in (self.lines, self.last_lines))
-        return b"".join(self._physical[first : last + 1]).decode().rstrip("\r\n")
+        first, last = self.lines[index].as_py() - self.block.line, self.last_lines[index].as_py() - self.block.line
+        return b"\n".join(self._physical[first : last + 1].to_pylist()).decode().rstrip("\r")
 
     @cached_property
-    def _physical(self) -> list[bytes]:
-        return self.block.data.splitlines(keepends=True)
+    def _physical(self) -> pa.Array:
+        return _split_lines(self.block.data)
+
+
+def _split_lines(data: bytes) -> pa.Array:
+    return pc.split_pattern(pa.array([data], pa.binary()), "\n").values
 
 
 def end_of_records(data: bytes, quote: bytes) -> int:
@@ -40,8 +49,8 @@ def end_of_records(data: bytes, quote: bytes) -> int:
     return end
 
 
-def parse_plain(block: Block, dialect: Dialect, width: int) -> PlainRows | None:
-    """The non-blank rows of a block that ends in a line feed. None unless all have `width` cells."""
+def parse_plain(block: Block, dialect: Dialect, width: int, ragged: bool = False) -> PlainRows | None:
+    """The non-blank rows of a block that ends in a line feed. Without `ragged`, all have to have `width` cells."""
     data, options = block.data, dialect.options
     quoted = options.quote is not None and options.quote.encode() in data
     if not _is_simple(data, dialect, width, quoted):
@@ -56,9 +65,11 @@ def parse_plain(block: Block, dialect: Dialect, width: int) -> PlainRows | None:
                 break
         else:
             return None
-    try:
-        table = pyarrow.csv.read_csv(pa.py_buffer(data), *_arrow_options(dialect, width, quoted, len(data)))
-    except pa.ArrowInvalid:
+    table, set_aside = _read(data, dialect, width, quoted), dict[int, str]()
+    if table is None and ragged and (found := _without_ragged(block, dialect, width, quoted)):
+        data, set_aside = found
+        table = _read(data, dialect, width, quoted)
+    if table is None:
         return None
 
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
@@ -77,7 +88,40 @@ def parse_plain(block: Block, dialect: Dialect, width: int) -> PlainRows | None:
     if all(column.null_count for column in columns):
         filled = pc.is_valid(pc.coalesce(*columns))
         *columns, lines, last_lines = (array.filter(filled) for array in (*columns, lines, last_lines))
-    return PlainRows(block, columns, lines, last_lines)
+    return PlainRows(block, columns, lines, last_lines, set_aside)
+
+
+def _read(data: bytes, dialect: Dialect, width: int, quoted: bool) -> pa.Table | None:
+    try:
+        return pyarrow.csv.read_csv(pa.py_buffer(data), *_arrow_options(dialect, width, quoted, len(data)))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _without_ragged(block: Block, dialect: Dialect, width: int, quoted: bool) -> tuple[bytes, dict[int, str]] | None:
+    """The block with a blank line for each such row, and those rows. None if a record has several lines.
+
+    Arrow could hand them to a callback, but each call would wait for the interpreter.
+    """
+    if width > _MOST_REPEATS:
+        return None
+    delimiter, quote = _escaped(dialect.delimiter), _escaped(dialect.options.quote or "")
+    cell = f"(?:(?:{quote}[^{quote}]*{quote})+|[^{delimiter}{quote}]*)" if quoted else f"[^{delimiter}]*"
+    lines = _split_lines(block.data)
+    fits = pc.match_substring_regex(lines, rf"\A(?:(?:{cell}{delimiter}){{{width - 1}}}{cell})?\r?\z")
+    numbers = pc.indices_nonzero(pc.invert(fits))
+    rows = {
+        block.line + n: row.decode()
+        for n, row in zip(numbers.to_pylist(), lines.take(numbers).to_pylist(), strict=True)
+    }
+    if quoted and any(row.count(dialect.options.quote or "") % 2 for row in rows.values()):
+        return None
+    kept = pa.ListArray.from_arrays([0, len(lines)], pc.if_else(fits, lines, b""))
+    return pc.binary_join(kept, b"\n")[0].as_py(), rows
+
+
+def _escaped(text: str) -> str:
+    return "".join(f"\\x{ord(character):02x}" for character in text)
 
 
 def _is_simple(data: bytes, dialect: Dialect, width: int, quoted: bool) -> bool:
@@ -103,10 +147,7 @@ def _grammar(dialect: Dialect, *, padded_quoted: bool, padded_bare: bool) -> str
     Arrow does not say which cells were quoted, and only bare ones are trimmed. So one of the two kinds
     has to be free of padding: then either no cell needs trimming or all can be trimmed.
     """
-    delimiter, quote, spaces = (
-        "".join(f"\\x{ord(character):02x}" for character in text)
-        for text in (dialect.delimiter, dialect.options.quote or "", dialect.padding)
-    )
+    delimiter, quote, spaces = map(_escaped, (dialect.delimiter, dialect.options.quote or "", dialect.padding))
 
     def run(excluded: str, also: str, padded: bool) -> str:
         anything, edge = f"(?:[^{excluded}]{also})", f"(?:[^{excluded}{spaces}]{also})"

@@ -100,7 +100,9 @@ class _Reading:
             if rest.data:
                 block = Block(rest.data + block.data, rest.line)
             end = end_of_records(block.data, quote)
-            rows = parse_plain(Block(block.data[:end], block.line), layout.dialect, layout.usual) if end else None
+            # The row at which a table stops is often ragged, and what follows it is not to be judged.
+            whole, ragged = Block(block.data[:end], block.line), self._stop_at is None
+            rows = parse_plain(whole, layout.dialect, layout.usual, ragged) if end else None
             if rows and (batch := batch_of_plain(rows, layout)):
                 tail = block.data[end:]
                 rest = Block(tail, block.line + block.data.count(b"\n", 0, end) if tail else 0)

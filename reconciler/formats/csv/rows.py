@@ -1,13 +1,15 @@
 """Fits parsed rows to the header's width, and makes a batch of them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reconciler import phrases
 from reconciler.formats.csv.layout import Layout
 from reconciler.formats.csv.plain import PlainRows
-from reconciler.formats.csv.tokenizer import Cells, Record
+from reconciler.formats.csv.tokenizer import Cells, Record, Tokenizer
 from reconciler.model import BadRow, Batch
 
 _SHORT = "If the table ends above this row, set stop_at or skip_footer. To fill it up, set short_rows: pad."
@@ -20,7 +22,26 @@ def batch_of_plain(rows: PlainRows, layout: Layout) -> Batch | None:
     if any(column.null_count < count for column in rows.columns[width:]):
         return None
     absent = [pa.nulls(count, pa.string())] * (width - len(rows.columns))
-    return Batch(layout.names, rows.columns[:width] + absent, rows.lines, rows.raw)
+    batch = Batch(layout.names, rows.columns[:width] + absent, rows.lines, rows.raw)
+    if not rows.ragged:
+        return batch
+    tokenizer = Tokenizer(layout.dialect)
+    records = (record for line, text in rows.ragged.items() for record in tokenizer.records(text, line, final=True))
+    return _in_file_order(batch, batch_of_records(records, layout))
+
+
+def _in_file_order(plain: Batch, ragged: Batch) -> Batch:
+    if not len(ragged.lines):
+        return replace(plain, broken=ragged.broken)
+    order, count = pc.sort_indices(pa.concat_arrays([plain.lines, ragged.lines])), len(plain.lines)
+    pairs = zip([*plain.cells, plain.lines], [*ragged.cells, ragged.lines], strict=True)
+    *cells, lines = (pa.concat_arrays(pair).take(order) for pair in pairs)
+
+    def raw(index: int) -> str:
+        position = order[index].as_py()
+        return plain.raw(position) if position < count else ragged.raw(position - count)
+
+    return Batch(plain.names, cells, lines, raw, ragged.broken)
 
 
 def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:

@@ -20,6 +20,7 @@ _BUCKETS: dict[str, tuple[str, type[Bucket]]] = {
     "gs": ("gcs", GcsBucket),
     "az": ("azure", AzureBucket),
 }
+_NO_NAMES = frozenset(("", ".", ".."))
 _HDFS_SCHEMES = ("webhdfs", "swebhdfs")
 
 
@@ -65,7 +66,7 @@ class Storage(Protocol):
 
 
 def checked(path: str) -> str:
-    if path and ("\0" in path or {"", ".", ".."} & set(path.split("/"))):
+    if path and ("\0" in path or not _NO_NAMES.isdisjoint(path.split("/"))):
         raise RefusedError(f'"{path}" is not a path inside the target.', "Check target_path and the file's name.")
     return path
 
