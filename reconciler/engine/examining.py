@@ -12,7 +12,7 @@ from reconciler.engine.hashing import Earlier, FileChanged, FileName, fingerprin
 from reconciler.engine.session import Session
 from reconciler.engine.settings import HASHING
 from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
-from reconciler.formats import type_by_extension
+from reconciler.extensions import type_by_extension
 from reconciler.model import Content, Stamp
 
 STILL_WRITTEN = "still being written"

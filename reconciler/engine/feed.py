@@ -14,7 +14,8 @@ from reconciler.engine.downloads import Downloads
 from reconciler.engine.hashing import FileName
 from reconciler.engine.report import MappingReport
 from reconciler.errors import FileError, SourceError
-from reconciler.formats import EXTENSIONS, FORMATS, FormatOptions, type_by_extension
+from reconciler.extensions import EXTENSIONS, type_by_extension
+from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import Table
 from reconciler.sources import Listing, Source
 from reconciler.sources.selection import Selection

@@ -10,8 +10,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from reconciler.engine.parcels import Loaded
+from reconciler.extensions import without_compression
 from reconciler.files import under
-from reconciler.formats import Frame, without_compression
+from reconciler.formats import Frame
 from reconciler.spec.project import Project
 from reconciler.targets import Target
 

@@ -16,7 +16,8 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from reconciler import phrases
 from reconciler.errors import FileError
-from reconciler.formats import ARCHIVE_EXTENSIONS, FormatOptions, extension_of, limits
+from reconciler.extensions import ARCHIVE_EXTENSIONS, extension_of
+from reconciler.formats import FormatOptions, limits
 
 if sys.version_info >= (3, 14):
     from compression import zstd

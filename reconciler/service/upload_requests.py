@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect, Request
 
 from reconciler import phrases
 from reconciler.errors import FileError
-from reconciler.formats import containers, extension_of
+from reconciler.extensions import extension_of
+from reconciler.formats import containers
 from reconciler.options import did_you_mean
 from reconciler.sources.selection import Selection
 from reconciler.sources.upload_settings import UploadSettings

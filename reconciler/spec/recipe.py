@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from reconciler.errors import FileError
-from reconciler.formats import COMPRESSED_EXTENSIONS, extension_of, type_by_extension
+from reconciler.extensions import COMPRESSED_EXTENSIONS, extension_of, type_by_extension
 from reconciler.spec.delivery import DELIVERY_KEYS, templates_in
 from reconciler.spec.models import Mapping
 from reconciler.spec.placeholders import PlaceholderError, Resolve, Template

@@ -7,7 +7,8 @@ import zipfile
 
 import pytest
 
-from reconciler.formats import FORMATS, limits, type_by_extension
+from reconciler.extensions import type_by_extension
+from reconciler.formats import FORMATS, limits
 from tests.formats.writers import PROTO, WRITERS
 
 COLUMNS = {"id": "integer", "name": "text"}

@@ -17,7 +17,7 @@ from reconciler.engine.drafting.samples import EMPTY, UNKNOWN_FORMAT, Sample, Sk
 from reconciler.engine.session import Session
 from reconciler.engine.settings import Progress
 from reconciler.errors import SourceError, UsageError
-from reconciler.formats import ARCHIVE_EXTENSIONS, EXTENSIONS, extension_of
+from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, extension_of
 from reconciler.sources import Source, Surroundings
 from reconciler.sources.selection import Selection
 

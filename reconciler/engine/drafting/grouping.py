@@ -10,7 +10,7 @@ from typing import Any
 from reconciler.columns.names import column_names, loosely, normalise
 from reconciler.engine.drafting.samples import Sample
 from reconciler.errors import FileError
-from reconciler.formats import COMPRESSED_EXTENSIONS, without_compression
+from reconciler.extensions import COMPRESSED_EXTENSIONS, without_compression
 from reconciler.sources.selection import Selection, literal_glob
 
 _NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 from reconciler import phrases
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.errors import FileError
-from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, containers, type_by_extension
+from reconciler.extensions import type_by_extension
+from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, containers
 from reconciler.formats.text import detect_encoding
 from reconciler.model import Batch
 

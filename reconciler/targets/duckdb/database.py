@@ -27,6 +27,11 @@ _SETTINGS: dict[str, Any] = {
     # Compressing a row group as soon as it is full keeps memory low, and the parser from waiting on a burst.
     "write_buffer_row_group_count": 1,
 }
+_MINE = "database_name = current_database() AND schema_name = 'main'"
+_RELATIONS = (
+    f"SELECT table_name, false FROM duckdb_tables() WHERE {_MINE} "
+    f"UNION ALL SELECT view_name, true FROM duckdb_views() WHERE {_MINE}"
+)
 _INCOMING = "_reconciler_incoming"
 _CACHED_BYTES = 64 << 20
 _LOCKED = "Could not set lock"
@@ -75,6 +80,8 @@ class DuckdbDatabase(Database):
         self._open: DuckDBPyConnection | None = None
         self._is_writable = False
         self._inserted = 0
+        self._relations: list[tuple[str, bool]] | None = None
+        """Listing them takes milliseconds, so the list is kept until a statement may have changed it."""
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -144,12 +151,14 @@ class DuckdbDatabase(Database):
             yield
 
     def begin(self, *, write: bool, patience: float = 0) -> None:
+        self._relations = None
         with self._translated():
             self._connection(write=write, patience=patience).execute("BEGIN" if write else "BEGIN READ ONLY")
 
     def rollback(self) -> None:
         import duckdb
 
+        self._relations = None
         # A commit that fails has rolled back already.
         with self._translated(), suppress(duckdb.TransactionException):
             if self._open and self._is_writable:
@@ -158,6 +167,8 @@ class DuckdbDatabase(Database):
                 self.close()
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> Iterator[tuple[Any, ...]]:
+        if not sql.startswith(("SELECT", "DESCRIBE", "INSERT", "UPDATE", "DELETE")):
+            self._relations = None
         with self._translated():
             result = self._connection().execute(sql, values)
             while rows := result.fetchmany(2048):
@@ -195,12 +206,9 @@ class DuckdbDatabase(Database):
         self.insert(table, columns, [pa.record_batch(list(map(pa.array, zip(*rows, strict=True))), list(columns))])
 
     def describe(self, name: str) -> Relation | None:
-        mine = "database_name = current_database() AND schema_name = 'main'"
-        found = (
-            f"SELECT table_name, false FROM duckdb_tables() WHERE {mine} "
-            f"UNION ALL SELECT view_name, true FROM duckdb_views() WHERE {mine}"
-        )
-        for spelled, is_view in list(self.query(found)):
+        if self._relations is None:
+            self._relations = list(self.query(_RELATIONS))
+        for spelled, is_view in self._relations:
             # Only ASCII letters are the same in either case.
             if spelled.encode().lower() == name.encode().lower():
                 columns = () if is_view else self.query(f"DESCRIBE {quote(spelled)}")
@@ -225,7 +233,7 @@ class DuckdbDatabase(Database):
             self.execute("DROP TABLE _reconciler_new")
 
     def close(self) -> None:
-        connection, self._open = self._open, None
+        connection, self._open, self._relations = self._open, None, None
         if connection:
             with self._translated():
                 connection.close()

@@ -9,11 +9,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError
-from reconciler.formats import ARCHIVE_EXTENSIONS, EXTENSIONS, without_compression
+from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, without_compression
+from reconciler.files import numbered
 from reconciler.model import CURRENT_STATES, Table
 from reconciler.targets import Inventory
 from reconciler.targets.files.log import Entry, Layout, Log, Output
-from reconciler.targets.files.names import Listings, numbered, valid
+from reconciler.targets.files.names import Listings, valid
 from reconciler.targets.files.staging import Draft, Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction

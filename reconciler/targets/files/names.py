@@ -1,26 +1,24 @@
 """Which names a commit may take. It is too late to find out afterwards, when its steps have to succeed."""
 
-import posixpath
 import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from reconciler.errors import RefusedError
+from reconciler.files import LONGEST_NAME
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.files.log import Output
 from reconciler.targets.files.staging import Steps, content_of
 from reconciler.targets.storage import Storage, checked
 
-_LONGEST_NAME = 255
 _PROBES_BEFORE_LISTING = 4
 
 
 def valid(name: str) -> str:
-    parts = checked(name).split("/")
-    if parts[0].lower() == BOOKKEEPING:
+    if checked(name).partition("/")[0].lower() == BOOKKEEPING:
         raise RefusedError(f'"{name}" would be among the target\'s own records.', "Set target_path, or exclude it.")
-    if len(name) > _LONGEST_NAME // 4 and max(len(part.encode()) for part in parts) > _LONGEST_NAME:
-        raise RefusedError(f'"{name}" is too long: a file or folder has a name of at most {_LONGEST_NAME} bytes.')
+    if len(name) > LONGEST_NAME // 4 and max(len(part.encode()) for part in name.split("/")) > LONGEST_NAME:
+        raise RefusedError(f'"{name}" is too long: a file or folder has a name of at most {LONGEST_NAME} bytes.')
     return name
 
 
@@ -97,7 +95,7 @@ class Names:
 
     def claim(self, name: str, staged: Output) -> Output:
         key = self._key(valid(name))
-        folders = [folder for folder in folders_of(key) if folder not in self._folders]
+        folders = [folder for folder in folders_of(key) if folder not in self._folders] if "/" in key else []
         if key in self._claimed or key in self._folders or self._claimed.intersection(folders):
             raise RefusedError(f'"{name}" in the target clashes with the name of another file.', "Rename one.")
         if not self._vacated or self._vacated.isdisjoint((key, *folders_of(key))):
@@ -116,7 +114,7 @@ class Names:
         """A listing costs by the size of the folder, and a probe of remote storage by the round trip."""
         self._probes += 1
         if self._storage.is_local or self._probes <= _PROBES_BEFORE_LISTING:
-            return self._storage.sha256(name) is not None
+            return self._storage.has(name)
         return self._listings.has(name)
 
     def _taken(self, name: str) -> RefusedError:
@@ -124,13 +122,3 @@ class Names:
         if name in self.left_alone:
             how, remedy = "has been changed since reconciler wrote it", "Move it away, or replace it with --repair."
         return RefusedError(f'"{name}" in the target {how}, so it is left alone.', remedy)
-
-
-def numbered(name: str, number: int) -> str:
-    """`name.1.csv`, cut short where it would be too long."""
-    folder, last = posixpath.split(name)
-    stem, dot, extensions = last[1:].partition(".")
-    stem, ending = last[0] + stem, f".{number}{dot}{extensions}"
-    if len((stem + ending).encode()) > _LONGEST_NAME:
-        stem, ending = last.encode()[: _LONGEST_NAME - 20].decode(errors="ignore"), f".{number}"
-    return posixpath.join(folder, stem + ending)

@@ -116,6 +116,15 @@ class LocalStorage:
             os.stat(self._full(path))
         yield Path(os.fsdecode(self._full(path)))
 
+    def has(self, path: str) -> bool:
+        try:
+            os.lstat(self._full(path))
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise self._fault(error, path) from error
+        return True
+
     def sha256(self, path: str) -> str | None:
         with self._translated(path), suppress(FileNotFoundError), open(self._full(path), "rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()

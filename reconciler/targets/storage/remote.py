@@ -45,6 +45,9 @@ class RemoteStorage(ABC):
             file.flush()
             yield Path(file.name)
 
+    def has(self, path: str) -> bool:
+        return self.download(path, len)
+
     def sha256(self, path: str) -> str | None:
         digest = hashlib.sha256()
         return digest.hexdigest() if self.download(path, digest.update) else None
