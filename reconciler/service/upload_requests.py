@@ -23,10 +23,6 @@ from reconciler.sources.upload_settings import UploadSettings
 _NAME = re.compile(r"[\w-][\w.-]{0,199}", re.ASCII)
 _ARCHIVES = {".tar.gz": "tar_gz", ".tgz": "tar_gz", ".zip": "zip", ".gz": "gz"}
 _NOT_SETTINGS = ("key", "json_response", "info_file_in_archive", "debug", "submit")
-_UNSUPPORTED = {
-    "columns_to_ignore": "Skyline takes it but ignores no column. Pick the others with columns_to_process.",
-    "resample_method": "points are sent with the times that they have.",
-}
 _LARGEST_INFO = 1 << 18
 _ROOM_FOR_FIELDS = 2 * _LARGEST_INFO
 _SILENT_SECONDS = 60
@@ -132,8 +128,8 @@ def _problem(error: Mapping[str, Any]) -> str:
     field = str(error["loc"][0])
     if error["type"] == "missing":
         return f"{field} is missing."
-    if field in _UNSUPPORTED:
-        return f"{field} is not supported: {_UNSUPPORTED[field]}"
+    if field == "columns_to_ignore":
+        return f"{field} has no effect in Skyline, and is refused. Pick the others with columns_to_process."
     if error["type"] == "extra_forbidden":
         return f"{phrases.quoted(field)} is not a setting.{did_you_mean(field, list(UploadSettings.model_fields))}"
     return f"{field}: {error['msg'].removeprefix('Value error, ').removesuffix('.')}."

@@ -58,6 +58,7 @@ class UploadSettings(Options):
     columns_to_metrics: Annotated[tuple[Metric, ...], BeforeValidator(_split)]
     columns_to_process: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_lettered)] = ()
     """Positions from 0, or names in the header. Once the upload is stored: those names, in the file's order."""
+    resample_method: Literal["mean", "sum"] | None = None
     dryrun: bool = False
     ignore_submitted_timestamps: bool = False
 

@@ -1,7 +1,7 @@
 """A mapping's settings for targets other than SQL databases. Such a target gets them filled in for each file."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -25,6 +25,8 @@ class Series(Options):
     """Columns whose values are tags."""
     only_newer: bool = False
     """Skip, and count, points that are no newer than the last one sent for their metric."""
+    per_minute: Literal["mean", "sum"] | None = None
+    """Send the mean or the sum of each minute's points in place of them, at the minute's start."""
 
 
 class AtsdUpload(Options):

@@ -99,7 +99,8 @@ def members_of(mapping: Mapping, upload: UploadSettings) -> tuple[str, ...]:
 def _series(declared: Series | None, upload: UploadSettings) -> Series:
     namespace, may_skip = upload.parent_metric_namespace, not upload.ignore_submitted_timestamps
     if declared is None:
-        return Series(time=DATE, prefix=Template((namespace,)), only_newer=may_skip)
+        return Series(time=DATE, prefix=Template((namespace,)), only_newer=may_skip, per_minute=upload.resample_method)
     only_newer = may_skip and (declared.only_newer or "only_newer" not in declared.model_fields_set)
     prefix = Template((*declared.prefix.parts, f".{namespace}"))
-    return declared.model_copy(update={"prefix": prefix, "only_newer": only_newer})
+    per_minute = upload.resample_method or declared.per_minute
+    return declared.model_copy(update={"prefix": prefix, "only_newer": only_newer, "per_minute": per_minute})

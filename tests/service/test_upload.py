@@ -135,6 +135,20 @@ def test_skylines_curl_command_puts_its_points_in_carbon(ws, carbon, require):
     assert not any(KEY.encode() in (ws.folder / "uploads" / file).read_bytes() for file in ws.files("uploads"))
 
 
+def test_resample_method_combines_each_minutes_points(ws, carbon):
+    points = [(10, 1), (905, 7), (20, ""), (59, 4), (0, 4)]
+    content = "t,r\n" + "".join(f"{ELEVEN + second},{value}\n" for second, value in points)
+    halves = zipped({"a.csv": content, "b.csv": f"t,r\n{ELEVEN + 930},2\n"})
+    declare(ws, graphite(carbon.port))
+    with listening(ws) as client:
+        for method in ("mean", "sum"):
+            client.upload(halves, "a.zip", format="csv", columns_to_metrics=f"date,{method}", resample_method=method)
+    receivers.eventually(
+        lambda: [carbon.points(f"{NAMESPACE}.{method}", ELEVEN) for method in ("mean", "sum")],
+        [{ELEVEN: 3, ELEVEN + 900: 4.5}, {ELEVEN: 9, ELEVEN + 900: 9}],
+    )
+
+
 def test_the_example_puts_its_prefix_before_the_namespace(ws, carbon, monkeypatch):
     shutil.copytree(ROOT / "specs/examples/uploads", ws.folder, dirs_exist_ok=True)
     monkeypatch.setenv("GREENHOUSE_KEY", KEY)
@@ -320,7 +334,7 @@ def test_a_dry_run_loads_nothing_whichever_part_asks_for_it(server):
         ({"timezone": ""}, 400, "timezone is missing"),
         ({"dry_run": "true"}, 400, "Did you mean"),
         ({"columns_to_ignore": "a"}, 400, "Pick the others"),
-        ({"resample_method": "sum"}, 400, "not supported"),
+        ({"resample_method": "max"}, 400, "'mean' or 'sum'"),
         ({"columns_to_process": "A:C"}, 400, "picks 3"),
         ({"columns_to_process": "0,1"}, 400, "give letters"),
         ({"columns_to_process": "A,C"}, 400, "no column at position 2"),

@@ -1,6 +1,6 @@
 """Makes lines of points out of rows, a column at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Delivery
+from reconciler.targets.sending.minutes import Minutes
 from reconciler.targets.sending.newest import NewestPoints
 from reconciler.targets.sending.series import LineProtocol
 from reconciler.targets.sending.spools import Outbox, Spool
@@ -32,6 +33,7 @@ class PointSpool(Spool):
         except ValueError as error:
             raise RefusedError(str(error), "Mend it in series, with ?replace('old', 'new') for instance.") from None
         self._newest = NewestPoints(outbox.database, file.file_id)
+        self._minutes = series["per_minute"] and Minutes(series["per_minute"], protocol.ticks_per_second)
         self._not_finite = self._not_newer = 0
         self._left_out: set[str] = set()
         super().__init__(outbox)
@@ -51,6 +53,18 @@ class PointSpool(Spool):
                 fields[field] = self._admitted(f"{self._prefix} {field} ", tags, times, self._finite(values))
             else:
                 self._left_out.add(name)
+        if not self._minutes:
+            self._put_points(tags, times, fields)
+            return
+        for field, values in fields.items():
+            self._minutes.add(field, tags, times, values)
+
+    def finish(self) -> None:
+        for field, tags, times, values in self._minutes.points() if self._minutes else ():
+            self._put_points(tags, times, {field: self._finite(values)})
+        super().finish()
+
+    def _put_points(self, tags: pa.Array, times: pa.Array, fields: Mapping[str, pa.Array]) -> None:
         for lines in self._protocol.lines(self._prefix, tags, times, fields) if fields else ():
             self.put("".join(lines.drop_null().to_pylist()).encode())
 
