@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
@@ -103,25 +104,27 @@ async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncItera
 
 
 class Prefetch(Generic[T]):
-    """The same items. From the third on, each is made in a thread while the one before it is in use."""
+    """The same items. From the third on, they are made in a thread, up to `depth` ahead of their use."""
 
-    def __init__(self, items: Iterator[T]) -> None:
+    def __init__(self, items: Iterator[T], depth: int) -> None:
         self._items = items
+        self._depth = depth
         self._thread = ThreadPoolExecutor(1, "prefetch")
-        self._coming: Future[T | None] | None = None
+        self._coming: deque[Future[T | None]] = deque()
 
     def __iter__(self) -> Iterator[T]:
         # Most files have one item, and are not worth a thread.
         yield from itertools.islice(self._items, 1)
         item = next(self._items, None)
         while item is not None:
-            self._coming = self._thread.submit(next, self._items, None)
+            while len(self._coming) < self._depth:
+                self._coming.append(self._thread.submit(next, self._items, None))
             yield item
-            item = self._coming.result()
+            item = self._coming.popleft().result()
 
     def settle(self) -> None:
         """Nothing is being made when this returns, nor until the next item is asked for."""
-        wait([self._coming] if self._coming else [])
+        wait(self._coming)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)

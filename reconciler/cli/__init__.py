@@ -73,6 +73,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A plan makes several objects for each file and no cycles, so collecting often only costs time.
     gc.set_threshold(500_000, 50, 100)
+    # Threads that spend their time in Arrow and in databases need the interpreter often, but only for a moment.
+    sys.setswitchinterval(0.001)
     # Looking for them reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     for stream in (sys.stdout, sys.stderr):

@@ -71,7 +71,6 @@ def run(
 ) -> None:
     """Apply each mapping on its schedule, or as its files change, until stopped."""
     import asyncio
-    import gc
 
     from reconciler.engine.settings import PlanOptions, Runtime
     from reconciler.service.loop import Loop
@@ -79,8 +78,6 @@ def run(
 
     seconds = None if limit is None else duration("--for", limit)
     options = PlanOptions(tuple(only or ()), tuple(exclude or ()))
-    # Other commands end before their garbage matters.
-    gc.set_threshold(20_000, 5, 5)
     with stop_on_signals() as stop:
         loop = Loop(project.load, options, Runtime(parallelism, stop=stop), Log(as_json=as_json))
         ran_its_time = asyncio.run(loop.run(seconds, listen))

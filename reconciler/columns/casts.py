@@ -1,5 +1,6 @@
 """Casts a column of text. Each type has an exact reader, and shortcuts that do its commonest work in Arrow."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
@@ -49,8 +50,7 @@ def cast_plain(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range
 
     It takes a fraction of the time of matching each cell. If Arrow refuses one, all are left to the next shortcut.
     """
-    text = cells.buffers()[2]
-    if text and text.to_pybytes().translate(None, alphabet.encode()):
+    if pc.ascii_ltrim(_all_text(cells), alphabet)[0].as_buffer().size:
         cells = pc.if_else(pc.equal(pc.ascii_ltrim(cells, alphabet), ""), cells, None)
     with suppress(pa.ArrowInvalid):
         if _is_within(pc.binary_length(cells), lengths.start, lengths.stop - 1):
@@ -58,6 +58,12 @@ def cast_plain(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range
             if span is None or _is_within(values, *span):
                 return values
     return pa.nulls(len(cells), kind)
+
+
+def _all_text(cells: pa.Array) -> pa.Array:
+    """As one value, without a copy."""
+    text = cells.buffers()[2] or pa.py_buffer(b"")
+    return pa.StringArray.from_buffers(1, pa.py_buffer(array("i", (0, text.size))), text)
 
 
 def _is_within(values: pa.Array, least: float, greatest: float) -> bool:

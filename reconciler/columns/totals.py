@@ -20,7 +20,10 @@ _NUMBER = r"^-?\d[\d,]*(\.\d+)?$"
 
 
 def labelled_rows(typed: Typed) -> set[int]:
-    """The rows that have a word for "total" in a cell."""
+    """The rows that have a word for "total" in a cell, unless no row can be one of totals."""
+    # Beside its label, such a row has only numbers.
+    if any(pa.types.is_temporal(column.type) and not column.null_count for column in typed.columns.values()):
+        return set()
     hits = (pc.is_in(column, _LABELS) for column in typed.columns.values() if pa.types.is_string(column.type))
     in_text = {index for hit in hits if hit.true_count for index in pc.indices_nonzero(hit).to_pylist()}
     return in_text | {index for index, faults in typed.faults.items() if any(fault.text in _WORDS for fault in faults)}

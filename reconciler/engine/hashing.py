@@ -4,14 +4,16 @@ import hashlib
 import io
 import os
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+from reconciler.concurrency import Prefetch
 from reconciler.model import Content
 
 HEAD_SIZE = 1024
-_CHUNK = 1 << 20
+_CHUNK = 2 << 20
 
 FileName = Path | bytes
 """Bytes are for the files of a local source, of which there may be a million: a `Path` costs as much as a read."""
@@ -39,22 +41,32 @@ def fingerprint(file: FileName, size: int, earlier: Collection[Earlier], on_read
         on_read(size)
         checksum = zlib.crc32(data[:HEAD_SIZE]) if size >= HEAD_SIZE else None
         return Content(hashlib.sha256(data).hexdigest(), size, checksum, None)
-    digest, position, head = hashlib.sha256(), 0, None
+    digest, position, start = hashlib.sha256(), 0, b""
     wanted, grew_from = {e.sha256 for e in earlier}, []
-    with open(file, "rb") as stream:
-        for stop in sorted({*(e.size for e in earlier if e.size < size), size}):
-            while position < stop:
-                data = stream.read(min(_CHUNK, stop - position))
-                if not data:
-                    raise FileChanged
-                if position == 0 and size >= HEAD_SIZE:
-                    head = zlib.crc32((data + stream.peek(HEAD_SIZE) if len(data) < HEAD_SIZE else data)[:HEAD_SIZE])
-                digest.update(data)
-                position += len(data)
-                on_read(len(data))
-            if stop < size and (prefix := digest.hexdigest()) in wanted:
+    stops = {*(e.size for e in earlier if e.size < size), size}
+    with open(file, "rb") as stream, closing(Prefetch(_chunks(stream, stops), 2)) as chunks:
+        for data in chunks:
+            digest.update(data)
+            start += data[: HEAD_SIZE - len(start)]
+            position += len(data)
+            on_read(len(data))
+            if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
                 grew_from.append(prefix)
+    head = zlib.crc32(start) if size >= HEAD_SIZE else None
     return Content(digest.hexdigest(), size, head, None, tuple(grew_from), comparison_key(earlier))
+
+
+def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:
+    """Up to the last stop, with one ending at each. A stop at the very start gets an empty one."""
+    position = 0
+    for stop in sorted(stops):
+        if stop == 0:
+            yield b""
+        while position < stop:
+            if not (data := stream.read(min(_CHUNK, stop - position))):
+                raise FileChanged
+            position += len(data)
+            yield data
 
 
 def _read_start(file: FileName, least: int, most: int) -> bytes:

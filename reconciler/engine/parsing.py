@@ -31,6 +31,8 @@ from reconciler.spec.placeholders import PlaceholderError
 if TYPE_CHECKING:
     from reconciler.columns.computing import Computer
 
+_BATCHES_AHEAD = 3
+
 
 class FileParser:
     """With `lenient`, bad rows are set aside whatever the mapping says."""
@@ -145,7 +147,7 @@ class Parser:
             raise CannotResume
         constants = {name: values[0] for name, values in self._constants([path]).items()}
         ending, last, found_paths, parts_with_rejects = Ending(), None, set[str](), set[str | None]()
-        with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume))) as batches:
+        with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
             hindsight = Hindsight(self.format, self.shaper, stream, batches.settle, resuming=resume is not None)
             for batch in batches:
                 origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}

@@ -51,13 +51,13 @@ class Lines:
     def __iter__(self) -> Iterator[Block]:
         rest, line = b"", self.next_line
         for piece in self.pieces():
-            data = rest + piece
             # A CR at the very end may be half of a CRLF.
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            if end:
-                yield Block(data[:end], line)
-                line = self.next_line - data.endswith(b"\r")
-            rest = data[end:]
+            end = piece.rfind(b"\n") + 1
+            end = piece.rfind(b"\r", end, -1) + 1 or end
+            if end or rest.endswith(b"\r"):
+                yield Block(rest + memoryview(piece)[:end], line)
+                rest, line = b"", self.next_line - piece.endswith(b"\r")
+            rest += piece[end:]
             limits.check_record_size(len(rest), line)
         if rest:
             yield Block(rest, line)

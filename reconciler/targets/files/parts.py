@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reconciler.errors import TargetError
-from reconciler.model import FILE_ID, LINE
+from reconciler.model import FILE_ID
 from reconciler.targets.files.batches import runs
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
@@ -148,8 +148,8 @@ class PartWriter:
                 use_dictionary=repetitive,
                 # Text that seldom repeats is soon written plainly, which is both smaller and faster.
                 dictionary_pagesize_limit=64 << 10,
-                column_encoding={LINE: "DELTA_BINARY_PACKED"},
                 store_decimal_as_integer=True,
+                write_batch_size=4096,
             )
         self._open[part].write_table(rows)
         self._unbuffer(part)

@@ -91,7 +91,7 @@ class SqliteDatabase(Database):
         self.execute(f"PRAGMA query_only = {not write}")
         if write and list(self.query("PRAGMA page_count")) == [(0,)]:
             # In WAL mode readers neither block a load nor wait for it. An existing file keeps its owner's mode.
-            self.execute("PRAGMA page_size = 16384")
+            self.execute("PRAGMA page_size = 65536")
             self.execute("PRAGMA journal_mode = WAL")
         self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
@@ -133,7 +133,7 @@ class SqliteDatabase(Database):
         # Few sizes, since a long statement is slow to prepare.
         counts = [count for count in (most, most // 50) if count > 1] + [1]
         # SQLite leaves the interpreter free while it runs a statement, which is when the next values are made.
-        with self._translated(), closing(Prefetch(runs_of_values(batches, counts))) as runs:
+        with self._translated(), closing(Prefetch(runs_of_values(batches, counts), 1)) as runs:
             for count, values in runs:
                 self._connection.executemany(_statement(start, width, count), values)
 
