@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property, lru_cache, partial
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler import locking
-from reconciler.concurrency import Prefetch
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import decimal_digits
 from reconciler.targets.conversion import convert
@@ -29,7 +28,6 @@ from reconciler.targets.database import (
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_VALUES_PER_INSERT = 30_000
 _TYPES = {"integer": "INTEGER", "boolean": "INTEGER", "float": "REAL"}
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: IN_USE,
@@ -120,22 +118,17 @@ class SqliteDatabase(Database):
         return as_stored(rows)
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        marks = ",".join("?" * len(columns))
         with self._translated():
-            self._connection.executemany(
-                _statement(f"INSERT INTO {self.into(table, columns)} VALUES ", len(columns), 1), rows
-            )
+            self._connection.executemany(f"INSERT INTO {self.into(table, columns)} VALUES ({marks})", rows)
 
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
-        from reconciler.targets.sqlite.values import runs_of_values
+        from reconciler.targets.sqlite.inserts import statements
 
-        width, start = len(columns), f"INSERT INTO {self.into(table, columns)} VALUES "
-        most = min(_VALUES_PER_INSERT, self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)) // width
-        # Few sizes, since a long statement is slow to prepare.
-        counts = [count for count in (most, most // 50) if count > 1] + [1]
-        # SQLite leaves the interpreter free while it runs a statement, which is when the next values are made.
-        with self._translated(), closing(Prefetch(runs_of_values(batches, counts), 1)) as runs:
-            for count, values in runs:
-                self._connection.executemany(_statement(start, width, count), values)
+        most = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        with self._translated():
+            for sql, values in statements(partial(self.into, table), columns, batches, most):
+                self._connection.execute(sql, values)
 
     def describe(self, name: str) -> Relation | None:
         query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type != 'trigger'"
@@ -199,11 +192,6 @@ class SqliteDatabase(Database):
         if "_connection" in vars(self):
             self._connection.close()
             del self._connection
-
-
-@lru_cache(maxsize=32)
-def _statement(start: str, width: int, rows: int) -> str:
-    return start + ",".join([f"({','.join('?' * width)})"] * rows)
 
 
 def _literal(text: str, _match: re.Match[str]) -> str:

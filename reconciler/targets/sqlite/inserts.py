@@ -1,0 +1,59 @@
+"""Batches as INSERT statements of many rows. Making and binding Python objects is half of the time that they take."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from reconciler.model import FILE_ID, LINE
+
+_VALUES_PER_INSERT = 16000
+_INSERTS_PER_SLICE = 1
+
+
+def statements(
+    into: Callable[[Sequence[str]], str], columns: Sequence[str], batches: Sequence[pa.RecordBatch], most_values: int
+) -> Iterator[tuple[str, list[Any]]]:
+    """`into` spells the table with a list of columns."""
+    rows, start = pa.Table.from_batches(batches).rename_columns(columns), 0
+    if first := _start_of_run(rows):
+        rows = rows.drop_columns([FILE_ID, LINE])
+    target, width = into([FILE_ID, LINE] * bool(first) + rows.column_names), rows.num_columns
+    most = max(1, min(_VALUES_PER_INSERT, most_values - 2) // width)
+    # Few sizes, since a long statement is slow to prepare.
+    for count in (most, max(1, most // 20), 1):
+        sql, step = _statement(target, width, count, bool(first)), count * width
+        # A slice at a time, so that its objects are still in the processor's cache when they are bound.
+        while taken := min(most * _INSERTS_PER_SLICE, len(rows) - start) // count * count:
+            values = _flatten(rows.slice(start, taken))
+            for offset in range(0, len(values), step):
+                own = values[offset : offset + step]
+                if first:
+                    own[:0] = first[0], first[1] + start + offset // width
+                yield sql, own
+            start += taken
+
+
+def _start_of_run(rows: pa.Table) -> tuple[int, int] | None:
+    """The file and the first line, if the rows are one file's consecutive lines. Those two then need no binding."""
+    if not len(rows) or rows.num_columns == 2:
+        return None
+    file_id, line = rows[FILE_ID][0].as_py(), rows[LINE][0].as_py()
+    expected = pa.table({FILE_ID: pa.repeat(file_id, len(rows)), LINE: pa.arange(line, line + len(rows))})
+    return (file_id, line) if rows.select([FILE_ID, LINE]).equals(expected) else None
+
+
+@lru_cache(maxsize=64)
+def _statement(target: str, width: int, count: int, is_run: bool) -> str:
+    marks = ",".join("?" * width)
+    rows = (f"(?1,?2+{number},{marks})" if is_run else f"({marks})" for number in range(count))
+    return f"INSERT INTO {target} VALUES {','.join(rows)}"
+
+
+def _flatten(rows: pa.Table) -> list[Any]:
+    """Row after row in one list."""
+    values: list[Any] = [None] * (rows.num_rows * rows.num_columns)
+    for index, column in enumerate(rows.columns):
+        values[index :: rows.num_columns] = column.to_pylist()
+    return values
