@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import data, destinations
+from tests.benchmarks import cluster_costs, data, destinations
 from tests.benchmarks.contenders import (
     RECONCILER,
     Dlt,
@@ -242,6 +242,12 @@ def sftp(work, rounds):
         alone = ours.load(100_000, "--parallelism", "1")
     report("1,000 files over SFTP, 20 ms away", times["ours"], "`--parallelism 1`, one run", alone, 0.125)
     report("1,000 files over SFTP, 20 ms away", times["ours"], "`rclone copy`", times["rclone"], 1.5)
+
+
+@benchmark
+def cluster(work, rounds):
+    for party, cost in cluster_costs.microseconds_per_file(work).items():
+        print(f"| A file's processor time on a cluster: {party} | {cost:.0f} µs | | | | |", flush=True)
 
 
 def main():

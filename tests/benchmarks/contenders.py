@@ -24,6 +24,7 @@ DLT_REQUIREMENTS = [
 class Timing:
     seconds: float
     megabytes: float
+    processor_seconds: float
 
 
 def timed(command, **options):
@@ -35,7 +36,7 @@ def timed(command, **options):
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{' '.join(map(str, command))} failed")
-    return Timing(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+    return Timing(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 def side_by_side(rounds, **runs):
@@ -93,17 +94,17 @@ class Reconciler:
         _require_rows(self.destination, self.folder, rows)
         return timing
 
-    def _afresh(self):
+    def afresh(self):
         self.destination.empty()
         (_emptied(self.folder) / "specs").mkdir()
         (self.folder / "specs/main.yaml").write_text(json.dumps(self._spec))
 
     def first_plan(self):
-        self._afresh()
+        self.afresh()
         return self.run("plan")
 
     def load(self, rows, *flags):
-        self._afresh()
+        self.afresh()
         return self.apply(rows, *flags)
 
 

@@ -53,7 +53,7 @@ def running_cluster(folder):
         "--no-dashboard",
         "--dashboard-address=127.0.0.1:0",
     ]
-    with running(command, port, folder / "scheduler.log", env=_SETTINGS):
+    with running(command, port, folder / "scheduler.log", env=_SETTINGS) as cluster.scheduler:
         try:
             yield cluster
         finally:

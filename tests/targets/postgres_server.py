@@ -32,6 +32,10 @@ class PostgresServer:
         initdb = [postgres_programs() / "initdb", "-D", "data", *settings]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self._account)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def connection(self):
         """One that all tests share. It gives JSON as text."""
         import psycopg

@@ -1,0 +1,62 @@
+"""The processor time that one more file costs each party to `apply --cluster`, from S3 to Postgres."""
+
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import data, destinations
+from tests.benchmarks.contenders import Reconciler
+from tests.cluster.dask_servers import running_cluster
+from tests.sources import servers
+from tests.targets.postgres_server import running_postgres
+
+FILES, FEW, ROWS_EACH = 8000, 4, 100
+_KEYS = {"access_key_id": "test", "secret_access_key": "dummy-secret", "region": "us-east-1"}
+
+
+def _seconds(pids):
+    """Of these processes and of all their children, living or not."""
+    import psutil
+
+    processes = [psutil.Process(pid) for pid in pids]
+    return sum(sum(p.cpu_times()[:4]) for parent in processes for p in (parent, *parent.children(recursive=True)))
+
+
+def _bucket(endpoint, files):
+    from obstore.store import S3Store
+
+    servers.make_bucket(endpoint, name := f"files-{files}")
+    store = S3Store(name, endpoint=endpoint, client_options={"allow_http": True}, **_KEYS)
+    for index in range(files):
+        store.put(f"{index:06}.csv", (data.HEADER + "".join(data.rows(1 + index * ROWS_EACH, ROWS_EACH))).encode())
+    return {"type": "s3", "bucket": name, "endpoint": endpoint, **_KEYS}
+
+
+def microseconds_per_file(work):
+    """With enough files for tasks of the full size. What a few files cost is taken off, as it is paid once."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        servers.moto(Path(scratch)) as (endpoint, _),
+        running_postgres(durable=True) as postgres,
+        running_cluster(Path(scratch, "cluster")) as cluster,
+    ):
+        cluster.add_workers(2, watched=False)
+        parties = {
+            "workers": [worker.pid for worker in cluster.workers],
+            "Postgres": [postgres.pid],
+            "scheduler": [cluster.scheduler.pid],
+        }
+        buckets = {files: _bucket(endpoint, files) for files in (FEW, FILES)}
+
+        def spent(files):
+            ours = Reconciler(work, buckets[files], destinations.Postgres(postgres))
+            ours.afresh()
+            before = {name: _seconds(pids) for name, pids in parties.items()}
+            timing = ours.run("apply", "--auto-approve", "--cluster", cluster.address)
+            used = {name: _seconds(pids) - before[name] for name, pids in parties.items()}
+            assert ours.destination.count(ours.folder) == files * ROWS_EACH
+            return used | {"coordinator": timing.processor_seconds}
+
+        # The first run has the workers import what they need.
+        spent(FEW)
+        few, many = spent(FEW), spent(FILES)
+    return {name: (many[name] - few[name]) / (FILES - FEW) * 1e6 for name in many}
