@@ -10,6 +10,8 @@ Exceptions are in `reconciler.errors`.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from reconciler.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from reconciler.api import apply, apply_async, destroy, drift, drift_async, plan, plan_async
     from reconciler.engine.drift_report import Drift, Finding
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
     from reconciler.spec.loader import load_project
     from reconciler.spec.project import Project
 
-__version__ = "0.1.0"
 
 __all__ = [
     "Drift",

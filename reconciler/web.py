@@ -8,9 +8,10 @@ from typing import Any
 
 import httpx
 
-from reconciler import __version__, phrases
+from reconciler import phrases
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.network import no_connection, retry_after, stalled, trusted_certificates, untrusted
+from reconciler.version import __version__
 
 _MOST_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}

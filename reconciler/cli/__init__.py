@@ -12,10 +12,10 @@ from typing import Annotated
 
 import typer
 
-from reconciler import __version__
 from reconciler.cli import authoring, changing, looking, operating
 from reconciler.cli.flags import ProjectFlags, with_flags
 from reconciler.errors import ReconcilerError, StoppedError
+from reconciler.version import __version__
 
 app = typer.Typer(
     help="Keep databases in step with files that other people produce.",

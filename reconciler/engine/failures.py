@@ -1,11 +1,11 @@
 """Files that failed on their content: reported in every run, but read again only when something has changed."""
 
-from reconciler import __version__
 from reconciler.engine.feed import Feed
 from reconciler.engine.report import Entry
 from reconciler.ledger import Ledger
 from reconciler.model import Action
 from reconciler.spec.recipe import digest
+from reconciler.version import __version__
 
 
 class Failures:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import distributed
 
-from reconciler import __version__
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError
+from reconciler.version import __version__
 
 T = TypeVar("T")
 

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import distributed
 
-from reconciler import __version__
 from reconciler.engine.examining import Answer, Examiner, Question
 from reconciler.engine.feed import Feed
 from reconciler.engine.loading import Loader, Order
@@ -29,6 +28,7 @@ from reconciler.spec.loader import load_project
 from reconciler.spec.project import Project
 from reconciler.targets import SharedTarget, Transaction
 from reconciler.targets.sharing import NeedsSolitude, Overtaken, Share, versions_of
+from reconciler.version import __version__
 
 T = TypeVar("T")
 

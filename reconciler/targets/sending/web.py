@@ -11,12 +11,12 @@ from typing import IO, Any, NamedTuple
 import httpx
 import orjson
 
-from reconciler import __version__
 from reconciler.errors import RefusedError, TargetError
 from reconciler.network import retry_after
 from reconciler.targets.sending import WebOptions
 from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
 from reconciler.targets.sending.pacing import Pace, PassingFault
+from reconciler.version import __version__
 
 _LONGEST_REPLY = 1 << 16
 _BUSY = {408, 425, 429, 502, 503, 504}
