@@ -14,7 +14,7 @@ from reconciler.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from reconciler.api import apply, apply_async, destroy, drift, drift_async, plan, plan_async
-    from reconciler.engine.drift_report import Drift, Finding
+    from reconciler.engine.drift.report import Drift, Finding
     from reconciler.engine.report import Entry, MappingReport, Plan, Result
     from reconciler.engine.saved_plans import read_plan, save_plan
     from reconciler.engine.settings import PlanOptions, Progress, Runtime
@@ -53,7 +53,7 @@ _HOMES = (
     "engine.report",
     "spec.loader",
     "engine.saved_plans",
-    "engine.drift_report",
+    "engine.drift.report",
     "api",
 )
 

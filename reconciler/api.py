@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from reconciler.engine import applying, destroying, drifting, planning
-from reconciler.engine.applying import Approve
+from reconciler.engine import destroying
+from reconciler.engine.applying.project import Approve, apply_project
 from reconciler.engine.destroying import Removal
-from reconciler.engine.drift_report import Drift
+from reconciler.engine.drift.finding import find_drift
+from reconciler.engine.drift.report import Drift
+from reconciler.engine.planning.project import describe, plan_work
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions, Runtime
@@ -17,9 +19,9 @@ from reconciler.spec.project import Project
 async def plan_async(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Plan:
     """`plan`, for a caller that has an event loop."""
     async with Session.open(project, runtime) as session:
-        work = await planning.plan_work(session, options or PlanOptions(), timestamp())
+        work = await plan_work(session, options or PlanOptions(), timestamp())
         session.downloads.keep(work.hashes_to_load)
-        return planning.describe(session, work)
+        return describe(session, work)
 
 
 async def apply_async(
@@ -34,7 +36,7 @@ async def apply_async(
     if plan and options not in (None, PlanOptions()):
         raise UsageError("a saved plan has its own options, and takes no others.", "Plan again with those options.")
     async with Session.open(project, runtime, exclusive=True) as session:
-        return await applying.apply(session, plan, options or PlanOptions(), approve)
+        return await apply_project(session, plan, options or PlanOptions(), approve)
 
 
 def plan(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Plan:
@@ -61,7 +63,7 @@ def apply(
 async def drift_async(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Drift:
     """`drift`, for a caller that has an event loop."""
     async with Session.open(project, runtime) as session:
-        return await drifting.find_drift(session, options or PlanOptions())
+        return await find_drift(session, options or PlanOptions())
 
 
 def drift(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Drift:

@@ -11,7 +11,7 @@ ReconcilerError
         PassingError        the same, but worth another try
         UnreachableError    the same, and true of all its files, as with a wrong password
         NoConnectionError   both
-        ChangedError        a file was rewritten while it was downloaded
+        ChangedError        a file is no longer what was listed or hashed
     TargetError         a target cannot be read or written
         RefusedError    the target works, but will not take these rows
     ClusterError        a cluster cannot be reached, or its workers cannot do the work
@@ -96,7 +96,7 @@ class NoConnectionError(PassingError, UnreachableError):
 
 class ChangedError(SourceError):
     def __init__(self) -> None:
-        super().__init__("it changed while it was downloaded.", "Run again.")
+        super().__init__("it changed while it was read.", "Run again.")
 
 
 class TargetError(ReconcilerError):

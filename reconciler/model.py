@@ -111,7 +111,7 @@ class Commit:
     forgotten: set[int] = field(default_factory=set)
 
 
-class Work(Enum):
+class Effect(Enum):
     """What an action does to rows."""
 
     NOTHING = auto()
@@ -134,7 +134,7 @@ class Action:
 
     kind: Kind
     path: str
-    work: Work
+    effect: Effect
     reason: str
     content: Content | None = None
     recipe: str = ""
@@ -149,7 +149,7 @@ class Action:
 
     @property
     def loads(self) -> bool:
-        return self.work in (Work.LOAD_TAIL, Work.LOAD_WHOLE)
+        return self.effect in (Effect.LOAD_TAIL, Effect.LOAD_WHOLE)
 
     @property
     def brings_new_content(self) -> bool:

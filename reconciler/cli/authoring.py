@@ -80,9 +80,9 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show a file's first rows as they would load."""
-    from reconciler.engine import inspection
+    from reconciler.engine import previewing
     from reconciler.views.records import show_preview
 
-    shown = in_session(project.load(), lambda session: inspection.preview(session, mapping, file, limit))
+    shown = in_session(project.load(), lambda session: previewing.preview(session, mapping, file, limit))
     show_preview(shown, as_json=as_json)
     raise typer.Exit(bool(shown.fault))

@@ -1,15 +1,15 @@
 """Report entries for actions and faults."""
 
-from reconciler.engine.feed import Feed
+from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.report import Entry
 from reconciler.errors import FileError, ReconcilerError, RefusedError
-from reconciler.model import Action, Content, Work
+from reconciler.model import Action, Content, Effect
 from reconciler.spec.project import Project
 
 
 def of_action(action: Action, rows: int | None = None, rejected: int | None = None) -> Entry:
     content, receipt = action.content, action.receipt or action.supersedes
-    removes = action.receipt if action.work in (Work.LOAD_WHOLE, Work.DROP) else None
+    removes = action.receipt if action.effect in (Effect.LOAD_WHOLE, Effect.DROP) else None
     return Entry(
         action.path,
         f"{action.reason}, and {action.hold}" if action.hold else action.reason,

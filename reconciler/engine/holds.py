@@ -5,7 +5,7 @@ from typing import NamedTuple
 import orjson
 
 from reconciler import phrases
-from reconciler.model import Action, Receipt, Work
+from reconciler.model import Action, Effect, Receipt
 
 ABSENT = "absent"
 """The `hold` of a gone file whose deletion is held."""
@@ -40,7 +40,7 @@ def shrinkage(before: int, after: int, max_percent: float) -> str | None:
 def judge_count(action: Action, rows: int, max_percent: float) -> tuple[str, Receipt] | None:
     """For a reload whose rows are counted: why it is held, and its receipt with that recorded."""
     receipt, content = action.receipt, action.content
-    if receipt is None or content is None or action.work is not Work.LOAD_WHOLE:
+    if receipt is None or content is None or action.effect is not Effect.LOAD_WHOLE:
         return None
     reason = shrinkage(receipt.row_count, rows, max_percent)
     if reason is None:
@@ -80,6 +80,6 @@ def _encoded(hold: ShrinkHold) -> str:
 def may_shrink(action: Action, max_percent: float) -> bool:
     """Whether a reload's size is reason enough to count its rows while planning."""
     receipt, content = action.receipt, action.content
-    if receipt is None or content is None or action.work is not Work.LOAD_WHOLE or not receipt.row_count:
+    if receipt is None or content is None or action.effect is not Effect.LOAD_WHOLE or not receipt.row_count:
         return False
     return max_percent < 100 and content.size < receipt.size * (1 - max_percent / 200)

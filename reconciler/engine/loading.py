@@ -5,9 +5,9 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.engine.feed import Feed
-from reconciler.engine.fetching import read_parcels
-from reconciler.engine.parcels import Failed, Held, Job, Loaded, Outcome, Parcel
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.parcels import Failed, Held, Job, Loaded, Outcome, Parcel
+from reconciler.engine.reading.pipeline import read_parcels
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING
 from reconciler.engine.writer import Undo, Writer

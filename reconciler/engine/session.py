@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from reconciler.engine.downloads import Downloads
-from reconciler.engine.feed import Feed
+from reconciler.engine.feeds.downloads import Downloads
+from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.engine.store import Store
 from reconciler.errors import LockedError, StoppedError, TargetError, UsageError
@@ -114,7 +114,7 @@ class Session:
         self.item_lists = lists = dict(known)
 
         async def read(items: ItemList) -> list[str]:
-            from reconciler.engine.items import read_items
+            from reconciler.engine.feeds.items import read_items
 
             if items not in lists:
                 lists[items] = await read_items(items, self.project, self.store)

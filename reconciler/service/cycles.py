@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.engine.applying import carry_out
+from reconciler.engine.applying.project import carry_out
 from reconciler.engine.notifying import notify
-from reconciler.engine.planning import describe, plan_work, targets_written
+from reconciler.engine.planning.project import describe, plan_work, targets_written
 from reconciler.engine.report import MappingReport
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions, Runtime

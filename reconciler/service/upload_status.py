@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.engine import entries
-from reconciler.engine.feed import Feed
-from reconciler.engine.parcels import Tally
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.parcels import Tally
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import FileError
@@ -78,7 +78,7 @@ def _recorded(session: Session, feed: Feed, path: str, report: MappingReport | N
 
 
 def _rehearsed(feed: Feed, path: str, file: Path) -> Outcome:
-    from reconciler.engine.parsing import FileParser
+    from reconciler.engine.reading.parsing import FileParser
 
     if feed.mapping.is_raw:
         return {"status": "complete"}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from reconciler import phrases
-from reconciler.engine.drift_report import SIDES, Drift, Finding, Health
+from reconciler.engine.drift.report import SIDES, Drift, Finding, Health
 from reconciler.views.report_markdown import cell, code, within_a_comment
 from reconciler.views.terminal import padded, safe, say, width_of
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from reconciler import phrases
 from reconciler.engine.destroying import Removal
-from reconciler.engine.inspection import LoadedFile, Preview
+from reconciler.engine.inspection import LoadedFile
+from reconciler.engine.previewing import Preview
 from reconciler.engine.report import FORMAT_VERSION
 from reconciler.ledger import Event, Run
 from reconciler.model import LINE, Receipt, Reject

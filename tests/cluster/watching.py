@@ -46,5 +46,5 @@ def before_placing(steps, *arguments, take=Steps.take, again=False):
     return take(steps, *arguments, again=again)
 
 
-worker.examine, worker.load = recorded(worker.examine), recorded(worker.load)
+worker.hash_files, worker.load = recorded(worker.hash_files), recorded(worker.load)
 SqlTransaction.commit, Steps.take = before_commit, before_placing

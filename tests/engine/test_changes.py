@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from reconciler.engine import examining
+from reconciler.engine.reading import hashing
 from tests.workspace import Workspace, numbered
 
 ID = {"id": "integer"}
@@ -55,9 +55,9 @@ def test_touching_or_checking_out_afresh_writes_nothing(ws):
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the files that planning reads."""
-    names, original = [], examining.fingerprint
+    names, original = [], hashing.fingerprint
     monkeypatch.setattr(
-        examining,
+        hashing,
         "fingerprint",
         lambda file, *rest: names.append(os.path.basename(file).decode()) or original(file, *rest),
     )

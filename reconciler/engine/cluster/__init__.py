@@ -2,13 +2,15 @@
 
 connection    reaches the scheduler, and runs tasks on it
 coordinator   the executor: shares the work out, and takes in what came of it
-worker        the tasks, which run the same `Examiner` and `Loader` as one machine does
+worker        the tasks
+briefing      what a task is told of the project, which it reads on its own machine
+share_writer  a task's transactions
 """
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from reconciler.engine.feed import Feed
+from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.session import Session
 from reconciler.errors import UsageError
 from reconciler.options import require_extra

@@ -7,15 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing, nullcontext, suppress
 
-from reconciler.engine.batching import TRANSACTION, Room, in_groups
 from reconciler.engine.cluster import worker
+from reconciler.engine.cluster.briefing import Briefing, briefing_for, forget
 from reconciler.engine.cluster.connection import Connection, Lost, Task
-from reconciler.engine.examining import REMOVED, Answer, OnAnswers, Question
+from reconciler.engine.cluster.share_writer import already_loaded
 from reconciler.engine.executor import Executor
-from reconciler.engine.feed import Feed
-from reconciler.engine.fetching import size_of
+from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.loading import Conclude, Order
-from reconciler.engine.parcels import Failed, Job, Outcome
+from reconciler.engine.reading.grouping import TRANSACTION, Room, in_groups
+from reconciler.engine.reading.hashing import REMOVED, Answer, OnAnswers, Question
+from reconciler.engine.reading.parcels import Failed, Job, Outcome
+from reconciler.engine.reading.pipeline import size_of
 from reconciler.engine.session import Session
 from reconciler.engine.settings import HASHING, LOADING
 from reconciler.errors import ClusterError, SourceError
@@ -37,23 +39,23 @@ class Coordinator(Executor):
         """By hash, the worker that has the download."""
 
     @property
-    def _briefing(self) -> worker.Briefing:
-        return worker.briefing_for(self._session, self._run)
+    def _briefing(self) -> Briefing:
+        return briefing_for(self._session, self._run)
 
     async def close(self) -> None:
         with suppress(ClusterError):
-            await asyncio.to_thread(self._connection.on_every_worker, worker.forget, self._run)
+            await asyncio.to_thread(self._connection.on_every_worker, forget, self._run)
 
     def _room(self, files: int) -> Room:
         tasks = _TASKS_PER_THREAD * max(1, self._connection.threads())
         return Room(TRANSACTION.size, min(_MOST_FILES_A_TASK, -(-files // tasks)))
 
-    async def examine(self, feed: Feed, questions: Iterable[Question], on_answers: OnAnswers) -> None:
+    async def hash_files(self, feed: Feed, questions: Iterable[Question], on_answers: OnAnswers) -> None:
         asked = list(questions)
         groups = in_groups(asked, lambda question: question.stamp.size or 0, self._room(len(asked)))
         briefing = self._briefing
         tasks = (Task((briefing, feed.name, group)) for group in groups)
-        async with aclosing(self._connection.run(worker.examine, tasks)) as results:
+        async with aclosing(self._connection.run(worker.hash_files, tasks)) as results:
             async for result in results:
                 if isinstance(result, Lost):
                     on_answers({question.path: _DEADLY for question in result.task.arguments[-1]})
@@ -84,7 +86,7 @@ class Coordinator(Executor):
             async with self._connection.turn(team) if feed.target_options.kind == "file" else nullcontext():
                 await store.close_team(team)
             # Tasks that were given up may have got some way.
-            await take_in(worker.already_loaded(list(left.values()), store.receipts(file_id=left)), ())
+            await take_in(already_loaded(list(left.values()), store.receipts(file_id=left)), ())
         await take_in([Failed(job, _DEADLY) for job in left.values()], ())
 
     async def _load_in_waves(self, mission: worker.Mission, jobs: Sequence[Job], take_in: Conclude) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from importlib import resources
 
 from reconciler import phrases
-from reconciler.engine.drift_report import Drift
+from reconciler.engine.drift.report import Drift
 from reconciler.views.drift_html import charts, listings, mappings
 from reconciler.views.drift_html.markup import moment, prose, section, text
 from reconciler.views.drift_text import advice, verdict

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import orjson
 
 from reconciler import phrases
-from reconciler.engine.drift_report import SIDES, Drift
+from reconciler.engine.drift.report import SIDES, Drift
 from reconciler.views.drift_html.markup import empty, prose, table_head, text
 from reconciler.views.drift_text import label
 from reconciler.views.terminal import safe

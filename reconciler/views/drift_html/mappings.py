@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from reconciler import phrases
-from reconciler.engine.drift_report import Drift, Health
+from reconciler.engine.drift.report import Drift, Health
 from reconciler.views.drift_html.markup import empty, instant, moment, prose, text
 from reconciler.views.drift_text import label
 

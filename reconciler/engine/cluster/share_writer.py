@@ -1,0 +1,51 @@
+"""A task's transactions, which commit beside those of other tasks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import distributed
+
+from reconciler.engine.reading.parcels import Job, Loaded, Tally
+from reconciler.engine.writer import Writer
+from reconciler.model import Commit, Effect, Receipt
+from reconciler.targets import SharedTarget, Transaction
+from reconciler.targets.sharing import Share, versions_of
+
+
+def already_loaded(jobs: Iterable[Job], receipts: Iterable[Receipt]) -> list[Loaded]:
+    """Those that another run of their task has committed, as their receipts show."""
+    by_id, found = {receipt.file_id: receipt for receipt in receipts}, []
+    for job in jobs:
+        old, new = job.action.receipt, by_id.get(job.file_id)
+        if new and not (old and old.loaded_at == new.loaded_at):
+            kept = old if job.action.effect is Effect.LOAD_TAIL else None
+            rows, bad_rows = (kept.row_count, kept.rejected_count) if kept else (0, 0)
+            found.append(Loaded(job, Tally(new.row_count - rows, new.rejected_count - bad_rows), whole=kept is None))
+    return found
+
+
+class ShareWriter(Writer):
+    target: SharedTarget
+
+    def __init__(
+        self, target: SharedTarget, team: str, jobs: Sequence[Job], patience: float, *, is_alone: bool
+    ) -> None:
+        super().__init__(target)
+        worker = distributed.get_worker()
+        turn = partial(distributed.Lock, team, scheduler_rpc=worker.scheduler, loop=worker.loop)
+        self._share = Share(team, tuple(job.file_id for job in jobs), {}, is_alone, turn)
+        self._patience = patience
+
+    async def look(self) -> list[Receipt]:
+        """The task's receipts. Its transactions commit only for as long as nobody else changes them."""
+        receipts = await self.call(self.target.receipts, self._share.file_ids)
+        self._share = replace(self._share, versions=versions_of(receipts))
+        return receipts
+
+    def _begin(self) -> Transaction:
+        return self.target.begin_share(self._share, self._patience)
+
+    def _committed(self, commit: Commit) -> None:
+        own = (commit.recorded[file_id] for file_id in self._share.file_ids if file_id in commit.recorded)
+        self._share = replace(self._share, versions={**self._share.versions, **versions_of(own)})

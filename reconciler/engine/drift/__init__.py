@@ -1,0 +1,1 @@
+"""How sources, specs and targets differ: `finding` works it out, and `report` holds it."""

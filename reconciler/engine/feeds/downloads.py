@@ -1,0 +1,86 @@
+"""Gets files onto this machine. A download lasts for its command, or is kept under its hash from a plan to an apply."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from reconciler.concurrency import bounded, retrying
+from reconciler.errors import SourceError
+from reconciler.sources import Source
+
+_KEPT_SECONDS = 2 * 86400
+
+FileName = Path | bytes
+"""Bytes are for the files of a local source, of which there may be a million: a `Path` costs as much as a read."""
+
+
+class Downloads:
+    def __init__(self, folder: Path, parallelism: int) -> None:
+        self._folder = folder
+        self._parallelism = parallelism
+        self._numbers = itertools.count()
+        self._by_hash: dict[str, Path] = {}
+        self._by_version: dict[tuple[Source, str, str], Path] = {}
+        self._locks: dict[tuple[Source, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @cached_property
+    def _own_folder(self) -> Path:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            return Path(tempfile.mkdtemp(dir=self._folder))
+        except OSError as error:
+            raise SourceError(f"downloads cannot be saved beside the ledger: {error.strerror}.") from error
+
+    def scratch(self) -> Path:
+        return self._own_folder / f"{next(self._numbers)}.part"
+
+    async def fetch(self, source: Source, versions: Mapping[str, str], *, local: bool) -> dict[str, Path | SourceError]:
+        """Each path's file, given either the token or the hash that says which version is meant."""
+
+        async def one(path: str) -> Path | SourceError:
+            try:
+                return await (source.fetch(path) if local else self._download(source, path, versions[path]))
+            except SourceError as error:
+                return error
+
+        return dict(zip(versions, await bounded(one, list(versions), 1 if local else self._parallelism), strict=True))
+
+    async def _download(self, source: Source, path: str, version: str) -> Path:
+        if version in self._by_hash:
+            return self._by_hash[version]
+        if version.isalnum() and (kept := self._folder / f"{version}.kept").exists():
+            return kept
+        async with self._locks[source, path]:
+            if (source, path, version) not in self._by_version:
+                self._by_version[source, path, version] = await retrying(source.fetch, path)
+        return self._by_version[source, path, version]
+
+    def hashed(self, file: Path, sha256: str) -> None:
+        if file.parent.parent == self._folder:
+            self._by_hash[sha256] = file
+
+    def keep(self, hashes: Iterable[str]) -> None:
+        for sha256 in hashes:
+            if file := self._by_hash.pop(sha256, None):
+                with suppress(OSError):
+                    file.replace(self._folder / f"{sha256}.kept")
+
+    def release(self, hashes: Iterable[str]) -> None:
+        """Also what a plan that was never applied, or a command that was killed, left long ago."""
+        with suppress(OSError):
+            names = {f"{sha256}.kept" for sha256 in hashes} if any(self._folder.iterdir()) else set()
+            for entry in os.scandir(self._folder):
+                if entry.name in names or entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)
+
+    def close(self) -> None:
+        if "_own_folder" in vars(self):
+            shutil.rmtree(self._own_folder, ignore_errors=True)

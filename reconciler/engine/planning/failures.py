@@ -1,0 +1,35 @@
+"""Files that failed on their content: reported in every run, but read again only when something has changed."""
+
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.report import Entry
+from reconciler.ledger import Ledger
+from reconciler.model import Action
+from reconciler.spec.recipe import digest
+from reconciler.version import __version__
+
+
+class Failures:
+    def __init__(self, ledger: Ledger, feed: Feed) -> None:
+        self._ledger = ledger
+        self._feed = feed
+        self._stored = ledger.failures(feed.name)
+        self._standing: dict[str, tuple[str, dict[str, object]]] = {}
+
+    def _attempt(self, action: Action) -> str:
+        feed = self._feed
+        return digest([action.content and action.content.sha256, feed.settings_hash, feed.types_of_others, __version__])
+
+    def recall(self, action: Action) -> Entry | None:
+        """The fault that this action met before and would meet again."""
+        attempt, fault = self._stored.get(action.path, ("", {}))
+        if not attempt or not action.loads or attempt != self._attempt(action):
+            return None
+        self._standing[action.path] = (attempt, fault)
+        return Entry(**fault)
+
+    def remember(self, action: Action, entry: Entry) -> None:
+        self._standing[action.path] = (self._attempt(action), entry.to_json())
+
+    def save(self) -> None:
+        if self._standing != self._stored:
+            self._ledger.replace_failures(self._feed.name, self._standing)

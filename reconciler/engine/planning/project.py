@@ -1,0 +1,212 @@
+"""Plans a project: reads each target's receipts, plans each mapping, and weighs what concerns whole tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from reconciler import phrases
+from reconciler.concurrency import together
+from reconciler.engine import entries
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.planning.auditing import audit_table
+from reconciler.engine.planning.destinations import check_destinations
+from reconciler.engine.planning.failures import Failures
+from reconciler.engine.planning.mapping import MappingPlanner
+from reconciler.engine.planning.schema_changes import SchemaChange, combined, schema_changes
+from reconciler.engine.planning.takers import Takers
+from reconciler.engine.planning.work import MappingWork, TableWork
+from reconciler.engine.report import Entry, Orphan, Plan
+from reconciler.engine.saved_plans import shareable_variables
+from reconciler.engine.session import Session
+from reconciler.engine.settings import PlanOptions
+from reconciler.engine.store import Store
+from reconciler.errors import TargetError
+from reconciler.model import Effect, Receipt, Table
+
+
+@dataclass
+class ProjectWork:
+    options: PlanOptions
+    now: str
+    tables: list[TableWork]
+    orphans: list[Orphan]
+
+    @property
+    def hashes_to_load(self) -> set[str]:
+        return {a.content.sha256 for mapping in self.mappings for a in mapping.runnable if a.loads and a.content}
+
+    @property
+    def needs_bookkeeping(self) -> bool:
+        return any(mapping.marks for mapping in self.mappings)
+
+    @property
+    def mappings(self) -> list[MappingWork]:
+        return sorted((work for table in self.tables for work in table.mappings), key=lambda work: work.feed.name)
+
+
+def targets_written(feeds: Iterable[Feed]) -> set[str]:
+    """Those of the feeds, and of others whose receipts `after` has to consult and mark."""
+    return {f.mapping.target for feed in feeds for f in (feed.neighbours if feed.mapping.after else [feed])}
+
+
+async def plan_work(session: Session, options: PlanOptions, now: str, feeds: Sequence[Feed] = ()) -> ProjectWork:
+    """Of the mappings that the options select, unless `feeds` are given."""
+    everything = not feeds and len(session.select(options)) == len(session.feeds)
+    feeds = feeds or session.select(options)
+    names = set(session.project.spec.targets) if everything else targets_written(feeds)
+    stores = [session.store(name) for name in sorted(names)]
+    await together(_refresh(session, store) for store in stores)
+
+    await session.prepare((f for feed in feeds for f in (feed.neighbours if feed.may_be_consumed else [feed])), now)
+
+    by_table: dict[tuple[str, str], list[Feed]] = defaultdict(list)
+    for feed in feeds:
+        by_table[feed.mapping.target, feed.table].append(feed)
+    planners = [_TablePlanner(session, sharers, options, now) for sharers in by_table.values()]
+    tables = await session.unless_stopped(together(planner.plan() for planner in planners))
+    for store in stores:
+        await check_destinations(store, [work for table in tables if table.store is store for work in table.mappings])
+    return ProjectWork(options, now, tables, _orphans(session, stores) if everything else [])
+
+
+def describe(session: Session, work: ProjectWork) -> Plan:
+    plan = Plan([], work.orphans, work.now, work.options, variables=shareable_variables(session.project))
+    sharing = [mapping for mapping in work.mappings if mapping.feed.may_be_consumed]
+    takers = Takers(
+        session, {(m.feed.name, a.path, a.content.sha256) for m in sharing for a in m.runnable if a.content}
+    )
+    for table in work.tables:
+        changes = [change.description for change in table.changes]
+        for mapping in table.mappings:
+            report = mapping.held_report()
+            report.actions = [entries.of_action(a, *mapping.counts.get(a.path, ())) for a in mapping.runnable]
+            if not report.error and (report.actions or not table.loads_anything):
+                report.schema_changes, changes = changes, []
+            for path, content in sorted(mapping.scan.files.items()) if mapping.feed.mapping.after else ():
+                if all(taker.has_it for taker in takers.of(mapping.feed, path, content.sha256)):
+                    report.consumed.append(entries.of_consumed(mapping.feed, path, content))
+            plan.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
+            plan.specs[mapping.feed.name] = mapping.feed.settings_hash
+    plan.mappings.sort(key=lambda report: report.name)
+    return plan
+
+
+async def _refresh(session: Session, store: Store) -> None:
+    try:
+        if store.error is None:
+            await store.refresh({feed.table for feed in session.feeds.values() if feed.mapping.target == store.name})
+    except TargetError as error:
+        store.error = error
+
+
+def _orphans(session: Session, stores: Sequence[Store]) -> list[Orphan]:
+    declared = {(f.mapping.target, name, f.table) for f in session.feeds.values() for name in f.names}
+    names = {name for _, name, _ in declared}
+    totals = {store.name: store.totals for store in stores}
+    for target in session.ledger.targets():
+        if target not in totals:
+            totals[target] = [total for total in session.ledger.totals(target) if total.mapping not in names]
+    return [
+        Orphan(total.mapping, target, total.table, total.files, total.rows)
+        for target in sorted(totals)
+        for total in totals[target]
+        if (target, total.mapping, total.table) not in declared
+    ]
+
+
+class _TablePlanner:
+    def __init__(self, session: Session, feeds: Sequence[Feed], options: PlanOptions, now: str) -> None:
+        self._session = session
+        self._options = options
+        self._now = now
+        self._name = name = feeds[0].table
+        self._store = store = session.store(feeds[0].mapping.target)
+        self._sharers = [f for f in session.feeds.values() if (f.mapping.target, f.table) == (store.name, name)]
+        mappings = [MappingWork(feed, Failures(session.ledger, feed), feed.empty_report()) for feed in feeds]
+        wanted = combined(feed.declared_table for feed in feeds)
+        self._work = TableWork(store, wanted, store.survey.tables.get(name), mappings)
+
+    async def plan(self) -> TableWork:
+        work, store = self._work, self._store
+        if self._options.repair and not store.error and self._name not in store.survey.foreign:
+            try:
+                work.audit = await audit_table(store, self._name, deep=self._options.deep)
+            except TargetError as error:
+                store.error = error
+        if self._name in store.lost:
+            work.voided = store.receipts(table_name=[self._name])
+        elif self._name in store.survey.damaged:
+            work.expired = [receipt._replace(recipe="") for receipt in store.receipts(table_name=[self._name])]
+        totals = [total for total in store.totals if total.table == self._name and not work.voided]
+        undeclared = {total.mapping for total in totals} - {name for feed in self._sharers for name in feed.names}
+        orphaned = store.receipts(table_name=[self._name], mapping=undeclared)
+        await together(self._plan_mapping(mapping, orphaned) for mapping in work.mappings)
+        if not all(mapping.report.error for mapping in work.mappings):
+            await self._plan_schema(sum(total.rows for total in totals))
+        return work
+
+    async def _plan_mapping(self, work: MappingWork, orphaned: Sequence[Receipt]) -> None:
+        work.report.error = self._obstacle(work.feed)
+        if work.report.error is None:
+            await MappingPlanner(self._session, self._work, work, self._options, self._now).plan(orphaned)
+
+    def _obstacle(self, feed: Feed) -> str | None:
+        store = self._store
+        if store.error:
+            return feed.project.redact(f'target "{store.name}": {store.error}')
+        if self._name in store.survey.foreign:
+            return (
+                f'the table "{self._name}" in target "{store.name}" was not made by reconciler, so it is left alone.\n'
+                f"Give the mapping another table ({feed.project.where(feed.name, ('table',))}), or drop that one."
+            )
+        for total in store.totals:
+            if total.mapping in feed.mapping.renamed_from and total.table != self._name:
+                return (
+                    f'the rows of "{total.mapping}" are in the table "{total.table}", not "{self._name}".\n'
+                    f"To adopt them, set table: {total.table} ({feed.project.where(feed.name, ('table',))})."
+                )
+        return None
+
+    async def _plan_schema(self, rows: int) -> None:
+        work = self._work
+        if not work.has_schema:
+            work.all_or_nothing = self._options.initialize and work.mappings[0].feed.target_options.kind != "send"
+            return
+        if work.existing is None and not work.loads_anything:
+            return
+        seen = Table(self._name, {name: "text" for mapping in work.mappings for name in mapping.undeclared})
+        work.changes = schema_changes(work.existing, combined([work.wanted, seen]))
+        work.changes += self._no_longer_declared(seen)
+        narrowing = {change.narrows: change.description for change in work.changes if change.narrows}
+        work.all_or_nothing = self._options.initialize or bool(narrowing and rows)
+        if not narrowing:
+            return
+        # Rows stay as they are unless reloaded, and a column has one type, so all must reload together.
+        actions = [action for mapping in work.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail)]
+        renewed = {a.receipt.file_id for a in actions if a.receipt and a.effect in (Effect.LOAD_WHOLE, Effect.DROP)}
+        filled = await self._store.call(self._store.target.count_filled, self._name, list(narrowing))
+        stranded = sum(count for file_id, count in filled.items() if file_id not in renewed)
+        if stranded and not self._options.allow_destroy:
+            reason = f"would alter {phrases.count(stranded, 'row')} that cannot be reloaded"
+            for mapping in work.mappings:
+                mapping.hold("it has to wait for the change of type")
+            held = [
+                Entry(self._name, f"{change}, which {reason}", "alter", old_rows=stranded)
+                for change in narrowing.values()
+            ]
+            work.mappings[0].report.held += held
+            work.changes, work.all_or_nothing = [], False
+
+    def _no_longer_declared(self, seen: Table) -> list[SchemaChange]:
+        """A column that is taken out of the spec is an undeclared one from then on, and those are text."""
+        work, declared = self._work, combined([seen, *(feed.declared_table for feed in self._sharers)])
+        adding = [mapping for mapping in work.mappings if mapping.feed.mapping.extra_columns == "add"]
+        if not work.existing or not any(
+            a.loads and not (a.receipt and a.receipt.recipe == a.recipe) for m in adding for a in m.runnable
+        ):
+            return []
+        return [
+            SchemaChange(f'change column "{name}" from {kind} to text, if a file still has it')
+            for name, kind in work.existing.columns.items()
+            if kind != "text" and not declared.find(name)
+        ]

@@ -1,0 +1,283 @@
+"""One mapping's way from bytes to rows: unpacking, its format, its columns and its policy on bad rows."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reconciler import phrases
+from reconciler.columns.bad_rows import Verdict, judge_rows
+from reconciler.columns.options import Column
+from reconciler.columns.shaping import Inferred, Shaper, Typed
+from reconciler.columns.totals import labelled_rows
+from reconciler.concurrency import Prefetch
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.checks import run_checks
+from reconciler.engine.reading.hindsight import Hindsight
+from reconciler.engine.reading.parcels import Rows, Tally
+from reconciler.errors import FileError
+from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, containers
+from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Batch, Reject
+from reconciler.sources.selection import Selection
+from reconciler.spec import models
+from reconciler.spec.expression_checks import expression_of
+from reconciler.spec.placeholders import PlaceholderError
+
+if TYPE_CHECKING:
+    from reconciler.columns.computing import Computer
+
+_BATCHES_AHEAD = 3
+
+
+class FileParser:
+    """With `lenient`, bad rows are set aside whatever the mapping says."""
+
+    def __init__(self, feed: Feed, *, lenient: bool = False) -> None:
+        self._feed = feed
+        self._lenient = lenient
+        self._parsers: dict[tuple[int, str], Parser] = {}
+
+    def parser_for(self, path: str, member: str | None = None) -> "Parser":
+        mapping = self._feed.mapping_of(path)
+        options = mapping.format or self._feed.format_of(member or path)
+        if (key := (id(mapping), options.type)) not in self._parsers:
+            self._parsers[key] = Parser(self._feed, mapping, options, lenient=self._lenient)
+        return self._parsers[key]
+
+    def read(
+        self,
+        stream: BinaryIO,
+        path: str,
+        file_id: int,
+        tally: Tally,
+        resume: Resume | None = None,
+        *,
+        check: bool = False,
+    ) -> Generator[Rows, None, None]:
+        """Counts into `tally`, whose `bad_rows` may start with those of the part already loaded."""
+        mapping = self._feed.mapping_of(path)
+        members = Selection(mapping.members) if self._feed.has_own_settings else self._feed.members
+        for part in containers.parts_of(stream, self._feed.name_of(path), mapping.format, members.covers):
+            with _within(part.member), ExitStack() as stack:
+                parser, content = self.parser_for(path, part.member), part.stream
+                if part.unwrapped and parser.options.seeks:
+                    content = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(part.stream, content)
+                    content.seek(0)
+                if check:
+                    self.check(content, path, parser)
+                    content.seek(0)
+                yield from parser.read(content, path, file_id, tally, resume, part.member)
+            tally.resume = None if part.unwrapped else tally.resume
+
+    def check(self, stream: BinaryIO, path: str, parser: "Parser") -> None:
+        if checks := self._feed.mapping.checks:
+            run_checks(checks, self._feed.scope_of(path), stream, parser.options.text_encoding)
+
+    def plain_content(self, data: bytes, path: str, parser: "Parser", most: int) -> bytes | None:
+        """A small file's bytes, decompressed. None for an archive, or if there are more than `most`."""
+        if not containers.is_wrapped(data):
+            return data if parser.options.compression in ("auto", "none") else None
+        options = self._feed.mapping_of(path).format
+        for part in containers.parts_of(io.BytesIO(data), self._feed.name_of(path), options, bool):
+            content = part.stream.read(most + 1)
+            return content if part.member is None and len(content) <= most else None
+        return None
+
+
+@contextmanager
+def _within(part: str | None, counts: str | None = None) -> Iterator[None]:
+    """Says of a fault where in the file it is."""
+    try:
+        yield
+    except FileError as error:
+        error.part = _part_name(part, error.part)
+        error.counts = error.counts or counts
+        raise
+
+
+def _data_columns(rows: pa.RecordBatch) -> list[str]:
+    return [name for name in rows.schema.names if name not in (FILE_ID, LINE)]
+
+
+def _part_name(member: str | None, sheet: str | None) -> str | None:
+    return "#".join(filter(None, (member, sheet))) or None
+
+
+class Parser:
+    def __init__(self, feed: Feed, mapping: models.Mapping, options: FormatOptions, *, lenient: bool) -> None:
+        self._feed = feed
+        self._mapping = mapping
+        self._policy = "reject" if lenient else mapping.on_bad_row
+        self._most_bad_rows = None if lenient else mapping.max_bad_rows
+        self.options = options
+        self.format = options.open()
+        declared = {
+            n: c.with_defaults(options, mapping.timezone, mapping.dst) for n, c in mapping.table_columns.items()
+        }
+        self._templates = {name: column.value for name, column in declared.items() if column.value}
+        self.shaper = Shaper(
+            {name: column for name, column in declared.items() if column.is_read},
+            {name: column for name, column in declared.items() if not column.is_read},
+            Column(null_values=options.null_values),
+            mapping.extra_columns if mapping.columns else "add",
+            by_position=options.by_position,
+        )
+        self._computer = self._computer_for(declared) if mapping.where or mapping.computed else None
+
+    def _computer_for(self, declared: Mapping[str, Column]) -> "Computer":
+        from reconciler.columns.computing import Computed, Computer
+
+        mapping, computed = self._mapping, {}
+        for name in mapping.computed:
+            # The format's null_values are about what the file writes, not about what is worked out from it.
+            column = declared[name].model_copy(update={"null_values": mapping.columns[name].null_values})
+            computed[name] = Computed(column, expression_of(mapping, name))
+        return Computer(computed, expression_of(mapping, None) if mapping.where else None, mapping.timezone)
+
+    def read(
+        self, stream: BinaryIO, path: str, file_id: int, tally: Tally, resume: Resume | None, member: str | None
+    ) -> Iterator[Rows]:
+        if resume and self.shaper.infers_dst:
+            raise CannotResume
+        constants = {name: values[0] for name, values in self._constants([path]).items()}
+        ending, last, found_paths, parts_with_rejects = Ending(), None, set[str](), set[str | None]()
+        with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
+            hindsight = Hindsight(self.format, self.shaper, stream, batches.settle, resuming=resume is not None)
+            for batch in batches:
+                origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
+                part = _part_name(member, batch.sheet)
+                with _within(batch.sheet, batch.counts):
+                    rows = self._rows(batch, hindsight, constants | origin, file_id, part, tally)
+                yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
+                tally.columns = _data_columns(rows.batch)
+                hindsight.advance(count := len(batch.lines))
+                found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
+                parts_with_rejects.update(reject.part for reject in rows.rejects[:1])
+                last = batch
+        if last:
+            tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None))
+        # Until a sparse file has a record, nothing has shown that it has the declared columns.
+        unproven = bool(not resume and not hindsight.rows and (last is None or last.sparse))
+        tally.resume = None if self.shaper.infers_dst or unproven else ending.resume
+        tally.frames |= dict.fromkeys(parts_with_rejects, ending.frame)
+        tally.notes.update(f"{path}: {note}" for note in ending.notes)
+
+    def _rows(
+        self,
+        batch: Batch,
+        hindsight: Hindsight,
+        constants: dict[str, pa.Scalar],
+        file_id: int,
+        part: str | None,
+        tally: Tally,
+    ) -> Rows:
+        count, on_totals = len(batch.lines), self.options.total_rows
+        typed = self._cast(batch, hindsight.instant)
+        totals = set[int]() if on_totals == "load" else hindsight.totals_among(typed)
+        wanted = self._complete(typed, {name: pa.repeat(v, count) for name, v in constants.items()}, count)
+        rows = pa.record_batch(typed.columns | {FILE_ID: pa.repeat(file_id, count), LINE: batch.lines})
+        if wanted is not None:
+            totals = {index for index in totals if wanted[index].as_py() or index in typed.faults}
+        rejects = []
+        if typed.faults or batch.broken or totals:
+            if on_totals == "skip":
+                typed.faults = {index: faults for index, faults in typed.faults.items() if index not in totals}
+            verdict = judge_rows(
+                batch, typed, totals if on_totals == "bad" else (), empty_bad_cells=self._policy == "empty"
+            )
+            self._admit(verdict, tally)
+            good = pc.invert(pc.is_in(pa.arange(0, count), pa.array(verdict.refused | totals, pa.int64())))
+            wanted = good if wanted is None else pc.and_(wanted, good)
+            rejects = [Reject(file_id, part, b.line, b.column, b.value, b.reason, b.raw, b.loaded) for b in verdict.bad]
+        if wanted is not None:
+            rows = rows.filter(wanted)
+        tally.rows += rows.num_rows
+        return Rows(rows, typed.undeclared, rejects)
+
+    def read_joined(
+        self, joined: Joined, paths: Sequence[str], file_ids: Sequence[int]
+    ) -> tuple[Rows, dict[int, Tally]]:
+        """The rows of the members that leave no doubt at all, and their tallies by member."""
+        owners, typed = joined.owners, self._cast(joined.batch, None)
+        constants = {name: values.take(owners) for name, values in self._constants(paths).items()}
+        lineage = {FILE_ID: pa.array(file_ids, pa.int64()).take(owners), LINE: joined.batch.lines}
+        labelled = set[int]() if self.options.total_rows == "load" else labelled_rows(typed)
+        wanted = self._complete(typed, constants, len(owners))
+        rows = pa.record_batch(typed.columns | lineage)
+        faulty = owners.take(pa.array(typed.faults.keys() | labelled, pa.int64())).unique()
+        if wanted is not None:
+            rows, owners = rows.filter(wanted), owners.filter(wanted)
+        if len(faulty):
+            rows = rows.filter(pc.invert(pc.is_in(owners, faulty)))
+        counted = pc.value_counts(owners)
+        counts = dict(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
+        left_out, notes = set(faulty.to_pylist()), set(self._check_columns(joined.batch, None))
+        columns, resumes = _data_columns(rows), not self.shaper.infers_dst
+        tallies = {
+            member: Tally(counts.get(member, 0), resume=resume if resumes else None, notes=notes, columns=columns)
+            for member, resume in enumerate(joined.resumes)
+            if member not in left_out
+        }
+        return Rows(rows, typed.undeclared), tallies
+
+    def _complete(self, typed: Typed, constants: dict[str, pa.Array], count: int) -> pa.Array | None:
+        """Adds the columns that are not read from the file. Returns which rows pass `where`, if there is one."""
+        typed.columns |= constants
+        return self._computer.apply(typed, count) if self._computer else None
+
+    def _check_columns(self, last: Batch, found_paths: set[str] | None) -> list[str]:
+        notes = self.shaper.check_columns(last, found_paths)
+        if self._computer and (found_paths is not None or not last.sparse):
+            self._computer.check_columns(self.shaper.names_in(last))
+        return notes
+
+    def _cast(self, batch: Batch, inferred: Inferred | None) -> Typed:
+        typed = self.shaper.cast(batch, inferred)
+        for name in typed.undeclared:
+            if (kind := self._feed.types_of_others.get(name, "text")) != "text":
+                raise FileError(
+                    f'the undeclared column "{name}" would load as text, but the table shares it as {kind}.',
+                    "Declare it here too.",
+                    setting=("columns",),
+                )
+        return typed
+
+    def _constants(self, paths: Sequence[str]) -> dict[str, pa.Array]:
+        constants = {}
+        for name, template in self._templates.items():
+            setting = ("columns", name)
+            try:
+                texts = [template.fill(self._feed.scope_of(path)) for path in paths]
+            except PlaceholderError as error:
+                remedy = "Mend the column's value, or leave this file out with files or exclude."
+                raise FileError(str(error), remedy, column=name, setting=setting) from None
+            constants[name], faults = self.shaper.cast_constant(name, texts)
+            for index, fault in faults.items():
+                message = f"its value for this file, {phrases.quoted(texts[index])}, {fault.reason}"
+                raise FileError(message, fault.remedy, column=name, value=texts[index], setting=setting)
+        return constants
+
+    def _admit(self, verdict: Verdict, tally: Tally) -> None:
+        """Raises unless the mapping puts up with these bad rows."""
+        if not verdict.bad:
+            return
+        most, row = self._most_bad_rows, verdict.bad[0]
+        if self._policy == "fail":
+            consequence = "Nothing from this file was loaded. To load the other rows, set on_bad_row: reject."
+        elif most is not None and tally.bad_rows + verdict.rows > most:
+            row = verdict.bad[max(0, most - tally.bad_rows)]
+            consequence = f"That is more bad rows than max_bad_rows: {most:,}. Nothing from this file was loaded."
+        else:
+            tally.bad_rows += verdict.rows
+            tally.first_bad_line = tally.first_bad_line or row.line
+            return
+        elsewhere = "where" if row.reason.startswith("where ") else "format"
+        setting = (("columns", row.column) if row.column else (elsewhere,)) if row.remedy else ()
+        remedy = f"{row.remedy}\n\n{consequence}"
+        raise FileError(row.reason, remedy, line=row.line, column=row.column, value=row.value, setting=setting)

@@ -1,0 +1,66 @@
+"""Reads the files of a plan's actions in a worker thread, ahead of whoever uses what they hold."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cache, partial
+
+from reconciler.concurrency import ahead
+from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.grouping import PARCEL, SMALL_FILE, TRANSACTION, in_groups
+from reconciler.engine.reading.parcels import Job, Parcel
+from reconciler.engine.reading.reader import Files, Reader
+from reconciler.engine.session import Session
+from reconciler.targets import Encode
+
+_PARCELS_AHEAD = 2
+
+
+def read_parcels(
+    session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
+) -> AbstractAsyncContextManager[AsyncIterator[Parcel]]:
+    reader_of = cache(partial(_reader, session, feed, allow_destroy))
+
+    def read(group: list[Job], files: Files) -> Iterator[Parcel]:
+        reader = reader_of(feed.is_raw(group[0].action.path))
+        if size_of(group[0]) > SMALL_FILE:
+            parcels = reader.read_one(group[0], files[group[0].action.path])
+        else:
+            parcels = itertools.chain.from_iterable(
+                reader.read_small(some, files, is_last=some[-1] is group[-1])
+                for some in in_groups(group, size_of, PARCEL)
+            )
+        for parcel in parcels:
+            session.check_stop()
+            for rows in parcel.rows:
+                rows.batch = encode(rows.batch) if encode else rows.batch
+            yield parcel
+
+    async def produce() -> AsyncIterator[Parcel]:
+        # What is sent cannot be rolled back when another file of its group is refused.
+        alone = feed.target_options.kind == "send"
+        for group in ([job] for job in jobs) if alone else in_groups(jobs, size_of, TRANSACTION):
+            session.check_stop()
+            # All at once, so that no transaction is kept open by a download.
+            versions = {job.action.path: job.content.sha256 for job in group}
+            parcels = read(group, await session.unless_stopped(feed.locate(versions)))
+            while parcel := await asyncio.to_thread(next, parcels, None):
+                yield parcel
+
+    return ahead(produce(), _PARCELS_AHEAD)
+
+
+def size_of(job: Job) -> int:
+    return job.content.size
+
+
+def _reader(session: Session, feed: Feed, allow_destroy: bool, is_raw: bool) -> Reader:
+    """Each is imported late, so that copying never pays for importing Arrow."""
+    if is_raw:
+        from reconciler.engine.reading.raw import ByteReader
+
+        return ByteReader(session, feed, allow_destroy=allow_destroy)
+    from reconciler.engine.reading.rows import RowReader
+
+    return RowReader(session, feed, allow_destroy=allow_destroy)
