@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.network import no_connection, retry_after, stalled, trusted_certificates, untrusted
 from reconciler.version import __version__
@@ -16,9 +16,6 @@ from reconciler.version import __version__
 _MOST_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _SAFE_HEADERS = {"if-none-match"}
-# A compressed body may grow to the larger of these, so that a small answer cannot fill the disk.
-_DECODED_SIZE = 256_000_000
-_EXPANSION = 200
 
 
 class Web:
@@ -140,7 +137,7 @@ async def body(response: httpx.Response) -> AsyncIterator[bytes]:
     size = 0
     async for data in _gunzipped(response) if is_gzip else response.aiter_bytes():
         size += len(data)
-        if size > (limit := max(_DECODED_SIZE, _EXPANSION * response.num_bytes_downloaded)):
+        if size > (limit := limits.most_decompressed(response.num_bytes_downloaded)):
             raise SourceError(f"it decompresses to more than the limit of {phrases.size(limit)}.")
         yield data
 

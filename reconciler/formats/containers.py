@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.extensions import ARCHIVE_EXTENSIONS, extension_of
-from reconciler.formats import FormatOptions, limits
+from reconciler.formats import FormatOptions
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -6,8 +6,9 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet
 
+from reconciler import limits
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, Resume, Wanted, limits
+from reconciler.formats import Ending, Format, Frame, Resume, Wanted
 from reconciler.formats.parquet_options import ParquetOptions
 from reconciler.formats.records import Key, as_json
 from reconciler.formats.typed_cells import as_text

@@ -12,8 +12,9 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from reconciler import limits
 from reconciler.errors import FileError
-from reconciler.formats import Wanted, limits
+from reconciler.formats import Wanted
 from reconciler.formats.record_options import Flattening
 from reconciler.model import BadRow, Batch
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from reconciler import limits
 from reconciler.errors import FileError
-from reconciler.formats import limits
 
 BLOCK_SIZE = 2 << 20
 _ASCII = bytes(range(1, 128))

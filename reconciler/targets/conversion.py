@@ -1,4 +1,4 @@
-"""Converts a stored value when its column's type changes."""
+"""Converts a value, as `plain_values` gives it, when its column's type changes. The rules are those of every target."""
 
 import re
 from datetime import UTC, datetime, time

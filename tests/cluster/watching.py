@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reconciler.engine.cluster import worker
 from reconciler.targets.files.staging import Steps
-from reconciler.targets.sql import SqlTransaction
+from reconciler.targets.sql.transaction import SqlTransaction
 
 FOLDER = Path(os.environ["WATCH_FOLDER"])
 

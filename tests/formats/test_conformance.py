@@ -7,8 +7,9 @@ import zipfile
 
 import pytest
 
+from reconciler import limits
 from reconciler.extensions import type_by_extension
-from reconciler.formats import FORMATS, limits
+from reconciler.formats import FORMATS
 from tests.formats.writers import PROTO, WRITERS
 
 COLUMNS = {"id": "integer", "name": "text"}

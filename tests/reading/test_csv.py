@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reconciler.formats import limits
+from reconciler import limits
 
 ID_NAME = {"id": "integer", "name": "text"}
 CLEAN = [(1, "Zoë"), (2, "B, c")]

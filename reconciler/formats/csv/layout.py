@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Wanted, headers, limits
+from reconciler.formats import Wanted, headers
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
 from reconciler.formats.headers import Row, names_in

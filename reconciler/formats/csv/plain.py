@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from reconciler.formats import limits
+from reconciler import limits
 from reconciler.formats.csv.tokenizer import Dialect
 from reconciler.formats.text import Block
 

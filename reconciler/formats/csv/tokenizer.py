@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler.formats import limits
+from reconciler import limits
 from reconciler.formats.csv import CsvOptions
 
 WHITESPACE = "whitespace"

@@ -13,9 +13,8 @@ from typing import Any, BinaryIO
 import python_calamine as calamine
 from lxml import etree
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import limits
 from reconciler.formats.excel import ExcelOptions, formulas
 from reconciler.options import did_you_mean
 

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, limits, text
+from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
 from reconciler.formats.json import JsonOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import Found, compile_path, find_records, names_of

@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from reconciler.formats import Wanted, limits
+from reconciler import limits
+from reconciler.formats import Wanted
 from reconciler.formats.json import JsonLinesOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import find_records

@@ -18,9 +18,9 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Frame, Resume, Wanted, limits
+from reconciler.formats import Ending, Frame, Resume, Wanted
 from reconciler.formats.line_options import LinesOptions
 from reconciler.formats.lines import BadLine, RecordPerLine
 from reconciler.formats.protobuf import ProtobufOptions

@@ -9,9 +9,9 @@ from xml.sax.saxutils import quoteattr
 import pyarrow as pa
 from lxml import etree
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, limits, text
+from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
 from reconciler.formats.records import OWN_VALUE, Tabulator, add_pair
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
-from reconciler.targets.database import IN_USE, LEAST_PATIENCE, NO_SPACE, NOT_WRITABLE, Database, Relation, quote
-from reconciler.targets.sql_retyping import conversions
+from reconciler.targets.sql.database import IN_USE, LEAST_PATIENCE, NO_SPACE, Relation, quote
+from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
+from reconciler.targets.sql.retyping import conversions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -68,15 +68,14 @@ def _trim_cache(connection: DuckDBPyConnection) -> None:
         other.execute(f"SET memory_limit = '{_CACHED_BYTES}B'; RESET memory_limit")
 
 
-class DuckdbDatabase(Database):
+class DuckdbDatabase(DatabaseFile):
     insertion_order = "rowid"
     # It skips row groups by their least and greatest `_file_id`.
     indexing = "never"
     least_insert = 4 << 20
 
     def __init__(self, path: Path, shown: str) -> None:
-        self._path = path
-        self.name = f'the database "{shown}"'
+        super().__init__(path, shown)
         self._open: DuckDBPyConnection | None = None
         self._is_writable = False
         self._inserted = 0
@@ -90,7 +89,7 @@ class DuckdbDatabase(Database):
         try:
             yield
         except OSError as error:
-            raise TargetError(f"cannot use {self.name}: {error.strerror}.", NOT_WRITABLE) from error
+            raise self._unusable(error) from error
         except duckdb.Error as error:
             cause = str(error).partition("\n")[0].split(" Error: ", 1)[-1].partition(" See also")[0].rstrip(".!")
             if isinstance(error, duckdb.ConstraintException):
@@ -133,17 +132,9 @@ class DuckdbDatabase(Database):
                     raise
             time.sleep(0.05)
 
-    def exists(self) -> bool:
-        try:
-            return self._path.exists()
-        except OSError as error:
-            raise TargetError(f"cannot use {self.name}: {error.strerror}.", NOT_WRITABLE) from error
-
     @contextmanager
     def lock(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            with self._translated():
-                stack.enter_context(locking.exclusive(self._path, self.name))
+        with super().lock(), ExitStack() as stack:
             _WRITING.add(self._path)
             stack.callback(_WRITING.discard, self._path)
             # The next apply must find the file free.

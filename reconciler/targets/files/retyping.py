@@ -9,7 +9,7 @@ from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import FILE_ID, LINE, decimal_digits
 from reconciler.targets.conversion import convert
-from reconciler.targets.sqlite.values import as_stored
+from reconciler.targets.plain_values import as_plain
 
 _ARROW_TYPES = {
     "text": pa.string(),
@@ -47,8 +47,7 @@ def conformed(rows: pa.RecordBatch, old: Mapping[str, str], new: Mapping[str, st
 
 
 def _converted(values: pa.Array, name: str, old: str, new: str, lossy: bool) -> pa.Array:
-    """By the rules of the SQLite target, so that a change of type means the same in both."""
-    encoded = as_stored(pa.record_batch([values], [name])).column(0).dictionary_encode()
+    encoded = as_plain(pa.record_batch([values], [name])).column(0).dictionary_encode()
     converted = []
     for value in encoded.dictionary.to_pylist():
         converted.append(convert(value, old, new))

@@ -16,10 +16,10 @@ from psycopg.types.string import TextLoader
 from pydantic import SecretStr
 
 from reconciler.errors import LockedError, RefusedError, TargetError
-from reconciler.targets.database import IN_USE, LEAST_PATIENCE, NO_SPACE, Database, Relation, quote
 from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.names import spelling
-from reconciler.targets.sql_retyping import conversions
+from reconciler.targets.sql.database import IN_USE, LEAST_PATIENCE, NO_SPACE, Database, Relation, quote
+from reconciler.targets.sql.retyping import conversions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -228,8 +228,8 @@ class PostgresDatabase(Database):
             change = f"ADD {column} BIGINT GENERATED ALWAYS AS IDENTITY (CACHE 1000)" if is_needed else f"DROP {column}"
             self.execute(f"ALTER TABLE {self.quote(table)} {change}")
 
-    def rebuilding(self, name: str, storage: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
-        return views_set_aside(self, name, storage, columns)
+    def rebuilding(self, name: str, rows_table: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
+        return views_set_aside(self, name, rows_table, columns)
 
     def retype(self, table: str, changes: Mapping[str, tuple[str, str]], *, lossy: bool) -> None:
         for name, (old, new) in changes.items():

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from reconciler.errors import TargetError
-from reconciler.targets.database import Database
+from reconciler.targets.sql.database import Database
 
 _DEPENDENTS = """
 WITH RECURSIVE uses AS (
@@ -51,10 +51,10 @@ _BY_HAND = "Drop it, apply, and create it again."
 
 
 @contextmanager
-def views_set_aside(database: Database, name: str, storage: str, columns: Collection[str] | None) -> Iterator[None]:
+def views_set_aside(database: Database, name: str, rows_table: str, columns: Collection[str] | None) -> Iterator[None]:
     """They keep their options, owners, grants and comments. Whatever then has the table's name gets its grants."""
     table, spelled = database.quote(name), [database.spelling(column) for column in columns or ()]
-    views = list(database.query(_DEPENDENTS, [table, database.quote(storage), columns is None, spelled, table]))
+    views = list(database.query(_DEPENDENTS, [table, database.quote(rows_table), columns is None, spelled, table]))
     statements, grants = {}, {table: _grants(database, table)}
     for view, is_plain, definition in views:
         if not is_plain:
@@ -63,7 +63,9 @@ def views_set_aside(database: Database, name: str, storage: str, columns: Collec
         statements[view] = [definition, *(text for (text,) in database.query(_OWNER_AND_COMMENTS, [view]))]
         grants[view] = _grants(database, view)
     if columns is None and list(
-        database.query("SELECT FROM pg_class WHERE oid = to_regclass(?) AND relrowsecurity", [database.quote(storage)])
+        database.query(
+            "SELECT FROM pg_class WHERE oid = to_regclass(?) AND relrowsecurity", [database.quote(rows_table)]
+        )
     ):
         remedy = "Turn it off for this apply, and then check who may read what."
         raise TargetError(f'"{name}" has row-level security, which a view in its place would pass by.', remedy)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import orjson
 
-from reconciler.targets.database import Database
+from reconciler.targets.sql.database import Database
 
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS newest (metric TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from reconciler.model import FILE_ID, LINE
-from reconciler.targets.database import Database
+from reconciler.targets.sql.database import Database
 
 if TYPE_CHECKING:
     import pyarrow as pa

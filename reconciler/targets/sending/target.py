@@ -14,7 +14,7 @@ from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets import Survey, Transaction
 from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.spools import Outbox, Spool
-from reconciler.targets.sql import SqlTarget
+from reconciler.targets.sql.target import SqlTarget
 from reconciler.targets.sqlite.database import SqliteDatabase
 
 if TYPE_CHECKING:

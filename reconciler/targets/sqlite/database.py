@@ -5,25 +5,22 @@ from __future__ import annotations
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import decimal_digits
 from reconciler.targets.conversion import convert
-from reconciler.targets.database import (
+from reconciler.targets.sql.database import (
     IN_USE,
     LEAST_PATIENCE,
     NO_SPACE,
-    NOT_WRITABLE,
-    Database,
     Relation,
     misfit,
     quote,
 )
+from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,14 +37,10 @@ _REMEDIES = {
 }
 
 
-class SqliteDatabase(Database):
+class SqliteDatabase(DatabaseFile):
     insertion_order = "_rowid_"
     indexing = "at once"
     least_insert = 4 << 20
-
-    def __init__(self, path: Path, shown: str) -> None:
-        self._path = path
-        self.name = f'the database "{shown}"'
 
     @cached_property
     def _connection(self) -> sqlite3.Connection:
@@ -66,23 +59,12 @@ class SqliteDatabase(Database):
         try:
             yield
         except OSError as error:
-            raise TargetError(f"cannot use {self.name}: {error.strerror}.", NOT_WRITABLE) from error
+            raise self._unusable(error) from error
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
             if code in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG) or "too many columns" in str(error):
                 raise RefusedError(f"{self.name} refused the rows: {error}.") from error
             raise TargetError(f"cannot use {self.name}: {error}.", _REMEDIES.get(code, "")) from error
-
-    def exists(self) -> bool:
-        with self._translated():
-            return self._path.exists()
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            with self._translated():
-                stack.enter_context(locking.exclusive(self._path, self.name))
-            yield
 
     def begin(self, *, write: bool, patience: float = 0) -> None:
         self.execute(f"PRAGMA busy_timeout = {min(max(patience, LEAST_PATIENCE), 1e6) * 1000:.0f}")
@@ -113,9 +95,9 @@ class SqliteDatabase(Database):
             self._connection.set_authorizer(None)
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        from reconciler.targets.sqlite.values import as_stored
+        from reconciler.targets.plain_values import as_plain
 
-        return as_stored(rows)
+        return as_plain(rows)
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         marks = ",".join("?" * len(columns))

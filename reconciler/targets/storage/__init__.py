@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, model_validator
 
 from reconciler.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
 from reconciler.errors import RefusedError
-from reconciler.files import under
+from reconciler.files import in_project
 from reconciler.options import Duration, Name, Options
 from reconciler.targets import TargetOptions
 
@@ -75,16 +75,24 @@ def checked(path: str) -> str:
 
 class HdfsSettings(Options):
     user: Name | None = None
+    """The HDFS user to act as, on a cluster without Kerberos."""
     delegation_token: SecretStr | None = None
+    """A delegation token, for a cluster with Kerberos. It takes the place of `user`."""
     ca_file: Name | None = None
+    """A PEM file of the certificate authorities to trust for swebhdfs://."""
     timeout: Duration = 60
+    """For how long the server may be silent."""
 
 
 class StorageOptions(TargetOptions):
     path: Name
     """A folder on this machine, or an s3://, gs://, az://, webhdfs:// or swebhdfs:// URL."""
     storage: dict[Name, SecretStr | bool] = Field(default_factory=dict)
-    """For a URL: the credentials and other settings of its store."""
+    """For a URL: the credentials and other settings of its store.
+
+    s3://, gs:// and az:// take those of the `s3`, `gcs` and `azure` sources, but for the bucket and the path.
+    HDFS takes `user` or `delegation_token`, `ca_file` and `timeout`.
+    """
 
     @model_validator(mode="after")
     def _is_a_place(self) -> Self:
@@ -118,7 +126,7 @@ class StorageOptions(TargetOptions):
 
     def address(self, project: Path) -> str:
         if (remote := self._remote()) is None:
-            return os.path.realpath(under(project, os.path.expanduser(self.path)))
+            return os.path.realpath(in_project(project, self.path))
         return (remote.location() if isinstance(remote, Bucket) else self.path).rstrip("/")
 
     def local_paths(self, project: Path) -> Collection[Path]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from reconciler.targets.conversion import convert
-from reconciler.targets.database import Database, misfit
+from reconciler.targets.sql.database import Database, misfit
 
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "boolean": lambda text: int(text == "true"),
@@ -14,7 +14,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "decimal": lambda text: f"{Decimal(text):f}",
     "timestamp": lambda text: convert(text, "text", "timestamp"),
 }
-"""As SQLite would have stored the value, which is what `convert` takes."""
+"""To the plain value that `convert` takes."""
 _PAGE = 100_000
 
 

@@ -1,4 +1,4 @@
-"""What differs between SQL databases. `targets.sql` does everything else."""
+"""What differs between SQL databases. This package does everything else."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ LEAST_PATIENCE = 5
 """Seconds for which another program's lock is waited on, whatever --lock-timeout says."""
 IN_USE = "Another program is using it. Close that, or wait for it with --lock-timeout."
 NO_SPACE = "Free some space and apply again."
-NOT_WRITABLE = "Check the target's path, and that the file and its folder are writable."
 
 _TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMESTAMPTZ"}
 
@@ -138,7 +137,7 @@ class Database(ABC):
     def keep_insertion_order(self, table: str, *, is_needed: bool) -> None:  # noqa: B027
         """For a database whose tables do not have that column anyway."""
 
-    def rebuilding(self, name: str, storage: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
+    def rebuilding(self, name: str, rows_table: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
         """Within it, these columns may change their type or, with None, the table or view may be replaced.
 
         Users' views go on referring to the same names.

@@ -58,7 +58,7 @@ def read_document(stream: BinaryIO) -> bytes:
     return b"".join(pieces)
 
 
-def most_decompressed(packed_size: int, chosen: int | None) -> int:
+def most_decompressed(packed_size: int, chosen: int | None = None) -> int:
     return chosen or max(DECOMPRESSED_SIZE, EXPANSION * packed_size)
 
 

@@ -9,19 +9,13 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, MEMBER, Merge, Table
-from reconciler.targets.database import Database
-
-RECEIPTS = "_reconciler_files"
-TABLES = "_reconciler_tables"
+from reconciler.targets.sql.bookkeeping import RECEIPTS, TABLES
+from reconciler.targets.sql.database import Database
 
 
-def storage(table: Table) -> str:
-    """A merged table is a view that picks from all the rows loaded."""
-    return _backing(table.name) if table.merge else table.name
-
-
-def _backing(name: str) -> str:
-    return f"_reconciler_rows_{name}"
+def rows_table(table: Table) -> str:
+    """Where its rows are. A merged table is a view that picks from all the rows loaded."""
+    return f"_reconciler_rows_{table.name}" if table.merge else table.name
 
 
 class SqlTables:
@@ -59,7 +53,7 @@ class SqlTables:
     def _find(self, name: str) -> Table | None:
         if name not in self._existing:
             table = self._recorded.get(name)
-            relation = self._database.describe(storage(table)) if table else None
+            relation = self._database.describe(rows_table(table)) if table else None
             if table and relation and not relation.is_view and {FILE_ID, LINE} <= set(relation.columns):
                 spelling = self._database.spelling
                 columns = {name: kind for name, kind in table.columns.items() if spelling(name) in relation.columns}
@@ -74,15 +68,15 @@ class SqlTables:
             return not relation.is_view
         return relation is not None and self._find(name) is None
 
-    def storage_of(self, name: str) -> str | None:
+    def rows_table_of(self, name: str) -> str | None:
         table = self._find(name)
-        return storage(table) if table else None
+        return rows_table(table) if table else None
 
     def place_of(self, name: str, columns: Sequence[str]) -> tuple[str, Sequence[str]]:
         """Where rows go: the table that stores them, and its own spelling of their columns."""
         if (table := self._find(name)) is None:
             return name, columns
-        return storage(table), [c if c in table.columns else table.find(c) or c for c in columns]
+        return rows_table(table), [c if c in table.columns else table.find(c) or c for c in columns]
 
     def has_shape(self, wanted: Table) -> bool:
         """Whether this transaction has seen to it already."""
@@ -105,16 +99,16 @@ class SqlTables:
             return
         self._before_altering()
         retyped = {c: (kind, columns[c]) for c, kind in (old.columns if old else {}).items() if columns[c] != kind}
-        is_rebuilt = old is not None and bool(retyped or storage(old) != storage(new))
+        is_rebuilt = old is not None and bool(retyped or rows_table(old) != rows_table(new))
         affected = None if new.merge or (old and old.merge) else retyped
-        with database.rebuilding(name, storage(old), affected) if old and is_rebuilt else nullcontext():
+        with database.rebuilding(name, rows_table(old), affected) if old and is_rebuilt else nullcontext():
             if old is None or is_rebuilt:
                 self._drop_view(name)
             if old is None:
                 self._create(new)
             else:
                 self._alter(old, new, retyped, lossy)
-            database.keep_insertion_order(storage(new), is_needed=new.merge is not None)
+            database.keep_insertion_order(rows_table(new), is_needed=new.merge is not None)
             if new.merge:
                 database.replace_view(name, self._winners(new, new.merge))
         database.execute(f"DELETE FROM {TABLES} WHERE name = ?", [name])
@@ -122,14 +116,14 @@ class SqlTables:
         self._existing[name] = self._recorded[name] = new
 
     def _is_empty(self, table: Table) -> bool:
-        return not list(self._database.query(f"SELECT 1 FROM {self._quote(storage(table))} LIMIT 1"))
+        return not list(self._database.query(f"SELECT 1 FROM {self._quote(rows_table(table))} LIMIT 1"))
 
     def drop_if_empty(self, name: str) -> None:
         if (existing := self._find(name)) and not self._is_empty(existing):
             return
         if not self._is_foreign(name):
             self._drop_view(name)
-        if table := self.storage_of(name):
+        if table := self.rows_table_of(name):
             self._database.execute(f"DROP TABLE {self._quote(table)}")
         self._database.execute(f"DELETE FROM {TABLES} WHERE name = ?", [name])
         self._existing[name] = None
@@ -143,7 +137,7 @@ class SqlTables:
         database = self._database
         columns = [f"{self._quote(name)} {database.sql_type(kind)}" for name, kind in table.columns.items()]
         columns += [f"{name} {database.sql_type('integer')}" for name in (FILE_ID, LINE)]
-        database.execute(f"CREATE TABLE {self._quote(storage(table))} ({', '.join(columns)})")
+        database.execute(f"CREATE TABLE {self._quote(rows_table(table))} ({', '.join(columns)})")
         if database.indexing != "never":
             self._unindexed.add(table.name)
         if database.indexing == "at once":
@@ -161,16 +155,16 @@ class SqlTables:
         while database.describe(f"{index}_{number}"):
             number += 1
         database.execute(
-            f"CREATE INDEX {self._quote(f'{index}_{number}')} ON {self._quote(storage(table))} ({FILE_ID})"
+            f"CREATE INDEX {self._quote(f'{index}_{number}')} ON {self._quote(rows_table(table))} ({FILE_ID})"
         )
 
     def _alter(self, old: Table, new: Table, retyped: Mapping[str, tuple[str, str]], lossy: bool) -> None:
         database = self._database
-        if storage(old) != storage(new):
-            database.rename_table(storage(old), storage(new))
+        if rows_table(old) != rows_table(new):
+            database.rename_table(rows_table(old), rows_table(new))
         if retyped:
-            database.retype(storage(new), retyped, lossy=lossy)
-        relation = database.describe(storage(new))
+            database.retype(rows_table(new), retyped, lossy=lossy)
+        relation = database.describe(rows_table(new))
         for name, kind in new.columns.items():
             if name not in old.columns:
                 if relation and database.spelling(name).lower() in map(str.lower, relation.columns):
@@ -179,7 +173,7 @@ class SqlTables:
                         "Rename that one, or give the file's column another name with `from`.",
                     )
                 database.execute(
-                    f"ALTER TABLE {self._quote(storage(new))} ADD {self._quote(name)} {database.sql_type(kind)}"
+                    f"ALTER TABLE {self._quote(rows_table(new))} ADD {self._quote(name)} {database.sql_type(kind)}"
                 )
 
     def _winners(self, table: Table, merge: Merge) -> str:
@@ -195,12 +189,15 @@ class SqlTables:
         order += [f"r.{LINE} DESC", f"r.{database.insertion_order} DESC"]
         key = ", ".join(database.comparable(*typed(name)) for name in merge.key)
         # In the table's order, where new columns come last: only so can a view change under users' own.
-        relation, ours = database.describe(storage(table)), set(map(database.spelling, (*table.columns, FILE_ID, LINE)))
+        relation, ours = (
+            database.describe(rows_table(table)),
+            set(map(database.spelling, (*table.columns, FILE_ID, LINE))),
+        )
         shown = [self._quote(name) for name in (relation.columns if relation else ()) if name in ours]
         return (
             f"SELECT {', '.join(shown)} FROM (SELECT {', '.join(f'r.{name}' for name in shown)}, "
             f"row_number() OVER (PARTITION BY {key} ORDER BY {', '.join(order)}) AS _reconciler_rank "
-            f"FROM {self._quote(storage(table))} AS r LEFT JOIN {RECEIPTS} AS f ON f.file_id = r.{FILE_ID}"
+            f"FROM {self._quote(rows_table(table))} AS r LEFT JOIN {RECEIPTS} AS f ON f.file_id = r.{FILE_ID}"
             ") AS ranked WHERE _reconciler_rank = 1"
         )
 

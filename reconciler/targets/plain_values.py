@@ -1,4 +1,4 @@
-"""Typed rows as the values that SQLite stores."""
+"""Typed rows as plain integers, floats and text: what SQLite stores, and what `conversion` takes."""
 
 from contextlib import suppress
 
@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 _PLAIN_PLACES = 6
 
 
-def as_stored(rows: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([_stored(column) for column in rows.columns], rows.schema.names)
+def as_plain(rows: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([_plain(column) for column in rows.columns], rows.schema.names)
 
 
-def _stored(column: pa.Array) -> pa.Array:
+def _plain(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_timestamp(kind):
         # As SQLite's own datetime() writes them, so that the two compare and sort as text.

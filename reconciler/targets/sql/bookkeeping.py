@@ -1,0 +1,97 @@
+"""The tables that hold a database's receipts, rejects and generation token."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from reconciler.errors import TargetError
+from reconciler.model import CURRENT_STATES, Receipt, Reject
+from reconciler.targets.sql.database import Database
+
+RECEIPTS_VERSION = 1
+META = "_reconciler_meta"
+RECEIPTS = "_reconciler_files"
+REJECTS = "_reconciler_rejects"
+TABLES = "_reconciler_tables"
+
+COMMITTING = "commit"
+"""The lock under which the generation is checked and changed. It holds even where a pooler has lost the apply's."""
+_ESCAPE = "\uffff"
+"""Not a character. Where text cannot hold a NUL, a rejected row has this and a 0 for one, and two of it for itself."""
+
+
+class Meta(NamedTuple):
+    generation: str = ""
+    next_file_id: int = 1
+
+
+def create(database: Database) -> None:
+    database.create_schema()
+    for statement in _definitions(database):
+        database.execute(statement)
+
+
+def _definitions(database: Database) -> Iterator[str]:
+    yield f"""CREATE TABLE {META} (
+        format_version INTEGER NOT NULL, generation TEXT NOT NULL, next_file_id BIGINT NOT NULL)"""
+    yield f"INSERT INTO {META} VALUES ({RECEIPTS_VERSION}, '', 1)"
+    yield f"CREATE TABLE {TABLES} (name TEXT PRIMARY KEY, shape TEXT NOT NULL)"
+    yield f"""CREATE TABLE {RECEIPTS} (
+        file_id {database.sql_type("integer")} PRIMARY KEY, mapping TEXT NOT NULL, table_name TEXT NOT NULL,
+        path TEXT NOT NULL, state TEXT NOT NULL, sha256 TEXT NOT NULL, size BIGINT NOT NULL, head BIGINT, stamp TEXT,
+        recipe TEXT NOT NULL, origin TEXT NOT NULL, row_count BIGINT NOT NULL, rejected_count BIGINT NOT NULL,
+        resume TEXT, hold TEXT, arrived_at TEXT NOT NULL, loaded_at TEXT NOT NULL)"""
+    yield f"""CREATE TABLE {REJECTS} (
+        file_id BIGINT NOT NULL, part TEXT, line BIGINT NOT NULL, column_name TEXT, value TEXT,
+        reason TEXT NOT NULL, raw TEXT NOT NULL, loaded BOOLEAN NOT NULL)"""
+    if database.indexing != "never":
+        current = f"WHERE state IN {CURRENT_STATES}"
+        yield f"CREATE UNIQUE INDEX {RECEIPTS}_path ON {RECEIPTS} (mapping, table_name, path) {current}"
+        yield f"CREATE INDEX {REJECTS}_file ON {REJECTS} (file_id, line)"
+
+
+def read_meta(database: Database) -> Meta | None:
+    """None where the tables have not been created."""
+    if database.describe(META) is None:
+        return None
+    [(version, *meta)] = database.query(f"SELECT * FROM {META}")
+    if version > RECEIPTS_VERSION:
+        raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
+    return Meta(*meta)
+
+
+def read_generation(database: Database) -> str:
+    return (read_meta(database) or Meta()).generation
+
+
+def advance(database: Database, generation: str, next_file_id: int) -> None:
+    database.execute(f"UPDATE {META} SET generation = ?", [generation])
+    database.execute(f"UPDATE {META} SET next_file_id = ? WHERE next_file_id < ?", [next_file_id] * 2)
+
+
+def is_one_of(column: str, file_ids: Collection[int]) -> str:
+    return f"{column} IN ({','.join(f'{file_id:d}' for file_id in file_ids)})"
+
+
+def read_receipts(database: Database, file_ids: Collection[int] | None = None) -> list[Receipt]:
+    where = "" if file_ids is None else f" WHERE {is_one_of('file_id', file_ids)}"
+    return list(map(Receipt._make, database.query(f"SELECT {', '.join(Receipt._fields)} FROM {RECEIPTS}{where}")))
+
+
+def read_rejects(database: Database, file_id: int) -> Iterator[Reject]:
+    query = f"SELECT {', '.join(Reject._fields)} FROM {REJECTS} WHERE file_id = ? ORDER BY part, line"
+    rows = database.stream(query, [file_id])
+    return map(Reject._make, rows if database.holds_nul else map(_unescaped, rows))
+
+
+def write_rejects(database: Database, rejects: Sequence[Reject]) -> None:
+    if rejects:
+        database.insert_values(REJECTS, Reject._fields, rejects if database.holds_nul else list(map(_escaped, rejects)))
+
+
+def _escaped(row: Sequence[object]) -> list[object]:
+    return [v.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0") if isinstance(v, str) else v for v in row]
+
+
+def _unescaped(row: Sequence[object]) -> list[object]:
+    return [re.sub(f"{_ESCAPE}(.)", lambda m: m[1].replace("0", "\0"), v) if isinstance(v, str) else v for v in row]

@@ -1,0 +1,92 @@
+"""One transaction of a SQL target: rows, rejects and receipts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
+from reconciler.targets.sharing import Share, new_generation, require_solitude
+from reconciler.targets.sql import bookkeeping
+from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, REJECTS
+from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.tables import SqlTables
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class SqlTransaction:
+    def __init__(self, database: Database, generation: str, share: Share | None = None) -> None:
+        self._database = database
+        self._share = share
+        self._tables = SqlTables(database, partial(require_solitude, share))
+        self._commit = Commit(generation, new_generation(share))
+        self._gathered: list[pa.RecordBatch] = []
+        self._gathered_for = ""
+        self._gathered_bytes = 0
+
+    def shape(self, table: Table, *, lossy: bool = False) -> None:
+        if not self._tables.has_shape(table):
+            self._flush()
+            self._tables.shape(table, lossy=lossy)
+
+    def drop_if_empty(self, table: str) -> None:
+        self._flush()
+        self._tables.drop_if_empty(table)
+
+    def clear(self, table: str, file_ids: Collection[int]) -> None:
+        if not file_ids:
+            return
+        self._flush()
+        self._delete(REJECTS, "file_id", file_ids)
+        if rows := self._tables.rows_table_of(table):
+            self._delete(rows, FILE_ID, file_ids)
+
+    def write(self, table: str, rows: pa.RecordBatch) -> None:
+        if self._gathered and (table, rows.schema) != (self._gathered_for, self._gathered[0].schema):
+            self._flush()
+        self._gathered.append(rows)
+        self._gathered_for = table
+        self._gathered_bytes += rows.get_total_buffer_size()
+        if self._gathered_bytes >= self._database.least_insert:
+            self._flush()
+
+    def _flush(self) -> None:
+        batches, self._gathered, self._gathered_bytes = self._gathered, [], 0
+        if batches:
+            self._database.insert(*self._tables.place_of(self._gathered_for, batches[0].schema.names), batches)
+
+    def reject(self, rejects: Sequence[Reject]) -> None:
+        bookkeeping.write_rejects(self._database, rejects)
+
+    def record(self, receipts: Sequence[Receipt]) -> None:
+        self._commit.recorded.update((receipt.file_id, receipt) for receipt in receipts)
+
+    def forget(self, file_ids: Collection[int]) -> None:
+        self._delete(RECEIPTS, "file_id", file_ids)
+        self._commit.forgotten.update(file_ids)
+        for file_id in file_ids:
+            self._commit.recorded.pop(file_id, None)
+
+    def _delete(self, table: str, column: str, file_ids: Collection[int]) -> None:
+        if file_ids:
+            where = bookkeeping.is_one_of(column, file_ids)
+            self._database.execute(f"DELETE FROM {self._database.quote(table)} WHERE {where}")
+
+    def commit(self) -> Commit:
+        self._flush()
+        self._delete(RECEIPTS, "file_id", self._commit.recorded)
+        if receipts := list(self._commit.recorded.values()):
+            self._database.insert_values(RECEIPTS, Receipt._fields, receipts)
+        self._tables.build_indexes()
+        if self._share:
+            self._database.hold(COMMITTING)
+            self._share.require_team(bookkeeping.read_generation(self._database), self._database.name)
+        bookkeeping.advance(self._database, self._commit.after, max(self._commit.recorded, default=0) + 1)
+        self._database.commit()
+        return self._commit
+
+    def rollback(self) -> None:
+        self._database.rollback()
