@@ -184,6 +184,8 @@ class TargetOptions(Options):
     """The formats, told by a file's extension, that it needs parsed even where the others go raw."""
     has_schema: ClassVar[bool] = True
     """Whether all of a table's rows have to have the same columns."""
+    holds_nul: ClassVar[bool] = True
+    """Whether its text can have a NUL character. If not, a cell that has one is a bad cell."""
     why_unshared: ClassVar[str | None] = "it takes one writer at a time"
     """Why a cluster's workers cannot write to it. None for a `SharedTarget`."""
     delivery_keys: ClassVar[Collection[str]] = ()

@@ -258,6 +258,21 @@ class TestPostgres:
         [failed] = pg.apply(status=1).json["failed"]
         assert (failed["path"], failed["line"], failed["column"], pg.values()) == ("b.csv", 3, "note", ["1"])
 
+    @pytest.mark.parametrize(
+        ("settings", "rows", "rejected"),
+        [
+            ({"on_bad_row": "reject"}, [("2", "x")], True),
+            ({"on_bad_row": "empty"}, [("2", "x"), ("3", None)], True),
+            ({"on_bad_row": "empty", "columns": {"id": "text", "note": {"required": True}}}, [("2", "x")], True),
+            ({"where": "id <> '3'"}, [("2", "x")], False),
+        ],
+    )
+    def test_a_nul_is_a_bad_cell_like_any_other(self, pg, settings, rows, rejected):
+        pg.write("a.csv", "id,note\n1,x\n")
+        assert pg.load("id,note\n2,x\n3,y\0z\n", "b.csv", **settings) == [("1", "x"), *rows]
+        rejects = [(r["line"], r["column"], r["value"]) for r in pg.run("rejects", "--json").json["rejects"]]
+        assert rejects == [(3, "note", "y\0z")] * rejected
+
     @settings(max_examples=settings().max_examples // 4)
     @given(st.data())
     def test_binary_rows_mean_what_csv_does(self, postgres_server, data):

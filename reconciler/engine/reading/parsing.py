@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from reconciler import phrases
 from reconciler.columns.bad_rows import Verdict, judge_rows
+from reconciler.columns.nul import refuse_nul
 from reconciler.columns.options import Column
 from reconciler.columns.shaping import Inferred, Shaper, Typed
 from reconciler.columns.totals import labelled_rows
@@ -229,7 +230,10 @@ class Parser:
     def _complete(self, typed: Typed, constants: dict[str, pa.Array], count: int) -> pa.Array | None:
         """Adds the columns that are not read from the file. Returns which rows pass `where`, if there is one."""
         typed.columns |= constants
-        return self._computer.apply(typed, count) if self._computer else None
+        wanted = self._computer.apply(typed, count) if self._computer else None
+        if not self._feed.target_options.holds_nul:
+            refuse_nul(typed, [name for name, column in self._mapping.columns.items() if column.required], wanted)
+        return wanted
 
     def _check_columns(self, last: Batch, found_paths: set[str] | None) -> list[str]:
         notes = self.shaper.check_columns(last, found_paths)

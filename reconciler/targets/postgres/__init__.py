@@ -23,6 +23,7 @@ class PostgresOptions(TargetOptions):
     schema_: Name = Field("public", alias="schema")
     """Where the tables and the receipts go. It is created when first written to."""
 
+    holds_nul = False
     why_unshared = None
 
     @field_validator("url")

@@ -9,9 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from reconciler.errors import RefusedError
-from reconciler.model import LINE
-
 BINARY = ""
 """The name of the last column, if it has each row in binary form. No user's column is nameless."""
 
@@ -39,15 +36,10 @@ def _receivers(kind: pa.DataType) -> Sequence[str]:
 
 def with_binary(rows: pa.RecordBatch) -> pa.RecordBatch:
     """As they are, if a value has no binary form here."""
-    if not (rows.num_rows and all(map(_receivers, rows.schema.types))) or any(map(_may_have_nul, rows.columns)):
+    if not (rows.num_rows and all(map(_receivers, rows.schema.types))):
         return rows
     parts = [struct.pack(">h", rows.num_columns), *(part for column in rows.columns for part in _field(column))]
     return rows.append_column(BINARY, pc.binary_join_element_wise(*parts, b"", null_handling="replace"))
-
-
-def _may_have_nul(column: pa.Array) -> bool:
-    data = column.buffers()[2] if pa.types.is_string(column.type) else None
-    return data is not None and b"\0" in data.to_pybytes()
 
 
 def _field(column: pa.Array) -> list[pa.Array | bytes]:
@@ -114,14 +106,4 @@ def as_csv(rows: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.record_batch(columns, names), sink, pyarrow.csv.WriteOptions(include_header=False))
     text: bytes = sink.getvalue().to_pybytes()
-    if b"\0" not in text:
-        return text
-    texts = (name for name in names if pa.types.is_string(rows[name].type))
-    places = ((pc.index(pc.match_substring(rows[name], "\0"), True).as_py(), name) for name in texts)
-    index, column = min(place for place in places if place[0] >= 0)
-    raise RefusedError(
-        "the value has a NUL character, which Postgres cannot store.",
-        "Remove it from the file. If there are many, the file may be UTF-16: set encoding.",
-        line=rows[LINE][index].as_py(),
-        column=column,
-    )
+    return text
