@@ -21,6 +21,9 @@ async def plan_async(project: Project, options: PlanOptions | None = None, *, ru
     async with Session.open(project, runtime) as session:
         work = await plan_work(session, options or PlanOptions(), timestamp())
         session.downloads.keep(work.hashes_to_load)
+        for mapping in work.mappings:
+            # Only an apply needs them, and they are a fifth of the memory of a plan of many new files.
+            mapping.scan.stamps.clear()
         return describe(session, work)
 
 

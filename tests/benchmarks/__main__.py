@@ -121,10 +121,10 @@ def many_rows(work, rounds):
 def many_files(work, rounds):
     counts = {"few": 100_000, "many": 1_000_000}
     projects = {name: Reconciler(work / name, data.folder_of(work, n, 1)) for name, n in counts.items()}
-    first = side_by_side(rounds, **{name: ours.first_plan for name, ours in projects.items()})
+    first = side_by_side(1, **{name: ours.first_plan for name, ours in projects.items()})
     loads = {name: ours.load(counts[name]) for name, ours in projects.items()}
     idle = side_by_side(rounds, **{name: _idle_plan(ours) for name, ours in projects.items()})
-    for what, times in (("`plan`, 1,000,000 unchanged files", idle), ("`plan`, 1,000,000 new files", first)):
+    for what, times in (("`plan`, 1,000,000 unchanged files", idle), ("`plan`, 1,000,000 new files, one run", first)):
         report(what, times["many"], "100,000", times["few"], 11)
         report_alone("Its peak memory", f"{times['many'].megabytes:.0f} MB", "1 GB", times["many"].megabytes < 1000)
     report("`apply`, 1,000,000 new files, one run", loads["many"], "100,000", loads["few"], 11)

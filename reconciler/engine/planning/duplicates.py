@@ -1,6 +1,6 @@
 """Files whose content another file has."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from reconciler.model import CURRENT_STATES, Content, Receipt
@@ -18,7 +18,11 @@ def find_duplicates(
     current = {receipt.path: receipt for receipt in receipts if receipt.state in CURRENT_STATES}
     kept = {r.sha256: r.path for r in receipts if r.row_count and _stays_without_file(r, files, mapping)}
     copies: dict[str, list[str]] = defaultdict(list)
+    # Counted first, as a list for each of a million files would be the peak of a plan's memory.
+    shared = {sha256 for sha256, count in Counter(c.sha256 for c in files.values()).items() if count > 1}
     for path, content in files.items():
+        if content.sha256 not in shared and content.sha256 not in kept:
+            continue
         receipt = current.get(path)
         never_loads = mapping.mode == "append" and receipt and receipt.sha256 != content.sha256
         if content.size and not never_loads:

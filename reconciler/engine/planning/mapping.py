@@ -157,7 +157,7 @@ class MappingPlanner:
 
     def _describe(self, found: Diff) -> None:
         feed, scanned, report = self._feed, self._work.scan, self._work.report
-        report.files = scanned.at_rest + len(scanned.stamps.keys() | scanned.files.keys())
+        report.files = scanned.at_rest + len(scanned.stamps) + sum(path not in scanned.stamps for path in scanned.files)
         report.unchanged = scanned.at_rest + found.unchanged
         report.gone = [Entry(r.path, "gone", old_rows=r.row_count) for r in sorted(found.gone, key=lambda r: r.path)]
         ignored = found.ignored | dict.fromkeys(scanned.passed_over, "a hidden or temporary name")

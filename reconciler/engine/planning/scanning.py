@@ -34,7 +34,7 @@ class Scan:
 
     @property
     def unread(self) -> dict[str, int]:
-        return {path: self.greatest_size(path) for path in self.stamps.keys() - self.files.keys()}
+        return {path: self.greatest_size(path) for path in self.stamps if path not in self.files}
 
     def greatest_size(self, path: str) -> int:
         size = self.stamps[path].size
