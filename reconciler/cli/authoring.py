@@ -35,7 +35,9 @@ def init(
     drafts.show_written(draft, name)
 
 
-def guess(project: ProjectFlags, mapping: Annotated[str, Argument(metavar="MAPPING")]) -> None:
+def guess(
+    project: ProjectFlags, mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")]
+) -> None:
     """Print the format and columns that suit a mapping's files."""
     from reconciler.engine.drafting import draft_mapping
     from reconciler.views import drafts, terminal
@@ -74,8 +76,8 @@ def schema() -> None:
 
 def preview(
     project: ProjectFlags,
-    mapping: Annotated[str, Argument(metavar="MAPPING")],
-    file: Annotated[str | None, Argument(metavar="[FILE]", help="Default: the mapping's first file.")] = None,
+    mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
+    file: Annotated[str | None, Argument(metavar="[FILE]", help="Which of its files. Default: the first.")] = None,
     limit: Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="How many rows.")] = 10,
     as_json: Json = False,
 ) -> None:

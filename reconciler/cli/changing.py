@@ -50,7 +50,7 @@ def plan(
 
 def show(
     project: ProjectFlags,
-    file: Annotated[str, Argument(metavar="FILE")],
+    file: Annotated[str, Argument(metavar="FILE", help="What `plan --out` wrote.")],
     as_json: Json = False,
     markdown: Markdown = False,
 ) -> None:

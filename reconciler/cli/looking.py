@@ -11,7 +11,7 @@ from reconciler.errors import UsageError
 if TYPE_CHECKING:
     from reconciler.engine.session import Session
 
-AnyMapping = Annotated[str | None, Argument(metavar="[MAPPING]", help="Default: all.")]
+AnyMapping = Annotated[str | None, Argument(metavar="[MAPPING]", help="Just this mapping. Default: all.")]
 
 
 def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json = False) -> None:
@@ -24,8 +24,8 @@ def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json 
 
 def show_file(
     project: ProjectFlags,
-    mapping: Annotated[str, Argument(metavar="MAPPING")],
-    path: Annotated[str | None, Argument(metavar="[PATH]", help="Default: each of its files.")] = None,
+    mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
+    path: Annotated[str | None, Argument(metavar="[PATH]", help="The file. Default: each.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a file's receipt, and what each run did with it."""
@@ -60,9 +60,10 @@ def history(
 def rejects(
     project: ProjectFlags,
     mapping: AnyMapping = None,
-    path: Annotated[str | None, Argument(metavar="[PATH]", help="Default: all files.")] = None,
+    path: Annotated[str | None, Argument(metavar="[PATH]", help="Just this file. Default: all.")] = None,
     limit: Annotated[
-        int | None, Option("--limit", "-n", min=0, metavar="N", help="0 for all. [default: 50; with --json, all]")
+        int | None,
+        Option("--limit", "-n", min=0, metavar="N", help="How many rows; 0 for all. [default: 50; with --json, all]"),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -151,11 +151,11 @@ Compression = Literal["auto", "none", "gzip", "zstd", "bzip2", "xz"]
 class FormatOptions(CellOptions):
     type: str
     compression: Compression = "auto"
-    """Default: by the file's first bytes."""
+    """How the file is compressed. `auto` goes by its first bytes."""
     max_decompressed_size: Count | None = None
-    """In bytes. Default: 200 times the file's size, and at least 256 MB."""
+    """The most bytes that a file may decompress to. Default: 200 times the file's size, and at least 256 MB."""
     total_rows: Literal["bad", "skip", "load"] = "bad"
-    """For a row that is labelled as a total and adds up the rows above it."""
+    """What becomes of a row that is labelled as a total and adds up the rows above it."""
 
     has_cells: ClassVar[bool] = False
     """Whether a column can be a `cell` above the header."""

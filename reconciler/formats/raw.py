@@ -11,7 +11,7 @@ from reconciler.options import CellOptions
 
 
 class RawOptions(TextOptions):
-    """`encoding` and `compression` say only how `checks` read the file."""
+    """Keys about rows and values are refused. `encoding` and `compression` say only how `checks` read the file."""
 
     type: Literal["raw"]
 

@@ -30,7 +30,7 @@ class ServerOptions(SourceOptions):
     host: Host
     """The server's name or IP address."""
     port: Port | None = None
-    """Default: the protocol's usual port."""
+    """The server's port. Default: the protocol's usual one."""
     username: Name
     """The user to log in as."""
     password: SecretStr | None = None

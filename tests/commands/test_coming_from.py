@@ -11,7 +11,7 @@ from reconciler.columns.options import Column
 from reconciler.spec.placeholders import parse
 from reconciler.spec.schema import json_schema
 from reconciler.spec.scope import NAMES
-from tests.workspace import ROOT
+from tests.manual import DOCS, read
 
 
 def parts_of(schema):
@@ -72,7 +72,7 @@ class Vocabulary:
 
 
 def test_every_setting_that_the_page_gives_as_ours_exists():
-    page = (ROOT / "docs/coming-from.md").read_text(encoding="utf-8")
+    page = read(DOCS / "coming-from.md").partition("## Differences from other readers")[0]
     ours = re.findall("`(.+?)`", " ".join(re.findall(r"^\|.+?\|(.+)\|$", page, re.MULTILINE)))
     slips = ["skip_lines", "mode: upsert", "after: {move: x}", "--force-all", "reconciler plan --listen", "${HOST}"]
     vocabulary = Vocabulary()

@@ -74,6 +74,8 @@ def checked(path: str) -> str:
 
 
 class HdfsSettings(Options):
+    """The `storage` of a target whose `path` starts with webhdfs:// or swebhdfs://."""
+
     user: Name | None = None
     """The HDFS user to act as, on a cluster without Kerberos."""
     delegation_token: SecretStr | None = None
