@@ -104,7 +104,6 @@ class SpecReference:
         if issubclass(model, tuple(FAMILIES)):
             del fields["type"]
         rows = [self._row(model, key, field, definition["properties"][key]) for key, field in fields.items()]
-        rows.sort(key=lambda row: (row[2] != "required", row[0]))
         parts = heading, definition.get("description"), table(("Key", "Type", "Default", "Meaning"), rows)
         return "\n\n".join(filter(None, parts))
 

@@ -12,7 +12,11 @@ import pytest
 import typer.main
 from ruamel.yaml import YAML
 
+import reconciler
 from reconciler import cli
+from reconciler.engine.drift.report import SIDES
+from reconciler.extensions import EXTENSIONS
+from reconciler.sources.upload_settings import UploadSettings
 from tests import reference
 from tests.manual import DOCS, FENCED, anchor, blocks, prose, read
 from tests.workspace import ROOT
@@ -127,3 +131,16 @@ def test_every_path_that_contributors_are_shown_exists():
     named = [path for page in pages for path in re.findall(r"`([\w./]+(?:\.py|/)|[\w.]+/[\w./]+)[` ]", prose(page))]
     assert len(named) > 50
     assert [path for path in named if not ((ROOT / path).exists() or (ROOT / "reconciler" / path).exists())] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands.md", reconciler.__all__),
+        ("formats.md", EXTENSIONS),
+        ("production.md", [kind for kinds in SIDES.values() for kind in kinds]),
+        ("uploads.md", UploadSettings.model_fields),
+    ],
+)
+def test_the_tables_that_are_not_generated_leave_nothing_out(page, names):
+    assert [name for name in names if f"`{name}`" not in read(DOCS / page)] == []
