@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.store import Store
+from reconciler.engine.writer import notes_of
 from reconciler.errors import UsageError
 from reconciler.ledger import Event
 from reconciler.model import CURRENT_STATES, Receipt
@@ -22,6 +23,8 @@ class Removal:
     """Of files that were no longer in the source at the last apply."""
     is_sent: bool = False
     """The target takes nothing back, so only the record of what it was sent goes."""
+    notes: Sequence[str] = ()
+    """Once it is done: what the target has to say, as of a copy that it left alone."""
 
 
 async def destroy(
@@ -49,7 +52,7 @@ async def destroy(
         raise UsageError("the destroy was not approved, and nothing was changed.")
     run, status = session.ledger.start_run("destroy", timestamp()), "failed"
     try:
-        for (store, name), receipts in doomed.items():
+        for index, ((store, name), receipts) in enumerate(doomed.items()):
             events = [Event(run, mapping, r.path, "delete", "destroyed", r.sha256, None, None) for r in receipts]
             file_ids = [receipt.file_id for receipt in receipts]
             async with store.transaction() as transaction:
@@ -58,6 +61,7 @@ async def destroy(
                 if all(total.mapping == mapping for total in store.totals if total.table == name):
                     await store.call(transaction.drop_if_empty, name)
             session.ledger.add_events(events)
+            removals[index] = replace(removals[index], notes=notes_of(transaction))
         status = "ok"
     finally:
         session.ledger.finish_run(run, timestamp(), status, {"delete": sum(r.files for r in removals)}, [])

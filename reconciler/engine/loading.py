@@ -10,7 +10,7 @@ from reconciler.engine.reading.parcels import Failed, Held, Job, Loaded, Outcome
 from reconciler.engine.reading.pipeline import read_parcels
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING
-from reconciler.engine.writer import Undo, Writer
+from reconciler.engine.writer import Undo, Writer, notes_of
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery, Receipt, Table
 from reconciler.targets import DeliveryTransaction, Transaction
@@ -26,10 +26,6 @@ class Order(NamedTuple):
     damaged: Collection[int]
     """The files whose copies go even if someone else has altered them."""
     allow_destroy: bool
-
-
-def notes_of(committed: Transaction) -> Sequence[str]:
-    return committed.notes if isinstance(committed, DeliveryTransaction) else ()
 
 
 def _any_loaded(outcomes: Sequence[Outcome]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from reconciler.errors import TargetError
 from reconciler.model import Commit, Receipt
-from reconciler.targets import Target, Transaction
+from reconciler.targets import DeliveryTransaction, Target, Transaction
 
 T = TypeVar("T")
 
@@ -53,3 +53,7 @@ class Writer(ABC):
     async def aclose(self) -> None:
         await self.call(self.target.close)
         self._thread.shutdown()
+
+
+def notes_of(committed: Transaction) -> Sequence[str]:
+    return committed.notes if isinstance(committed, DeliveryTransaction) else ()

@@ -34,6 +34,8 @@ class Share:
     """One task's part in the apply."""
 
     team: str
+    group: int
+    """Tasks that may have a file in common have the same."""
     file_ids: tuple[int, ...]
     versions: Mapping[int, str]
     """Of those files' receipts, as the task last saw them."""

@@ -180,6 +180,9 @@ def show_destroyed(removals: Sequence[Removal], *, as_json: bool) -> None:
     if as_json:
         _document(removed=removals)
     else:
+        for removal in removals:
+            for note in removal.notes:
+                say(f"  note: {removal.target}: {note}")
         say(
             f"Destroyed: {phrases.count(sum(r.rows for r in removals if not r.is_sent), 'row')}."
             if removals

@@ -21,17 +21,26 @@ class Cluster:
     def __init__(self, folder, port):
         self.folder, self.address, self.workers = folder, f"tcp://127.0.0.1:{port}", []
 
-    def add_workers(self, count, *, watched=True, **environment):
-        flags = ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1", f"--local-directory={self.folder}"]
+    def add_workers(self, count, *, watched=True, threads=1, **environment):
+        flags = [
+            f"--nthreads={threads}",
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+            f"--local-directory={self.folder}",
+        ]
         flags += [f"--preload={Path(__file__).with_name('watching.py')}"] * watched
         environment = os.environ | _SETTINGS | {"WATCH_FOLDER": str(self.folder)} | environment
         log = self.folder / "workers.log"
         with log.open("ab") as output:
             command = [*_DASK, "worker", self.address, *flags]
             self.workers += [subprocess.Popen(command, env=environment, stderr=output, cwd="/") for _ in range(count)]
+        self.wait_until(lambda: log.read_text().count("Registered to") >= len(self.workers))
+
+    def wait_until(self, condition):
         deadline = time.monotonic() + 120
-        while log.read_text().count("Registered to") < len(self.workers):
-            assert time.monotonic() < deadline, log.read_text()
+        while not condition():
+            assert time.monotonic() < deadline, (self.folder / "workers.log").read_text()
             time.sleep(0.05)
 
     @property
@@ -41,7 +50,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(folder):
+def running_cluster(folder, **settings):
     folder.mkdir(parents=True)
     cluster = Cluster(folder, port := free_port())
     command = [
@@ -53,7 +62,7 @@ def running_cluster(folder):
         "--no-dashboard",
         "--dashboard-address=127.0.0.1:0",
     ]
-    with running(command, port, folder / "scheduler.log", env=_SETTINGS) as cluster.scheduler:
+    with running(command, port, folder / "scheduler.log", env=_SETTINGS | settings) as cluster.scheduler:
         try:
             yield cluster
         finally:

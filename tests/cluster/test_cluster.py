@@ -1,5 +1,6 @@
 """`apply --cluster` on a real scheduler with two worker processes."""
 
+import signal
 import uuid
 from contextlib import nullcontext
 from functools import partial
@@ -146,6 +147,34 @@ def test_copies_are_made_once_when_a_worker_is_killed(tmp_path, cluster, point):
     assert (ws.warehouse.copies(), ws.files(), len(ws.warehouse.receipts())) == (files, [], 20)
 
 
+@pytest.mark.parametrize("warehouse", ["postgres"], indirect=True)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_workers_let_go_when_their_coordinator_ends_in_mid_load(tmp_path, cluster, warehouse, number):
+    ws = Workspace(tmp_path, warehouse)
+    ws.load(numbered(1, 2), "endless.csv", **TYPED)
+    ws.write("endless.csv", numbered(3, 4))
+    (busy := cluster.folder / "busy").unlink(missing_ok=True)
+    with ws.start("apply", "--auto-approve", "--cluster", cluster.address) as process:
+        cluster.wait_until(busy.exists)
+        process.send_signal(number)
+        process.communicate()
+    assert ws.values() == [1, 2]
+    assert ws.apply("--cluster", cluster.address, "--lock-timeout", "30s").summary == {"replace": 1}
+    assert ws.values() == [3, 4]
+
+
+def test_a_file_that_kills_workers_fails_alone(tmp_path):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.load(numbered(0, 0), **TYPED)
+    for n in range(1, 24):
+        ws.write(f"{n:02}.csv" if n < 23 else "deadly.csv", numbered(n, n))
+    with running_cluster(tmp_path / "cluster", DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES="0") as cluster:
+        cluster.add_workers(4)
+        [failed] = ws.apply("--cluster", cluster.address, status=1).json["failed"]
+    assert (failed["path"], failed["reason"]) == ("deadly.csv", "workers kept dying while they read it.")
+    assert sorted(ws.values()) == list(range(23))
+
+
 def test_workers_use_the_coordinators_item_lists(tmp_path, cluster):
     ws = Workspace(tmp_path, ParquetWarehouse)
     ws.write("a.csv", numbered(1, 1))
@@ -176,7 +205,10 @@ def test_workers_that_see_another_folder_load_nothing(tmp_path):
         assert "storage that every worker shares" in here.apply("--cluster", cluster.address, status=1).err
         there.write("a.csv", numbered(1, 2))
         assert "every worker reaches the very same place" in here.apply("--cluster", cluster.address, status=1).err
-    assert here.rows() == there.rows() == []
+        assert there.rows() == []
+        there.apply()
+        assert "every worker reaches the very same place" in here.apply("--cluster", cluster.address, status=1).err
+    assert here.rows() == []
 
 
 def test_local_starts_a_cluster(tmp_path):
@@ -212,7 +244,7 @@ def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_app
     options = reconciler.load_project(tmp_path).spec.targets["warehouse"]
     first, second = (options.open(tmp_path, tmp_path) for _ in range(2))
     [receipt] = first.receipts([1])
-    share = Share(first.survey((), None).generation, (1,), {1: receipt.loaded_at}, False, nullcontext)
+    share = Share(first.survey((), None).generation, 0, (1,), {1: receipt.loaded_at}, False, nullcontext)
 
     def commit(transaction, loaded_at):
         transaction.record([receipt._replace(loaded_at=loaded_at)])
@@ -222,7 +254,7 @@ def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_app
     with pytest.raises(Overtaken):
         commit(second.begin_share(share, 0), "second")
 
-    late = second.begin_share(Share(share.team, (1,), {1: "first"}, False, nullcontext), 0)
+    late = second.begin_share(Share(share.team, 0, (1,), {1: "first"}, False, nullcontext), 0)
     ws.write("b.csv", numbered(3, 3))
     ws.apply()
     with pytest.raises(StalePlanError):

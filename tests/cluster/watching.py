@@ -1,13 +1,15 @@
-"""Preloaded by the tests' workers: records what tasks carry, and dies at a chosen point when a test asks for it."""
+"""Preloaded by the tests' workers: records what tasks carry, and dies or stalls at a chosen point when a test asks for it."""
 
 import os
 import pickle
 import signal
+import time
 import uuid
 from functools import wraps
 from pathlib import Path
 
 from reconciler.engine.cluster import worker
+from reconciler.engine.loading import Loader
 from reconciler.targets.files.staging import Steps
 from reconciler.targets.sql.transaction import SqlTransaction
 
@@ -40,6 +42,19 @@ def before_commit(transaction, commit=SqlTransaction.commit):
     return commit(transaction)
 
 
+def writing(loader, transaction, parcel, write=Loader._write):
+    """Two names of files are special: one kills the worker, and one keeps it busy in mid-transaction."""
+    write(loader, transaction, parcel)
+    paths = {job.action.path for job in parcel.jobs}
+    if "deadly.csv" in paths:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if "endless.csv" in paths and not (FOLDER / "busy").exists():
+        (FOLDER / "busy").touch()
+        while True:
+            loader._session.check_stop()
+            time.sleep(0.01)
+
+
 def before_placing(steps, *arguments, take=Steps.take, again=False):
     if steps and not again:
         die_if_asked("in-commit")
@@ -47,4 +62,4 @@ def before_placing(steps, *arguments, take=Steps.take, again=False):
 
 
 worker.hash_files, worker.load = recorded(worker.hash_files), recorded(worker.load)
-SqlTransaction.commit, Steps.take = before_commit, before_placing
+SqlTransaction.commit, Steps.take, Loader._write = before_commit, before_placing, writing

@@ -1,5 +1,6 @@
 """Which files load, and what is left alone."""
 
+import gzip
 import os
 import shutil
 import time
@@ -276,3 +277,12 @@ def test_check_reports_rows_and_faults_and_writes_nothing(ws):
     checked = ws.plan("--check", status=1).json
     assert (checked["actions"][0]["rows"], checked["failed"][0]["line"]) == (2, 2)
     assert not ws.warehouse.path.exists()
+
+
+def test_small_files_load_when_together_they_unpack_to_more_than_is_buffered(ws):
+    for n in range(18):
+        content = f"id,text\n{n},{'x' * 1_000_000}\n".encode()
+        ws.write(f"{n:02}.csv", content) if n == 16 else ws.write(f"{n:02}.csv.gz", gzip.compress(content))
+    ws.spec(columns=ID, extra_columns="ignore")
+    ws.apply()
+    assert ws.values() == list(range(18))

@@ -130,7 +130,7 @@ def test_a_copy_that_someone_changed_is_not_replaced_moved_or_removed(ws, out):
     assert faults(result) == {"a": '"a" in the target has been changed since reconciler wrote it, so it is left alone.'}
     ws.apply(status=1)
     assert ws.warehouse.copies() == dict.fromkeys("abc", "edited") | {"d": "new d", "e": "e", "z": "b"}
-    ws.run("destroy", "t", "--auto-approve")
+    assert '"a" was changed by someone else, and is left alone' in ws.run("destroy", "t", "--auto-approve").out
     assert ws.warehouse.copies() == dict.fromkeys("abc", "edited")
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 
 from reconciler.engine.applying.tracking import Tracker
-from reconciler.engine.loading import Loader, Order, notes_of
+from reconciler.engine.loading import Loader, Order
 from reconciler.engine.planning.schema_changes import schema_changes
 from reconciler.engine.planning.work import TableWork
 from reconciler.engine.reading.parcels import Job, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
-from reconciler.engine.writer import Undo
+from reconciler.engine.writer import Undo, notes_of
 from reconciler.model import NO_STAMP, Action, Effect
 from reconciler.targets import DeliveryTransaction, Transaction
 

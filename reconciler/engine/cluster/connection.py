@@ -4,15 +4,16 @@ import asyncio
 import importlib.metadata
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
 import distributed
 
 from reconciler.engine.session import Session
-from reconciler.errors import ClusterError, ReconcilerError
+from reconciler.errors import ClusterError, ReconcilerError, StoppedError
 from reconciler.version import __version__
 
 T = TypeVar("T")
@@ -22,18 +23,22 @@ _POLL_SECONDS = 0.01
 _LOOK_FOR_WORKERS_EVERY = 5
 _MOST_SECONDS_WITHOUT_WORKERS = 600
 _SUBMITTED_PER_THREAD = 4
+# Each round of splitting costs the lives of several workers, so there are few rounds.
+_PIECES = 16
 
 
 class Task(NamedTuple):
     arguments: tuple[Any, ...]
+    files: Sequence[Any]
+    """The last argument. The task can be split by them."""
     worker: str | None = None
     """The one that has its downloads. Any other may take it."""
 
 
 class Lost(NamedTuple):
-    """In place of the result of a task during which workers kept dying, so that the scheduler gave it up."""
+    """In place of a result: workers kept dying while they had this one file, and no other task."""
 
-    task: Task
+    file: Any
 
 
 @asynccontextmanager
@@ -109,39 +114,62 @@ class Connection:
         self, function: Callable[..., T | ReconcilerError], tasks: Iterable[Task]
     ) -> AsyncGenerator[T | Lost, None]:
         """The results as they come. Closing it gives up the tasks that are left."""
-        waiting, submitted, finished = (
-            iter(tasks),
-            dict[distributed.Future, Task](),
-            distributed.as_completed(loop=self._client.loop),
-        )
+        suspects: deque[Task] = deque()
+        async with aclosing(self._attempt(function, tasks, suspects)) as results:
+            async for result in results:
+                yield result
+        # The scheduler blames a worker's death on every task that it had, so each is now tried by itself.
+        while suspects:
+            lost: deque[Task] = deque()
+            async with aclosing(self._attempt(function, [suspects.popleft()], lost)) as results:
+                async for result in results:
+                    yield result
+            for task in lost:
+                if len(task.files) == 1:
+                    yield Lost(task.files[0])
+                else:
+                    size = -(-len(task.files) // _PIECES)
+                    suspects += (task._replace(files=task.files[n : n + size]) for n in range(0, len(task.files), size))
+
+    async def _attempt(
+        self, function: Callable[..., T | ReconcilerError], tasks: Iterable[Task], lost: deque[Task]
+    ) -> AsyncGenerator[T, None]:
+        """Adds to `lost` the tasks that the scheduler gives up."""
+        waiting, submitted = iter(tasks), dict[distributed.Future, Task]()
+        finished = distributed.as_completed(loop=self._client.loop)
         watch = _WorkerWatch(self._session, self.threads)
         try:
             with self._translated():
                 while True:
                     while len(submitted) < _SUBMITTED_PER_THREAD * watch.threads() and (task := next(waiting, None)):
                         placing = {"workers": [task.worker], "allow_other_workers": True} if task.worker else {}
-                        future = self._client.submit(function, *task.arguments, pure=False, **placing)
+                        future = self._client.submit(function, *task.arguments, task.files, pure=False, **placing)
                         submitted[future] = task
                         finished.add(future)
                     if not submitted:
                         return
-                    if finished.has_ready():
-                        future = next(finished)
-                        yield await self._session.unless_stopped(
-                            asyncio.to_thread(_result, future, submitted.pop(future))
-                        )
-                    else:
+                    if not finished.has_ready():
                         await self._session.pause(_POLL_SECONDS)
+                        continue
+                    result = await self._session.unless_stopped(asyncio.to_thread(_result, future := next(finished)))
+                    task = submitted.pop(future)
+                    if result is None:
+                        lost.append(task)
+                    else:
+                        yield result
         finally:
             for future in submitted:
                 future.release()
 
 
-def _result(future: distributed.Future, task: Task) -> Any:
+def _result(future: distributed.Future) -> Any:
+    """None if workers kept dying, or if the task stopped when the scheduler took it back for a moment."""
     try:
         result = future.result()
     except distributed.KilledWorker:
-        return Lost(task)
+        return None
+    if isinstance(result, StoppedError):
+        return None
     if isinstance(result, ReconcilerError):
         raise result
     return result

@@ -11,6 +11,7 @@ from reconciler.engine.cluster import worker
 from reconciler.engine.cluster.briefing import Briefing, briefing_for, forget
 from reconciler.engine.cluster.connection import Connection, Lost, Task
 from reconciler.engine.cluster.share_writer import already_loaded
+from reconciler.engine.cluster.worker import Group
 from reconciler.engine.executor import Executor
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.loading import Conclude, Order
@@ -24,9 +25,7 @@ from reconciler.errors import ClusterError, SourceError
 
 _MOST_FILES_A_TASK = 2000
 _TASKS_PER_THREAD = 2
-_DEADLY = SourceError(
-    "workers kept dying while they read it, or a file of its group.", "See their logs. They may need more memory."
-)
+_DEADLY = SourceError("workers kept dying while they read it.", "See their logs. They may need more memory.")
 _UNSEEN = SourceError("a worker cannot find it.", "A local source has to be on storage that every worker shares.")
 
 
@@ -54,11 +53,11 @@ class Coordinator(Executor):
         asked = list(questions)
         groups = in_groups(asked, lambda question: question.stamp.size or 0, self._room(len(asked)))
         briefing = self._briefing
-        tasks = (Task((briefing, feed.name, group)) for group in groups)
+        tasks = (Task((briefing, feed.name), group) for group in groups)
         async with aclosing(self._connection.run(worker.hash_files, tasks)) as results:
             async for result in results:
                 if isinstance(result, Lost):
-                    on_answers({question.path: _DEADLY for question in result.task.arguments[-1]})
+                    on_answers({result.file.path: _DEADLY})
                     continue
                 self._holders |= dict.fromkeys(result.kept, result.worker)
                 self._session.runtime.progress.advance(HASHING, 0, result.size)
@@ -96,28 +95,30 @@ class Coordinator(Executor):
             await self._wave(mission._replace(is_alone=True), waiting[:1], take_in)
             waiting = await self._wave(mission, waiting[1:], take_in)
 
-    def _groups(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    def _groups(self, jobs: Sequence[Job]) -> Iterator[Group]:
         by_holder: dict[str | None, list[Job]] = defaultdict(list)
         for job in jobs:
             by_holder[self._holders.get(job.content.sha256)].append(job)
         room = self._room(len(jobs))
         # In turns, so that every worker has some of the first.
         turns = itertools.zip_longest(*(in_groups(held, size_of, room) for held in by_holder.values()))
-        return (group for turn in turns for group in turn if group)
+        return itertools.starmap(Group, enumerate(group for turn in turns for group in turn if group))
 
-    async def _wave(self, mission: worker.Mission, groups: list[list[Job]], take_in: Conclude) -> list[list[Job]]:
+    async def _wave(self, mission: worker.Mission, groups: list[Group], take_in: Conclude) -> list[Group]:
         """Returns the groups that have to wait for a change of shape."""
-        waiting: list[list[Job]] = []
+        waiting: list[Group] = []
         remaining, briefing = iter(groups), self._briefing
 
         def tasks() -> Iterator[Task]:
             # Once one has to wait, the others most likely have to as well.
             while not waiting and (group := next(remaining, None)):
-                yield Task((briefing, mission, group), self._holders.get(group[0].content.sha256))
+                yield Task(
+                    (briefing, mission, group.number), group.jobs, self._holders.get(group.jobs[0].content.sha256)
+                )
 
         async with aclosing(self._connection.run(worker.load, tasks())) as results:
             async for result in results:
                 if not isinstance(result, Lost):
                     await take_in(result.outcomes, result.notes)
-                    waiting += [result.waiting] if result.waiting else []
+                    waiting += [result.waiting] if result.waiting.jobs else []
         return [*waiting, *remaining]

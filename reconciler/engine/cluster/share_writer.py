@@ -1,13 +1,15 @@
 """A task's transactions, which commit beside those of other tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import distributed
 
+from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.reading.parcels import Job, Loaded, Tally
-from reconciler.engine.writer import Writer
+from reconciler.engine.writer import Undo, Writer
 from reconciler.model import Commit, Effect, Receipt
 from reconciler.targets import SharedTarget, Transaction
 from reconciler.targets.sharing import Share, versions_of
@@ -25,23 +27,31 @@ def already_loaded(jobs: Iterable[Job], receipts: Iterable[Receipt]) -> list[Loa
     return found
 
 
+def turn(team: str) -> Callable[[], distributed.Lock]:
+    worker = distributed.get_worker()
+    return partial(distributed.Lock, team, scheduler_rpc=worker.scheduler, loop=worker.loop)
+
+
 class ShareWriter(Writer):
     target: SharedTarget
 
-    def __init__(
-        self, target: SharedTarget, team: str, jobs: Sequence[Job], patience: float, *, is_alone: bool
-    ) -> None:
+    def __init__(self, feed: Feed, share: Share, patience: float) -> None:
+        target = feed.target_options.open(feed.project.folder, feed.project.sent_folder)
+        assert isinstance(target, SharedTarget)
         super().__init__(target)
-        worker = distributed.get_worker()
-        turn = partial(distributed.Lock, team, scheduler_rpc=worker.scheduler, loop=worker.loop)
-        self._share = Share(team, tuple(job.file_id for job in jobs), {}, is_alone, turn)
+        self._share = share
         self._patience = patience
 
-    async def look(self) -> list[Receipt]:
-        """The task's receipts. Its transactions commit only for as long as nobody else changes them."""
+    async def catch_up(self, jobs: Sequence[Job]) -> list[Loaded]:
+        """Those that are loaded already. Later transactions commit only while nobody else changes the receipts."""
         receipts = await self.call(self.target.receipts, self._share.file_ids)
         self._share = replace(self._share, versions=versions_of(receipts))
-        return receipts
+        if loaded := already_loaded(jobs, receipts):
+            # Beginning shows that these receipts are the team's, and not those of another place with the same ids.
+            with suppress(Undo):
+                async with self.transaction():
+                    raise Undo
+        return loaded
 
     def _begin(self) -> Transaction:
         return self.target.begin_share(self._share, self._patience)

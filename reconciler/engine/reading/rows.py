@@ -72,7 +72,7 @@ class RowReader(Reader):
                     if self._feed.mapping.checks and job.action.brings_new_content:
                         self._parser.check(io.BytesIO(data), path, parser)
                     by_parser.setdefault(parser, []).append((job, data))
-                    room -= len(data)
+                    room = max(0, room - len(data))
                     if data is not stored:
                         unpacked.add(job.file_id)
         for parser, members in by_parser.items():

@@ -61,7 +61,7 @@ class SqlTarget:
     def begin_share(self, share: Share, patience: float) -> Transaction:
         database = self._database
         # Of two runs of one task, the second waits here, and then finds the receipts changed.
-        with self._beginning(patience, f"file {share.file_ids[0]}"):
+        with self._beginning(patience, f"group {share.team} {share.group}"):
             generation = bookkeeping.read_generation(database)
             share.require_team(generation, database.name)
             share.require_same(self.receipts(share.file_ids))
