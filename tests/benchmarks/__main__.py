@@ -246,8 +246,9 @@ def sftp(work, rounds):
 
 @benchmark
 def cluster(work, rounds):
-    for party, cost in cluster_costs.microseconds_per_file(work).items():
-        print(f"| A file's processor time on a cluster: {party} | {cost:.0f} µs | | | | |", flush=True)
+    for source, costs in cluster_costs.microseconds_per_file(work).items():
+        figures = ", ".join(f"{party} {cost:.0f}" for party, cost in costs.items())
+        print(f"| Processor time for a file from {source}, in µs | {figures} | | | | |", flush=True)
 
 
 def main():

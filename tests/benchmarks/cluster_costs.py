@@ -1,6 +1,7 @@
-"""The processor time that one more file costs each party to `apply --cluster`, from S3 to Postgres."""
+"""The processor time that one more file costs each party to `apply --cluster`, on its way to Postgres."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.benchmarks import data, destinations
@@ -45,10 +46,9 @@ def microseconds_per_file(work):
             "Postgres": [postgres.pid],
             "scheduler": [cluster.scheduler.pid],
         }
-        buckets = {files: _bucket(endpoint, files) for files in (FEW, FILES)}
 
-        def spent(files):
-            ours = Reconciler(work, buckets[files], destinations.Postgres(postgres))
+        def spent(source, files):
+            ours = Reconciler(work, source, destinations.Postgres(postgres))
             ours.afresh()
             before = {name: _seconds(pids) for name, pids in parties.items()}
             timing = ours.run("apply", "--auto-approve", "--cluster", cluster.address)
@@ -56,7 +56,14 @@ def microseconds_per_file(work):
             assert ours.destination.count(ours.folder) == files * ROWS_EACH
             return used | {"coordinator": timing.processor_seconds}
 
-        # The first run has the workers import what they need.
-        spent(FEW)
-        few, many = spent(FEW), spent(FILES)
-    return {name: (many[name] - few[name]) / (FILES - FEW) * 1e6 for name in many}
+        costs = {}
+        for name, source_of in (
+            ("a folder", partial(data.folder_of, work, rows_each=ROWS_EACH)),
+            ("S3", partial(_bucket, endpoint)),
+        ):
+            few_files, many_files = source_of(FEW), source_of(FILES)
+            # The first run has the workers import what they need.
+            spent(few_files, FEW)
+            few, many = spent(few_files, FEW), spent(many_files, FILES)
+            costs[name] = {party: (many[party] - few[party]) / (FILES - FEW) * 1e6 for party in many}
+    return costs
