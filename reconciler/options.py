@@ -4,6 +4,7 @@ import ast
 import inspect
 import itertools
 import re
+import sys
 import textwrap
 import warnings
 from importlib.util import find_spec
@@ -91,7 +92,26 @@ def require_extra(extra: str, *modules: str) -> None:
         except ImportError:
             found = None
         if found is None:
-            raise ValueError(f"this needs an extra. Install it with: pip install 'reconciler[{extra}]'")
+            raise ValueError(f'this needs the "{extra}" extra. Install it with: {_install_command(extra)}')
+
+
+def _install_command(extra: str) -> str:
+    """It names this interpreter, and the extra's own packages.
+
+    The `pip` on the path may belong to another environment, and would look for reconciler on PyPI, where it is not.
+    """
+    import shlex
+    from importlib.metadata import distribution
+
+    own = distribution("reconciler")
+    requirements = (requirement.partition(";") for requirement in own.requires or ())
+    packages = [package.strip() for package, _, marker in requirements if re.search(rf"extra == .{extra}\b", marker)]
+    # The environments that uv makes have no pip.
+    by_uv = (own.read_text("INSTALLER") or "").strip() == "uv"
+    installer = (
+        ["uv", "pip", "install", "--python", sys.executable] if by_uv else [sys.executable, "-m", "pip", "install"]
+    )
+    return shlex.join([*installer, *packages])
 
 
 Count = Annotated[int, Field(ge=0, lt=2**62)]

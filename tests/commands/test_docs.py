@@ -33,9 +33,10 @@ def test_the_readme_gets_a_new_user_from_nothing_to_rows(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
     shown = subprocess.run(["sh", "-e"], input=script, cwd=checkout, env=environment, capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
-    assert blocks(README, "")[0] in shown.stdout
+    applied, planned = blocks(README, "")
+    assert applied in shown.stdout
+    assert planned in shown.stdout
     assert re.search(r"1007 +2024-02-29 11:00:00 +Gärtnerei Süd", shown.stdout)
-    assert "Plan: 1 to replace. 2 unchanged" in shown.stdout
     assert shown.stdout.endswith("Applied: 3 added (10 rows).\n")
 
 

@@ -81,4 +81,6 @@ def test_protobuf_faults(ws, schema, content, options, message):
 def test_a_missing_extra_gives_the_install_command(ws, schema, monkeypatch):
     monkeypatch.setitem(sys.modules, "grpc_tools", None)
     ws.spec(format=PROTOBUF)
-    assert "pip install 'reconciler[protobuf]'" in ws.run("validate", status=1).err
+    command = ws.run("validate", status=1).err.partition('"protobuf" extra. Install it with: ')[2]
+    assert sys.executable in command
+    assert [word.partition(">")[0] for word in command.split("'")[1::2]] == ["grpcio-tools", "protobuf"]

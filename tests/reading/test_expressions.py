@@ -328,4 +328,4 @@ class TestValidate:
         ws.spec(columns={"id": "integer"})
         assert apply_without_duckdb().returncode == 0
         ws.spec(columns={"id": "integer"}, where="id > 0")
-        assert "pip install 'reconciler[duckdb]'" in apply_without_duckdb().stderr
+        assert 'needs the "duckdb" extra' in apply_without_duckdb().stderr
