@@ -165,7 +165,7 @@ def flag_row(parameter):
         raise ValueError(f"{parameter.opts[0]} needs a help text")
     meaning, told = without_default(parameter.help)
     if parameter.param_type_name == "argument":
-        written = parameter.metavar.strip("[]")
+        written = parameter.metavar
     else:
         written = " ".join(filter(None, (", ".join(parameter.opts), parameter.metavar)))
     default = f"`{parameter.default}`" if parameter.default else told
@@ -180,7 +180,9 @@ def command_page():
         rows = [*map(flag_row, command.params)]
         taken.update(rows)
         own = [row for row in rows if row not in shared]
-        arguments = [parameter.metavar for parameter in command.params if parameter.param_type_name == "argument"]
+        arguments = [
+            p.metavar if p.required else f"[{p.metavar}]" for p in command.params if p.param_type_name == "argument"
+        ]
         index.append((link(name, f"`{name}`"), command.help.partition("\n")[0]))
         sections += [f"## {name}", f"`{' '.join(('reconciler', name, *arguments))}`", command.help]
         sections += [table(header, own)] if own else []

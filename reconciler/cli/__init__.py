@@ -17,6 +17,9 @@ from reconciler.cli.flags import ProjectFlags, with_flags
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.version import __version__
 
+# The status that Typer turns it into.
+_CTRL_C = 130
+
 app = typer.Typer(
     help="Keep databases in step with files that other people produce.",
     no_args_is_help=True,
@@ -58,19 +61,24 @@ def run(arguments: Sequence[str]) -> int:
     """The exit status: 0, 1 for any error, or 2 under --detailed-exitcode."""
     try:
         status = app(arguments, prog_name="reconciler", standalone_mode=False)
+        if status == _CTRL_C:
+            raise StoppedError
     except (ReconcilerError, KeyboardInterrupt, typer.Abort) as error:
-        from reconciler.views.terminal import say_failure
+        from reconciler.views.terminal import say_error
 
-        say_failure(error if isinstance(error, ReconcilerError) else StoppedError())
+        failure = error if isinstance(error, ReconcilerError) else StoppedError()
+        say_error(failure.message, failure.remedy)
         return 1
     except typer.TyperException as error:
         error.show()  # type: ignore[attr-defined]
         return 1
-    # Typer turns Ctrl-C into a status of its own.
-    return status if status in (1, 2) else int(bool(status))
+    return int(status or 0)
 
 
 def main() -> None:
+    # Under conda, SQLite needs a newer libstdc++ than the system's, which Arrow would load if it came first.
+    import sqlite3  # noqa: F401
+
     # A plan makes several objects for each file and no cycles, so collecting often only costs time.
     gc.set_threshold(500_000, 50, 100)
     # Threads that spend their time in Arrow and in databases need the interpreter often, but only for a moment.

@@ -6,12 +6,12 @@ import typer
 from typer import Argument, Option
 
 from reconciler.cli.flags import Json, ProjectFlags
-from reconciler.cli.sessions import in_session
+from reconciler.cli.sessions import exit_with, in_session
 
 
 def init(
     project: ProjectFlags,
-    path: Annotated[str, Argument(metavar="[PATH_OR_URL]", help="A folder of files, or one file.")] = ".",
+    path: Annotated[str, Argument(metavar="PATH_OR_URL", help="A folder of files, or one file.")] = ".",
     force: Annotated[bool, Option("--force", help="Overwrite the spec file.")] = False,
 ) -> None:
     """Write a typed spec that loads the files at PATH.
@@ -23,14 +23,14 @@ def init(
     from reconciler.engine.drafting import draft_project
     from reconciler.spec.loader import project_folder
     from reconciler.spec.writing import new_spec_file, write_spec
-    from reconciler.views import drafts
+    from reconciler.views import draft_yaml, drafts
     from reconciler.views.progress import ShownProgress
 
-    folder = project_folder(project.directory or ".")
-    name = new_spec_file(folder, project.specs or "specs", overwrite=force)
+    folder = project_folder(project.folder)
+    name = new_spec_file(folder, project.specs_path, overwrite=force)
     with ShownProgress() as progress:
         draft = asyncio.run(draft_project(folder, path, progress))
-    write_spec(folder, name, drafts.spec_text(draft))
+    write_spec(folder, name, draft_yaml.spec_text(draft))
     drafts.show_doubts(draft)
     drafts.show_written(draft, name)
 
@@ -40,7 +40,7 @@ def guess(
 ) -> None:
     """Print the format and columns that suit a mapping's files."""
     from reconciler.engine.drafting import draft_mapping
-    from reconciler.views import drafts, terminal
+    from reconciler.views import draft_yaml, drafts, terminal
     from reconciler.views.progress import ShownProgress
 
     loaded = project.load()
@@ -48,7 +48,7 @@ def guess(
         draft = in_session(loaded, lambda session: draft_mapping(session, mapping, progress))
     declared = loaded.spec.mappings[mapping]
     drafts.show_doubts(draft)
-    terminal.say_text(drafts.mappings_text(draft, declared.source, declared.target))
+    terminal.say_text(draft_yaml.mappings_text(draft, declared.source, declared.target))
 
 
 def validate(project: ProjectFlags, as_json: Json = False) -> None:
@@ -77,14 +77,14 @@ def schema() -> None:
 def preview(
     project: ProjectFlags,
     mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
-    file: Annotated[str | None, Argument(metavar="[FILE]", help="Which of its files. Default: the first.")] = None,
+    file: Annotated[str | None, Argument(metavar="FILE", help="Which of its files. Default: the first.")] = None,
     limit: Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="How many rows.")] = 10,
     as_json: Json = False,
 ) -> None:
     """Show a file's first rows as they would load."""
     from reconciler.engine import previewing
-    from reconciler.views.records import show_preview
+    from reconciler.views.rows import show_preview
 
     shown = in_session(project.load(), lambda session: previewing.preview(session, mapping, file, limit))
     show_preview(shown, as_json=as_json)
-    raise typer.Exit(bool(shown.fault))
+    exit_with(ok=not shown.fault)

@@ -1,14 +1,16 @@
 """Commands that plan and make changes."""
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
+from reconciler.cli.approval import ask, require_terminal
 from reconciler.cli.flags import (
+    PARALLELISM,
     AutoApprove,
     DetailedExitcode,
     Json,
@@ -17,9 +19,10 @@ from reconciler.cli.flags import (
     Parallelism,
     PlanFlags,
     ProjectFlags,
-    one_view,
+    require_one_view,
 )
-from reconciler.cli.sessions import ask, require_terminal, supervised
+from reconciler.cli.sessions import exit_with, supervised
+from reconciler.errors import UsageError
 
 if TYPE_CHECKING:
     from reconciler.engine.destroying import Removal
@@ -33,19 +36,19 @@ def plan(
     as_json: Json = False,
     markdown: Markdown = False,
     detailed_exitcode: DetailedExitcode = False,
-    parallelism: Parallelism = 16,
+    parallelism: Parallelism = PARALLELISM,
 ) -> None:
     """Say what an apply would do, and change nothing."""
     import reconciler
 
-    one_view(as_json, markdown)
+    require_one_view(as_json, markdown)
     loaded = project.load()
     with supervised(parallelism) as (runtime, _):
         planned = reconciler.plan(loaded, flags.options(), runtime=runtime)
     if out:
         reconciler.save_plan(planned, loaded.folder / out)
     _show(planned, as_json, markdown)
-    _exit(planned, detailed_exitcode)
+    exit_with(ok=planned.ok, pending=detailed_exitcode and planned.has_changes)
 
 
 def show(
@@ -55,19 +58,19 @@ def show(
     markdown: Markdown = False,
 ) -> None:
     """Show a saved plan."""
-    one_view(as_json, markdown)
+    require_one_view(as_json, markdown)
     _show(_read(project, file), as_json, markdown)
 
 
 def apply(
     flags: PlanFlags,
     project: ProjectFlags,
-    file: Annotated[str | None, Argument(metavar="[FILE]", help="A saved plan, which is its own approval.")] = None,
+    file: Annotated[str | None, Argument(metavar="FILE", help="A saved plan, which is its own approval.")] = None,
     auto_approve: AutoApprove = False,
     as_json: Json = False,
     markdown: Markdown = False,
     detailed_exitcode: DetailedExitcode = False,
-    parallelism: Parallelism = 16,
+    parallelism: Parallelism = PARALLELISM,
     lock_timeout: LockTimeout = "0s",
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read and write on this Dask cluster. `local` starts one.")
@@ -77,7 +80,7 @@ def apply(
     import reconciler
     from reconciler.views.report_text import show_report
 
-    one_view(as_json, markdown)
+    require_one_view(as_json, markdown)
     saved = _read(project, file) if file else None
     loaded = project.load(saved.variables if saved else None)
     asks = not (auto_approve or saved)
@@ -97,7 +100,7 @@ def apply(
             loaded, saved, options=flags.options(), approve=approve if asks else None, runtime=runtime
         )
     _show(result, as_json, markdown)
-    _exit(result, detailed_exitcode)
+    exit_with(ok=result.ok, pending=detailed_exitcode and result.has_changes)
 
 
 def destroy(
@@ -110,7 +113,7 @@ def destroy(
 ) -> None:
     """Remove what a mapping wrote, after asking."""
     import reconciler
-    from reconciler.views import records
+    from reconciler.views.removals import show_destroyed, show_removals
 
     loaded = project.load()
     if not auto_approve:
@@ -118,12 +121,12 @@ def destroy(
 
     def approve(removals: Sequence["Removal"]) -> bool:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            records.show_removals(mapping, removals)
+            show_removals(mapping, removals)
         return auto_approve or ask("Destroy these rows?")
 
     with supervised(lock_timeout=lock_timeout) as (runtime, _):
         removed = reconciler.destroy(loaded, mapping, table=table, approve=approve, runtime=runtime)
-    records.show_destroyed(removed, as_json=as_json)
+    show_destroyed(removed, as_json=as_json)
 
 
 def _read(project: ProjectFlags, file: str) -> "Plan":
@@ -131,7 +134,10 @@ def _read(project: ProjectFlags, file: str) -> "Plan":
 
     from reconciler.engine.saved_plans import read_plan
 
-    return read_plan(Path(project.directory or ".") / file)
+    path = Path(project.folder) / file
+    if file.isidentifier() and not os.path.exists(path):
+        raise UsageError(f'there is no saved plan "{file}".', f"If that is a mapping, write --only {file}.")
+    return read_plan(path)
 
 
 def _show(report: "Report", as_json: bool, markdown: bool) -> None:
@@ -145,7 +151,3 @@ def _show(report: "Report", as_json: bool, markdown: bool) -> None:
         report_text.show_report(report)
     if as_json or markdown:
         report_text.show_faults(report)
-
-
-def _exit(report: "Report", detailed: bool) -> None:
-    raise typer.Exit(1 if not report.ok else 2 if detailed and report.has_changes else 0)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from reconciler.engine.settings import PlanOptions
     from reconciler.spec.project import Project
 
+PARALLELISM = 16
+
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")]
 AutoApprove = Annotated[bool, Option("--auto-approve", help="Do not ask.")]
@@ -37,6 +39,14 @@ class ProjectFlags:
     var: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set a variable. Repeatable.")] = None
     var_file: Annotated[list[str] | None, Option(metavar="FILE", help="Set variables from YAML. Repeatable.")] = None
 
+    @property
+    def folder(self) -> str:
+        return self.directory or "."
+
+    @property
+    def specs_path(self) -> str:
+        return self.specs or "specs"
+
     def load(self, saved_variables: Mapping[str, str] | None = None) -> "Project":
         from reconciler.spec.loader import load_project
 
@@ -47,8 +57,8 @@ class ProjectFlags:
                 raise UsageError("--var takes NAME=VALUE.")
             variables[name] = value
         return load_project(
-            self.directory or ".",
-            specs=self.specs or "specs",
+            self.folder,
+            specs=self.specs_path,
             state=self.state or "state/ledger.db",
             variables=variables,
             variable_files=self.var_file or (),
@@ -76,7 +86,7 @@ class PlanFlags:
         return PlanOptions(**vars(self) | lists)
 
 
-def one_view(as_json: bool, markdown: bool) -> None:
+def require_one_view(as_json: bool, markdown: bool) -> None:
     if as_json and markdown:
         raise UsageError("--json and --markdown cannot be used together.")
 

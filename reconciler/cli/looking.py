@@ -11,7 +11,7 @@ from reconciler.errors import UsageError
 if TYPE_CHECKING:
     from reconciler.engine.session import Session
 
-AnyMapping = Annotated[str | None, Argument(metavar="[MAPPING]", help="Just this mapping. Default: all.")]
+AnyMapping = Annotated[str | None, Argument(metavar="MAPPING", help="Just this mapping. Default: all.")]
 
 
 def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json = False) -> None:
@@ -25,7 +25,7 @@ def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json 
 def show_file(
     project: ProjectFlags,
     mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
-    path: Annotated[str | None, Argument(metavar="[PATH]", help="The file. Default: each.")] = None,
+    path: Annotated[str | None, Argument(metavar="PATH", help="The file. Default: each.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a file's receipt, and what each run did with it."""
@@ -38,7 +38,7 @@ def show_file(
 
 def history(
     project: ProjectFlags,
-    run: Annotated[int | None, Argument(metavar="[RUN]", max=2**62, help="Show this run file by file.")] = None,
+    run: Annotated[int | None, Argument(metavar="RUN", max=2**62, help="Show this run file by file.")] = None,
     limit: Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="How many runs; 0 for all.")] = 20,
     as_json: Json = False,
 ) -> None:
@@ -60,7 +60,7 @@ def history(
 def rejects(
     project: ProjectFlags,
     mapping: AnyMapping = None,
-    path: Annotated[str | None, Argument(metavar="[PATH]", help="Just this file. Default: all.")] = None,
+    path: Annotated[str | None, Argument(metavar="PATH", help="Just this file. Default: all.")] = None,
     limit: Annotated[
         int | None,
         Option("--limit", "-n", min=0, metavar="N", help="How many rows; 0 for all. [default: 50; with --json, all]"),
@@ -69,10 +69,10 @@ def rejects(
 ) -> None:
     """Show the rows that were set aside, and why."""
     from reconciler.engine.inspection import rejected_rows
-    from reconciler.views import records
+    from reconciler.views.rows import show_rejects
 
     most = (0 if as_json else 50) if limit is None else limit
     found = in_session(
         project.load(), lambda session: rejected_rows(session, mapping, path, most + 1 if most else None)
     )
-    records.show_rejects(found[: most or None], more=0 < most < len(found), as_json=as_json)
+    show_rejects(found[: most or None], more=0 < most < len(found), as_json=as_json)

@@ -1,11 +1,12 @@
 """Commands for production: the drift report and the loop."""
 
+from dataclasses import replace
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from reconciler.cli.flags import (
+    PARALLELISM,
     Deep,
     DetailedExitcode,
     Exclude,
@@ -13,11 +14,13 @@ from reconciler.cli.flags import (
     Markdown,
     Only,
     Parallelism,
+    PlanFlags,
     ProjectFlags,
     duration,
-    one_view,
+    require_one_view,
 )
-from reconciler.cli.sessions import stop_on_signals, supervised
+from reconciler.cli.sessions import exit_with, supervised
+from reconciler.cli.signals import stop_on_signals
 from reconciler.errors import UsageError
 
 
@@ -30,15 +33,15 @@ def drift(
     markdown: Markdown = False,
     html: Annotated[str | None, Option(metavar="FILE", help="Also write the report as one web page.")] = None,
     detailed_exitcode: DetailedExitcode = False,
-    parallelism: Parallelism = 16,
+    parallelism: Parallelism = PARALLELISM,
 ) -> None:
     """Compare sources, specs and targets, and change nothing."""
     import reconciler
-    from reconciler.views import drift_text, terminal
+    from reconciler.views import drift_markdown, drift_text, terminal
 
-    one_view(as_json, markdown)
+    require_one_view(as_json, markdown)
     loaded = project.load()
-    options = reconciler.PlanOptions(tuple(only or ()), tuple(exclude or ()), deep=deep)
+    options = replace(PlanFlags(only, exclude).options(), deep=deep)
     with supervised(parallelism) as (runtime, _):
         found = reconciler.drift(loaded, options, runtime=runtime)
     if html:
@@ -52,10 +55,10 @@ def drift(
     if as_json:
         terminal.say_json(found.to_json())
     elif markdown:
-        terminal.say_text(drift_text.markdown(found))
+        terminal.say_text(drift_markdown.markdown(found))
     else:
         drift_text.show_drift(found)
-    raise typer.Exit(1 if not found.ok else 2 if detailed_exitcode and found.has_drift else 0)
+    exit_with(ok=found.ok, pending=detailed_exitcode and found.has_drift)
 
 
 def run(
@@ -67,18 +70,18 @@ def run(
         str | None, Option(metavar="[HOST:]PORT", help="Serve the report, health, metrics and uploads.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Log one JSON object a line.")] = False,
-    parallelism: Parallelism = 16,
+    parallelism: Parallelism = PARALLELISM,
 ) -> None:
     """Apply each mapping on its schedule, or as its files change, until stopped."""
     import asyncio
 
-    from reconciler.engine.settings import PlanOptions, Runtime
+    from reconciler.engine.settings import Runtime
     from reconciler.service.loop import Loop
     from reconciler.views.logs import Log
 
     seconds = None if limit is None else duration("--for", limit)
-    options = PlanOptions(tuple(only or ()), tuple(exclude or ()))
+    options = PlanFlags(only, exclude).options()
     with stop_on_signals() as stop:
         loop = Loop(project.load, options, Runtime(parallelism, stop=stop), Log(as_json=as_json))
         ran_its_time = asyncio.run(loop.run(seconds, listen))
-    raise typer.Exit(1 if ran_its_time and not loop.is_healthy else 0)
+    exit_with(ok=loop.is_healthy or not ran_its_time)

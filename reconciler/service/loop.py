@@ -160,6 +160,10 @@ class Loop:
             if project is not self.project:
                 project, status.errors_in_a_row = self.project, 0
                 due = mapping.schedule.next_after(last, mapping.timezone) if mapping.schedule.cron else now
+                if due > now:
+                    self.log.event(
+                        "info", "scheduled", f"Next turn at {due.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}.", mapping=name
+                    )
             rested = status.finished_at + min(2 ** min(status.errors_in_a_row, 20) - 1, _LONGEST_BACK_OFF)
             if now.timestamp() < rested:
                 await asyncio.sleep(_TICK_SECONDS)

@@ -72,6 +72,8 @@ class SourceOptions(Options):
     can_remove: ClassVar[bool] = True
     has_queries: ClassVar[bool] = False
     """Whether what follows a `?` in a path is no part of the file's name."""
+    url_advice: ClassVar[str] = ""
+    """For `init`, when a URL lacks a setting or cannot be reached: how a URL gives more of them."""
 
     @classmethod
     def settings_for(cls, url: SplitResult) -> tuple[dict[str, Any], str]:

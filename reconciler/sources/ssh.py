@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import SplitResult, parse_qsl
 
 import asyncssh
 from pydantic import SecretStr, field_validator
@@ -32,6 +33,19 @@ class SshOptions(ServerOptions):
     """A file of trusted host keys. Default: OpenSSH's own files."""
     host_key: OneOrMany[str] = ()
     """The server's public key or its SHA256: fingerprint, to trust in place of `known_hosts`."""
+
+    url_advice = (
+        "For init, write settings in the URL: sftp://user:password@host/folder?host_key=SHA256:...&private_key=FILE."
+    )
+
+    @classmethod
+    def settings_for(cls, url: SplitResult) -> tuple[dict[str, Any], str]:
+        settings, file = super().settings_for(url)
+        # A fingerprint may have a + in it, which is not a space.
+        query = dict(parse_qsl(url.query.replace("+", "%2B"), keep_blank_values=True))
+        if not query.keys() <= {"host_key", "known_hosts", "private_key"}:
+            raise ValueError("its query takes host_key, known_hosts and private_key. In a name, write ? as %3F.")
+        return settings | query, file
 
     @field_validator("host_key")
     @classmethod

@@ -8,6 +8,8 @@ from typing import Any
 
 from reconciler.options import did_you_mean
 
+DATES_EXAMPLE = 'DATE_ITEM("current_day - 7 * day", "now", 1, "day", "yyyy-MM-dd")'
+
 _MOST_DATES = 100_000
 _ELAPSED = {"millisecond": 0.001, "second": 1, "minute": 60, "hour": 3600}
 _DAYS = {"day": 1, "week": 7}
@@ -123,7 +125,9 @@ def as_told_by(moment: datetime, patterns: Collection[str]) -> datetime:
 def formatted(moment: datetime, pattern: str) -> str:
     """As Java's SimpleDateFormat does in English, with ISO weeks."""
     letters = re.sub(r"'[^']*'", "", pattern)
-    if "%" in letters or ("Y" in letters and "w" not in letters) or ("D" in letters and "M" in letters):
+    used = set(letters)
+    minute_for_month = "m" in used and used & set("yd") and not used & set("MHkKh")
+    if "%" in used or ("Y" in used and "w" not in used) or {"D", "M"} <= used or minute_for_month:
         raise ValueError(f'"{pattern}" is not the pattern that you mean. Write it like yyyy-MM-dd HH:mm.')
     # A time that a clock change skips becomes the one that the clock showed instead.
     moment = moment.astimezone(UTC).astimezone(moment.tzinfo)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reconciler.options import did_you_mean
+from reconciler.spec.calendar import DATES_EXAMPLE
 from reconciler.spec.delivery import filled
 from reconciler.spec.documents import Places
 from reconciler.spec.expression_checks import check_expressions
@@ -60,7 +61,8 @@ def _check_sources(spec: Spec, places: Places) -> None:
             for text in map(Template.sample, mapping.files)
         ):
             message = (
-                f"a source of type {source.type} cannot list, so name each file. Items and dates can make the names."
+                f"a source of type {source.type} cannot list, so name each file. "
+                f"Items and dates can make the names, as in ${{{DATES_EXAMPLE}}}.csv."
             )
             places.report((*key, "files"), message)
 

@@ -67,16 +67,19 @@ def project_folder(folder: AnyPath) -> Path:
 
 
 def _spec_files(root: Path, specs: Path) -> list[Path]:
-    place = root / specs
-    if place.is_file():
-        return [place]
-    files = sorted(p for p in place.glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml") and not p.is_dir())
-    if not files:
-        raise UsageError(
-            f'there are no specs in "{specs}".',
-            "Run `reconciler init PATH` to write one for the files there, or name the project with -C.",
-        )
-    return files
+    if (root / specs).is_file():
+        return [root / specs]
+    if files := _yaml_in(root / specs):
+        return files
+    remedy = "Run `reconciler init PATH` to write one for the files there, or name the project with -C."
+    if above := next((folder for folder in root.parents if _yaml_in(folder / specs)), None):
+        remedy += f'\nThere are some in the project "{os.path.relpath(above)}".'
+    raise UsageError(f'there are no specs in "{specs}".', remedy)
+
+
+def _yaml_in(folder: Path) -> list[Path]:
+    paths = folder.glob("[!.]*") if os.path.isdir(folder) else ()
+    return sorted(path for path in paths if path.suffix.lower() in (".yaml", ".yml") and not path.is_dir())
 
 
 def _shown(root: Path, file: Path) -> str:

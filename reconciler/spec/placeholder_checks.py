@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from reconciler.options import did_you_mean
-from reconciler.spec.calendar import Calendar
+from reconciler.spec.calendar import DATES_EXAMPLE, Calendar
 from reconciler.spec.delivery import templates_in
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.item_lists import ItemList
@@ -76,9 +76,7 @@ def _check(placeholder: Placeholder, in_files: bool, mapping: Mapping, spec: Spe
         p for files in mapping.files for p in files.placeholders if p.name == "DATE_ITEM" and len(p.arguments) == 5
     )
     if name == "DATE_ITEM" and not any(windows):
-        raise PlaceholderError(
-            'files must give the dates, as in DATE_ITEM("current_day - 7 * day", "null", 1, "day", "yyyy-MM-dd").'
-        )
+        raise PlaceholderError(f"files must give the dates, as in {DATES_EXAMPLE}.")
     if name == "LOOKUP":
         if not isinstance(arguments[0], str):
             raise PlaceholderError("the first argument of LOOKUP is the name of a list, in quotes.")

@@ -15,13 +15,14 @@ from pydantic_core import core_schema
 from reconciler import phrases
 from reconciler.options import check_regex, did_you_mean
 from reconciler.sources.selection import literal_glob
+from reconciler.spec.calendar import DATES_EXAMPLE
 
 Resolve = Callable[[str, Sequence[str]], str]
 """Gives the value of a name with these arguments."""
 
 _ARGUMENTS = {
     "TIME": ((2,), 'TIME("previous_day", "yyyy-MM-dd")'),
-    "DATE_ITEM": ((0, 1, 5), 'DATE_ITEM("current_day - 7 * day", "now", 1, "day", "yyyy-MM-dd")'),
+    "DATE_ITEM": ((0, 1, 5), DATES_EXAMPLE),
     "LOOKUP": ((2, 3, 4, 5), 'LOOKUP("regions", ITEM)'),
     "file": ((1,), 'file("secrets/token")'),
 }

@@ -11,6 +11,7 @@ from pydantic import BaseModel, SecretStr
 
 from reconciler.files import under
 from reconciler.options import did_you_mean
+from reconciler.spec.calendar import DATES_EXAMPLE
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.placeholders import Placeholder, PlaceholderError, parse
 from reconciler.spec.scope import NAMES
@@ -101,6 +102,8 @@ class Substitution:
             return self.variables[name]
         choices = [*NAMES, *(f"var.{variable}" for variable in self.variables)]
         hint = did_you_mean(placeholder, choices) or f" For an environment variable, write ${{env.{name or scope}}}."
+        if placeholder.lower() in ("date", "day", "today", "yesterday", "now"):
+            hint = f" For dates, write ${{{DATES_EXAMPLE}}}."
         raise PlaceholderError(f"there is no placeholder ${{{placeholder}}}.{hint}")
 
 

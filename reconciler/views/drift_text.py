@@ -1,63 +1,21 @@
-"""A drift report on the terminal, and as Markdown."""
+"""A drift report on the terminal."""
 
 from collections import defaultdict
 
-from reconciler import phrases
-from reconciler.engine.drift.report import SIDES, Drift, Finding, Health
-from reconciler.views.report_markdown import cell, code, within_a_comment
+from reconciler.engine.drift.report import Drift, Finding
+from reconciler.views.drift_wording import advice, findings_by_mapping, label, state, verdict
 from reconciler.views.terminal import padded, safe, say, width_of
 
 _MOST_LINES = 10
-_MOST_ROWS = 30
 _WIDEST_PATH = 60
 _COLOURS = {"in step": "green", "drifted": "yellow", "failing": "red"}
-_MENDED_BY_REPAIR = set(SIDES["target"]) - {"foreign_rows", "foreign_file"}
-
-
-def verdict(drift: Drift) -> str:
-    total = phrases.count(len(drift.mappings), "mapping")
-    if not drift.has_drift:
-        return f"No drift in {total}."
-    findings = phrases.count(sum(finding.is_drift for finding in drift.findings), "finding")
-    counts = {status: sum(m.status == status for m in drift.mappings) for status in reversed(_COLOURS)}
-    return f"Drift: {findings}. Of {total}, {', '.join(f'{n:,} {status}' for status, n in counts.items() if n)}."
-
-
-def advice(drift: Drift) -> str:
-    kinds = {finding.kind for finding in drift.findings if finding.is_drift}
-    steps = []
-    if kinds & _MENDED_BY_REPAIR:
-        deep = " --deep" * drift.deep
-        steps.append(f"`reconciler apply --repair{deep}` reloads the files concerned, if the source still has them.")
-    elif kinds & {"new", "changed", "moved", "gone", "recipe_changed", "schema_changed"}:
-        steps.append("`reconciler apply` makes the pending changes.")
-    if kinds & {"error", "failed", "held"}:
-        steps.append("`reconciler plan` says what to do about those that fail or are held.")
-    return " ".join(steps)
-
-
-def label(kind: str) -> str:
-    return kind.replace("_", " ")
-
-
-def _contents(health: Health) -> str:
-    rows = "" if health.rows is None else f", {phrases.count(health.rows, 'row')}"
-    rejected = f", {health.rejected_rows:,} bad" * bool(health.rejected_rows)
-    return f"{phrases.count(health.files, 'file')}{rows}{rejected}"
-
-
-def _by_mapping(drift: Drift) -> dict[str, list[Finding]]:
-    groups: dict[str, list[Finding]] = defaultdict(list, {health.name: [] for health in drift.mappings})
-    for finding in drift.findings:
-        groups[finding.mapping].append(finding)
-    return groups
 
 
 def show_drift(drift: Drift) -> None:
     healths = {health.name: health for health in drift.mappings}
-    for name, findings in _by_mapping(drift).items():
+    for name, findings in findings_by_mapping(drift).items():
         if health := healths.get(name):
-            say(f"{name}: {health.status} ({_contents(health)})", _COLOURS[health.status], bold=True)
+            say(f"{name}: {state(health)}", _COLOURS[health.status], bold=True)
         else:
             say(f"{name}: not declared", "yellow", bold=True)
         _show_findings(findings)
@@ -81,18 +39,3 @@ def _show_findings(findings: list[Finding]) -> None:
             say(f"{start}{path}{finding.detail}")
         if len(group) > _MOST_LINES:
             say(f"{start}and {len(group) - _MOST_LINES:,} more; --json lists them all")
-
-
-def markdown(drift: Drift) -> str:
-    healths, sections = {health.name: health for health in drift.mappings}, []
-    for name, findings in _by_mapping(drift).items():
-        state = f"{health.status} ({_contents(health)})" if (health := healths.get(name)) else "not declared"
-        lines = [f"#### {code(name)}: {state}", ""]
-        if findings:
-            lines += ["| Finding | File | Detail |", "|---|---|---|"]
-            lines += [
-                f"| {label(f.kind)} | {f.path and cell(f.path)} | {cell(f.detail)} |" for f in findings[:_MOST_ROWS]
-            ]
-            lines += [f"| | and {len(findings) - _MOST_ROWS:,} more | |"] * (len(findings) > _MOST_ROWS) + [""]
-        sections.append("\n".join(lines))
-    return within_a_comment(f"**{verdict(drift)}**\n" + (f"\n{text}\n" if (text := advice(drift)) else ""), sections)

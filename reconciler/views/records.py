@@ -1,24 +1,17 @@
-"""Receipts, runs, rejects, previews and removals, as tables or JSON."""
+"""Receipts and runs, as tables or JSON."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from reconciler import phrases
-from reconciler.engine.destroying import Removal
 from reconciler.engine.inspection import LoadedFile
-from reconciler.engine.previewing import Preview
-from reconciler.engine.report import FORMAT_VERSION
 from reconciler.ledger import Event, Run
-from reconciler.model import LINE, Receipt, Reject
-from reconciler.views import wording
-from reconciler.views.terminal import say, say_error, say_json, say_table
+from reconciler.model import Receipt
+from reconciler.views.documents import say_document
+from reconciler.views.terminal import say, say_table
 
 _INTERNAL = ("head", "origin", "resume", "hold", "table_name")
-
-
-def _document(**content: Any) -> None:
-    say_json({"format_version": FORMAT_VERSION, **content})
 
 
 def _time(stamp: str | None) -> str:
@@ -37,7 +30,7 @@ def _state(receipt: Receipt) -> str:
 
 def show_files(files: Sequence[LoadedFile], *, as_json: bool) -> None:
     if as_json:
-        _document(files=[_file_json(file) for file in files])
+        say_document(files=[_file_json(file) for file in files])
         return
     if files:
         rows = (
@@ -50,7 +43,7 @@ def show_files(files: Sequence[LoadedFile], *, as_json: bool) -> None:
 
 def show_file(versions: Sequence[LoadedFile], events: Sequence[Event], *, as_json: bool) -> None:
     if as_json:
-        _document(files=[_file_json(file) for file in versions], events=[event._asdict() for event in events])
+        say_document(files=[_file_json(file) for file in versions], events=[event._asdict() for event in events])
         return
     for target, r in versions:
         say(f"{r.mapping}: {r.path}", bold=True)
@@ -77,7 +70,7 @@ def show_file(versions: Sequence[LoadedFile], events: Sequence[Event], *, as_jso
 
 def show_runs(runs: Sequence[Run], *, as_json: bool) -> None:
     if as_json:
-        _document(runs=[run._asdict() for run in runs])
+        say_document(runs=[run._asdict() for run in runs])
     elif runs:
         say_table([("Run", "Command", "Started", "Took", "Status", "Files")], map(_run_row, runs), whole=[5])
     else:
@@ -93,99 +86,12 @@ def _run_row(run: Run) -> tuple[Any, ...]:
 
 def show_run(run: Run, events: Sequence[Event], *, as_json: bool) -> None:
     if as_json:
-        _document(runs=[run._asdict()], events=[event._asdict() for event in events])
+        say_document(runs=[run._asdict()], events=[event._asdict() for event in events])
         return
     show_runs([run], as_json=False)
     if events:
         say()
-        rows = ((e.mapping, e.path, e.outcome, e.row_count, e.rejected_count, e.reason) for e in events)
+        rows = (
+            (e.mapping, e.path, e.outcome, e.row_count, e.rejected_count, e.reason.replace("\n", " ")) for e in events
+        )
         say_table([("Mapping", "File", "Outcome", "Rows", "Bad", "Why")], rows, whole=[1, 5])
-
-
-def _reject_json(reject: Reject) -> dict[str, Any]:
-    _, part, line, column, value, reason, raw, loaded = reject
-    return {
-        "part": part,
-        "line": line,
-        "column": column,
-        "value": value,
-        "reason": reason,
-        "raw": raw,
-        "loaded": bool(loaded),
-    }
-
-
-def _show_reject(path: str, reject: Reject) -> None:
-    path += f', in "{reject.part}"' if reject.part else ""
-    column = f', column "{reject.column_name}"' if reject.column_name else ""
-    say(f"{path}, line {reject.line}{column}: {reject.reason}{' Loaded as NULL.' * bool(reject.loaded)}", "yellow")
-    say(f"  {reject.raw}")
-
-
-def show_rejects(rejects: Sequence[tuple[Receipt, Reject]], *, more: bool, as_json: bool) -> None:
-    if as_json:
-        _document(rejects=[{"mapping": r.mapping, "path": r.path, **_reject_json(reject)} for r, reject in rejects])
-        return
-    for receipt, reject in rejects:
-        _show_reject(f"{receipt.mapping}: {receipt.path}", reject)
-    if more:
-        say(f"These are the first {len(rejects):,}. --limit 0 lists them all.")
-    elif not rejects:
-        say("No rows were set aside.")
-
-
-def show_preview(preview: Preview, *, as_json: bool) -> None:
-    if as_json:
-        _document(
-            path=preview.path,
-            columns=preview.columns,
-            rows=preview.rows,
-            rejects=[_reject_json(reject) for reject in preview.rejects],
-            notes=preview.notes,
-            failed=preview.fault and preview.fault.to_json(),
-        )
-    elif preview.rows or not preview.fault:
-        say(preview.path, bold=True)
-        rows = ([row[LINE], *(_value(row[name]) for name in preview.columns)] for row in preview.rows)
-        say_table([(LINE, *preview.columns), ("", *preview.columns.values())], rows)
-        for reject in preview.rejects:
-            _show_reject(preview.path, reject)
-        for note in preview.notes:
-            say(f"note: {note}")
-    if preview.fault:
-        say_error(wording.fault_title(preview.fault), preview.fault.remedy or "")
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, datetime):
-        return f"{value.replace(tzinfo=None)}Z"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "NULL" if value is None else '""' if value == "" else str(value)
-
-
-def show_removals(mapping: str, removals: Sequence[Removal]) -> None:
-    for removal in removals:
-        if removal.is_sent:
-            record = f"the record of {phrases.count(removal.files, 'file')} sent to {removal.target}"
-            say(f"  - {mapping}: {record}, which keeps them; an apply sends them again", "red")
-            continue
-        lost = removal.unrecoverable_rows
-        warning = f"; {lost:,} of them came from files that are no longer in the source" if lost else ""
-        counts = f"{phrases.count(removal.rows, 'row')} of {phrases.count(removal.files, 'file')}"
-        say(f"  - {mapping}: {counts} in {removal.target}.{removal.table}{warning}", "red")
-
-
-def show_destroyed(removals: Sequence[Removal], *, as_json: bool) -> None:
-    if as_json:
-        _document(removed=removals)
-    else:
-        for removal in removals:
-            for note in removal.notes:
-                say(f"  note: {removal.target}: {note}")
-        say(
-            f"Destroyed: {phrases.count(sum(r.rows for r in removals if not r.is_sent), 'row')}."
-            if removals
-            else "Nothing to destroy.",
-            bold=True,
-        )

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 
 from reconciler import phrases
 from reconciler.engine.report import Entry, MappingReport, Report, Result
-from reconciler.views import wording
+from reconciler.views import report_wording as wording
 from reconciler.views.terminal import padded, safe, say, say_error, width_of
 
 _COLOURS = {"add": "green", "replace": "yellow", "extend": "cyan", "move": "blue", "delete": "red"}
@@ -14,14 +15,13 @@ _MOST_FAULTS = 10
 _WIDEST_PATH = 60
 
 
-def show_report(report: Report, *, faults: bool = True) -> None:
+def show_report(report: Report) -> None:
     done = isinstance(report, Result)
     for mapping in report.mappings:
         _show_mapping(mapping, done=done)
     for orphan in report.orphans:
         say(wording.orphan(orphan), "yellow")
-    if faults:
-        show_faults(report)
+    show_faults(report)
     say(wording.summary(report), bold=True)
     if any(mapping.held for mapping in report.mappings):
         say(wording.HELD_ADVICE, "yellow")
@@ -78,8 +78,12 @@ def show_faults(report: Report) -> None:
         if mapping.error:
             title, _, details = mapping.error.partition("\n")
             say_error(f"{mapping.name}: {title}", details)
-        for entry in mapping.failed[:_MOST_FAULTS]:
-            say_error(wording.fault_title(entry), entry.remedy or "")
+        # One mistake in a spec fails every file alike, so a run of them shares its remedy.
+        for remedy, alike in groupby(mapping.failed[:_MOST_FAULTS], lambda entry: entry.remedy or ""):
+            *others, last = alike
+            for entry in others:
+                say_error(wording.fault_title(entry))
+            say_error(wording.fault_title(last), remedy)
         if len(mapping.failed) > _MOST_FAULTS:
             say_error(
                 f"{len(mapping.failed) - _MOST_FAULTS:,} more files of {mapping.name} failed; --json lists them all."

@@ -9,8 +9,6 @@ from typing import Any, TextIO
 import orjson
 import typer
 
-from reconciler.errors import ReconcilerError
-
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_CELL = 60
 
@@ -19,7 +17,7 @@ def safe(text: str) -> str:
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
-def wants_colour(stream: TextIO) -> bool:
+def _wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
@@ -27,7 +25,7 @@ def say(text: str = "", colour: str | None = None, *, bold: bool = False, error:
     """One line."""
     stream = sys.stderr if error else sys.stdout
     text = safe(text)
-    if (colour or bold) and wants_colour(stream):
+    if (colour or bold) and _wants_colour(stream):
         text = typer.style(text, fg=colour, bold=bold or None)
     stream.write(f"{text}\n")
 
@@ -43,15 +41,11 @@ def say_json(document: Any) -> None:
     say_text(orjson.dumps(document, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE).decode())
 
 
-def say_error(title: str, details: str = "", *, label: str = "Error") -> None:
+def say_error(title: str, details: str = "") -> None:
     sys.stdout.flush()
-    say(f"{label}: {title}", "red", error=True)
+    say(f"Error: {title}", "red", error=True)
     for line in filter(None, details.split("\n")):
         say(f"  {line}", error=True)
-
-
-def say_failure(error: ReconcilerError) -> None:
-    say_error(error.message, error.remedy)
 
 
 def width_of(text: str) -> int:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from reconciler import phrases
-from reconciler.engine.report import FORMAT_VERSION
 from reconciler.errors import SpecProblem
 from reconciler.spec.project import Project
-from reconciler.views.terminal import say, say_json
+from reconciler.views.documents import say_document
+from reconciler.views.terminal import say
 
 
 def show_problems_as_json(problems: Sequence[SpecProblem]) -> None:
-    say_json({"format_version": FORMAT_VERSION, "ok": not problems, "problems": problems})
+    say_document(ok=not problems, problems=problems)
 
 
 def show_valid(project: Project, *, as_json: bool) -> None:

@@ -1,12 +1,17 @@
+import io
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import reconciler
+from reconciler.cli.approval import ask
+from reconciler.cli.signals import stop_on_signals
 from tests.workspace import COMMAND, numbered
 
 
@@ -50,6 +55,38 @@ def test_an_error_names_file_line_column_value_and_remedy(ws):
     )
 
 
+def test_files_that_fail_alike_share_a_remedy(ws):
+    for name, content in {"a.csv": "other\n1\n", "b.csv": "other\n2\n", "c.csv": "id\nx\n"}.items():
+        ws.write(name, content)
+    ws.spec(columns={"id": "integer"})
+    shown = ws.run("apply", "--auto-approve", status=1).err
+    assert [shown.count(text) for text in ("Error: ", "on_bad_row", "optional: true")] == [3, 1, 1]
+
+
+def test_a_command_in_a_subfolder_points_to_the_project(ws, monkeypatch):
+    ws.spec()
+    monkeypatch.chdir(ws.inbox)
+    assert 'in the project ".."' in ws.run("plan", "-C", ".", status=1).err
+
+
+def test_ctrl_c_is_reported_by_every_command(ws):
+    os.mkfifo(ws.folder / "variables.yaml")
+    with ws.start("validate", "--var-file", "variables.yaml") as process, (ws.folder / "variables.yaml").open("w"):
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1], process.wait()) == ("Error: interrupted.\n", 1)
+
+
+def test_ctrl_c_just_as_the_question_appears_means_no(ws, monkeypatch):
+    def write(text):
+        if "[y/N]" in text:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("yes\n"))
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=write, flush=lambda: None))
+    with stop_on_signals():
+        assert not ask("Apply?")
+
+
 def test_markdown_keeps_names_as_text(ws):
     ws.write("a|`b`<img>@me.csv", "id\n1\n")
     ws.spec()
@@ -70,6 +107,9 @@ def test_markdown_keeps_names_as_text(ws):
         ("apply", "--auto-approve"),
         ("apply --auto-approve --lock-timeout soon", "not a duration"),
         ("apply nothing.json", "cannot read the plan"),
+        ("apply t", "--only t"),
+        ("init inbx --force", 'Did you mean "inbox"?'),
+        ("init sftp://127.0.0.1/in --force", "has no username"),
         ("preview tt", 'Did you mean "t"?'),
         ("preview t b.csv", 'Did you mean "a.csv"?'),
         ("history 7", "no run 7"),

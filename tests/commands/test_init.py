@@ -182,3 +182,10 @@ def test_a_mark_that_could_be_either_is_never_guessed(ws, files):
 def test_a_column_that_is_nameless_in_one_file_only(ws):
     init(ws, {"t_1.csv": "id,,n\n1,,a\n", "t_2.csv": "id,%,n\n2,,b\n"})
     assert ws.values("n") == ["a", "b"]
+
+
+def test_a_doubt_about_many_files_is_one_warning(ws):
+    for month in (1, 2, 3):
+        ws.write(f"{month}.csv", f"item,amount\na,1\nb,{month}\nTotal,{month + 1}\n")
+    [warning] = ws.run("init", "inbox").err.splitlines()
+    assert "1.csv and 2 more: " in warning

@@ -41,7 +41,7 @@ def test_a_move_that_failed_is_finished_without_loading_again(ws):
     ws.spec(after={"move_to": "done"})
     assert "cannot be moved" in ws.apply(status=1).err
     (ws.folder / "done").unlink()
-    assert "1 loaded file to remove" in ws.run("plan", "--detailed-exitcode", status=2).out
+    assert "1 loaded file to move aside" in ws.run("plan", "--detailed-exitcode", status=2).out
     assert ws.apply().actions == []
     assert (ws.values(), ws.files(), ws.files("done")) == (["1"], [], ["a.csv"])
 

@@ -234,6 +234,8 @@ def test_a_function_that_fails_on_a_secret_does_not_show_it(ws, monkeypatch):
         ('${TIME("now - 999999 * year", "yyyy")}', "out of range"),
         ('${TIME("now", "%Y")}', "yyyy-MM-dd"),
         ('${TIME("now", "YYYY-MM-DD")}', "yyyy-MM-dd"),
+        ('${TIME("now", "yyyy-mm-dd")}', "yyyy-MM-dd"),
+        ("${date}", "For dates, write ${DATE_ITEM("),
         ('${TIME("now", "yyyy-MM-ddTHH")}', "single quotes"),
         ('${TIME("now", "MMM") - 1}', "not a whole number"),
         ('${TIME("now", "M") - 1 * 2}', "multiply only before"),

@@ -23,6 +23,13 @@ def test_a_mapping_runs_on_its_interval_and_idle_turns_leave_no_history(ws):
     assert len(ws.run("history", "--json").json["runs"]) <= 3
 
 
+def test_a_mapping_on_cron_says_when_it_will_run(ws):
+    ws.spec(schedule="30 2 1 1 *", timezone="Asia/Tokyo")
+    with loop(ws) as events:
+        [event] = eventually(lambda: events("scheduled"))
+    assert event["message"].endswith("-12-31T17:30:00Z.")
+
+
 def test_a_watched_folder_may_come_late_and_be_replaced(ws):
     ws.spec(columns=ID, watch=True, schedule="1d")
     ws.inbox.rmdir()

@@ -4,8 +4,10 @@ import base64
 import gzip
 import hashlib
 import os
+import re
 import ssl
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
@@ -352,6 +354,17 @@ def test_init(ws, site, name):
     site.put("deep/a b.csv", ONE)
     ws.run("init", "--force", f"{site.address}/{name}")
     assert ws.apply().actions == [("add", name.rpartition("/")[2])]
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "rates_%Y%m%d", "%Y%m"])
+def test_init_offers_the_later_dates_of_a_dated_url(ws, site, pattern):
+    today = datetime.now(UTC)
+    names = sorted({f"{today - timedelta(days):{pattern}}.csv" for days in range(3)})
+    for name in names:
+        site.put(f"rates/{name}", ONE)
+    ws.run("init", "--force", f"{site.address}/rates/{names[0]}")
+    ws.write_spec(re.sub(r"    files: .*\n.*\n    # files", "    files", (ws.folder / "specs/main.yaml").read_text()))
+    assert [(entry["mapping"], entry["path"]) for entry in ws.plan().json["actions"]] == [("rates", n) for n in names]
 
 
 def test_init_keeps_a_password_out_of_the_spec(ws, site):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -104,6 +105,17 @@ class OverSsh(SourceConformance):
                 assert ws.apply().summary == {"add": 1}
             finally:
                 agent.kill()
+
+    def test_init_with_keys_in_the_url(self, ws, served, sshd):
+        served.put("a.csv", b"id\n1\n")
+        spec = served.spec
+        url = f"{spec['type']}://{spec['username']}@127.0.0.1:{spec['port']}{served.folder}/a.csv"
+        refusal = ws.run("init", url, status=1).err
+        assert "?host_key=" in refusal
+        fingerprint = re.search(r"SHA256:[\w+/]+", refusal)[0]
+        assert "its query takes" in ws.run("init", f"{url}?hostkey={fingerprint}", status=1).err
+        ws.run("init", f"{url}?host_key={fingerprint}&private_key={spec['private_key']}")
+        assert ws.apply().summary == {"add": 1}
 
     def test_an_encrypted_key(self, ws, served, sshd):
         served.put("a.csv", b"id\n1\n")

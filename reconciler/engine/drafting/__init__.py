@@ -10,13 +10,14 @@ from typing import Any
 from reconciler.columns.guessing import Guess
 from reconciler.columns.names import unused
 from reconciler.engine.drafting.columns import draft_columns, draft_total_rows
+from reconciler.engine.drafting.dates import from_its_date_on
 from reconciler.engine.drafting.grouping import by_settings, globs_for, into_tables, table_name
 from reconciler.engine.drafting.places import Place, find_place
 from reconciler.engine.drafting.samples import EMPTY, UNKNOWN_FORMAT, Sample, Sketcher
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.session import Session
 from reconciler.engine.settings import Progress
-from reconciler.errors import SourceError, UsageError
+from reconciler.errors import SourceError, UnreachableError, UsageError
 from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, extension_of
 from reconciler.sources import Source, Surroundings
 from reconciler.sources.selection import Selection
@@ -34,6 +35,8 @@ class DraftMapping:
     reasons: dict[str, str]
     columns: dict[str, Guess]
     samples: Sequence[Sample]
+    later_files: str | None = None
+    """What `files` would be to take those of later dates too, from a source that cannot list."""
 
 
 @dataclass
@@ -59,7 +62,8 @@ async def draft_project(project: Path, place: str, progress: Progress) -> Draft:
         try:
             return await _draft_source(source, found, downloads, progress)
         except SourceError as error:
-            raise SourceError(found.redact(error.message), found.redact(error.remedy)) from None
+            advice = found.options.url_advice if isinstance(error, UnreachableError) else ""
+            raise SourceError(found.redact(error.message), f"{found.redact(error.remedy)}\n{advice}".strip()) from None
         finally:
             await source.close()
 
@@ -93,6 +97,7 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
         await asyncio.to_thread(_add_table, draft, table, table, group, paths, sketcher, progress)
     for mapping in draft.mappings if only else ():
         mapping.files = [only or ""]
+        mapping.later_files = None if options.can_list else from_its_date_on(only or "")
     return draft
 
 

@@ -1,7 +1,6 @@
 """The source that a path or a URL given to `init` stands for."""
 
 import os
-import posixpath
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from reconciler.errors import UsageError
 from reconciler.files import in_project
+from reconciler.options import did_you_mean
 from reconciler.sources import SOURCES, SourceOptions
 from reconciler.sources.selection import literal_glob
 from reconciler.spec.documents import Places
@@ -43,7 +43,11 @@ def find_place(project: Path, place: str) -> Place:
         return _at_url(project, place)
     found = in_project(project, place)
     if not found.exists():
-        raise UsageError(f'"{place}" does not exist.', "Name the folder that holds your files, one file, or a URL.")
+        beside = [os.path.join(os.path.dirname(place), path.name) for path in found.parent.glob("*")]
+        raise UsageError(
+            f'"{place}" does not exist.{did_you_mean(place, beside)}',
+            "Name the folder that holds your files, one file, or a URL that starts like https:// or sftp://.",
+        )
     folder = (os.path.dirname(place) or ".") if found.is_file() else os.path.normpath(place)
     options = SOURCES.find("local").model_validate({"type": "local", "path": folder})
     only = literal_glob(found.name) if found.is_file() else None
@@ -75,11 +79,14 @@ def _at_url(project: Path, place: str) -> Place:
         options = model.model_validate(filled, context={"folder": project})
     except ValidationError as error:
         fault = error.errors()[0]
+        if fault["type"] == "missing":
+            raise UsageError(f"the URL has no {fault['loc'][0]}.", model.url_advice) from None
         cause = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
         raise UsageError(f"the URL cannot be used: {cause}") from None
     except ValueError as error:
         raise UsageError(f"the URL cannot be used: {error}") from None
-    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", posixpath.basename(url.path.rstrip("/")).partition(".")[0])
+    stems = [part.partition(".")[0] for part in reversed(url.path.split("/"))]
+    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", next((stem for stem in stems if re.search(r"[^\W\d_]", stem)), ""))
     return Place(settings, options, file or None, name, options.location() + file, [*secrets.values])
 
 
@@ -98,6 +105,8 @@ class _Secrets:
         def hidden(name: str, value: Any) -> Any:
             if isinstance(value, dict):
                 return self.hidden_in(value)
+            if name == "host_key" or (name == "private_key" and "PRIVATE KEY" not in value):
+                return value
             is_secret = _SECRET_NAME.fullmatch(name) and not re.fullmatch(r"\$\{env\.\w+\}", value)
             return self._placeholder(name, value) if is_secret else value
 

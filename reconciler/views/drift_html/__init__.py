@@ -9,7 +9,7 @@ from reconciler import phrases
 from reconciler.engine.drift.report import Drift
 from reconciler.views.drift_html import charts, listings, mappings
 from reconciler.views.drift_html.markup import moment, prose, section, text
-from reconciler.views.drift_text import advice, verdict
+from reconciler.views.drift_wording import advice, verdict
 
 
 def page(drift: Drift) -> str:

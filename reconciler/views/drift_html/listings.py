@@ -8,7 +8,7 @@ import orjson
 from reconciler import phrases
 from reconciler.engine.drift.report import SIDES, Drift
 from reconciler.views.drift_html.markup import empty, prose, table_head, text
-from reconciler.views.drift_text import label
+from reconciler.views.drift_wording import label
 from reconciler.views.terminal import safe
 
 _GRAVE = {"error", "failed", "held", "overdue", *SIDES["target"]} - {"foreign_rows", "foreign_file"}

@@ -5,6 +5,7 @@ from reconciler.engine.entries import place_in_file
 from reconciler.engine.report import Entry, MappingReport, Orphan, Report, Result
 
 SIGNS = {"add": "+", "replace": "~", "extend": ">", "move": "=", "delete": "-"}
+HELD_ADVICE = "Held actions would destroy or double rows. If they are meant, apply with --allow-destroy."
 _DONE = {"add": "added", "replace": "replaced", "extend": "extended", "move": "moved", "delete": "deleted"}
 
 
@@ -44,9 +45,11 @@ def fault_title(entry: Entry) -> str:
 
 
 def remarks(mapping: MappingReport, *, done: bool) -> list[str]:
-    consumed = (
-        f"{phrases.count(len(mapping.consumed), 'loaded file')} {'removed' if done else 'to remove'} from the source"
-    )
+    if any(entry.reason.endswith("move_to") for entry in mapping.consumed):
+        fate = "moved aside" if done else "to move aside"
+    else:
+        fate = f"{'removed' if done else 'to remove'} from the source"
+    consumed = f"{phrases.count(len(mapping.consumed), 'loaded file')} {fate}"
     return [
         *(f"schema: {change}" for change in mapping.schema_changes),
         *([f"after: {consumed}"] if mapping.consumed else []),
@@ -87,6 +90,3 @@ def summary(report: Report) -> str:
             actions = ["no files loaded"]
     title = "Plan" if not isinstance(report, Result) else "Interrupted" if report.interrupted else "Applied"
     return f"{title}: {', '.join(actions)}{rows}." + (f" {', '.join(others)}." if others else "")
-
-
-HELD_ADVICE = "Held actions would destroy or double rows. If they are meant, apply with --allow-destroy."

@@ -1,0 +1,21 @@
+"""Finds the date in a file's name."""
+
+import re
+from datetime import date
+
+_DATE = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([-_.]?)([0-9]{2})(?:\2([0-9]{2}))?(?![0-9])")
+
+
+def from_its_date_on(path: str) -> str | None:
+    """The path with a placeholder for every day or month from its own until now. None unless it has one date."""
+    found = list(_DATE.finditer(path))
+    if len(found) != 1:
+        return None
+    year, mark, month, day = found[0].groups()
+    try:
+        first = date(int(year), int(month), int(day or 1))
+    except ValueError:
+        return None
+    unit, pattern = ("day", f"yyyy{mark}MM{mark}dd") if day else ("month", f"yyyy{mark}MM")
+    before, after = (text.replace("${", "$${") for text in (path[: found[0].start()], path[found[0].end() :]))
+    return f'{before}${{DATE_ITEM("{first}", "now", 1, "{unit}", "{pattern}")}}{after}'

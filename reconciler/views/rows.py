@@ -1,0 +1,73 @@
+"""The rows of a file: those that would load, and those that were set aside."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from reconciler.engine.previewing import Preview
+from reconciler.model import LINE, Receipt, Reject
+from reconciler.views import report_wording as wording
+from reconciler.views.documents import say_document
+from reconciler.views.terminal import say, say_error, say_table
+
+
+def _reject_json(reject: Reject) -> dict[str, Any]:
+    _, part, line, column, value, reason, raw, loaded = reject
+    return {
+        "part": part,
+        "line": line,
+        "column": column,
+        "value": value,
+        "reason": reason,
+        "raw": raw,
+        "loaded": bool(loaded),
+    }
+
+
+def _show_reject(path: str, reject: Reject) -> None:
+    path += f', in "{reject.part}"' if reject.part else ""
+    column = f', column "{reject.column_name}"' if reject.column_name else ""
+    say(f"{path}, line {reject.line}{column}: {reject.reason}{' Loaded as NULL.' * bool(reject.loaded)}", "yellow")
+    say(f"  {reject.raw}")
+
+
+def show_rejects(rejects: Sequence[tuple[Receipt, Reject]], *, more: bool, as_json: bool) -> None:
+    if as_json:
+        say_document(rejects=[{"mapping": r.mapping, "path": r.path, **_reject_json(reject)} for r, reject in rejects])
+        return
+    for receipt, reject in rejects:
+        _show_reject(f"{receipt.mapping}: {receipt.path}", reject)
+    if more:
+        say(f"These are the first {len(rejects):,}. --limit 0 lists them all.")
+    elif not rejects:
+        say("No rows were set aside.")
+
+
+def show_preview(preview: Preview, *, as_json: bool) -> None:
+    if as_json:
+        say_document(
+            path=preview.path,
+            columns=preview.columns,
+            rows=preview.rows,
+            rejects=[_reject_json(reject) for reject in preview.rejects],
+            notes=preview.notes,
+            failed=preview.fault and preview.fault.to_json(),
+        )
+    elif preview.rows or not preview.fault:
+        say(preview.path, bold=True)
+        rows = ([row[LINE], *(_value(row[name]) for name in preview.columns)] for row in preview.rows)
+        say_table([(LINE, *preview.columns), ("", *preview.columns.values())], rows)
+        for reject in preview.rejects:
+            _show_reject(preview.path, reject)
+        for note in preview.notes:
+            say(f"note: {note}")
+    if preview.fault:
+        say_error(wording.fault_title(preview.fault), preview.fault.remedy or "")
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value.replace(tzinfo=None)}Z"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "NULL" if value is None else '""' if value == "" else str(value)
