@@ -1,26 +1,21 @@
 """What one command has open: the ledger, sources, targets and locks."""
 
 import asyncio
-import os
-import posixpath
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, closing
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.feeds.opening import open_feeds
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.engine.store import Store
-from reconciler.errors import LockedError, StoppedError, TargetError, UsageError
-from reconciler.files import database_files
+from reconciler.errors import LockedError, StoppedError, TargetError
 from reconciler.ledger import Ledger, lock_ledger
-from reconciler.options import did_you_mean
-from reconciler.sources import Surroundings
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
 from reconciler.targets import StoppableTarget
@@ -64,35 +59,12 @@ class Session:
             if exclusive:
                 session.is_exclusive = True
                 await session.acquire(lambda: lock_ledger(project.ledger_path))
-            session._open_feeds()
+            resources.callback(session.downloads.close)
+            session.feeds = open_feeds(project, session.downloads, session.runtime.parallelism, resources)
             try:
                 yield session
             finally:
                 session._ended.set()
-
-    def _open_feeds(self) -> None:
-        project, written = self.project, written_paths(self.project)
-        self._resources.callback(self.downloads.close)
-        surroundings = Surroundings(
-            project.folder, self.downloads.scratch, self.runtime.parallelism, written, project.reveal
-        )
-        used = {mapping.source for mapping in project.spec.mappings.values()}
-        sources = {name: project.spec.sources[name].open(surroundings) for name in used}
-        addresses = [os.path.realpath(path) for path in written]
-        for mapping in project.spec.mappings.values():
-            if mapping.after and mapping.after.move_to and not project.spec.sources[mapping.source].is_local:
-                addresses.append(sources[mapping.source].root + posixpath.normpath(mapping.after.move_to.fixed_folder))
-        for source in sources.values():
-            self._resources.push_async_callback(source.close)
-        for name, mapping in sorted(project.spec.mappings.items()):
-            self.feeds[name] = Feed(project, name, sources[mapping.source], addresses, self.downloads)
-        for feed in self.feeds.values():
-            root = feed.source.root
-            feed.neighbours = [
-                other
-                for other in self.feeds.values()
-                if root.startswith(other.source.root) or other.source.root.startswith(root)
-            ]
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -106,7 +78,7 @@ class Session:
         return Executor(self)
 
     def select(self, options: PlanOptions) -> list[Feed]:
-        return [self.feeds[name] for name in select_mappings(self.project, options)]
+        return [self.feeds[name] for name in options.select(self.project)]
 
     async def prepare(self, feeds: Iterable[Feed], now: str, known: Iterable[tuple[ItemList, list[str]]] = ()) -> None:
         """Each item list is read once, unless it is `known`."""
@@ -183,35 +155,3 @@ class Session:
         while (left := end - time.monotonic()) > 0:
             self.check_stop()
             await asyncio.sleep(min(left, _POLL_SECONDS))
-
-
-def select_mappings(project: Project, options: PlanOptions) -> list[str]:
-    labels = {name: {name, *mapping.tags} for name, mapping in sorted(project.spec.mappings.items())}
-    known = sorted(set().union(*labels.values()))
-    for label in (*options.only, *options.exclude):
-        if label not in known:
-            hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
-            raise UsageError(f'there is no mapping or tag "{label}".{hint}')
-    return [
-        name
-        for name, own in labels.items()
-        if (not options.only or own & set(options.only)) and not own & set(options.exclude)
-    ]
-
-
-def written_paths(project: Project) -> list[Path]:
-    paths = [
-        project.folder / "state",
-        project.rejects_folder,
-        project.downloads_folder,
-        project.sent_folder,
-        *database_files(project.ledger_path),
-        *project.spec_files,
-    ]
-    for target in project.spec.targets.values():
-        paths += target.local_paths(project.folder)
-    for mapping in project.spec.mappings.values():
-        move_to = mapping.after.move_to if mapping.after and project.spec.sources[mapping.source].is_local else None
-        folders = (folder.fixed_folder for folder in (move_to, mapping.success_dir, mapping.error_dir) if folder)
-        paths += [project.path(folder) for folder in folders if folder]
-    return paths

@@ -2,6 +2,13 @@
 
 import threading
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from reconciler.errors import UsageError
+from reconciler.options import did_you_mean
+
+if TYPE_CHECKING:
+    from reconciler.spec.project import Project
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,20 @@ class PlanOptions:
     """Reload the files whose rows or copies others have changed."""
     deep: bool = False
     """For `repair` and for drift: compare values too."""
+
+    def select(self, project: "Project") -> list[str]:
+        """The names of the mappings that `only` and `exclude` leave."""
+        labels = {name: {name, *mapping.tags} for name, mapping in sorted(project.spec.mappings.items())}
+        known = sorted(set().union(*labels.values()))
+        for label in (*self.only, *self.exclude):
+            if label not in known:
+                hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
+                raise UsageError(f'there is no mapping or tag "{label}".{hint}')
+        return [
+            name
+            for name, own in labels.items()
+            if (not self.only or own & set(self.only)) and not own & set(self.exclude)
+        ]
 
 
 HASHING, CHECKING, LOADING, GUESSING = "Hashing", "Checking", "Loading", "Guessing"

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from reconciler import phrases
+from reconciler.engine.feeds.opening import written_paths
 from reconciler.engine.notifying import troubles_of
 from reconciler.engine.report import MappingReport
-from reconciler.engine.session import select_mappings, written_paths
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.service.cycles import SharedLedgerLock, cycle
@@ -58,7 +58,7 @@ class Loop:
         self.options = options
         self.runtime = runtime
         self.log = log
-        self.statuses = {name: Status() for name in select_mappings(self.project, options)}
+        self.statuses = {name: Status() for name in options.select(self.project)}
         self.spec_fault: str | None = None
         """Why the specs as they are on disk are not in use."""
         self._load = load
@@ -121,7 +121,7 @@ class Loop:
     def _reload(self) -> None:
         try:
             project = self._load()
-            names = select_mappings(project, self.options)
+            names = self.options.select(project)
         except ReconcilerError as error:
             self.spec_fault = str(error)
             self.log.event("error", "invalid_specs", f"The last good specs stay in use, since {error}")

@@ -1,4 +1,4 @@
-"""Preloaded by the tests' workers: records what tasks carry, and dies or stalls at a chosen point when a test asks for it."""
+"""Preloaded by the tests' workers: records what tasks carry, and dies or stalls where a test asks for it."""
 
 import os
 import pickle

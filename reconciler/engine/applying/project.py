@@ -74,7 +74,7 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
 
     result.interrupted = True
     try:
-        await together(_write_target(session, name, group) for name, group in appliers.items())
+        await together(map(_write_target, appliers.values()))
         for tracker in trackers:
             await keep_copies(session, tracker)
         await _consume(session, trackers, saved)
@@ -95,7 +95,7 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
     return result
 
 
-async def _write_target(session: Session, name: str, appliers: Sequence[TableApplier]) -> None:
+async def _write_target(appliers: Sequence[TableApplier]) -> None:
     """Tables go one after another: a target has one writer."""
     for applier in appliers:
         try:
@@ -104,7 +104,7 @@ async def _write_target(session: Session, name: str, appliers: Sequence[TableApp
         except StoppedError:
             return
         except (TargetError, StalePlanError, ClusterError) as error:
-            _blame(session, name, applier.trackers, error)
+            _blame(applier.trackers, error)
 
 
 async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | None) -> None:
@@ -115,7 +115,7 @@ async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | 
     except (TargetError, StalePlanError) as error:
         for tracker in trackers:
             if tracker.feed.mapping.after:
-                _blame(session, tracker.feed.mapping.target, [tracker], error)
+                _blame([tracker], error)
 
 
 async def _report_to_target(session: Session, tracker: Tracker) -> None:
@@ -124,10 +124,11 @@ async def _report_to_target(session: Session, tracker: Tracker) -> None:
         if isinstance(store.target, MonitoredTarget):
             await store.call(store.target.report, report.name, len(report.actions), len(report.failed), report.error)
     except TargetError as error:
-        _blame(session, store.name, [tracker], error)
+        _blame([tracker], error)
 
 
-def _blame(session: Session, target: str, trackers: Sequence[Tracker], error: Exception) -> None:
-    text = str(error) if isinstance(error, ClusterError) else f'target "{target}": {error}'
+def _blame(trackers: Sequence[Tracker], error: Exception) -> None:
     for tracker in trackers:
-        tracker.report.error = tracker.report.error or session.project.redact(text)
+        feed = tracker.feed
+        text = feed.project.redact(str(error)) if isinstance(error, ClusterError) else feed.target_fault(error)
+        tracker.report.error = tracker.report.error or text

@@ -209,6 +209,10 @@ class Feed:
         """Whether the rest of a file can still follow once a part of it has been loaded."""
         return not (self.mapping.mode in ("append", "snapshot") or self.mapping.is_raw or self.is_consumed(path))
 
+    def target_fault(self, error: Exception) -> str:
+        """As the mapping's report has it."""
+        return self.project.redact(f'target "{self.mapping.target}": {error}')
+
     def empty_report(self) -> MappingReport:
         mapping = self.mapping
         return MappingReport(

@@ -32,7 +32,7 @@ async def check_destinations(store: Store, works: Sequence[MappingWork]) -> None
             faults |= await _clashes(store, target, works, claims)
     except TargetError as error:
         for work in works:
-            work.report.error = work.feed.project.redact(f'target "{store.name}": {error}')
+            work.report.error = work.feed.target_fault(error)
             work.actions, work.marks = [], {}
     for work in works if faults else ():
         work.refuse(faults)

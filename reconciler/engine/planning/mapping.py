@@ -36,7 +36,7 @@ class MappingPlanner:
             if options.deep and not self._table.expired:
                 await self._compare_values(receipts)
         except TargetError as error:
-            work.report.error, work.marks = feed.project.redact(f'target "{feed.mapping.target}": {error}'), {}
+            work.report.error, work.marks = feed.target_fault(error), {}
             return
         except SourceError as error:
             work.report.error = feed.project.redact(

@@ -153,7 +153,7 @@ class _TablePlanner:
     def _obstacle(self, feed: Feed) -> str | None:
         store = self._store
         if store.error:
-            return feed.project.redact(f'target "{store.name}": {store.error}')
+            return feed.target_fault(store.error)
         if self._name in store.survey.foreign:
             return (
                 f'the table "{self._name}" in target "{store.name}" was not made by reconciler, so it is left alone.\n'
