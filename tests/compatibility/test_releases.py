@@ -1,0 +1,120 @@
+"""What each release stored still opens, and means what it meant. `make.py` wrote it."""
+
+import json
+import shutil
+import subprocess
+import zipfile
+
+import pyarrow.parquet as pq
+import pytest
+
+from reconciler.targets.http import HttpTargetOptions
+from tests.compatibility.make import RELEASES, SCHEMA, environment, records
+from tests.targets.postgres_server import postgres_programs
+from tests.targets.receivers import recording
+from tests.targets.warehouses import DuckdbWarehouse
+
+TABLE_TARGETS = ("sqlite", "duckdb", "postgres", "parquet")
+ORDERS = {f"{target}_orders" for target in TABLE_TARGETS}
+LOADED = [1, 2, 3, 4, 5, 7, *range(100, 120), *range(200, 220)]
+
+
+@pytest.fixture
+def receiver():
+    with recording() as server:
+        yield server
+
+
+@pytest.fixture(params=sorted(path.name for path in RELEASES.iterdir()))
+def stored(request, ws, postgres_server, receiver, monkeypatch):
+    with zipfile.ZipFile(RELEASES / request.param / "project.zip") as archive:
+        archive.extractall(ws.folder)
+    restore = ["-c", f"DROP SCHEMA IF EXISTS {SCHEMA} CASCADE", "-f", RELEASES / request.param / "postgres.sql"]
+    psql = [postgres_programs() / "psql", "-X", "-v", "ON_ERROR_STOP=1", *restore, postgres_server.url]
+    subprocess.run(psql, check=True, stdout=subprocess.DEVNULL)
+    for name, value in (addresses := environment(postgres_server, receiver)).items():
+        monkeypatch.setenv(name, value)
+    # The record is named after the receiver's address, whose port differs from run to run.
+    then, now = (
+        HttpTargetOptions(type="http", url=url).record_file(ws.folder, ws.folder / "state/sent")
+        for url in ((ws.folder / "receiver.txt").read_text(), addresses["COMPATIBILITY_HTTP"])
+    )
+    then.rename(now)
+    return ws
+
+
+def ids_by_target(ws, postgres_server):
+    found = {
+        "sqlite": ws.query("SELECT id FROM orders"),
+        "duckdb": DuckdbWarehouse(ws.folder).query("SELECT id FROM orders"),
+        "postgres": postgres_server.connection().execute(f"SELECT id FROM {SCHEMA}.orders").fetchall(),
+        "parquet": zip(pq.read_table(ws.folder / "out/lake/orders")["id"].to_pylist()),
+    }
+    return {target: sorted(id_ for (id_,) in rows) for target, rows in found.items()}
+
+
+def listed(outcome, name):
+    return {(entry["mapping"], entry["path"], entry.get("action")) for entry in outcome.json[name]}
+
+
+def each(mappings, path, action):
+    return {(mapping, path, action) for mapping in mappings}
+
+
+def without_additions(now, then):
+    """A later release may add fields."""
+    if isinstance(then, dict):
+        return {name: without_additions(now[name], value) for name, value in then.items()}
+    if isinstance(then, list):
+        return [without_additions(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+def test_it_reads_as_it_did_and_plans_as_unchanged(stored):
+    reported = json.loads((stored.folder / "reported.json").read_bytes())
+    for command, then in reported.items():
+        assert without_additions(stored.run(*command.split(), "--json").json, then) == then
+    states = {file["state"] for file in reported["state list"]["files"]}
+    assert states >= {"present", "gone", "consumed", "superseded", "displaced"}
+    assert {reject["mapping"] for reject in reported["rejects"]["rejects"]} == ORDERS
+
+    plan = stored.plan("--repair", "--deep", status=1)
+    assert plan.actions == []
+    assert [(m["error"], m["schema_changes"]) for m in plan.json["mappings"]] == [(None, [])] * len(
+        plan.json["mappings"]
+    )
+    assert {(mapping, path) for mapping, path, _ in listed(plan, "failed")} == {
+        (m, "orders/failed.csv") for m in ORDERS
+    }
+    assert listed(plan, "held") >= each(ORDERS, "orders/held.csv", "replace")
+
+
+def test_its_receipts_alone_say_what_is_loaded(stored):
+    (stored.folder / "state/ledger.db").unlink()
+    plan = stored.plan(status=1)
+    # Only the ledger remembers a failure.
+    assert listed(plan, "actions") == each(ORDERS, "orders/failed.csv", "add")
+    assert listed(plan, "held") >= each(ORDERS, "orders/held.csv", "replace")
+
+
+def test_its_saved_plan_applies(stored, postgres_server):
+    shutil.copytree(stored.folder / "later", stored.inbox / "orders", dirs_exist_ok=True)
+    result = stored.run("apply", "plan.json", "--json", status=1)
+    assert result.out, result.err
+    takers = {*ORDERS, "copies"}
+    expected = each(takers, "orders/new.csv", "add") | each(takers, "orders/corrected.csv", "replace")
+    assert listed(result, "actions") == expected
+    assert ids_by_target(stored, postgres_server) == dict.fromkeys(TABLE_TARGETS, sorted({*LOADED, 8, 9} - {3}))
+
+
+def test_its_files_extend_and_its_merge_goes_on(stored, postgres_server, receiver):
+    stored.append("orders/growing.csv", records(50))
+    stored.append("events.jsonl", '{"id": 2}\n')
+    stored.append("updates/2.csv", records(1))
+    result = stored.apply(status=1)
+    assert listed(result, "actions") >= each({*ORDERS, "sent"}, "orders/growing.csv", "extend")
+    assert ("events", "events.jsonl", "extend") in listed(result, "actions")
+    assert ids_by_target(stored, postgres_server) == dict.fromkeys(TABLE_TARGETS, sorted([*LOADED, 50]))
+    assert stored.query("SELECT id, _line FROM events") == [(1, 1), (2, 2)]
+    assert stored.query("SELECT id, _line FROM merged ORDER BY id") == [(1, 4), (2, 2), (3, 3)]
+    assert [row["id"] for request in receiver.requests for row in json.loads(request.body)] == [50]
