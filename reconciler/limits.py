@@ -10,6 +10,7 @@ RECORD_SIZE = 32_000_000
 
 COLUMNS = 10_000
 DEPTH = 200
+MEMBERS = 100_000
 
 DOCUMENT_SIZE = 1_000_000_000
 """Bytes of a file that has to be in memory all at once."""
@@ -26,6 +27,11 @@ def check_columns(count: int, line: int | None = None) -> None:
             "Check the format. If keys are data, such as ids or dates, set root or depth.",
             line=line,
         )
+
+
+def check_members(count: int) -> None:
+    if count > MEMBERS:
+        raise FileError(f"the archive has more than {MEMBERS:,} members, which is the limit.", "Unpack it beforehand.")
 
 
 def too_deep() -> FileError:

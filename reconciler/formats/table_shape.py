@@ -10,6 +10,8 @@ from reconciler.formats import Sketch
 from reconciler.formats.headers import Row
 from reconciler.model import NULL_WORDS, TOTAL_LABEL
 
+LAST_ROWS = 200
+"""How many rows at the end are looked at for a footer."""
 _TYPED = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[\d\s.,:/TZeE+'-]*[%)]?|\d\d?[- ][A-Z]{3}[- ]\d+|true|false|[0-9A-F]{8}(-[0-9A-F]+){4}",
     re.IGNORECASE,

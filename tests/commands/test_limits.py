@@ -14,7 +14,7 @@ CONSTANTS = {
     "columns": "limits:COLUMNS",
     "levels of nested objects": "limits:DEPTH",
     "decompressed size": "limits:EXPANSION limits:DECOMPRESSED_SIZE",
-    "members of an archive": "formats.containers:_MOST_MEMBERS",
+    "members of an archive": "limits:MEMBERS",
     "lines in which a header": "formats.headers:LEADING_ROWS",
     "digits of a `decimal`": "columns.options:MOST_DIGITS",
     "a file that shares a transaction": "engine.reading.grouping:SMALL_FILE",

@@ -1,9 +1,10 @@
-"""Both file targets on S3 (moto), Azure (Azurite) and HDFS, and the examples that use them."""
+"""Both file targets on S3 and GCS (moto), Azure (Azurite) and HDFS, and the examples that use them."""
 
 import base64
 import os
 import shutil
 import uuid
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import httpx
@@ -14,7 +15,7 @@ from azure.storage.blob import BlobServiceClient
 from obstore.store import AzureStore, S3Store
 
 from tests.sources import servers
-from tests.sources.serving import PASSWORD
+from tests.sources.serving import PASSWORD, web_server
 from tests.targets import hdfs
 from tests.workspace import ROOT, Workspace
 
@@ -47,6 +48,24 @@ class InBucket:
         return {path.removeprefix(f"{folder}/"): bytes(self._store.get(path).bytes()) for path in paths}
 
 
+class GcsAsS3(BaseHTTPRequestHandler):
+    """GCS's XML API is S3's but for the headers of a copy and of a conditional write, which this puts into moto's."""
+
+    def forward(self):
+        headers = {name.lower().replace("x-goog-copy-", "x-amz-copy-"): value for name, value in self.headers.items()}
+        if headers.pop("x-goog-if-generation-match", None) == "0":
+            headers["if-none-match"] = "*"
+        body, url = self.rfile.read(int(headers.get("content-length", 0))), self.server.moto + self.path
+        answer = httpx.request(self.command, url, headers=headers, content=body, trust_env=False)
+        self.send_response_only(answer.status_code)
+        for name, value in answer.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(answer.content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+
 class InHdfs:
     def __init__(self, url):
         self.spec, self._base = {"path": url}, url.replace("webhdfs", "http") + "/webhdfs/v1"
@@ -68,14 +87,18 @@ class InHdfs:
         return found
 
 
-@pytest.fixture(scope="module", params=["s3", "azure", "hdfs"])
+@pytest.fixture(scope="module", params=["s3", "gcs", "azure", "hdfs"])
 def place(request, tmp_path_factory, require):
     folder, name, plain = tmp_path_factory.mktemp("server"), uuid.uuid4().hex, {"allow_http": True}
-    if request.param == "s3":
-        with servers.moto(folder) as (url, _):
+    if request.param in ("s3", "gcs"):
+        with servers.moto(folder) as (url, _), web_server(GcsAsS3) as gcs:
             servers.make_bucket(url, name)
             settings = {"endpoint": url, "region": "us-east-1", "access_key_id": "id", "secret_access_key": PASSWORD}
-            yield InBucket(S3Store(name, client_options=plain, **settings), f"s3://{name}", settings)
+            store, gcs.moto = S3Store(name, client_options=plain, **settings), url
+            if request.param == "s3":
+                yield InBucket(store, f"s3://{name}", settings)
+            else:
+                yield InBucket(store, f"gs://{name}", {"endpoint": gcs.url, "token": PASSWORD})
     elif request.param == "azure":
         require(servers.AZURITE.exists() and shutil.which("node"), "Azurite")
         with servers.azurite(folder, AZURE_KEY) as (url, _):

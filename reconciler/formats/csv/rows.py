@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.formats.csv.layout import Layout
 from reconciler.formats.csv.plain import PlainRows
 from reconciler.formats.csv.tokenizer import Cells, Record, Tokenizer
@@ -72,4 +72,5 @@ def _misfit(cells: Cells, layout: Layout) -> tuple[str, str] | None:
     if fits:
         return None
     others = "the header has" if options.header else "the others have"
-    return f"the row has {phrases.count(len(cells), 'cell')}, but {others} {width:,}.", remedy
+    count = phrases.count(len(cells), "cell") if len(cells) <= limits.COLUMNS else f"over {limits.COLUMNS:,} cells"
+    return f"the row has {count}, but {others} {width:,}.", remedy

@@ -12,9 +12,8 @@ from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.layout import DELIMITERS, SEP_LINE, dialect_of, usual_width
 from reconciler.formats.csv.tokenizer import STRAY, Record, Tokenizer
 from reconciler.formats.headers import LEADING_ROWS, Row
+from reconciler.formats.table_shape import LAST_ROWS
 from reconciler.model import BadRow
-
-_LAST_ROWS = 200
 
 
 def sketch_csv(stream: BinaryIO, given: CsvOptions) -> Sketch:
@@ -114,7 +113,7 @@ class _Pass:
         self.names: tuple[str, ...] = ()
         self.rows = self.broken = 0
         self.first_broken: BadRow | None = None
-        last: deque[Row] = deque(maxlen=_LAST_ROWS)
+        last: deque[Row] = deque(maxlen=LAST_ROWS)
         tokenizer = Tokenizer(dialect_of(options, options.delimiter or ","))
         stream.seek(0)
         for batch in options.open().read(stream, NoColumns(), Ending()):
@@ -122,9 +121,9 @@ class _Pass:
             self.rows += len(batch.lines)
             self.broken += len(batch.broken)
             self.first_broken = self.first_broken or next(iter(batch.broken), None)
-            lines, *columns = (array[-_LAST_ROWS:].to_pylist() for array in (batch.lines, *batch.cells))
+            lines, *columns = (array[-LAST_ROWS:].to_pylist() for array in (batch.lines, *batch.cells))
             rows = list(map(Row, lines, zip(*columns, strict=True)))
-            for bad in batch.broken[-_LAST_ROWS:]:
+            for bad in batch.broken[-LAST_ROWS:]:
                 rows += [Row(bad.line, r.cells or [bad.raw]) for r in tokenizer.records(bad.raw, 0, final=True)]
             last.extend(sorted(rows, key=lambda row: row.line))
         self.last_rows = list(last)

@@ -12,6 +12,7 @@ from reconciler.formats.csv import CsvOptions
 WHITESPACE = "whitespace"
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _LINE_END = re.compile(r"\r\n?|\n")
+_SPACES = re.compile("[ \t]+")
 
 Cells = list[str | None]
 
@@ -20,7 +21,10 @@ class Record(NamedTuple):
     line: int
     raw: str
     cells: Cells
-    """An unquoted empty cell is None. Of a faulty record, the cells before the fault."""
+    """An unquoted empty cell is None. Of a faulty record, the cells before the fault.
+
+    All those past the limit on columns are one, which has a value if any of them has.
+    """
     fault: tuple[str, str] | None = None
     """The reason and the remedy."""
 
@@ -70,7 +74,7 @@ class Tokenizer:
         ending = rf"(?:{spaces}(?=[\r\n]|\Z)|{'' if self._runs else spaces}({separator}))"
         escaped = f"|{escape}[{quote}{escape}]" if escape else ""
         lone = f"|{escape}(?![{quote}{escape}])" if escape else ""
-        plain = f"[^{quote}{escape}]*"
+        plain = f"[^{quote}{escape}]*+"
         body = f"({plain}(?:(?:{quote}{quote}{escaped}{lone}){plain})*){quote}(?!{quote})"
         # Within one line only, or a quote that never closes would swallow rows up to the next one that does.
         stray = rf"((?:[^{escape}\r\n]{escaped}{lone})*?){quote}(?={ending})"
@@ -94,7 +98,7 @@ class Tokenizer:
     def records(self, text: str, line: int, *, final: bool) -> Iterator[Record]:
         """The records of whole lines of text, leaving out blank rows and comments."""
         options, delimiter, trimmed = self._dialect.options, self._dialect.delimiter, self._trimmed
-        quote, comment = options.quote, options.comment
+        quote, comment, most = options.quote, options.comment, limits.COLUMNS
         position = 0
         while position < len(text):
             physical = _LINE.match(text, position)
@@ -112,7 +116,9 @@ class Tokenizer:
                     after = _LINE_END.match(text, position + len(found.raw))
                     end = after.end() if after else len(text)
             else:
-                pieces = re.split("[ \t]+", raw.strip(" \t")) if self._runs else raw.split(delimiter)
+                pieces = _SPACES.split(raw.strip(" \t"), most) if self._runs else raw.split(delimiter, most)
+                if len(pieces) > most and not self._runs:
+                    pieces[-1] = pieces[-1].replace(delimiter, "")
                 cells: Cells = [piece.strip(trimmed) or None for piece in pieces]
                 if any(cells) and (len(cells) > 1 or raw.strip(" \t")):
                     yield Record(line, raw, cells)
@@ -147,6 +153,8 @@ class Tokenizer:
                 assert unquoted is not None
                 cells.append(unquoted[1].strip(self._trimmed) or None)
                 position, more = unquoted.end(), unquoted[2]
+            if len(cells) > limits.COLUMNS + 1:
+                cells[-2:] = [cells[-2] or cells[-1]]
             if not more:
                 return Record(line, text[start:position], cells, fault)
 

@@ -17,7 +17,6 @@ from reconciler.formats.headers import Row
 from reconciler.model import Batch
 
 _BATCH_CELLS = 100_000
-_LAST_ROWS = 200
 
 
 class Excel(Format):
@@ -123,7 +122,7 @@ def _sketch_sheet(sheet: Sheet, given: ExcelOptions) -> Sketch:
 
     whole = counted({})
     if not (given.skip_footer or given.stop_at):
-        start = max(sketch.found["skip_rows"] + 1, (sheet.cells.end or (0, 0))[0] + 1 - _LAST_ROWS)
+        start = max(sketch.found["skip_rows"] + 1, (sheet.cells.end or (0, 0))[0] + 1 - table_shape.LAST_ROWS)
         last_rows = list(_filled(itertools.islice(sheet.rows(), start, None), start + 1))
         table_shape.sketch_footer(sketch, last_rows, len(whole.names), lambda way: whole.rows - counted(way).rows)
     final = counted({}) if sketch.settings.keys() & {"stop_at", "skip_footer"} else whole

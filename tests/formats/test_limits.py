@@ -1,0 +1,83 @@
+"""A file far past a limit is refused, in much less memory than reading it would take."""
+
+import gzip
+import subprocess
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from reconciler import limits
+from tests.formats.test_containers import as_tar
+from tests.workspace import COMMAND
+
+MB = 1_000_000
+# A child starts with its parent's peak, so it is measured from a small process in between.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def endless_line(stream):
+    stream.write(b'{"a": "')
+    stream.truncate(700 * MB)
+
+
+def inflating(stream):
+    stream.write(gzip.compress(b" " * MB) * 2000)
+
+
+def inflating_tar_header(stream):
+    header = tarfile.TarInfo("a")
+    header.type, header.size = tarfile.XHDTYPE, 2000 * MB
+    stream.write(gzip.compress(header.tobuf()))
+    inflating(stream)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has another unit")
+@pytest.mark.parametrize(
+    ("name", "write", "refusal"),
+    [
+        ("record.jsonl", endless_line, "longer than the limit of 32 MB"),
+        ("header.csv", lambda stream: stream.write(b"ab," * 10 * MB), "more than 10,000 columns"),
+        ("row.csv", lambda stream: stream.write(b"a,b\n1,2\n" + b"ab," * 10 * MB), "over 10,000 cells"),
+        ("nested.json", lambda stream: stream.write(b"[" * 30 * MB), "more than 200 levels"),
+        ("a.json.gz", inflating, "decompresses to more than the limit"),
+        ("a.tar.gz", inflating_tar_header, "decompresses to more than the limit"),
+    ],
+)
+def test_a_refusal_takes_little_memory(ws, name, write, refusal):
+    with (ws.inbox / name).open("wb") as stream:
+        write(stream)
+    ws.spec()
+    command = [sys.executable, "-c", MEASURE, *COMMAND, "apply", "--auto-approve"]
+    result = subprocess.run(command, cwd=ws.folder, capture_output=True, text=True, check=True)
+    ws.remove(name)
+    assert refusal in " ".join(result.stderr.split())
+    assert int(result.stdout) * 1024 < 700 * MB
+
+
+def test_cells_past_the_limit_on_columns_are_still_told_from_padding(ws):
+    gap = "," * (limits.COLUMNS + 5)
+    content = f'a,b\n1,2{gap}\n{gap}\n"3",4{gap}\n5,6{gap}\n' + f"7,8{gap}\n" * 20
+    ws.load(f'{content}9,9{gap}x\n9,9{gap}"x\n9,9"\n', on_bad_row="reject")
+    assert ws.values("a") == ["1", "3", "5", *["7"] * 20]
+    assert [reject["line"] for reject in ws.run("rejects", "--json").json["rejects"]] == [26, 27]
+
+
+def test_a_zip_with_too_many_members_is_refused_before_one_is_read(ws):
+    with zipfile.ZipFile(ws.folder / "a.zip", "w") as archive:
+        for number in range(100_001):
+            archive.writestr(f"{number}.json", "not JSON")
+    assert "more than 100,000 members" in ws.fault((ws.folder / "a.zip").read_bytes(), "a.zip")["text"]
+
+
+def test_the_members_of_a_tar_are_counted_as_they_come(ws, monkeypatch):
+    monkeypatch.setattr(limits, "MEMBERS", 2)
+    members = {f"{number}.csv": b"id\n1\n" for number in range(3)}
+    assert "more than 2 members" in ws.fault(as_tar(members), "a.tar")["text"]
+    members.popitem()
+    assert len(ws.load(as_tar(members), "a.tar")) == 2
