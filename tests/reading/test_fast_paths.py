@@ -43,6 +43,11 @@ TAME = ["", "x", "12", "é", "a b"]
 WILD = [" ", "\t", "\\", "#", "\0", "\ufeff", "'", '"', ",", "\n", "\r", "\r\n", "\u2028", "\x0b"]
 
 
+def seeded(seed):
+    """Afresh with --long."""
+    return random.Random(seed if settings().derandomize else None)
+
+
 def random_file(chance, options, width):
     """Mostly well-formed, so that the fast path is taken, with a varying amount of anything at all."""
     wildness, quoting = chance.choice([0, 0, 0.02, 0.2]), chance.choice([0, 0.3, 1])
@@ -82,7 +87,7 @@ def read_exactly(content, options):
 
 
 def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
-    chance, fast_blocks = random.Random(20), []
+    chance, fast_blocks = seeded(20), []
 
     def counted(*arguments):
         fast_blocks.append(rows := parse_plain(*arguments))
@@ -105,7 +110,7 @@ def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
 
 
 def test_small_files_read_together_give_what_they_give_alone():
-    chance, joined_files = random.Random(21), 0
+    chance, joined_files = seeded(21), 0
     for _ in range(5 * settings().max_examples):
         options, width = CsvOptions(type="csv", **chance.choice(OPTIONS)), chance.randint(1, 3)
         contents = [random_file(chance, options, width) for _ in range(10)]
@@ -199,7 +204,7 @@ def random_json_line(chance, wildness):
 
 
 def test_arrow_and_python_agree_on_json_lines():
-    chance, fast_blocks, options = random.Random(22), [], JsonLinesOptions(type="jsonl")
+    chance, fast_blocks, options = seeded(22), [], JsonLinesOptions(type="jsonl")
 
     def counted(*arguments):
         fast_blocks.append(cells := parse_json(*arguments))
