@@ -68,8 +68,8 @@ def random_file(chance, options, width):
 
 
 def records_of(batch):
-    cells = zip(*(column.to_pylist() for column in batch.cells), strict=True)
-    return [(line, batch.raw(i), row) for i, (line, row) in enumerate(zip(batch.lines.to_pylist(), cells, strict=True))]
+    rows = zip(*(array.to_pylist() for array in (batch.lines, *batch.cells)), strict=True)
+    return [(line, batch.raw(index), tuple(cells)) for index, (line, *cells) in enumerate(rows)]
 
 
 def read(content, options):
