@@ -35,7 +35,7 @@ def check_members(count: int) -> None:
 
 
 def too_deep() -> FileError:
-    return FileError(f"it is nested more than {DEPTH} levels deep, which is the limit.")
+    return FileError(f"it is nested more than {DEPTH} levels deep, which is too deep to read.")
 
 
 def check_document_size(size: int) -> None:

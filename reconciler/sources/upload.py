@@ -35,7 +35,9 @@ class UploadOptions(SourceOptions):
     def _is_outside_state(cls, path: str, info: ValidationInfo) -> str:
         project = (info.context or {}).get("folder", Path())
         if in_project(project, path).resolve().is_relative_to((project / "state").resolve()):
-            raise ValueError("state/ may be deleted at any time, and uploads have no other copy. Name another folder.")
+            raise ValueError(
+                "state/ is not kept as safe as uploads need to be, since they have no other copy. Name another folder."
+            )
         return path
 
     def local_folder(self, project: Path) -> Path:

@@ -1,5 +1,6 @@
 """`apply --cluster` on a real scheduler with two worker processes."""
 
+import os
 import signal
 import uuid
 from contextlib import nullcontext
@@ -263,3 +264,13 @@ def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_app
     assert [receipt.loaded_at for receipt in first.receipts([1])] == ["first"]
     first.close()
     second.close()
+
+
+def test_ctrl_c_on_a_terminal_stops_a_local_cluster_without_a_traceback(tmp_path):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.write("a.csv", numbered(1, 2))
+    ws.spec(settle="1h")
+    with ws.start("apply", "--auto-approve", "--cluster", "local", start_new_session=True) as process:
+        assert "must hold still" in process.stderr.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate()[1] == "Error: interrupted.\n"

@@ -6,6 +6,7 @@ import sys
 import tarfile
 import zipfile
 
+import openpyxl
 import pytest
 
 from reconciler import limits
@@ -44,6 +45,7 @@ def inflating_tar_header(stream):
         ("record.jsonl", endless_line, "longer than the limit of 32 MB"),
         ("header.csv", lambda stream: stream.write(b"ab," * 10 * MB), "more than 10,000 columns"),
         ("row.csv", lambda stream: stream.write(b"a,b\n1,2\n" + b"ab," * 10 * MB), "over 10,000 cells"),
+        ("quote.csv", lambda stream: stream.write(b'a,b\n"x,1\n' + b"12345,67890\n" * 3 * MB), "never closes"),
         ("nested.json", lambda stream: stream.write(b"[" * 30 * MB), "more than 200 levels"),
         ("a.json.gz", inflating, "decompresses to more than the limit"),
         ("a.tar.gz", inflating_tar_header, "decompresses to more than the limit"),
@@ -81,3 +83,17 @@ def test_the_members_of_a_tar_are_counted_as_they_come(ws, monkeypatch):
     assert "more than 2 members" in ws.fault(as_tar(members), "a.tar")["text"]
     members.popitem()
     assert len(ws.load(as_tar(members), "a.tar")) == 2
+
+
+def test_sheets_xml_and_sqlite_name_their_own_limits(ws):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["GR1000000"] = "a", "stray"
+    book.save(ws.folder / "a.xlsx")
+    assert "limit of 100 million cells" in ws.fault((ws.folder / "a.xlsx").read_bytes(), "a.xlsx")["text"]
+    ws.remove("a.xlsx")
+    assert "up to 256 levels" in ws.fault("<a>" * 300 + "</a>" * 300, "a.xml")["text"]
+    assert "up to 10 MB" in ws.fault(f"<a><b>{'x' * 11 * MB}</b></a>", "a.xml")["text"]
+    ws.remove("a.xml")
+    header = ",".join(f"c{number}" for number in range(1999))
+    assert "up to 1,998" in ws.fault(f"{header}\n{header}\n")["text"]
+    assert len(ws.load(f"{header[3:]}\n{header[3:]}\n")[0]) == 1998

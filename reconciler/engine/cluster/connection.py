@@ -3,11 +3,13 @@
 import asyncio
 import importlib.metadata
 import logging
+import signal
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, aclosing, asynccontextmanager, contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple, TypeVar
 
 import distributed
@@ -67,14 +69,21 @@ def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
 
 def _local_cluster() -> distributed.LocalCluster:
     """A process for each core, since loading is bound by the interpreter."""
-    return distributed.LocalCluster(
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        # Or it would listen on port 8787 all the same.
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,
-    )
+    # A terminal sends Ctrl-C to the workers too. They inherit this mask, and are stopped in good order from here.
+    # The tracker comes first, since starting it lifts the mask.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        return distributed.LocalCluster(
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            # Or it would listen on port 8787 all the same.
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Connection:

@@ -168,7 +168,9 @@ class MappingPlanner:
             entries.of_fault(feed.project, feed.name, path, scanned.failed[path])
             for path in sorted(scanned.failed.keys() - ignored.keys())
         ]
-        if not report.files:
+        # A source that `after` empties is meant to be empty.
+        has_loaded = any(total.mapping in feed.names for total in self._table.store.totals)
+        if not report.files and not (feed.may_be_consumed and has_loaded):
             globs = feed.project.redact(phrases.listed(feed.choice.globs, most=3))
             report.note(
                 f"no file matches {globs}" if globs else "its items or dates are an empty list, so it takes no file"

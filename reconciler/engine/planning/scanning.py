@@ -19,6 +19,8 @@ from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.model import CURRENT_STATES, Content, Receipt, Stamp
 from reconciler.spec.placeholders import PlaceholderError
 
+_UNNOTICED_SECONDS = 0.1
+
 
 @dataclass
 class Scan:
@@ -151,7 +153,7 @@ class Scanner:
             return paths
         to_settle = min(settle, settle - (now - max(stamps[path].modified for path in fresh)))
         longest = max(to_settle, *(stamps[path].unsure_for for path in fresh))
-        if to_settle > 0:
+        if to_settle > _UNNOTICED_SECONDS:
             self._session.runtime.progress.waiting(
                 f"{self._feed.name}: {phrases.count(len(fresh), 'fresh file')} must hold still for {longest:.1f}s."
             )

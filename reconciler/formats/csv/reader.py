@@ -16,6 +16,8 @@ from reconciler.formats.csv.tokenizer import Record, Tokenizer
 from reconciler.formats.text import Block, Lines
 from reconciler.model import Batch
 
+_MOST_RECORDS = 50_000
+
 
 class CsvFormat(Format):
     def __init__(self, options: CsvOptions) -> None:
@@ -108,24 +110,26 @@ class _Reading:
                 rest = Block(tail, block.line + block.data.count(b"\n", 0, end) if tail else 0)
                 yield self._cut_at_stop(batch)
             else:
-                yield self._tokenized(block, layout, tokenizer, final=False)
+                yield from self._tokenized(block, layout, tokenizer, final=False)
                 rest = Block(tokenizer.rest.encode(), tokenizer.rest_line)
             if self._stopped:
                 after = b"".join(block.data.splitlines(keepends=True)[self._stopped - block.line :][:100])
                 self._note_left_out(after.decode(), self._stopped, layout, "stop_at")
                 return
         if rest.data:
-            yield self._tokenized(rest, layout, tokenizer, final=True)
+            yield from self._tokenized(rest, layout, tokenizer, final=True)
 
     def _note_left_out(self, lines: str, first: int, layout: Layout, setting: str) -> None:
         rows = as_rows(Tokenizer(layout.dialect).records(lines, first, final=True))
         self._ending.notes += headers.note_rows_left_out(rows, len(layout.names), setting)
 
-    def _tokenized(self, block: Block, layout: Layout, tokenizer: Tokenizer, *, final: bool) -> Batch:
+    def _tokenized(self, block: Block, layout: Layout, tokenizer: Tokenizer, *, final: bool) -> Iterator[Batch]:
         records = tokenizer.records(block.data.decode(), block.line, final=final)
         if self._stop_at:
             records = itertools.takewhile(self._is_before_stop, records)
-        return batch_of_records(records, layout)
+        # After a quote that never closes, a block is as long as the longest record may be.
+        while some := list(itertools.islice(records, _MOST_RECORDS)):
+            yield batch_of_records(some, layout)
 
     def _is_before_stop(self, record: Record) -> bool:
         assert self._stop_at is not None

@@ -58,6 +58,9 @@ def _translated() -> Iterator[None]:
     except calamine.MergedCellsNotSupported:
         raise FileError("merged cells cannot be filled in an ods file.", setting=("format", "merged_cells")) from None
     except BaseException as error:
+        if "Cell limit exceeded" in str(error):
+            remedy = "Empty cells count too, so look for a stray value far below or to the right of the table."
+            raise FileError("a sheet has more than the limit of 100 million cells.", remedy) from None
         damage = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, etree.LxmlError, LookupError, EOFError)
         # A panic in the Rust library is no Exception.
         if isinstance(error, damage) or type(error).__name__ == "PanicException":

@@ -63,6 +63,9 @@ class Xml(Format):
             cause = re.sub(
                 r", line \d+, column \d+$|,? (use|see|try) (XML_PARSE|xmlCtxt).*", "", " ".join(error.msg.split())
             )
+            if re.search("XML_PARSE_HUGE|Excessive depth|too long", error.msg):
+                remedy = "Elements nest up to 256 levels, and one text has up to 10 MB. Ask for it in another shape."
+                raise FileError(f"the XML is past a limit: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
             remedy = (
                 "Set encoding."
                 if "ncoding" in cause

@@ -62,7 +62,10 @@ class SqliteDatabase(DatabaseFile):
             raise self._unusable(error) from error
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
-            if code in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG) or "too many columns" in str(error):
+            if "too many columns" in str(error):
+                remedy = "A table takes up to 1,998. Declare those that you need, and set extra_columns: ignore."
+                raise RefusedError(f"{self.name} refused the rows: {error}.", remedy) from error
+            if code in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG):
                 raise RefusedError(f"{self.name} refused the rows: {error}.") from error
             raise TargetError(f"cannot use {self.name}: {error}.", _REMEDIES.get(code, "")) from error
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from reconciler.model import FILE_ID, LINE
 
-_VALUES_PER_INSERT = 16000
-_INSERTS_PER_SLICE = 1
+_VALUES_PER_INSERT = 4000
+_INSERTS_PER_SLICE = 5
 
 
 def statements(
@@ -47,8 +47,12 @@ def _start_of_run(rows: pa.Table) -> tuple[int, int] | None:
 @lru_cache(maxsize=64)
 def _statement(target: str, width: int, count: int, is_run: bool) -> str:
     marks = ",".join("?" * width)
-    rows = (f"(?1,?2+{number},{marks})" if is_run else f"({marks})" for number in range(count))
-    return f"INSERT INTO {target} VALUES {','.join(rows)}"
+    if not is_run:
+        return f"INSERT INTO {target} VALUES {','.join([f'({marks})'] * count)}"
+    # Numbered marks would be simpler, but early releases of Python 3.12 warn about them.
+    own = ",".join(f"column{number}" for number in range(2, width + 2))
+    rows = ",".join(f"({number},{marks})" for number in range(count))
+    return f"INSERT INTO {target} SELECT ?, ? + column1, {own} FROM (VALUES {rows})"
 
 
 def _flatten(rows: pa.Table) -> list[Any]:
