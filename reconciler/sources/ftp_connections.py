@@ -45,9 +45,15 @@ class Connection(aioftp.Client):
                 )
             while data := await asyncio.wait_for(reader.read(1 << 18), self.socket_timeout):
                 write(data)
-        finally:
             writer.close()
-        return " ".join((await self.command(None, "2xx", "1xx"))[1]).strip()
+            return " ".join((await self.command(None, "2xx", "1xx"))[1]).strip()
+        finally:
+            writer.transport.abort()
+
+    def close(self) -> None:
+        """At once. TLS would wait for the server's farewell, and leave the socket open if the loop ended first."""
+        if self._stream is not None:
+            self._stream.writer.transport.abort()
 
 
 class Pool:

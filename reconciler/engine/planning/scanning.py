@@ -19,8 +19,6 @@ from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.model import CURRENT_STATES, Content, Receipt, Stamp
 from reconciler.spec.placeholders import PlaceholderError
 
-_UNNOTICED_SECONDS = 0.1
-
 
 @dataclass
 class Scan:
@@ -153,10 +151,9 @@ class Scanner:
             return paths
         to_settle = min(settle, settle - (now - max(stamps[path].modified for path in fresh)))
         longest = max(to_settle, *(stamps[path].unsure_for for path in fresh))
-        if to_settle > _UNNOTICED_SECONDS:
-            self._session.runtime.progress.waiting(
-                f"{self._feed.name}: {phrases.count(len(fresh), 'fresh file')} must hold still for {longest:.1f}s."
-            )
+        if to_settle > 0:
+            files, shown = phrases.count(len(fresh), "fresh file"), max(longest, 0.1)
+            self._session.runtime.progress.waiting(f"{self._feed.name}: {files} must hold still for {shown:.1f}s.")
         await self._session.pause(longest)
         later = await retrying(self._feed.source.stamps, fresh)
         for path in fresh:
