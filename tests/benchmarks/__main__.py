@@ -168,8 +168,12 @@ def workbook(work, rounds):
         "import sys, python_calamine as c\nc.load_workbook(sys.argv[1]).get_sheet_by_index(0, load_merged_cells=False)"
     )
     alone = [sys.executable, "-c", f"{reading}.to_python()", folder / "events.xlsx"]
-    times = side_by_side(rounds, ours=lambda: Reconciler(work, folder).load(rows), calamine=lambda: timed(alone))
-    report("An xlsx of 500,000 rows", times["ours"], "python-calamine alone", times["calamine"], 1.5)
+    loads = {
+        to.name: partial(Reconciler(work, folder, to).load, rows) for to in (destinations.SQLITE, destinations.Duckdb())
+    }
+    times = side_by_side(rounds, **loads, calamine=partial(timed, alone))
+    for name in loads:
+        report(f"An xlsx of 500,000 rows to {name}", times[name], "python-calamine alone", times["calamine"], 1.5)
 
 
 @benchmark

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from reconciler.model import FILE_ID, LINE
 
-_VALUES_PER_INSERT = 4000
-_INSERTS_PER_SLICE = 5
+_VALUES_PER_INSERT = 30_000
+"""SQLite leaves the interpreter to the parser for as long as a statement runs."""
 
 
 def statements(
@@ -24,8 +24,7 @@ def statements(
     # Few sizes, since a long statement is slow to prepare.
     for count in (most, max(1, most // 20), 1):
         sql, step = _statement(target, width, count, bool(first)), count * width
-        # A slice at a time, so that its objects are still in the processor's cache when they are bound.
-        while taken := min(most * _INSERTS_PER_SLICE, len(rows) - start) // count * count:
+        while taken := min(most, len(rows) - start) // count * count:
             values = _flatten(rows.slice(start, taken))
             for offset in range(0, len(values), step):
                 own = values[offset : offset + step]
