@@ -8,9 +8,9 @@ from reconciler.engine.applying.project import Approve, apply_project
 from reconciler.engine.destroying import Removal
 from reconciler.engine.drift.finding import find_drift
 from reconciler.engine.drift.report import Drift
-from reconciler.engine.planning.project import describe, plan_work
+from reconciler.engine.planning.project import plan_project
 from reconciler.engine.report import Plan, Result
-from reconciler.engine.session import Session, timestamp
+from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.errors import UsageError
 from reconciler.spec.project import Project
@@ -19,12 +19,7 @@ from reconciler.spec.project import Project
 async def plan_async(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Plan:
     """`plan`, for a caller that has an event loop."""
     async with Session.open(project, runtime) as session:
-        work = await plan_work(session, options or PlanOptions(), timestamp())
-        session.downloads.keep(work.hashes_to_load)
-        for mapping in work.mappings:
-            # Only an apply needs them, and they are a fifth of the memory of a plan of many new files.
-            mapping.scan.stamps.clear()
-        return describe(session, work)
+        return await plan_project(session, options or PlanOptions())
 
 
 async def apply_async(

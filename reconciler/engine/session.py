@@ -33,9 +33,6 @@ def timestamp() -> str:
 
 
 class Session:
-    is_exclusive = False
-    """Whether it was opened to write."""
-
     def __init__(self, project: Project, runtime: Runtime, resources: AsyncExitStack) -> None:
         self.project = project
         self.runtime = runtime
@@ -57,7 +54,6 @@ class Session:
         async with AsyncExitStack() as resources:
             session = cls(project, runtime or Runtime(), resources)
             if exclusive:
-                session.is_exclusive = True
                 await session.acquire(lambda: lock_ledger(project.ledger_path))
             resources.callback(session.downloads.close)
             session.feeds = open_feeds(project, session.downloads, session.runtime.parallelism, resources)

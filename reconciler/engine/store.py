@@ -29,7 +29,6 @@ class Store(Writer):
         self._patience = patience
         self._generation = ""
         self._next_file_id = 1
-        self._written: set[int] = set()
 
     async def _copy_receipts(self, tables: Collection[str]) -> Survey:
         """They are read from the target only if it has committed since the ledger's copy was made."""
@@ -62,7 +61,7 @@ class Store(Writer):
 
     def has_rows_of(self, receipt: Receipt) -> bool:
         intact = receipt.table_name not in self.lost and receipt.table_name not in self.survey.damaged
-        return intact or receipt.file_id in self._written or receipt.file_id in self.loaded
+        return intact or receipt.file_id in self.loaded
 
     def new_file_id(self) -> int:
         self._next_file_id += 1
@@ -73,7 +72,6 @@ class Store(Writer):
 
     def _committed(self, commit: Commit) -> None:
         self._generation = commit.after
-        self._written.update(commit.recorded)
         self._ledger.follow(self.name, commit)
 
     async def open_team(self) -> str:
@@ -82,12 +80,12 @@ class Store(Writer):
             pass
         return self._generation
 
-    async def close_team(self, team: str) -> None:
-        """Shuts the workers out, and takes in what they have committed."""
+    async def close_team(self, team: str) -> bool:
+        """Shuts the workers out, and takes in what they have committed. Returns whether there was anything."""
         while team_of(generation := (await self._copy_receipts(())).generation) == team:
             self._generation = generation
             with suppress(StalePlanError):
                 async with self.transaction():
                     pass
-                return
+                return generation != team
         raise StalePlanError("it was changed by another apply meanwhile.", "Apply again.")

@@ -70,6 +70,10 @@ class SourceOptions(Options):
     can_list: ClassVar[bool] = True
     """If not, a mapping's `files` are exact paths rather than globs."""
     can_remove: ClassVar[bool] = True
+    downloads_to_list: ClassVar[bool] = False
+    """Whether it learns that a file is there by downloading it. On a cluster, workers then list it."""
+    takes_many_clients: ClassVar[bool] = True
+    """If not, one worker does that for all of a mapping's files."""
     has_queries: ClassVar[bool] = False
     """Whether what follows a `?` in a path is no part of the file's name."""
     url_advice: ClassVar[str] = ""

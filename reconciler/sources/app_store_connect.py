@@ -67,6 +67,7 @@ class AppStoreConnectOptions(SourceOptions):
     """For how long the server may be silent."""
 
     can_list: ClassVar[bool] = False
+    downloads_to_list: ClassVar[bool] = True
     can_remove: ClassVar[bool] = False
 
     @model_validator(mode="after")

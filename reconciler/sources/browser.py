@@ -50,6 +50,8 @@ class BrowserOptions(SourceOptions):
     """Whether the browser uses its sandbox, which it cannot as root."""
 
     can_list: ClassVar[bool] = False
+    downloads_to_list: ClassVar[bool] = True
+    takes_many_clients: ClassVar[bool] = False
     can_remove: ClassVar[bool] = False
 
     @model_validator(mode="after")

@@ -51,6 +51,7 @@ class HttpOptions(SourceOptions):
     """For how long the server may be silent."""
 
     can_list: ClassVar[bool] = False
+    downloads_to_list: ClassVar[bool] = True
     can_remove: ClassVar[bool] = False
     has_queries: ClassVar[bool] = True
 

@@ -42,6 +42,8 @@ class Share:
     is_alone: bool
     turn: Callable[[], AbstractContextManager[object]]
     """A lock among the workers, for a target that has none of its own."""
+    is_only: bool = False
+    """Whether it is the team's one transaction, so that any commit of the team's was another run of it."""
 
     def require_team(self, generation: str, target: str) -> None:
         if team_of(generation) != self.team:
@@ -49,6 +51,8 @@ class Share:
                 f"{target} is not as the coordinator left it.",
                 "Check that every worker reaches the very same place. If another apply has changed it, apply again.",
             )
+        if self.is_only and generation != self.team:
+            raise Overtaken
 
     def require_same(self, receipts: Iterable[Receipt]) -> None:
         if versions_of(receipts) != self.versions:

@@ -15,6 +15,7 @@ from reconciler.targets.sharing import Overtaken, Share
 from tests.cluster.dask_servers import running_cluster
 from tests.sources import servers
 from tests.sources.serving import PASSWORD, free_port
+from tests.sources.web_site import serving
 from tests.targets.file_warehouses import CopyFolder, CsvFolderWarehouse, ParquetWarehouse
 from tests.targets.warehouses import PostgresWarehouse
 from tests.workspace import Workspace, numbered
@@ -134,6 +135,53 @@ def test_a_history_of_changes_ends_as_it_does_in_one_process(tmp_path, cluster, 
         "failed": 1,
     }
     assert spread.plan(status=1).summary == alone.plan(status=1).summary
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "parquet"], indirect=True)
+def test_the_coordinator_fetches_nothing_for_a_check_a_reload_or_a_change_of_type(
+    tmp_path, cluster, warehouse, monkeypatch
+):
+    monkeypatch.setenv("WHO", "coordinator")
+    alone, spread = Workspace(tmp_path / "a", warehouse), Workspace(tmp_path / "b", warehouse)
+
+    def apply(*flags, kind="text", status=0):
+        source = site.spec | {"headers": {"X-Who": "${env.WHO}"}}
+        for ws in (alone, spread):
+            ws.declare({"t": {"files": [f"{n}.csv" for n in range(6)], "columns": {"id": kind}}}, source)
+        expected = alone.apply(*flags, status=status)
+        site.requests.clear()
+        applied = spread.apply(*flags, "--cluster", cluster.address, status=status)
+        assert {request.headers["X-Who"] for request in site.requests} == {"worker"}
+        assert (outcome_of(applied), applied.notes) == (outcome_of(expected), expected.notes)
+        assert rows_of(spread) == rows_of(alone)
+        return applied.summary
+
+    with serving() as site:
+        for n in range(5):
+            site.put(f"{n}.csv", numbered(n * 100, n * 100 + 29).encode())
+        assert apply("--check") == {"add": 5}
+        site.put("0.csv", b"id\n1\n")
+        assert apply(status=1) == {"held": 1, "unchanged": 4}
+        site.put("0.csv", (numbered(0, 28) + "x\n").encode())
+        assert apply("--initialize") == {"replace": 5}
+        assert apply(kind="integer", status=1) == {"failed": 1}
+        site.put("0.csv", numbered(0, 29).encode())
+        assert apply(kind="integer") == {"replace": 5}
+    assert len(rows_of(spread)) == 150
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "parquet"], indirect=True)
+@pytest.mark.parametrize("point", ["in-commit", "after-commit"])
+def test_a_full_reload_commits_once_when_its_worker_is_killed(tmp_path, cluster, warehouse, point):
+    ws = Workspace(tmp_path, warehouse)
+    ws.load(numbered(1, 2), **TYPED)
+    ws.write("a.csv", numbered(3, 5))
+    ws.write("b.csv", numbered(6, 6))
+    (cluster.folder / f"die-{point}").touch()
+    applied = ws.apply("--initialize", "--cluster", cluster.address)
+    assert not (cluster.folder / f"die-{point}").exists()
+    assert [(entry["path"], entry["rows"]) for entry in applied.json["actions"]] == [("a.csv", 3), ("b.csv", 1)]
+    assert (ws.values(), ws.plan().summary) == ([3, 4, 5, 6], {"unchanged": 2})
 
 
 @pytest.mark.parametrize("point", ["in-commit", "after-commit"])

@@ -61,5 +61,5 @@ def before_placing(steps, *arguments, take=Steps.take, again=False):
     return take(steps, *arguments, again=again)
 
 
-worker.hash_files, worker.load = recorded(worker.hash_files), recorded(worker.load)
+worker.hash_files, worker.load, worker.commit = map(recorded, (worker.hash_files, worker.load, worker.commit))
 SqlTransaction.commit, Steps.take, Loader._write = before_commit, before_placing, writing

@@ -60,7 +60,7 @@ def reads(monkeypatch):
     monkeypatch.setattr(
         hashing,
         "fingerprint",
-        lambda file, *rest: names.append(os.path.basename(file).decode()) or original(file, *rest),
+        lambda file, *rest, **named: names.append(os.path.basename(file).decode()) or original(file, *rest, **named),
     )
     return names
 

@@ -10,6 +10,7 @@ from reconciler.engine.applying.consuming import Consumer
 from reconciler.engine.applying.copies import keep_copies
 from reconciler.engine.applying.table import TableApplier
 from reconciler.engine.applying.tracking import Tracker
+from reconciler.engine.executor import Executor
 from reconciler.engine.notifying import notify
 from reconciler.engine.planning.project import ProjectWork, describe, plan_work, targets_written
 from reconciler.engine.report import Plan, Result
@@ -32,6 +33,7 @@ async def apply_project(session: Session, saved: Plan | None, options: PlanOptio
 
         async with on_cluster(session, session.runtime.cluster, session.select(options)):
             return await _plan_and_apply(session, saved, options, approve)
+    session.executor = Executor(session, will_load=True)
     return await _plan_and_apply(session, saved, options, approve)
 
 

@@ -1,19 +1,16 @@
 """Carries out one table's share of a plan."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
 
 from reconciler.engine.applying.tracking import Tracker
-from reconciler.engine.loading import Loader, Order
+from reconciler.engine.joint import Joint, JointEnd
+from reconciler.engine.loading import Order
 from reconciler.engine.planning.schema_changes import schema_changes
 from reconciler.engine.planning.work import TableWork
-from reconciler.engine.reading.parcels import Job, Loaded, Outcome
+from reconciler.engine.reading.parcels import Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
-from reconciler.engine.writer import Undo, notes_of
 from reconciler.model import NO_STAMP, Action, Effect
-from reconciler.targets import DeliveryTransaction, Transaction
 
 
 class TableApplier:
@@ -36,9 +33,7 @@ class TableApplier:
                 return
             loads = {t: [a for a in loads[t] if not (a.receipt or self._options.initialize)] for t in self.trackers}
         elif self._needs_preparing():
-            async with self._store.transaction() as transaction:
-                await self._store.call(self._prepare, transaction)
-            self._bookkeeping_done(transaction)
+            self._bookkeeping_done(await self._commit(self._preparation()))
         for tracker, actions in loads.items():
             if actions:
                 jobs = self._jobs(tracker, actions)
@@ -46,8 +41,10 @@ class TableApplier:
         loaded = any(tracker.newly_loaded for tracker in self.trackers)
         if table.existing and table.changes and table.loads_anything and not loaded:
             # The first load would have brought the table into shape, had there been one.
-            async with self._store.transaction() as transaction:
-                await self._store.call(partial(transaction.shape, table.wanted, lossy=self._options.allow_destroy))
+            await self._commit(Joint(self._order, reshapes=True))
+
+    async def _commit(self, joint: Joint) -> JointEnd:
+        return await self._session.executor.commit_jointly(self.trackers[0].feed, joint)
 
     def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
         stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
@@ -63,68 +60,42 @@ class TableApplier:
             return True
         return bool(table.voided or table.expired) if table.loads_anything else bool(table.changes)
 
-    def _prepare(self, transaction: Transaction) -> None:
-        """All that needs no file read. Renames commit together, since one may take the path of another."""
+    def _preparation(self) -> Joint:
         table = self._table
         marks = {receipt.file_id: receipt for receipt in table.expired}
         for work in table.mappings:
             marks |= work.marks
         dropped = [a.receipt.file_id for _, a in self._bookkeeping if a.receipt and a.effect is Effect.DROP]
         dropped += [receipt.file_id for receipt in table.voided]
-        if isinstance(transaction, DeliveryTransaction):
-            reloaded = {a.receipt.file_id for work in table.mappings for a in work.runnable if a.receipt and a.loads}
-            transaction.repair(reloaded & table.audit.damage.keys())
-        transaction.clear(table.wanted.name, dropped)
-        transaction.record(list(marks.values()))
-        transaction.forget(dropped)
-        if table.changes and not table.loads_anything:
-            transaction.shape(table.wanted, lossy=self._options.allow_destroy)
+        reloaded = {a.receipt.file_id for work in table.mappings for a in work.runnable if a.receipt and a.loads}
+        reshapes = bool(table.changes and (not table.loads_anything or (table.all_or_nothing and table.existing)))
+        return Joint(self._order, reshapes, list(marks.values()), dropped, reloaded & table.audit.damage.keys())
 
-    def _bookkeeping_done(self, committed: Transaction) -> None:
-        for note in notes_of(committed):
+    def _bookkeeping_done(self, end: JointEnd) -> None:
+        for note in end.notes:
             self.trackers[0].report.note(note)
         for tracker in self.trackers:
             tracker.done([action for owner, action in self._bookkeeping if owner is tracker])
 
     async def _all_or_nothing(self, loads: dict[Tracker, list[Action]]) -> bool:
-        table, store = self._table, self._store
-        outcomes: dict[Tracker, Sequence[Outcome]] = {}
-        whole = False
-        if self._session.runtime.cluster:
-            self.trackers[0].report.note("this is one transaction, so it is loaded here and not on the cluster")
+        end = JointEnd(False, {})
         if not any(self._is_blocked(tracker) for tracker in self.trackers):
-            with suppress(Undo):
-                async with store.transaction() as transaction:
-                    await store.call(self._prepare, transaction)
-                    await store.call(
-                        self._clear_and_reshape, transaction, [a for group in loads.values() for a in group]
-                    )
-                    for tracker in self.trackers:
-                        loader = Loader(self._session, tracker.feed, store, self._order)
-                        outcomes[tracker] = await loader.load_within(transaction, self._jobs(tracker, loads[tracker]))
-                    if not all(isinstance(outcome, Loaded) for group in outcomes.values() for outcome in group):
-                        raise Undo
-                whole = True
-                self._bookkeeping_done(transaction)
+            jobs = {tracker.feed.name: self._jobs(tracker, actions) for tracker, actions in loads.items() if actions}
+            end = await self._commit(self._preparation()._replace(jobs=jobs))
+        if end.is_committed:
+            self._bookkeeping_done(end)
         for tracker in self.trackers:
-            await tracker.conclude([o for o in outcomes.get(tracker, ()) if whole or not isinstance(o, Loaded)], ())
-            if not whole:
+            outcomes = end.outcomes.get(tracker.feed.name, ())
+            await tracker.conclude([o for o in outcomes if end.is_committed or not isinstance(o, Loaded)], ())
+            if not end.is_committed:
                 change = "a full reload" if self._options.initialize else "a change of type"
-                tracker.report.note(f'{change} takes every file or none, so "{table.wanted.name}" is as it was')
-        return whole
+                tracker.report.note(f'{change} takes every file or none, so "{self._table.wanted.name}" is as it was')
+        return end.is_committed
 
     def _is_blocked(self, tracker: Tracker) -> bool:
         if self._options.initialize:
             return bool(tracker.report.failed or tracker.report.error)
         return any(action.receipt for action in tracker.work.foreseen_to_fail)
-
-    def _clear_and_reshape(self, transaction: Transaction, loads: Sequence[Action]) -> None:
-        """Rows that are about to be reloaded need not survive the change of type."""
-        table = self._table
-        reloaded = [action.receipt.file_id for action in loads if action.receipt and action.effect is Effect.LOAD_WHOLE]
-        transaction.clear(table.wanted.name, reloaded)
-        if table.existing and table.changes:
-            transaction.shape(table.wanted, lossy=self._options.allow_destroy)
 
     async def report_schema_changes(self) -> None:
         """Those that were made, which include the undeclared columns that files brought."""

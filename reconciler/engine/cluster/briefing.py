@@ -69,10 +69,16 @@ def forget(run: str, dask_worker: distributed.Worker) -> None:
     shutil.rmtree(_scratch(dask_worker, run), ignore_errors=True)
 
 
+def require_version(worker: str, found: str | None, wanted: str) -> None:
+    """Asked of all workers at the start, and again in each task, as more may join."""
+    if found != wanted:
+        has = f"reconciler {found}" if found else "no reconciler"
+        raise ClusterError(f"the worker {worker} has {has}.", f"Install {wanted} on every worker.")
+
+
 def read_project(briefing: Briefing) -> Project:
     worker = distributed.get_worker()
-    if briefing.version != __version__:
-        raise ClusterError(f"the worker {worker.address} has reconciler {__version__}, not {briefing.version}.")
+    require_version(worker.address, __version__, briefing.version)
     folder, state = os.environ.get(_PROJECT_VARIABLE, briefing.folder), _scratch(worker, briefing.run) / "ledger.db"
     try:
         return load_project(folder, specs=briefing.specs, state=state, variables=briefing.variables)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import distributed
 
+from reconciler.engine.cluster.briefing import require_version
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError, StoppedError
 from reconciler.version import __version__
@@ -61,9 +62,7 @@ def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
         ) from None
     connection = Connection(session, client)
     for worker, version in connection.on_every_worker(importlib.metadata.version, "reconciler").items():
-        if version != __version__:
-            has = f"reconciler {version}" if isinstance(version, str) else "no reconciler"
-            raise ClusterError(f"the worker {worker} has {has}.", f"Install {__version__} on every worker.")
+        require_version(worker, version if isinstance(version, str) else None, __version__)
     return connection
 
 

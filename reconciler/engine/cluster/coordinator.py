@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, nullcontext, suppress
+from typing import TypeVar
 
 from reconciler.engine.cluster import worker
 from reconciler.engine.cluster.briefing import Briefing, briefing_for, forget
@@ -14,19 +15,29 @@ from reconciler.engine.cluster.share_writer import already_loaded
 from reconciler.engine.cluster.worker import Group
 from reconciler.engine.executor import Executor
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.joint import Joint, JointEnd
 from reconciler.engine.loading import Conclude, Order
 from reconciler.engine.reading.grouping import TRANSACTION, Room, in_groups
 from reconciler.engine.reading.hashing import REMOVED, Answer, OnAnswers, Question
 from reconciler.engine.reading.parcels import Failed, Job, Outcome
 from reconciler.engine.reading.pipeline import size_of
+from reconciler.engine.reading.trials import Trial
 from reconciler.engine.session import Session
-from reconciler.engine.settings import HASHING, LOADING
-from reconciler.errors import ClusterError, SourceError
+from reconciler.engine.settings import CHECKING, HASHING, LOADING
+from reconciler.errors import ClusterError, ReconcilerError, SourceError
+from reconciler.model import Content
+from reconciler.sources import Listing
+
+T = TypeVar("T")
 
 _MOST_FILES_A_TASK = 2000
 _TASKS_PER_THREAD = 2
 _DEADLY = SourceError("workers kept dying while they read it.", "See their logs. They may need more memory.")
 _UNSEEN = SourceError("a worker cannot find it.", "A local source has to be on storage that every worker shares.")
+
+
+def _content_of(job: Job) -> Content:
+    return job.content
 
 
 class Coordinator(Executor):
@@ -36,6 +47,8 @@ class Coordinator(Executor):
         self._run = os.urandom(8).hex()
         self._holders: dict[str, str] = {}
         """By hash, the worker that has the download."""
+        self._listed: dict[tuple[str, str], Content] = {}
+        """By mapping and path, what workers downloaded in order to list it."""
 
     @property
     def _briefing(self) -> Briefing:
@@ -49,18 +62,52 @@ class Coordinator(Executor):
         tasks = _TASKS_PER_THREAD * max(1, self._connection.threads())
         return Room(TRANSACTION.size, min(_MOST_FILES_A_TASK, -(-files // tasks)))
 
+    def _share_out(
+        self, items: Sequence[T], content_of: Callable[[T], Content | None], size_of: Callable[[T], int]
+    ) -> Iterator[list[T]]:
+        """Groups whose downloads are on one worker. They come in turns, so that every worker has some of the first."""
+        by_holder: dict[str | None, list[T]] = defaultdict(list)
+        for item in items:
+            by_holder[self._holder(content_of(item))].append(item)
+        room = self._room(len(items))
+        turns = itertools.zip_longest(*(in_groups(held, size_of, room) for held in by_holder.values()))
+        return (group for turn in turns for group in turn if group)
+
+    def _holder(self, content: Content | None) -> str | None:
+        return self._holders.get(content.sha256) if content else None
+
+    async def list_files(self, feed: Feed, known: Mapping[str, str]) -> Listing:
+        if feed.error or not feed.source_options.downloads_to_list:
+            return await super().list_files(feed, known)
+        paths = [(path, known.get(path, "")) for path in feed.choice.selection.paths]
+        room = self._room(len(paths)) if feed.source_options.takes_many_clients else Room(0, len(paths))
+        listing, briefing = Listing(), self._briefing
+        tasks = (Task((briefing, feed.name), group) for group in in_groups(paths, lambda _: 0, room))
+        async with aclosing(self._connection.run(worker.list_files, tasks)) as results:
+            async for result in results:
+                if isinstance(result, Lost):
+                    listing.failed[result.file[0]] = _DEADLY
+                    continue
+                listing.files |= result.listing.files
+                listing.failed |= result.listing.failed
+                for path, content in result.contents.items():
+                    self._listed[feed.name, path], self._holders[content.sha256] = content, result.worker
+        return listing
+
     async def hash_files(self, feed: Feed, questions: Iterable[Question], on_answers: OnAnswers) -> None:
-        asked = list(questions)
-        groups = in_groups(asked, lambda question: question.stamp.size or 0, self._room(len(asked)))
+        asked = [q._replace(known=c) if (c := self._listed.pop((feed.name, q.path), None)) else q for q in questions]
+        groups = self._share_out(asked, lambda question: question.known, lambda question: question.stamp.size or 0)
         briefing = self._briefing
-        tasks = (Task((briefing, feed.name), group) for group in groups)
+        tasks = (Task((briefing, feed.name), group, self._holder(group[0].known)) for group in groups)
         async with aclosing(self._connection.run(worker.hash_files, tasks)) as results:
             async for result in results:
                 if isinstance(result, Lost):
                     on_answers({result.file.path: _DEADLY})
                     continue
-                self._holders |= dict.fromkeys(result.kept, result.worker)
-                self._session.runtime.progress.advance(HASHING, 0, result.size)
+                contents = [answer for answer in result.answers.values() if isinstance(answer, Content)]
+                if not feed.source_options.is_local:
+                    self._holders |= dict.fromkeys((content.sha256 for content in contents), result.worker)
+                self._session.runtime.progress.advance(HASHING, 0, sum(content.size for content in contents))
                 on_answers(result.answers | await self._unseen(feed, result.answers))
 
     async def _unseen(self, feed: Feed, answers: dict[str, Answer]) -> dict[str, Answer]:
@@ -68,41 +115,81 @@ class Coordinator(Executor):
         missed = [path for path, answer in answers.items() if answer == REMOVED and feed.source_options.is_local]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 
+    async def try_files(self, feed: Feed, jobs: Sequence[Job], *, allow_destroy: bool) -> Trial:
+        trials, briefing = [], self._briefing
+        groups = self._share_out(jobs, _content_of, size_of)
+        tasks = (Task((briefing, feed.name, allow_destroy), g, self._holder(g[0].content)) for g in groups)
+        async with aclosing(self._connection.run(worker.rehearse, tasks)) as results:
+            async for result in results:
+                trials.append(Trial([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result)
+                self._advance(CHECKING, trials[-1].outcomes)
+        trials.sort(key=lambda trial: trial.outcomes[0].job.file_id)
+        undeclared = dict.fromkeys(name for trial in trials for name in trial.undeclared)
+        return Trial([outcome for trial in trials for outcome in trial.outcomes], undeclared)
+
+    def _advance(self, activity: str, outcomes: Sequence[Outcome]) -> None:
+        self._session.runtime.progress.advance(activity, len(outcomes), sum(size_of(o.job) for o in outcomes))
+
+    def _as_own(self, outcomes: Iterable[Outcome], left: dict[int, Job]) -> list[Outcome]:
+        """What comes back are copies, and the tracker knows actions by their identity."""
+        own = [outcome._replace(job=left.pop(outcome.job.file_id)) for outcome in outcomes]
+        self._advance(LOADING, own)
+        return own
+
+    async def _close_team(self, feed: Feed, team: str) -> bool:
+        # A folder's commit must not be finished from here while a worker is finishing it.
+        async with self._connection.turn(team) if feed.target_options.kind == "file" else nullcontext():
+            return await self._session.store(feed.mapping.target).close_team(team)
+
+    async def commit_jointly(self, feed: Feed, joint: Joint) -> JointEnd:
+        """One transaction is one task. If it changes only receipts and names, it is not worth one."""
+        if not (joint.jobs or joint.reshapes):
+            return await super().commit_jointly(feed, joint)
+        store = self._session.store(feed.mapping.target)
+        team = await store.open_team()
+        end, fault = JointEnd(False, {}), None
+        try:
+            task = Task((self._briefing, feed.name, team), [joint])
+            [result] = [result async for result in self._connection.run(worker.commit, [task])]
+            if isinstance(result, Lost):
+                raise ClusterError(f'workers kept dying while they changed "{feed.table}".', _DEADLY.remedy)
+            end = result
+        except ReconcilerError as error:
+            fault = error
+        finally:
+            is_committed = await self._close_team(feed, team)
+        # A fault that came after the commit takes nothing from it.
+        if fault and not is_committed:
+            raise fault
+        outcomes = {}
+        for mapping, jobs in joint.jobs.items():
+            left = {job.file_id: job for job in jobs}
+            found = end.outcomes.get(mapping) or already_loaded(jobs, store.receipts(file_id=left))
+            outcomes[mapping] = self._as_own(found, left)
+        return JointEnd(is_committed, outcomes, end.notes)
+
     async def load(self, feed: Feed, order: Order, jobs: Sequence[Job], conclude: Conclude) -> None:
         store, left = self._session.store(feed.mapping.target), {job.file_id: job for job in jobs}
 
         async def take_in(outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
-            # What comes back are copies, and the tracker knows actions by their identity.
-            own = [outcome._replace(job=left.pop(outcome.job.file_id)) for outcome in outcomes]
-            self._session.runtime.progress.advance(LOADING, len(own), sum(size_of(o.job) for o in own))
-            await conclude(own, notes)
+            await conclude(self._as_own(outcomes, left), notes)
 
         team = await store.open_team()
         try:
             await self._load_in_waves(worker.Mission(feed.name, order, team), jobs, take_in)
         finally:
-            # A folder's commit must not be finished from here while a worker is finishing it.
-            async with self._connection.turn(team) if feed.target_options.kind == "file" else nullcontext():
-                await store.close_team(team)
+            await self._close_team(feed, team)
             # Tasks that were given up may have got some way.
             await take_in(already_loaded(list(left.values()), store.receipts(file_id=left)), ())
         await take_in([Failed(job, _DEADLY) for job in left.values()], ())
 
     async def _load_in_waves(self, mission: worker.Mission, jobs: Sequence[Job], take_in: Conclude) -> None:
         """Of the tasks that have to change the table's shape, one goes alone, and then the rest try again."""
-        waiting = await self._wave(mission, list(self._groups(jobs)), take_in)
+        groups = itertools.starmap(Group, enumerate(self._share_out(jobs, _content_of, size_of)))
+        waiting = await self._wave(mission, list(groups), take_in)
         while waiting:
             await self._wave(mission._replace(is_alone=True), waiting[:1], take_in)
             waiting = await self._wave(mission, waiting[1:], take_in)
-
-    def _groups(self, jobs: Sequence[Job]) -> Iterator[Group]:
-        by_holder: dict[str | None, list[Job]] = defaultdict(list)
-        for job in jobs:
-            by_holder[self._holders.get(job.content.sha256)].append(job)
-        room = self._room(len(jobs))
-        # In turns, so that every worker has some of the first.
-        turns = itertools.zip_longest(*(in_groups(held, size_of, room) for held in by_holder.values()))
-        return itertools.starmap(Group, enumerate(group for turn in turns for group in turn if group))
 
     async def _wave(self, mission: worker.Mission, groups: list[Group], take_in: Conclude) -> list[Group]:
         """Returns the groups that have to wait for a change of shape."""
@@ -112,9 +199,7 @@ class Coordinator(Executor):
         def tasks() -> Iterator[Task]:
             # Once one has to wait, the others most likely have to as well.
             while not waiting and (group := next(remaining, None)):
-                yield Task(
-                    (briefing, mission, group.number), group.jobs, self._holders.get(group.jobs[0].content.sha256)
-                )
+                yield Task((briefing, mission, group.number), group.jobs, self._holder(group.jobs[0].content))
 
         async with aclosing(self._connection.run(worker.load, tasks())) as results:
             async for result in results:

@@ -1,4 +1,4 @@
-"""The tasks. They run the same `Hasher` and `Loader` as one machine does."""
+"""The tasks. They run the same code as one machine does."""
 
 import asyncio
 import copy
@@ -12,16 +12,21 @@ import distributed
 from reconciler.engine.cluster.briefing import Briefing, open_feed, read_project
 from reconciler.engine.cluster.share_writer import ShareWriter, turn
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.joint import Joint, JointEnd, commit_jointly
 from reconciler.engine.loading import Loader, Order
 from reconciler.engine.reading.hashing import Answer, Hasher, Question
 from reconciler.engine.reading.parcels import Failed, Job, Outcome
+from reconciler.engine.reading.trials import Trial, try_files
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, FileError, ReconcilerError
 from reconciler.model import Content
+from reconciler.sources import Listing
+from reconciler.sources.selection import Selection
 from reconciler.spec.project import Project
 from reconciler.targets.sharing import NeedsSolitude, Overtaken, Share
 
 T = TypeVar("T")
+E = TypeVar("E", bound=ReconcilerError)
 
 _POLL_SECONDS = 0.05
 
@@ -39,12 +44,17 @@ class Group(NamedTuple):
     jobs: list[Job]
 
 
+class Listed(NamedTuple):
+    listing: Listing
+    contents: dict[str, Content]
+    """Of the files that had to be downloaded to be listed, which it keeps."""
+    worker: str
+
+
 class Hashed(NamedTuple):
     answers: dict[str, Answer]
-    size: int
     worker: str
-    kept: list[str]
-    """The hashes of the downloads that it keeps for the load."""
+    """It keeps the downloads for the load."""
 
 
 class Done(NamedTuple):
@@ -54,7 +64,7 @@ class Done(NamedTuple):
     """For the table to change shape."""
 
 
-def _redacted(error: ReconcilerError, project: Project) -> ReconcilerError:
+def _redacted(error: E, project: Project) -> E:
     """The coordinator may not know this machine's secrets. A copy also lacks the library's error that caused it."""
     safe = copy.copy(error)
     safe.message, safe.remedy, safe.args = (
@@ -65,6 +75,10 @@ def _redacted(error: ReconcilerError, project: Project) -> ReconcilerError:
     if isinstance(safe, FileError):
         safe.value = safe.value and project.redact(safe.value)
     return safe
+
+
+def _safe(outcome: Outcome, project: Project) -> Outcome:
+    return outcome._replace(error=_redacted(outcome.error, project)) if isinstance(outcome, Failed) else outcome
 
 
 def _run(briefing: Briefing, mapping: str, work: Callable[[Session, Feed], Awaitable[T]]) -> T | ReconcilerError:
@@ -99,15 +113,41 @@ async def _stop_once_given_up(stop: threading.Event) -> None:
     stop.set()
 
 
+def list_files(briefing: Briefing, mapping: str, paths: list[tuple[str, str]]) -> Listed | ReconcilerError:
+    """Each path comes with its known token, or with empty text."""
+
+    async def work(session: Session, feed: Feed) -> Listed:
+        known = {path: token for path, token in paths if token}
+        listing = await feed.listing(known, Selection([path for path, _ in paths], exact=True))
+        listing.failed = {path: _redacted(error, feed.project) for path, error in listing.failed.items()}
+        changed = [
+            Question(p, stamp, (), None, False) for p, stamp in listing.files.items() if stamp.token != known.get(p)
+        ]
+        answers = await _hash_and_keep(session, feed, changed)
+        contents = {path: answer for path, answer in answers.items() if isinstance(answer, Content)}
+        return Listed(listing, contents, distributed.get_worker().address)
+
+    return _run(briefing, mapping, work)
+
+
+async def _hash_and_keep(session: Session, feed: Feed, questions: list[Question]) -> dict[str, Answer]:
+    found: dict[str, Answer] = {}
+    await Hasher(session, feed).run(questions, found.update)
+    session.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
+    return {path: _redacted(a, feed.project) if isinstance(a, ReconcilerError) else a for path, a in found.items()}
+
+
 def hash_files(briefing: Briefing, mapping: str, questions: list[Question]) -> Hashed | ReconcilerError:
     async def work(session: Session, feed: Feed) -> Hashed:
-        found: dict[str, Answer] = {}
-        await Hasher(session, feed).run(questions, found.update)
-        contents = [answer for answer in found.values() if isinstance(answer, Content)]
-        kept = [] if feed.source_options.is_local else [content.sha256 for content in contents]
-        session.downloads.keep(kept)
-        answers = {p: _redacted(a, feed.project) if isinstance(a, ReconcilerError) else a for p, a in found.items()}
-        return Hashed(answers, sum(content.size for content in contents), distributed.get_worker().address, kept)
+        return Hashed(await _hash_and_keep(session, feed, questions), distributed.get_worker().address)
+
+    return _run(briefing, mapping, work)
+
+
+def rehearse(briefing: Briefing, mapping: str, allow_destroy: bool, jobs: list[Job]) -> Trial | ReconcilerError:
+    async def work(session: Session, feed: Feed) -> Trial:
+        trial = await try_files(session, feed, jobs, allow_destroy=allow_destroy)
+        return trial._replace(outcomes=[_safe(outcome, feed.project) for outcome in trial.outcomes])
 
     return _run(briefing, mapping, work)
 
@@ -119,9 +159,7 @@ def load(briefing: Briefing, mission: Mission, group: int, jobs: list[Job]) -> D
 
         async def conclude(new: Sequence[Outcome], new_notes: Sequence[str]) -> None:
             for outcome in new:
-                if isinstance(outcome, Failed):
-                    outcome = outcome._replace(error=_redacted(outcome.error, feed.project))
-                outcomes[outcome.job.file_id] = outcome
+                outcomes[outcome.job.file_id] = _safe(outcome, feed.project)
             notes.extend(new_notes)
 
         def left() -> list[Job]:
@@ -137,3 +175,19 @@ def load(briefing: Briefing, mission: Mission, group: int, jobs: list[Job]) -> D
         return Done(list(outcomes.values()), notes, Group(group, left()))
 
     return _run(briefing, mission.mapping, work)
+
+
+def commit(briefing: Briefing, mapping: str, team: str, joints: list[Joint]) -> JointEnd | ReconcilerError:
+    """If another run of the task has committed, this one has no outcomes."""
+    [joint] = joints
+
+    async def work(session: Session, feed: Feed) -> JointEnd:
+        share = Share(team, 0, (), {}, True, turn(team), is_only=True)
+        async with aclosing(ShareWriter(feed, share, briefing.lock_timeout)) as writer:
+            with suppress(Overtaken):
+                end = await commit_jointly(session, writer, joint)
+                safe = {name: [_safe(outcome, feed.project) for outcome in own] for name, own in end.outcomes.items()}
+                return end._replace(outcomes=safe)
+        return JointEnd(True, {})
+
+    return _run(briefing, mapping, work)

@@ -79,7 +79,7 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
     sketcher = Sketcher(None, Selection(["**/*"]).covers, "csv" if only else None)
     draft = Draft(found.settings, found.variables, left_out=sketcher.left_out)
     readable = [path for path in paths if only or extension_of(path) in (*EXTENSIONS, *ARCHIVE_EXTENSIONS)]
-    fetched = await downloads.fetch(source, dict.fromkeys(readable, ""), local=options.is_local)
+    fetched = await downloads.fetch(source, dict.fromkeys(readable, ""))
     samples = await _sample(fetched, sketcher, progress, queries=options.has_queries)
     if not samples:
         raise UsageError(
@@ -107,9 +107,8 @@ async def draft_mapping(session: Session, mapping: str, progress: Progress) -> D
     paths = sorted((await feed.listing()).files)
     sketcher = Sketcher(feed.mapping.format, feed.members.covers)
     draft = Draft(left_out=sketcher.left_out)
-    samples = await _sample(
-        await feed.fetch(dict.fromkeys(paths, "")), sketcher, progress, queries=feed.source_options.has_queries
-    )
+    fetched = await session.downloads.fetch(feed.source, dict.fromkeys(paths, ""))
+    samples = await _sample(fetched, sketcher, progress, queries=feed.source_options.has_queries)
     if not samples:
         raise UsageError(f'the mapping "{feed.name}" has no file to guess from.', draft.why_left_out)
     await asyncio.to_thread(_add_table, draft, feed.name, feed.table, samples, paths, sketcher, progress)

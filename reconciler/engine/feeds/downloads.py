@@ -42,16 +42,16 @@ class Downloads:
     def scratch(self) -> Path:
         return self._own_folder / f"{next(self._numbers)}.part"
 
-    async def fetch(self, source: Source, versions: Mapping[str, str], *, local: bool) -> dict[str, Path | SourceError]:
+    async def fetch(self, source: Source, versions: Mapping[str, str]) -> dict[str, Path | SourceError]:
         """Each path's file, given either the token or the hash that says which version is meant."""
 
         async def one(path: str) -> Path | SourceError:
             try:
-                return await (source.fetch(path) if local else self._download(source, path, versions[path]))
+                return await self._download(source, path, versions[path])
             except SourceError as error:
                 return error
 
-        return dict(zip(versions, await bounded(one, list(versions), 1 if local else self._parallelism), strict=True))
+        return dict(zip(versions, await bounded(one, list(versions), self._parallelism), strict=True))
 
     async def _download(self, source: Source, path: str, version: str) -> Path:
         if version in self._by_hash:

@@ -1,5 +1,6 @@
 """A mapping, with all that follows from the specs worked out."""
 
+import os
 import posixpath
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
@@ -121,28 +122,25 @@ class Feed:
         """A path without its query."""
         return path.partition("?")[0] if self.source_options.has_queries else path
 
-    async def listing(self, known: Mapping[str, str] | None = None) -> Listing:
+    async def listing(self, known: Mapping[str, str] | None = None, selection: Selection | None = None) -> Listing:
+        """Of all that the mapping takes today, unless a `selection` of that is given."""
         if self.error:
             raise self.error
-        call = partial(self.source.list, self.choice.selection, known or {})
+        call = partial(self.source.list, selection or self.choice.selection, known or {})
         # A remote source retries each request of a listing by itself.
         return await (retrying(call) if self.source_options.is_local else call())
 
-    async def fetch(self, versions: Mapping[str, str]) -> dict[str, Path | SourceError]:
+    async def fetch(self, versions: Mapping[str, str]) -> Mapping[str, FileName | SourceError]:
         """By path, given the token or the hash of the version that is meant."""
-        return await self._downloads.fetch(self.source, versions, local=self.source_options.is_local)
-
-    async def locate(self, versions: Mapping[str, str]) -> Mapping[str, FileName | SourceError]:
-        """As `fetch`, for many files."""
         if not self.source_options.is_local:
-            return await self.fetch(versions)
+            return await self._downloads.fetch(self.source, versions)
         root = self.source.root
         return {path: (root + path).encode("utf-8", "surrogateescape") for path in versions}
 
     async def fetch_one(self, path: str, version: str = "") -> Path:
         if isinstance(file := (await self.fetch({path: version}))[path], SourceError):
             raise file
-        return file
+        return Path(os.fsdecode(file))
 
     def mapping_of(self, path: str) -> models.Mapping:
         """With the settings that the file brings, if it brings any. Raises `FileError`."""

@@ -7,6 +7,7 @@ from datetime import datetime
 from reconciler import phrases
 from reconciler.engine import entries, holds
 from reconciler.engine.planning.diff import Diff, Rules, diff
+from reconciler.engine.planning.rehearsal import rehearse
 from reconciler.engine.planning.scanning import Scan, Scanner
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.reading.hashing import STILL_WRITTEN
@@ -86,9 +87,8 @@ class MappingPlanner:
         """Fills in the scan, and returns the receipts that the diff has to see."""
         session, feed, table = self._session, self._feed, self._table
         asks_by_name = not feed.source_options.can_list and not self._options.checksum
-        listing = await feed.listing(
-            session.ledger.tokens(table.store.name, feed.name, feed.origin) if asks_by_name else {}
-        )
+        known = session.ledger.tokens(table.store.name, feed.name, feed.origin) if asks_by_name else {}
+        listing = await session.executor.list_files(feed, known)
         stamps = listing.files | dict.fromkeys(listing.failed, NO_STAMP) if listing.failed else listing.files
         self._work.scan = scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed))
         vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in scan.stamps]
@@ -226,8 +226,6 @@ class MappingPlanner:
             if action.loads and (options.check or (not options.allow_destroy and holds.may_shrink(action, most)))
         ]
         if doubtful:
-            from reconciler.engine.planning.rehearsal import rehearse
-
             await rehearse(self._session, self._work, doubtful, options)
 
     def _check_arrivals(self) -> None:

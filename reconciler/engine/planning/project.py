@@ -17,7 +17,7 @@ from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.report import Entry, Orphan, Plan
 from reconciler.engine.saved_plans import shareable_variables
-from reconciler.engine.session import Session
+from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.store import Store
 from reconciler.errors import TargetError
@@ -47,6 +47,16 @@ class ProjectWork:
 def targets_written(feeds: Iterable[Feed]) -> set[str]:
     """Those of the feeds, and of others whose receipts `after` has to consult and mark."""
     return {f.mapping.target for feed in feeds for f in (feed.neighbours if feed.mapping.after else [feed])}
+
+
+async def plan_project(session: Session, options: PlanOptions) -> Plan:
+    """A plan that no apply follows in this session."""
+    work = await plan_work(session, options, timestamp())
+    session.downloads.keep(work.hashes_to_load)
+    for mapping in work.mappings:
+        # Only an apply needs them, and they are a fifth of the memory of a plan of many new files.
+        mapping.scan.stamps.clear()
+    return describe(session, work)
 
 
 async def plan_work(session: Session, options: PlanOptions, now: str, feeds: Sequence[Feed] = ()) -> ProjectWork:

@@ -6,32 +6,29 @@ from dataclasses import replace
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
 from reconciler.engine.reading.parcels import Failed, Held, Job, Loaded
-from reconciler.engine.reading.pipeline import read_parcels
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, PlanOptions
 from reconciler.model import Action
 
 
 async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action], options: PlanOptions) -> None:
-    feed, progress = work.feed, session.runtime.progress
+    feed = work.feed
     jobs = [Job(action, action.content, number) for number, action in enumerate(actions) if action.content]
-    progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
+    session.runtime.progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
+    trial = await session.executor.try_files(feed, jobs, allow_destroy=options.allow_destroy)
+    work.undeclared |= trial.undeclared
     verdicts: dict[int, Action | None] = {}
-    async with read_parcels(session, feed, jobs, allow_destroy=options.allow_destroy) as parcels:
-        async for parcel in parcels:
-            progress.advance(CHECKING, len(parcel.outcomes), parcel.size)
-            work.undeclared.update(dict.fromkeys(name for rows in parcel.rows for name in rows.undeclared))
-            for outcome in parcel.outcomes:
-                action = outcome.job.action
-                if isinstance(outcome, Loaded):
-                    work.counts[action.path] = (outcome.tally.rows, outcome.tally.bad_rows)
-                    for note in sorted(outcome.tally.notes):
-                        work.report.note(note)
-                elif isinstance(outcome, Held):
-                    verdicts[id(action)] = replace(action, hold=outcome.reason)
-                    work.marks[outcome.receipt.file_id] = outcome.receipt
-                elif isinstance(outcome, Failed) and options.check:
-                    verdicts[id(action)] = None
-                    work.report.failed.append(entries.of_fault(feed.project, feed.name, action.path, outcome.error))
-                    work.foreseen_to_fail.append(action)
+    for outcome in trial.outcomes:
+        action = actions[outcome.job.file_id]
+        if isinstance(outcome, Loaded):
+            work.counts[action.path] = (outcome.tally.rows, outcome.tally.bad_rows)
+            for note in sorted(outcome.tally.notes):
+                work.report.note(note)
+        elif isinstance(outcome, Held):
+            verdicts[id(action)] = replace(action, hold=outcome.reason)
+            work.marks[outcome.receipt.file_id] = outcome.receipt
+        elif isinstance(outcome, Failed) and options.check:
+            verdicts[id(action)] = None
+            work.report.failed.append(entries.of_fault(feed.project, feed.name, action.path, outcome.error))
+            work.foreseen_to_fail.append(action)
     work.actions = [verdict for action in work.actions if (verdict := verdicts.get(id(action), action))]

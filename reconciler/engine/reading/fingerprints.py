@@ -26,26 +26,33 @@ def comparison_key(earlier: Collection[Earlier]) -> str:
     return hashlib.sha256("".join(sorted(e.sha256 for e in earlier)).encode()).hexdigest()[:16] if earlier else ""
 
 
-def fingerprint(file: FileName, size: int, earlier: Collection[Earlier], on_read: Callable[[int], None]) -> Content:
+def fingerprint(
+    file: FileName,
+    size: int,
+    earlier: Collection[Earlier],
+    on_read: Callable[[int], None],
+    stamp: str | None = None,
+    *,
+    growing: bool = False,
+) -> Content:
     """The content of the first `size` bytes, compared in the same pass with what it may start with."""
+    grew_from: list[str] = []
     if size <= CHUNK and not earlier:
-        data = read_start(file, size, size)
+        digest = hashlib.sha256(start := read_start(file, size, size))
         on_read(size)
-        checksum = zlib.crc32(data[:HEAD_SIZE]) if size >= HEAD_SIZE else None
-        return Content(hashlib.sha256(data).hexdigest(), size, checksum, None)
-    digest, position, start = hashlib.sha256(), 0, b""
-    wanted, grew_from = {e.sha256 for e in earlier}, []
-    stops = {*(e.size for e in earlier if e.size < size), size}
-    with open(file, "rb") as stream, closing(Prefetch(_chunks(stream, stops), 2)) as chunks:
-        for data in chunks:
-            digest.update(data)
-            start += data[: HEAD_SIZE - len(start)]
-            position += len(data)
-            on_read(len(data))
-            if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
-                grew_from.append(prefix)
-    head = zlib.crc32(start) if size >= HEAD_SIZE else None
-    return Content(digest.hexdigest(), size, head, None, tuple(grew_from), comparison_key(earlier))
+    else:
+        digest, position, start = hashlib.sha256(), 0, b""
+        wanted, stops = {e.sha256 for e in earlier}, {*(e.size for e in earlier if e.size < size), size}
+        with open(file, "rb") as stream, closing(Prefetch(_chunks(stream, stops), 2)) as chunks:
+            for data in chunks:
+                digest.update(data)
+                start += data[: HEAD_SIZE - len(start)]
+                position += len(data)
+                on_read(len(data))
+                if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
+                    grew_from.append(prefix)
+    head = zlib.crc32(start[:HEAD_SIZE]) if size >= HEAD_SIZE else None
+    return Content(digest.hexdigest(), size, head, stamp, tuple(grew_from), comparison_key(earlier), growing)
 
 
 def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:

@@ -45,19 +45,21 @@ class Hasher:
         self._feed = feed
         self._is_local = feed.source_options.is_local
 
-    async def run(self, questions: Iterable[Question], on_answers: OnAnswers) -> None:
+    async def run(
+        self, questions: Iterable[Question], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
+    ) -> None:
+        """`meanwhile` is called whenever a thread has begun to hash, which leaves the interpreter free."""
+
         async def fetched() -> AsyncIterator[tuple[list[Question], Mapping[str, FileName | SourceError]]]:
             remaining = iter(questions)
             while some := list(itertools.islice(remaining, _FILES_AT_ONCE)):
                 versions = {q.path: q.known.sha256 if q.known else q.stamp.token for q in some}
-                yield some, await self._feed.locate(versions)
+                yield some, await self._feed.fetch(versions)
 
         async with ahead(fetched(), 1) as groups:
             async for some, files in groups:
                 answers = asyncio.get_running_loop().run_in_executor(None, self._answers, some, files)
-                if self._session.is_exclusive and not self._feed.mapping.is_raw:
-                    # The load that follows needs Arrow, and hashing leaves the interpreter free to import it.
-                    import reconciler.engine.reading.rows  # noqa: F401
+                meanwhile()
                 on_answers(await answers)
 
     def _answers(self, questions: Sequence[Question], files: Mapping[str, FileName | SourceError]) -> dict[str, Answer]:
@@ -87,12 +89,13 @@ class Hasher:
             size = downloaded
         if growing and not known and not (size := self._complete_size(path, file)):
             raise ChangedError
-        sha256, size, head, _, grew_from, compared_with, _ = fingerprint(file, size, earlier, self._on_read)
-        if known and known.sha256 != sha256:
+        token = None if growing else stamp.token or None
+        content = fingerprint(file, size, earlier, self._on_read, token, growing=growing)
+        if known and known.sha256 != content.sha256:
             raise ChangedError
         if not isinstance(file, bytes):
-            self._session.downloads.hashed(file, sha256)
-        return Content(sha256, size, head, None if growing else stamp.token or None, grew_from, compared_with, growing)
+            self._session.downloads.hashed(file, content.sha256)
+        return content
 
     def _complete_size(self, path: str, file: FileName) -> int:
         from reconciler.formats.containers import is_wrapped

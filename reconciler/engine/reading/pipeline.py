@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from functools import cache, partial
+from functools import cache
 
 from reconciler.concurrency import ahead
 from reconciler.engine.feeds.feed import Feed
@@ -20,7 +20,9 @@ _PARCELS_AHEAD = 2
 def read_parcels(
     session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
 ) -> AbstractAsyncContextManager[AsyncIterator[Parcel]]:
-    reader_of = cache(partial(_reader, session, feed, allow_destroy))
+    @cache
+    def reader_of(is_raw: bool) -> Reader:
+        return reader_class(is_raw)(session, feed, allow_destroy=allow_destroy)
 
     def read(group: list[Job], files: Files) -> Iterator[Parcel]:
         reader = reader_of(feed.is_raw(group[0].action.path))
@@ -44,7 +46,7 @@ def read_parcels(
             session.check_stop()
             # All at once, so that no transaction is kept open by a download.
             versions = {job.action.path: job.content.sha256 for job in group}
-            parcels = read(group, await session.unless_stopped(feed.locate(versions)))
+            parcels = read(group, await session.unless_stopped(feed.fetch(versions)))
             while parcel := await asyncio.to_thread(next, parcels, None):
                 yield parcel
 
@@ -55,12 +57,12 @@ def size_of(job: Job) -> int:
     return job.content.size
 
 
-def _reader(session: Session, feed: Feed, allow_destroy: bool, is_raw: bool) -> Reader:
+def reader_class(is_raw: bool) -> type[Reader]:
     """Each is imported late, so that copying never pays for importing Arrow."""
     if is_raw:
         from reconciler.engine.reading.raw import ByteReader
 
-        return ByteReader(session, feed, allow_destroy=allow_destroy)
+        return ByteReader
     from reconciler.engine.reading.rows import RowReader
 
-    return RowReader(session, feed, allow_destroy=allow_destroy)
+    return RowReader

@@ -79,7 +79,7 @@ class SqlTarget:
             raise
 
     def receipts(self, file_ids: Collection[int]) -> list[Receipt]:
-        if self._database.describe(RECEIPTS) is None:
+        if not file_ids or self._database.describe(RECEIPTS) is None:
             return []
         return bookkeeping.read_receipts(self._database, file_ids)
 
