@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from reconciler import limits
 from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, text
 from reconciler.formats.line_options import LineOptions, LinesOptions
 from reconciler.formats.record_options import Flattening
@@ -60,19 +61,21 @@ class LineFormat(Format):
             blocks = text.without_footer(blocks, options.skip_footer, b" \t", footer)
         tabulator = Tabulator(self._flattening, wanted, self.picked_keys(wanted), note)
         for block in blocks:
-            yield self.shortcut(block, tabulator, wanted) or self.batch_of(block, tabulator, wanted)
+            quick = self.shortcut(block, tabulator, wanted)
+            yield from [quick] if quick else self.batches_of(block, tabulator, wanted)
 
         ending.frame = Frame("\n" * options.skip_rows, "\n", "\n" + b"".join(footer).decode(), lines.encoding)
         if lines.ends_with_line_feed and self._can_read_in_parts and (keys := tabulator.note):
             ending.resume = f"{lines.next_line}:{keys}"
 
     def shortcut(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch | None:
-        """What `batch_of` would give, where there is a quicker way."""
+        """What `batches_of` would give, where there is a quicker way."""
         return None
 
-    def batch_of(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch:
+    def batches_of(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Iterator[Batch]:
         found = self.parse_all(*self._meaningful(block), wanted)
-        return tabulator.batch(found.records, pa.array(found.lines, pa.int64()), found.raw, found.picked, found.broken)
+        lines = pa.array(found.lines, pa.int64())
+        return tabulator.batches(found.records, lines, found.raw, found.picked, found.broken)
 
     def _meaningful(self, block: Block) -> tuple[list[str], Sequence[int]]:
         """The lines that are not skipped, blank or comments, and their numbers."""
@@ -131,7 +134,9 @@ class PlainLines(RecordPerLine):
 
 class Ltsv(RecordPerLine):
     def parse(self, line: str) -> Any:
-        fields = [field.partition(":") for field in line.split("\t") if field.strip()]
+        texts = [field for field in line.split("\t") if field.strip()]
+        limits.check_columns(len(texts))
+        fields = [field.partition(":") for field in texts]
         if not all(label.strip() and colon for label, colon, _ in fields):
             raise BadLine("a field is not of the form label:value.", "Fields are separated by tabs.")
         return from_pairs([(label.strip(), value or None) for label, _, value in fields])

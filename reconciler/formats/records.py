@@ -4,9 +4,10 @@ A value is text, a boolean, None, a list, a dict, or a number. A number is `byte
 keep the digits as they were written.
 """
 
+import bisect
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import orjson
@@ -22,9 +23,13 @@ Key = tuple[str, ...]
 OWN_VALUE = ""
 """The key of an XML element's text, which is named after the element itself."""
 
+_Columns = dict[Key, tuple[list[Any], set[type]]]
+"""Each column's values, and their types."""
 _NO_FIELDS: Mapping[str, Any] = {}
 _NONE = type(None)
 _LONGEST_NOTE = 4000
+_MOST_CELLS = 5_000_000
+"""In one batch. Every record takes a cell in every column, however few keys it has itself."""
 
 
 class Number:
@@ -61,20 +66,21 @@ def as_json(value: Any) -> str:
 _BROKEN_TEXT = partial(FileError, "a string holds half of a surrogate pair, which is no character.", "Mend the file.")
 
 
-def add_pair(record: dict[str, Any], name: str, value: Any) -> None:
-    """A repeated name becomes `name_2`, as in a header."""
-    key, number = name, 1
+def add_pair(record: dict[str, Any], name: str, value: Any, number: int = 1) -> int:
+    """A repeated name becomes `name_2`, as in a header. Returns the number, from which the next repeat can go on."""
+    key = name
     while key in record:
         key = f"{name}_{(number := number + 1)}"
     record[key] = value
+    return number
 
 
 def from_pairs(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
-        record = {}
+        record, numbers = {}, dict[str, int]()
         for name, value in pairs:
-            add_pair(record, name, value)
+            numbers[name] = add_pair(record, name, value, numbers.get(name, 1))
     return record
 
 
@@ -112,6 +118,7 @@ class Tabulator:
         self._wanted = wanted
         self._picked_keys = set(picked_keys)
         self._keys: dict[Key, None] = dict.fromkeys(map(tuple, orjson.loads(note)))
+        self._counted_whole_file = False
 
     @property
     def note(self) -> str | None:
@@ -127,18 +134,75 @@ class Tabulator:
     def names(self) -> tuple[str, ...]:
         return tuple(".".join(filter(None, key)) for key in self._keys)
 
-    def batch(
+    def has_room_for(self, rows: int) -> bool:
+        """Whether that many records with no new key make one batch."""
+        return rows <= 1 or rows * len(self._keys) <= _MOST_CELLS
+
+    def batches(
         self,
         records: Sequence[Mapping[str, Any]],
         lines: pa.Array,
         raw: Callable[[int], str],
         picked: Mapping[str, Sequence[Any]] = _NO_FIELDS,
         broken: Sequence[BadRow] = (),
+        ahead: Iterable[Mapping[str, Any]] | None = None,
+    ) -> Iterator[Batch]:
+        """One batch, unless the records have very many keys between them.
+
+        Then the columns are counted before any is built, with those of the records `ahead`: the rest of the file.
+        """
+        if (found := self._columns_that_fit(records)) is not None:
+            yield self._batch(found, lines, raw, picked, broken)
+            return
+        if not self._counted_whole_file:
+            self._count_columns(itertools.chain(records, ahead or ()))
+            self._counted_whole_file = ahead is not None
+        half = len(records) // 2
+        cut = bisect.bisect(broken, lines[half].as_py(), key=lambda row: row.line)
+        first = {name: values[:half] for name, values in picked.items()}
+        yield from self.batches(records[:half], lines[:half], raw, first, broken[:cut])
+        rest = {name: values[half:] for name, values in picked.items()}
+        yield from self.batches(records[half:], lines[half:], lambda index: raw(half + index), rest, broken[cut:])
+
+    def _columns_that_fit(self, records: Sequence[Mapping[str, Any]]) -> _Columns | None:
+        if not self.has_room_for(len(records)):
+            return None
+        found, width = {}, len(self._keys)
+        for key, values, kinds in self._flatten(records, ()):
+            found[key] = values, kinds
+            width += key not in self._keys
+            limits.check_columns(width)
+            if len(records) > 1 and len(records) * width > _MOST_CELLS:
+                return None
+        return found
+
+    def _count_columns(self, records: Iterable[Mapping[str, Any]]) -> None:
+        """Refuses too many in time that follows the values, not rows times columns."""
+        keys, is_taken, stays_whole = set(self._keys), cache(self._is_taken), cache(self._stays_whole)
+
+        def count(record: Mapping[str, Any], above: Key) -> None:
+            for name, value in record.items():
+                if value is None or name == OWN_VALUE or not is_taken(key := (*above, name)):
+                    continue
+                if type(value) is dict and len(key) <= limits.DEPTH and not stays_whole(key):
+                    count(value, key)
+                elif key not in keys:
+                    keys.add(key)
+                    limits.check_columns(len(keys))
+
+        for record in records:
+            count(record, ())
+
+    def _batch(
+        self,
+        found: _Columns,
+        lines: pa.Array,
+        raw: Callable[[int], str],
+        picked: Mapping[str, Sequence[Any]],
+        broken: Sequence[BadRow],
     ) -> Batch:
-        found = {key: (values, kinds) for key, values, kinds in self._flatten(records, ())}
         self._keys.update(dict.fromkeys(found))
-        limits.check_columns(len(self._keys))
-        absent = pa.nulls(len(records), pa.string())
+        absent = pa.nulls(len(lines), pa.string())
         cells = [as_cells(*found[key]) if key in found else absent for key in self._keys]
         sources = [*(found.get(key, ((), None))[0] for key in self._keys), *picked.values()]
         return Batch(
@@ -149,7 +213,7 @@ class Tabulator:
             broken,
             picked={name: position for position, name in enumerate(picked, len(cells))},
             native=lambda position: pa.array(
-                [not isinstance(v, str) for v in sources[position]] or [False] * len(records), pa.bool_()
+                [not isinstance(v, str) for v in sources[position]] or [False] * len(lines), pa.bool_()
             ),
             sparse=True,
         )
@@ -161,7 +225,7 @@ class Tabulator:
         limits.check_columns(len(names))
         for name in names:
             key = (*above, name)
-            if key in self._picked_keys or not self._options.takes(key):
+            if not self._is_taken(key):
                 continue
             values = [record.get(name) for record in records]
             kinds = set(map(type, values))
@@ -175,6 +239,9 @@ class Tabulator:
             if own.count(None) < len(own):
                 yield key, own, set(map(type, own))
             yield from (column for column in self._flatten(nested, key) if column[0] != (*key, OWN_VALUE))
+
+    def _is_taken(self, key: Key) -> bool:
+        return key not in self._picked_keys and self._options.takes(key)
 
     def _stays_whole(self, key: Key) -> bool:
         depth = self._options.depth

@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 
 from reconciler import limits
+from reconciler.formats import records
 from tests.formats.test_containers import as_tar
 from tests.workspace import COMMAND
 
@@ -38,12 +39,31 @@ def inflating_tar_header(stream):
     inflating(stream)
 
 
+def with_new_keys(record, head="", tail="", count=100_000):
+    """Every other record has a key that none before it had."""
+    return lambda stream: stream.write(f"{head}{''.join(record.format(n // 2) for n in range(count))}{tail}".encode())
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has another unit")
 @pytest.mark.parametrize(
     ("name", "write", "refusal"),
     [
         ("record.jsonl", endless_line, "longer than the limit of 32 MB"),
         ("header.csv", lambda stream: stream.write(b"ab," * 10 * MB), "more than 10,000 columns"),
+        ("quoted.csv", lambda stream: stream.write(b'"a",' * MB), "more than 10,000 columns"),
+        ("keys.xml", with_new_keys('<x><k{} a="1"/></x>', "<r>", "</r>"), "more than 10,000 columns"),
+        ("keys.json", with_new_keys('{{"k{}":1}},', "[", "{}]"), "more than 10,000 columns"),
+        (
+            "keys.jsonl",
+            with_new_keys('{{"a":{{"k{0}":1}},"b":{{"k{0}":1}}}}\n', count=18_000),
+            "more than 10,000 columns",
+        ),
+        ("repeats.ltsv", lambda stream: stream.write(b"k:1\t" * MB), "more than 10,000 columns"),
+        (
+            "repeats.json",
+            lambda stream: stream.write(b"{" + b'"k":1,' * 200_000 + b'"k":1}'),
+            "more than 10,000 columns",
+        ),
         ("row.csv", lambda stream: stream.write(b"a,b\n1,2\n" + b"ab," * 10 * MB), "over 10,000 cells"),
         ("quote.csv", lambda stream: stream.write(b'a,b\n"x,1\n' + b"12345,67890\n" * 3 * MB), "never closes"),
         ("nested.json", lambda stream: stream.write(b"[" * 30 * MB), "more than 200 levels"),
@@ -68,6 +88,25 @@ def test_cells_past_the_limit_on_columns_are_still_told_from_padding(ws):
     ws.load(f'{content}9,9{gap}x\n9,9{gap}"x\n9,9"\n', on_bad_row="reject")
     assert ws.values("a") == ["1", "3", "5", *["7"] * 20]
     assert [reject["line"] for reject in ws.run("rejects", "--json").json["rejects"]] == [26, 27]
+
+
+@pytest.mark.parametrize("last", ['"x"', '""', "x", ""])
+def test_quoted_cells_past_the_limit_on_columns_end_where_the_record_does(ws, last):
+    lines_within = '"",' * (limits.COLUMNS + 5) + '"1,2\n3,4","a""b",' * 3
+    ws.load(f"a,b\n1,2\n5,6,{lines_within}{last}\n7,8\n", format={"type": "csv", "long_rows": "cut"})
+    assert (ws.values("a"), ws.values("_line")) == (["1", "5", "7"], [2, 3, 7])
+
+
+def test_records_with_many_keys_between_them_load_in_several_batches(ws, monkeypatch):
+    monkeypatch.setattr(records, "_MOST_CELLS", 8)
+    lines = [f'{{"id": {number}, "k{number % 3}": "v", "tags": [{number}]}}' for number in range(9)]
+    lines[2], lines[7] = "broken", '{"id": "seven"}'
+    columns = {"id": "integer", "tag": {"type": "integer", "path": "tags[0]"}}
+    ws.load("\n".join(lines), "a.jsonl", columns=columns, on_bad_row="reject")
+    assert ws.values() == ws.values("tag") == [0, 1, 3, 4, 5, 6, 8]
+    assert ws.values("k1") == [None, "v", None, "v", None, None, None]
+    rejects = ws.run("rejects", "--json").json["rejects"]
+    assert [(reject["line"], reject["raw"]) for reject in rejects] == [(3, lines[2]), (8, lines[7])]
 
 
 def test_a_zip_with_too_many_members_is_refused_before_one_is_read(ws):

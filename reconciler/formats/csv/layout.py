@@ -63,8 +63,12 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
         delimiters, skipped = (options.delimiter or announced[1],), max(skipped, 1)
     text = "".join(lines[skipped:])
 
+    readings = {d: Tokenizer(dialect_of(options, d)).records(text, skipped + 1, final=True) for d in delimiters}
+
     def rows(delimiter: str) -> Iterator[Record]:
-        return Tokenizer(dialect_of(options, delimiter)).records(text, skipped + 1, final=True)
+        """From the top, without tokenizing any row twice."""
+        readings[delimiter], again = itertools.tee(readings[delimiter])
+        return again
 
     if not all(any(rows(delimiter)) for delimiter in delimiters):
         return None
@@ -82,18 +86,20 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
             evident = False
             headers.refuse_title(as_rows(samples[delimiter]))
 
+    if options.header and not header.fault:
+        limits.check_columns(len(header.cells), header.line)
     below = list(itertools.islice((row for row in rows(delimiter) if row.line > header.line), _SAMPLED_ROWS))
     if not options.header:
         width = usual_width([header, *below])
         if options.short_rows == "pad":
             width = max(wanted.declared, *(len(row.cells) for row in (header, *below)))
+        limits.check_columns(width, header.line)
         names, head, usual = ("",) * width, lines[:skipped], width
     elif header.fault:
         raise FileError(*header.fault, line=header.line, setting=("format",))
     else:
         names, head = names_in(header.cells), lines[: header.last_line]
         usual = _usual_below(names, below)
-    limits.check_columns(len(names), header.line)
     dialect = dialect_of(options, delimiter)
 
     def cell_at(line: int, column: int) -> tuple[str | None, bool]:

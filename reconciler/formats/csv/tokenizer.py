@@ -89,6 +89,14 @@ class Tokenizer:
             self._unquoted = re.compile(rf"([^{separator}\r\n]*)({separator})?")
         else:
             self._unquoted = re.compile(rf"([^\r\n]*?)(?:({separator})|(?=[\r\n]|\Z))")
+        goes_on = rf"(?!{spaces}(?:[\r\n]|\Z)){'' if self._runs else spaces}{separator}"
+        opening = self._opening.pattern
+        quoted = f"{opening}(?>{f'{stray}|' if options.stray_quotes else ''}{body}){goes_on}"
+        bare = rf"[ \t]*+[^ \t\r\n]*+{goes_on}" if self._runs else rf"[^\r\n]*?{separator}"
+        blank = "(?!)" if self._runs else f"{spaces if options.trim else ''}{separator}"
+        # Each takes whole cells with the separator after them. The engine keeps state for each, hence the bound.
+        self._any_cells = f"(?:{quoted}|(?!{opening})(?>{bare})){{0,1000}}"
+        self._empty_cells = f"(?:{opening}{quote}(?!{quote}){goes_on}|(?!{opening}){blank}){{0,1000}}"
         self.rest = ""
         """After `records`: the text of a record that needs more input."""
         self.rest_line = 0
@@ -157,6 +165,11 @@ class Tokenizer:
                 cells[-2:] = [cells[-2] or cells[-1]]
             if not more:
                 return Record(line, text[start:position], cells, fault)
+            if len(cells) > limits.COLUMNS:
+                # Of the rest, all that matters is where it ends and whether it has a value, so it is passed in bulk.
+                alike = re.compile(self._any_cells if cells[-1] else self._empty_cells)
+                passed = alike.match(text, position, min(horizon, position + longest) if longest else horizon)
+                position = passed.end() if passed else position
 
 
 def _last_character(pair: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """A JSON document, or several one after another."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -36,8 +37,10 @@ class JsonDocuments(Format):
             some = records[start : start + _BATCH_ROWS]
             picked = {name: list(map(pick, some)) for name, pick in picks.items()}
             numbers = pa.arange(start + 1, start + 1 + len(some))
-            batch = tabulator.batch([as_record(record.value) for record in some], numbers, _raw_of(some), picked)
-            yield replace(batch, counts="record")
+            rows = [as_record(record.value) for record in some]
+            ahead = (as_record(record.value) for record in itertools.islice(records, start + _BATCH_ROWS, None))
+            for batch in tabulator.batches(rows, numbers, _raw_of(some), picked, ahead=ahead):
+                yield replace(batch, counts="record")
         names = names_of(compile_path(self._options.root or "$"))
         opening = "".join(f"{{{as_json(name)}: " for name in names)
         ending.frame = Frame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", encoding)

@@ -35,17 +35,16 @@ class JsonLines(LineFormat):
         options, keys = self._options, tuple(tabulator.keys)
         if options.root or options.comment or wanted.paths or block.line <= options.skip_rows:
             return None
+        if not tabulator.has_room_for(block.data.count(b"\n")):
+            return None
         cells = parse_plain(block.data, keys)
         if cells is None:
             return None
-        exact = cache(partial(self.batch_of, block, tabulator, wanted))
-
+        exact = cache(lambda: list(self.batches_of(block, tabulator, wanted)))
         texts = cache(block.data.splitlines)
 
         def native(position: int) -> pa.Array:
-            typed = exact().native
-            assert typed is not None
-            return typed(position)
+            return pa.concat_arrays([batch.native(position) for batch in exact() if batch.native])
 
         lines = pa.arange(block.line, block.line + len(cells[0]))
         return Batch(tabulator.names, cells, lines, lambda index: texts()[index].decode(), native=native, sparse=True)

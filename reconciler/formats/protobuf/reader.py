@@ -59,8 +59,9 @@ class Protobuf(RecordPerLine):
         tabulator, messages, start = Tabulator(self._options, wanted), self._messages(stream), 1
         while texts := [base64.b64encode(data).decode() for data in itertools.islice(messages, _BATCH_ROWS)]:
             found = self.parse_all(texts, range(start, start + len(texts)), wanted)
-            batch = tabulator.batch(found.records, pa.array(found.lines, pa.int64()), found.raw, broken=found.broken)
-            yield replace(batch, counts="record")
+            numbers = pa.array(found.lines, pa.int64())
+            for batch in tabulator.batches(found.records, numbers, found.raw, broken=found.broken):
+                yield replace(batch, counts="record")
             start += len(texts)
         ending.frame = Frame(extension=".base64")
 

@@ -1,5 +1,6 @@
 """Elements as records. No external entity, DTD or address is ever fetched."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -40,7 +41,8 @@ class Xml(Format):
             some = records[start : start + _BATCH_ROWS]
             picked = {name: [_picked(_evaluate(path, record)) for record in some] for name, path in picks.items()}
             lines = pa.array([record.sourceline for record in some], pa.int64())
-            yield tabulator.batch(list(map(_as_record, some)), lines, _raw_of(some), picked)
+            ahead = map(_as_record, itertools.islice(records, start + _BATCH_ROWS, None))
+            yield from tabulator.batches(list(map(_as_record, some)), lines, _raw_of(some), picked, ahead=ahead)
         if records:
             ending.frame = _frame(records[0])
 
@@ -189,6 +191,9 @@ def _likely_root(top: Element) -> tuple[str, Element]:
             if has_fields and (len(element) != 1 or element.attrib or not len(element[0])):
                 counts[path] += 1
                 first.setdefault(path, element)
+        if len(counts) > limits.COLUMNS:
+            # The names are data, and each level would multiply the paths.
+            break
     if counts:
         best = max(counts, key=counts.__getitem__)
         return best, first[best]
