@@ -189,6 +189,12 @@ def test_an_ascii_locale_changes_nothing(ws):
     assert ws.query("SELECT path, größe FROM t, _reconciler_files") == [("café.csv", "é")]
 
 
+def test_ctrl_c_while_the_command_is_still_being_imported(tmp_path):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
+    result = subprocess.run([*COMMAND, "--version"], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.stderr, result.returncode) == ("Error: interrupted.\n", 1)
+
+
 def test_shell_completion():
     asking = {"_RECONCILER_COMPLETE": "complete_bash", "COMP_WORDS": "reconciler plan --allow", "COMP_CWORD": "2"}
     assert subprocess.check_output(COMMAND, env=os.environ | asking, text=True).split() == ["--allow-destroy"]
