@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, SecretStr
 
 from reconciler.options import Name
 
@@ -23,11 +23,20 @@ def is_web_address(url: str) -> bool:
         return False
 
 
-def _check_web_address(url: str) -> str:
+def _require_web_address(url: str) -> None:
     if not is_web_address(url):
         raise ValueError("this must be an address that starts with https:// or http://.")
+
+
+def _check_web_address(url: str) -> str:
+    _require_web_address(url)
     if "@" in urlsplit(url).netloc:
         raise ValueError("credentials go in username and password, not in the address.")
+    return url
+
+
+def _check_secret_web_address(url: SecretStr) -> SecretStr:
+    _require_web_address(url.get_secret_value())
     return url
 
 
@@ -39,5 +48,7 @@ def _check_endpoint(url: str) -> str:
 
 Host = Annotated[Name, AfterValidator(_check_host)]
 WebAddress = Annotated[Name, AfterValidator(_check_web_address)]
+SecretWebAddress = Annotated[SecretStr, AfterValidator(_check_secret_web_address)]
+"""It is never shown, so it may hold credentials."""
 Endpoint = Annotated[Name, AfterValidator(_check_endpoint)]
 """The base of an API's addresses."""

@@ -159,7 +159,7 @@ class Loop:
             mapping, now = self.project.spec.mappings[name], datetime.now(UTC)
             if project is not self.project:
                 project, status.errors_in_a_row = self.project, 0
-                due = mapping.schedule.next_after(last, mapping.timezone) if mapping.schedule.cron else now
+                due = mapping.schedule.next_after(last, mapping.timezone, name) if mapping.schedule.cron else now
                 if due > now:
                     self.log.event(
                         "info", "scheduled", f"Next turn at {due.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}.", mapping=name
@@ -174,7 +174,7 @@ class Loop:
                 status.wake.clear()
                 await self._turn(project, name, status)
                 last = datetime.now(UTC)
-                due = mapping.schedule.next_after(last if mapping.schedule.cron else now, mapping.timezone)
+                due = mapping.schedule.next_after(last if mapping.schedule.cron else now, mapping.timezone, name)
 
     async def _turn(self, project: Project, name: str, status: Status) -> None:
         before, started, mapping = status.report, time.time(), project.spec.mappings[name]

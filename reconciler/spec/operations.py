@@ -1,13 +1,14 @@
 """The settings for running unattended: schedules and webhooks."""
 
+import random
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, model_validator
 
-from reconciler.addresses import is_web_address
+from reconciler.addresses import SecretWebAddress
 from reconciler.options import Duration, Name, OneOrMany, Options, Zone
 
 _SHORTEST_INTERVAL = 0.1
@@ -18,7 +19,7 @@ class Schedule(Options):
     every: Duration | None = None
     """The interval from the start of one turn to the next."""
     cron: Name | None = None
-    """Cron with five fields, or six with the seconds first."""
+    """Cron with five fields, or six with the seconds first. `R` is a random second, minute or hour."""
     timezone: Zone | None = None
     """The zone of `cron`. Default: the mapping's."""
 
@@ -31,17 +32,26 @@ class Schedule(Options):
         self.next_after(datetime.now(UTC), "UTC")
         return self
 
-    def next_after(self, moment: datetime, timezone: str) -> datetime:
+    def next_after(self, moment: datetime, timezone: str, mapping: str = "") -> datetime:
         if self.cron is None:
             return moment + timedelta(seconds=self.every or 0)
         from cronsim import CronSim, CronSimError
 
         try:
-            fields = _NICKNAMES.get(self.cron, self.cron).replace("?", "*")
+            fields = _without_random(_NICKNAMES.get(self.cron, self.cron).replace("?", "*"), mapping)
             return next(CronSim(fields, moment.astimezone(ZoneInfo(self.timezone or timezone)))).astimezone(UTC)
         except (CronSimError, StopIteration) as error:
             cause = str(error).lower() or "it never comes"
             raise ValueError(f'this is neither an interval like 30s nor cron like "0 6 * * *": {cause}.') from None
+
+
+def _without_random(cron: str, mapping: str) -> str:
+    """Drawn from the mapping's name: a fresh draw after a turn or a restart could come round twice in one period."""
+    fields, draws = cron.split(), random.Random(mapping)
+    for position, choices in zip(range(len(fields) - 4, -1, -1), (24, 60, 60), strict=False):
+        if fields[position] == "R":
+            fields[position] = str(draws.randrange(choices))
+    return " ".join(fields)
 
 
 def _schedule(value: Any) -> Any:
@@ -53,17 +63,10 @@ def _schedule(value: Any) -> Any:
 class Webhook(Options):
     """Is told when a mapping starts or stops failing, being held or being overdue."""
 
-    url: SecretStr
+    url: SecretWebAddress
     """The address that messages are posted to."""
     only: OneOrMany[Name] = ()
     """The mappings or tags to tell of. Default: all."""
-
-    @field_validator("url")
-    @classmethod
-    def _is_a_web_address(cls, url: SecretStr) -> SecretStr:
-        if not is_web_address(url.get_secret_value()):
-            raise ValueError("this must be an address that starts with https:// or http://.")
-        return url
 
 
 AnySchedule = Annotated[Schedule, BeforeValidator(_schedule, json_schema_input_type=Schedule | str)]

@@ -120,7 +120,21 @@ def test_schedules_over_a_clock_change(ws, schedule, following):
     assert mapping.schedule.next_after(noon, mapping.timezone) == datetime.fromisoformat(following)
 
 
-@pytest.mark.parametrize("schedule", ["0s", "soon", "61 * * * *", "0 0 30 2 *", "5 minutes"])
+def test_a_random_field_differs_between_mappings_and_holds_across_restarts(ws):
+    ws.declare({name: {"schedule": "R R R 1 1 ?"} for name in "tuv"})
+
+    def turns():
+        with loop(ws) as events:
+            eventually(lambda: len(events("scheduled")) >= 3)
+            return {event["mapping"]: event["message"] for event in events("scheduled")}
+
+    first = turns()
+    assert len(set(first.values())) == 3
+    assert all("-01-01T" in message for message in first.values())
+    assert turns() == first
+
+
+@pytest.mark.parametrize("schedule", ["0s", "0 0 R * *", "soon", "61 * * * *", "0 0 30 2 *", "5 minutes"])
 def test_a_bad_schedule_is_refused(ws, schedule):
     ws.spec(schedule=schedule)
     assert "schedule" in ws.run("validate", status=1).err
