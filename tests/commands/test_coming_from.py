@@ -1,6 +1,8 @@
 """What docs/coming-from.md tells people to write exists, and its recipes do what it says."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 import typer.main
@@ -85,6 +87,7 @@ def test_every_setting_that_the_page_gives_as_ours_exists():
     [
         ({"debug/a.csv": "id\n1\n", "my-debug.csv": "id\n2\n"}, {"exclude_regex": "debug[^/]*$"}, ["1"]),
         ({"logs/a.csv": "id\n1\n", "logs/old/b.csv": "id\n2\n"}, {"files": "logs/*"}, ["1"]),
+        ({"a.csv": b"id\n\x81\xff\n"}, {"format": {"type": "csv", "encoding": "latin-1"}}, ["\x81\xff"]),
         ({"a.csv": "id name\n1 Ann\n"}, {"format": {"type": "csv", "delimiter": " "}}, ["1"]),
         (
             {"a.json": '[{"items": [{"id": 1}, {"id": 2}]}]'},
@@ -109,3 +112,19 @@ def test_recipes(ws, files, mapping, ids):
     ws.spec(**mapping)
     ws.apply()
     assert ws.values() == ids
+
+
+def test_the_history_of_a_key_takes_in_a_late_dump(ws):
+    section = read(DOCS / "coming-from.md").partition("### History of a key")[2]
+    spec, query = re.findall(r"```\w+\n(.+?)```", section, re.DOTALL)[:2]
+    ws.declare(YAML(typ="safe").load(spec)["mappings"])
+    for day, rows in ((1, "1,5\n2,7"), (3, "1,8"), (2, "1,6")):
+        ws.write(f"2024-03-0{day}.csv", f"id,price\n{rows}\n")
+        ws.apply()
+    with closing(sqlite3.connect(ws.folder / "out/warehouse.db")) as database:
+        assert sorted(database.execute(query)) == [
+            (1, "5", "2024-03-01", "2024-03-02"),
+            (1, "6", "2024-03-02", "2024-03-03"),
+            (1, "8", "2024-03-03", None),
+            (2, "7", "2024-03-01", "2024-03-02"),
+        ]
