@@ -52,3 +52,10 @@ def postgres_server(require):
     require(postgres_programs(), "Postgres")
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture
+def no_credentials_of_the_user(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+        monkeypatch.delenv(name)

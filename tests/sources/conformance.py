@@ -1,6 +1,8 @@
 """What every source does. A source's test module has a subclass named `Test...` with a `served` fixture."""
 
 import json
+import signal
+import time
 
 import pytest
 
@@ -12,6 +14,45 @@ ID = {"id": "integer"}
 def declare(ws, served, paths, source=None, **mapping):
     files = {} if served.can_list else {"files": list(paths)}
     ws.declare({"t": {"columns": ID} | files | mapping}, source=served.spec | (source or {}))
+
+
+def fill(ws, served, count=1, **settings):
+    for number in range(count):
+        served.put(f"{number}.csv", f"id\n{number}\n".encode())
+    declare(ws, served, [], **settings)
+
+
+def check_ctrl_c_ends_a_stalled_transfer(ws, relay):
+    """For a declared file of over 400 kB that comes through the relay."""
+    relay.faults.append((400_000, "stall"))
+    with ws.start("apply", "--auto-approve") as process:
+        try:
+            while relay.faults and process.poll() is None:
+                time.sleep(0.02)
+            process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("Error: interrupted.\n", 1)
+        finally:
+            process.kill()
+    assert (ws.files("state/downloads"), ws.rows()) == ([], [])
+
+
+def check_mistakes(ws, served):
+    """For a declared file with one row. Returns all that was shown or kept, in which to look for secrets."""
+    shown = [ws.apply()]
+    [loaded] = ws.values()
+    spec = json.loads((ws.folder / "specs/main.yaml").read_text(encoding="utf-8"))
+    spec["sources"]["here"] = {"type": "local", "path": "inbox"}
+    spec["mappings"]["other"] = {"source": "here", "target": "warehouse", "settle": 0}
+    for number, wrong in enumerate(served.mistakes.values()):
+        ws.write(f"{number}.csv", f"id\n{number}\n")
+        spec["sources"]["inbox"] = served.spec | wrong
+        ws.write_spec(json.dumps(spec))
+        shown.append(result := ws.apply("--allow-destroy", status=1))
+        cause, remedy = result.json["mappings"][1]["error"].split("\n")
+        assert (len(cause) < 200, bool(remedy)) == (True, True)
+        assert (result.actions, ws.values()) == ([("add", f"{number}.csv")], [loaded])
+    shown.append(ws.run("plan", "--out", "out/plan.json", status=None))
+    return everything_kept(ws) + "".join(outcome.out + outcome.err for outcome in shown).encode()
 
 
 def everything_kept(ws):
@@ -65,25 +106,7 @@ class SourceConformance:
     def test_a_mistake_gives_its_cause_changes_nothing_and_stops_no_other_mapping(self, ws, served):
         served.put("a.csv", b"id\n1\n")
         declare(ws, served, ["a.csv"], on_missing="delete")
-        shown = [ws.apply()]
-        spec = json.loads((ws.folder / "specs/main.yaml").read_text(encoding="utf-8"))
-        spec["sources"]["here"] = {"type": "local", "path": "inbox"}
-        spec["mappings"]["other"] = {"source": "here", "target": "warehouse", "settle": 0}
-        for number, wrong in enumerate(served.mistakes.values()):
-            ws.write(f"{number}.csv", f"id\n{number}\n")
-            spec["sources"]["inbox"] = served.spec | wrong
-            ws.write_spec(json.dumps(spec))
-            shown.append(result := ws.apply("--allow-destroy", status=1))
-            cause, remedy = result.json["mappings"][1]["error"].split("\n")
-            assert (len(cause) < 200, bool(remedy), result.actions, ws.values()) == (
-                True,
-                True,
-                [("add", f"{number}.csv")],
-                [1],
-            )
-        shown.append(ws.run("plan", "--out", "out/plan.json", status=None))
-        assert PASSWORD not in "".join(outcome.out + outcome.err for outcome in shown)
-        assert PASSWORD.encode() not in everything_kept(ws)
+        assert PASSWORD.encode() not in check_mistakes(ws, served)
 
     @pytest.mark.parametrize("after", ["delete", {"move_to": "done"}])
     def test_after(self, ws, served, after):

@@ -101,6 +101,17 @@ def running(command, port, log, **options):
 
 
 @contextmanager
+def in_background(server):
+    thread = threading.Thread(target=server.serve_forever, args=[0.02])
+    thread.start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+@contextmanager
 def web_server(handler, tls=None):
     """Its `url` is set. Handlers find the test's state on `self.server`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -108,10 +119,5 @@ def web_server(handler, tls=None):
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.handle_error = lambda *_: None
         server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
-        thread = threading.Thread(target=server.serve_forever, args=[0.02])
-        thread.start()
-        try:
+        with in_background(server):
             yield server
-        finally:
-            server.shutdown()
-            thread.join()

@@ -1,10 +1,9 @@
-import json
 import re
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from tests.sources.conformance import SourceConformance, declare, everything_kept
+from tests.sources.conformance import SourceConformance, check_mistakes, declare
 from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error, pem
 from tests.sources.fake_app_store_connect import fake_app_store, fault, filters
 
@@ -52,20 +51,7 @@ class TestAppStoreConnect(SourceConformance):
 
     def test_a_mistake_gives_its_cause_changes_nothing_and_stops_no_other_mapping(self, ws, served):
         fill(ws, served, on_missing="delete")
-        shown = [ws.apply()]
-        spec = json.loads((ws.folder / "specs/main.yaml").read_text(encoding="utf-8"))
-        spec["sources"]["here"] = {"type": "local", "path": "inbox"}
-        spec["mappings"]["other"] = {"source": "here", "target": "warehouse", "settle": 0}
-        for number, wrong in enumerate(served.mistakes.values()):
-            ws.write(f"{number}.csv", f"id\n{number}\n")
-            spec["sources"]["inbox"] = served.spec | wrong
-            ws.write_spec(json.dumps(spec))
-            shown.append(result := ws.apply("--allow-destroy", status=1))
-            cause, remedy = result.json["mappings"][1]["error"].split("\n")
-            assert (len(cause) < 200, bool(remedy)) == (True, True)
-            assert (result.actions, ws.values()) == ([("add", f"{number}.csv")], [0])
-        shown.append(ws.run("plan", "--out", "out/plan.json", status=None))
-        kept = everything_kept(ws) + "".join(outcome.out + outcome.err for outcome in shown).encode()
+        kept = check_mistakes(ws, served)
         secrets = [served.spec["key"].splitlines()[2], *(request.token for request in served.requests)]
         assert [secret for secret in secrets if secret.encode() in kept] == []
 

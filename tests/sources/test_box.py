@@ -1,6 +1,6 @@
 import pytest
 
-from tests.sources.conformance import SourceConformance, declare
+from tests.sources.conformance import SourceConformance, fill
 from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error
 from tests.sources.fake_box import TOP, fake_box, fault
 
@@ -13,12 +13,6 @@ def served():
 
 class TestBox(SourceConformance):
     pass
-
-
-def fill(ws, served, count=1, **settings):
-    for number in range(count):
-        served.put(f"{number}.csv", f"id\n{number}\n".encode())
-    declare(ws, served, [], **settings)
 
 
 def test_all_pages_are_listed_and_web_links_are_not_files(ws, served):

@@ -1,10 +1,7 @@
 """S3 against moto and Azure against Azurite. GCS's XML API is S3's, so moto stands in for it, without credentials."""
 
 import base64
-import os
 import shutil
-import signal
-import time
 import uuid
 from urllib.parse import quote, urlsplit
 
@@ -15,7 +12,7 @@ from azure.storage.blob import BlobServiceClient
 from obstore.store import AzureStore, S3Store
 
 from tests.sources import servers
-from tests.sources.conformance import SourceConformance, declare
+from tests.sources.conformance import SourceConformance, check_ctrl_c_ends_a_stalled_transfer, declare
 from tests.sources.serving import PASSWORD, Served, free_port
 from tests.workspace import numbered
 
@@ -23,12 +20,7 @@ BIG = numbered(1, 100_000).encode()
 AZURE_KEY = base64.b64encode(PASSWORD.encode()).decode()
 KEYS = {"access_key_id": f"id-{PASSWORD}", "secret_access_key": PASSWORD}
 
-
-@pytest.fixture(autouse=True)
-def no_credentials_of_the_user(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
-        monkeypatch.delenv(name)
+pytestmark = pytest.mark.usefixtures("no_credentials_of_the_user")
 
 
 @pytest.fixture(scope="module")
@@ -115,16 +107,7 @@ class TestS3(SourceConformance):
         served.put("a.csv", BIG)
         with servers.relay(urlsplit(moto[0]).port) as relay:
             declare(ws, served, [], source={"endpoint": f"http://127.0.0.1:{relay.port}", "timeout": "1h"})
-            relay.faults.append((400_000, "stall"))
-            with ws.start("apply", "--auto-approve") as process:
-                try:
-                    while relay.faults and process.poll() is None:
-                        time.sleep(0.02)
-                    process.send_signal(signal.SIGINT)
-                    assert (process.communicate(timeout=60)[1], process.returncode) == ("Error: interrupted.\n", 1)
-                finally:
-                    process.kill()
-        assert (ws.files("state/downloads"), ws.rows()) == ([], [])
+            check_ctrl_c_ends_a_stalled_transfer(ws, relay)
 
     def test_credentials_come_from_the_usual_places_but_not_from_instance_metadata(
         self, ws, served, moto, monkeypatch, tmp_path

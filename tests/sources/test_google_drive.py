@@ -4,7 +4,7 @@ import json
 import openpyxl
 import pytest
 
-from tests.sources.conformance import SourceConformance, declare
+from tests.sources.conformance import SourceConformance, declare, fill
 from tests.sources.fake_api import Reply, in_place_of_the_vendor, listing_error
 from tests.sources.fake_google_drive import NATIVE, TOP, fake_drive, fault
 from tests.sources.serving import PASSWORD
@@ -18,12 +18,6 @@ def served():
 
 class TestGoogleDrive(SourceConformance):
     pass
-
-
-def fill(ws, served, count=1, **settings):
-    for number in range(count):
-        served.put(f"{number}.csv", f"id\n{number}\n".encode())
-    declare(ws, served, [], **settings)
 
 
 def workbook(value):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import signal
 import subprocess
 import threading
 import time
@@ -13,7 +12,7 @@ import asyncssh
 import pytest
 
 from tests.sources import servers
-from tests.sources.conformance import SourceConformance, declare
+from tests.sources.conformance import SourceConformance, check_ctrl_c_ends_a_stalled_transfer, declare
 from tests.sources.serving import PASSWORD, ServedFolder, free_port
 
 BIG = b"id\n" + b"1234567\n" * 100_000
@@ -70,16 +69,7 @@ class OverSsh(SourceConformance):
     def test_ctrl_c_ends_a_stalled_transfer_and_leaves_nothing(self, ws, served, relay):
         served.put("a.csv", BIG)
         declare(ws, served, ["a.csv"], source={"timeout": "1h"})
-        relay.faults.append((400_000, "stall"))
-        with ws.start("apply", "--auto-approve") as process:
-            try:
-                while relay.faults and process.poll() is None:
-                    time.sleep(0.02)
-                process.send_signal(signal.SIGINT)
-                assert (process.communicate(timeout=60)[1].strip(), process.returncode) == ("Error: interrupted.", 1)
-            finally:
-                process.kill()
-        assert (ws.files("state/downloads"), ws.rows()) == ([], [])
+        check_ctrl_c_ends_a_stalled_transfer(ws, relay)
 
     def test_a_second_apply_transfers_no_content(self, ws, served, relay):
         served.put("a.csv", BIG)

@@ -21,12 +21,7 @@ from tests.workspace import ROOT, Workspace
 
 AZURE_KEY = base64.b64encode(PASSWORD.encode()).decode()
 
-
-@pytest.fixture(autouse=True)
-def no_credentials_of_the_user(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
-        monkeypatch.delenv(name)
+pytestmark = pytest.mark.usefixtures("no_credentials_of_the_user")
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,6 @@ import socketserver
 import ssl
 import subprocess
 import sys
-import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ import trustme
 
 from reconciler.targets.sending.pacing import Pace
 from tests.sources.servers import relay
-from tests.sources.serving import PASSWORD, free_port
+from tests.sources.serving import PASSWORD, free_port, in_background
 from tests.targets import receivers
 from tests.targets.receivers import eventually, form_of, recording
 from tests.workspace import ROOT, Workspace, numbered
@@ -125,14 +124,8 @@ def line_server(answer=b""):
             received.append(self.rfile.read().decode())
             self.wfile.write(answer)
 
-    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.02])
-        thread.start()
-        try:
-            yield {"type": "graphite", "host": "127.0.0.1", "port": server.server_address[1]}, received
-        finally:
-            server.shutdown()
-            thread.join()
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server, in_background(server):
+        yield {"type": "graphite", "host": "127.0.0.1", "port": server.server_address[1]}, received
 
 
 @contextmanager
@@ -152,14 +145,8 @@ def forwarding(port, to):
                 pool.submit(carry, self.request, far)
                 pool.submit(carry, far, self.request)
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.02])
-        thread.start()
-        try:
-            yield connections
-        finally:
-            server.shutdown()
-            thread.join()
+    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler) as server, in_background(server):
+        yield connections
 
 
 class Outlet:
