@@ -52,13 +52,17 @@ class Budget:
         limits.check_decompressed_size(self._spent, self.limit)
 
 
+def is_damage(error: BaseException) -> bool:
+    # The decompressors raise OSError too, but only the system's own has a number.
+    return isinstance(error, _DAMAGE) or (isinstance(error, OSError) and not error.errno)
+
+
 @contextmanager
 def damage_translated() -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
-        # The decompressors raise OSError too, but only the system's own has a number.
-        if isinstance(error, OSError) and error.errno:
+    except Exception as error:
+        if not is_damage(error):
             raise
         raise FileError(f"it is cut short or damaged, and cannot be unpacked: {error}.", "Ask for it again.") from None
 

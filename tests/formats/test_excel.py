@@ -1,4 +1,5 @@
 import io
+import random
 import re
 import zipfile
 from datetime import date, datetime, time
@@ -7,7 +8,9 @@ import openpyxl
 import pytest
 import xlsxwriter
 
+from reconciler.formats.excel import pieces
 from tests.formats.writers import as_xlsx
+from tests.workspace import Workspace
 
 
 def load(ws, rows, columns=None, **options):
@@ -128,3 +131,51 @@ def test_a_workbook_past_the_limits_is_refused(ws):
         in ws.fault(as_xlsx({"S": [[1]]}), "a.xlsx", format={"type": "excel", "max_decompressed_size": 99})["text"]
     )
     assert "set format" in ws.fault("<html><table></table></html>", "a.xlsx")["text"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sheet_read_in_pieces_gives_what_it_gives_whole(tmp_path, monkeypatch, seed):
+    chance = random.Random(seed)
+    margin = [None] * chance.choice((0, 0, 2))
+    values = (None, None, 1.5, "x", " y ", True, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4), "#N/A", "End")
+    rows = [[], ["Title"] * (seed % 2), [*margin, "id", "a", "b"]]
+    for number in range(120):
+        own = [chance.choice((number, number, None)), *chance.choices(values[:-1], k=chance.choice((0, 2, 2, 2)))]
+        rows += [[*margin, *own]] + [[]] * chance.choice((0, 0, 0, 40))
+    rows[-chance.randrange(1, 200)] = chance.choices(values, k=7)
+    options = chance.choice(({}, {"skip_footer": 2}, {"stop_at": "^(End|100)$"}, {"sheet": "*"}))
+    content, results = as_xlsx({"Sheet": rows, "Empty": []}), []
+    for size in (1 << 20, 700):
+        monkeypatch.setattr(pieces, "_PIECE_SIZE", size)
+        ws = Workspace(tmp_path / str(size))
+        ws.load(content, "a.xlsx", format={"type": "excel", **options}, columns={"id": "integer"}, on_bad_row="reject")
+        rejects = ws.query("SELECT line, column_name, value FROM _reconciler_rejects ORDER BY 1, 2")
+        results.append((ws.warehouse.rows("t"), rejects))
+    assert results[0] == results[1]
+    assert len(results[0][0]) > 20
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [(rb' r="[A-Z]*\d+"', b""), (rb'(<row r="30".*)(<row r="90")', rb"<!-- \1 -->\1\2")],
+    ids=["rows without numbers", "rows in a comment"],
+)
+def test_a_sheet_is_cut_only_where_that_is_safe(ws, monkeypatch, pattern, replacement):
+    monkeypatch.setattr(pieces, "_PIECE_SIZE", 700)
+    content = edited(as_xlsx({"Sheet": [["id"], *([n] for n in range(2, 100))]}), pattern, replacement)
+    load(ws, content, {"id": "integer"})
+    assert ws.rows("id, _line") == [(n, n) for n in range(2, 100)]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "cause"),
+    [
+        (rb'r="(A?)90"', rb'r="\g<1>3"', "out of order"),
+        (rb'r="A90"', b'r="XFD90"', "columns"),
+        (rb"<v>90</v>", b"<f>1+1</f>", "A90"),
+    ],
+)
+def test_a_fault_in_a_late_piece_fails_the_file(ws, monkeypatch, pattern, replacement, cause):
+    monkeypatch.setattr(pieces, "_PIECE_SIZE", 700)
+    content = edited(as_xlsx({"Sheet": [["id"], *([n] for n in range(2, 100))]}), pattern, replacement)
+    assert cause in ws.fault(content, "a.xlsx")["text"]

@@ -55,12 +55,15 @@ def batch_of_rows(names: tuple[str, ...], rows: Sequence[list[Any]], lines: pa.A
 
 
 def _as_cells(values: Sequence[Any], kinds: set[type], trim: bool) -> pa.Array:
+    if len(kinds) > 1:
+        # Times of day have a few among them that fall on midnight, and those come as dates.
+        each = ([value if type(value) is kind else None for value in values] for kind in kinds)
+        return pc.coalesce(*(_as_cells(own, {kind}, trim) for own, kind in zip(each, kinds, strict=True)))
     if kinds <= {str}:
         text = pa.array(values, pa.string())
         text = pc.ascii_trim(text, " \t") if trim else text
         return pc.if_else(pc.equal(text, ""), None, text)
-    arrow_type = _ARROW_TYPES.get(next(iter(kinds))) if len(kinds) == 1 else None
-    if arrow_type is None:
-        return pa.array([cell_text(value, trim=trim) for value in values], pa.string())
+    if (arrow_type := _ARROW_TYPES.get(next(iter(kinds)))) is None:
+        return pa.array([cell_text(value) for value in values], pa.string())
     text = as_text(pa.array(values, arrow_type))
     return pc.replace_substring(text, ".000000", "") if datetime in kinds else text

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,11 +13,12 @@ import pyarrow as pa
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, headers, table_shape
 from reconciler.formats.excel import ExcelOptions
 from reconciler.formats.excel.cells import as_csv, batch_of_rows, cell_text
-from reconciler.formats.excel.workbook import Sheet, open_sheets
+from reconciler.formats.excel.sheets import Sheet
+from reconciler.formats.excel.workbook import open_sheets
 from reconciler.formats.headers import Row
 from reconciler.model import Batch
 
-_BATCH_CELLS = 100_000
+_BATCH_CELLS = 60_000
 
 
 class Excel(Format):
@@ -31,11 +33,10 @@ class Excel(Format):
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         given = self._options
-        sheets = list(open_sheets(stream, given, all_filled=True))
-        sketches = [(sheet, sketch) for sheet in sheets if (sketch := _sketch_sheet(sheet, given)).names]
-        for sheet, sketch in sketches if len(sheets) > 1 else ():
-            sketch.settings["sheet"] = (sheet.name,)
-        return [sketch for _, sketch in sketches] or [Sketch()]
+        sketches = {sheet.name: _sketch_sheet(sheet, given) for sheet in open_sheets(stream, given, all_filled=True)}
+        for name, sketch in sketches.items() if len(sketches) > 1 else ():
+            sketch.settings["sheet"] = (name,)
+        return [sketch for sketch in sketches.values() if sketch.names] or [Sketch()]
 
 
 def _filled(rows: Iterable[list[Any]], first_line: int) -> Iterator[Row]:
@@ -84,6 +85,9 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
     line, end = len(head) + 1, _end_of_table(sheet, options, len(head), names)
     while True:
         some = list(itertools.islice(rows, min(_BATCH_CELLS // len(names) + 1, max(0, end - line))))
+        if some and len(some[-1]) > len(names):
+            names += ("",) * (len(some[-1]) - len(names))
+            some = [row + [None] * (len(names) - len(row)) for row in some]
         if some or line == len(head) + 1:
             batch = batch_of_rows(names, some, pa.arange(line, line + len(some)), trim=options.trim)
             yield headers.with_values(batch, above)
@@ -95,7 +99,7 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
 
 def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequence[str]) -> int:
     """The number of the first row that is not part of it."""
-    end = (sheet.cells.end or (0, 0))[0] + 2
+    end = sys.maxsize
     if options.skip_footer:
         rows = enumerate(itertools.islice(sheet.rows(), above, None), above + 1)
         last = deque((line for line, row in rows if any(map(cell_text, row))), options.skip_footer)
@@ -122,7 +126,7 @@ def _sketch_sheet(sheet: Sheet, given: ExcelOptions) -> Sketch:
 
     whole = counted({})
     if not (given.skip_footer or given.stop_at):
-        start = max(sketch.found["skip_rows"] + 1, (sheet.cells.end or (0, 0))[0] + 1 - table_shape.LAST_ROWS)
+        start = max(sketch.found["skip_rows"] + 1, sheet.height - table_shape.LAST_ROWS)
         last_rows = list(_filled(itertools.islice(sheet.rows(), start, None), start + 1))
         table_shape.sketch_footer(sketch, last_rows, len(whole.names), lambda way: whole.rows - counted(way).rows)
     final = counted({}) if sketch.settings.keys() & {"stop_at", "skip_footer"} else whole

@@ -1,52 +1,35 @@
-"""Opens a workbook and gives its sheets' rows."""
+"""Opens a workbook, and parses the sheets that are asked for."""
 
 import io
 import itertools
+import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from functools import partial
+from typing import BinaryIO
 
 import python_calamine as calamine
 from lxml import etree
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
+from reconciler.formats.compression import is_damage
 from reconciler.formats.excel import ExcelOptions, formulas
+from reconciler.formats.excel.pieces import WORKBOOK, Repacked, repack
+from reconciler.formats.excel.sheets import Piece, Sheet
 from reconciler.options import did_you_mean
 
+# The last two are zipfile's, for an offset or a method that makes no sense.
+_DAMAGE = (calamine.CalamineError, etree.LxmlError, LookupError, ValueError, RuntimeError)
+_MOST_CELLS = 100_000_000
+"""The library's own limit, which it holds each piece to."""
 
-@dataclass
-class Sheet:
-    name: str
-    cells: calamine.CalamineSheet
-    fills_merged: bool
 
-    @property
-    def first_column(self) -> int:
-        return (self.cells.start or (0, 0))[1]
-
-    def rows(self) -> Iterator[list[Any]]:
-        """From the sheet's first row, and from the first column that has anything. An empty cell is None."""
-        rows: Iterator[list[Any]] = self.cells.iter_rows(preserve_errors=True, empty_as_none=True)
-        return self._filled(rows) if self.fills_merged else rows
-
-    def _filled(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
-        pending = sorted(self.cells.merged_cell_ranges, reverse=True)
-        active: list[tuple[int, range, Any]] = []
-        for index, row in enumerate(rows):
-            while pending and pending[-1][0][0] <= index:
-                (_, left), (bottom, right) = pending.pop()
-                columns = range(left - self.first_column, min(len(row), right + 1 - self.first_column))
-                if columns and columns.start >= 0:
-                    active.append((bottom, columns, row[columns.start]))
-            active = [merged for merged in active if merged[0] >= index]
-            for _, columns, value in active:
-                row[columns.start : columns.stop] = [value] * len(columns)
-            yield row
+def _too_many_cells() -> FileError:
+    remedy = "Empty cells count too, so look for a stray value far below or to the right of the table."
+    return FileError("a sheet has more than the limit of 100 million cells.", remedy)
 
 
 @contextmanager
@@ -59,11 +42,9 @@ def _translated() -> Iterator[None]:
         raise FileError("merged cells cannot be filled in an ods file.", setting=("format", "merged_cells")) from None
     except BaseException as error:
         if "Cell limit exceeded" in str(error):
-            remedy = "Empty cells count too, so look for a stray value far below or to the right of the table."
-            raise FileError("a sheet has more than the limit of 100 million cells.", remedy) from None
-        damage = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, etree.LxmlError, LookupError, EOFError)
+            raise _too_many_cells() from None
         # A panic in the Rust library is no Exception.
-        if isinstance(error, damage) or type(error).__name__ == "PanicException":
+        if isinstance(error, _DAMAGE) or is_damage(error) or type(error).__name__ == "PanicException":
             remedy = "If it is cut short, ask for it again. If it is text or HTML under this name, set format."
             raise FileError(f"it cannot be read as a workbook: {error}.", remedy) from None
         raise
@@ -71,59 +52,103 @@ def _translated() -> Iterator[None]:
 
 def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = False) -> Iterator[Sheet]:
     """Those that the options name, one at a time. Hidden sheets count only when named."""
-    data = limits.read_document(stream)
-    if not data:
+    named = () if options.sheet == ("*",) else options.sheet
+    if not (data := limits.read_document(stream)):
         return
     with _translated():
-        _check_unpacked_size(data, options)
-        if options.formulas == "recalculate":
-            data = formulas.recalculated(data)
-        workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-    grids = [sheet for sheet in workbook.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        workbook, repacked = _open(data, options, named)
+    del data
+    added = {piece for later in repacked.later_pieces.values() for piece in later}
+    grids = [s for s in workbook.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet and s.name not in added]
     visible = [sheet.name for sheet in grids if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    named = options.sheet and options.sheet != ("*",)
-    names = [_spelling(name, [sheet.name for sheet in grids]) for name in options.sheet] if named else visible
-    sheets = (sheet for name in names if (sheet := _load(workbook, data, name, options)).cells.start is not None)
-    if options.sheet or all_filled:
-        yield from sheets
-        return
-    filled = list(itertools.islice(sheets, 2))
-    if len(filled) > 1:
-        raise FileError(
-            f"the workbook has several sheets: {phrases.listed(visible)}.",
-            'Set sheet to the one that is meant, or to "*" for all.',
-            setting=("format",),
-        )
-    yield from filled
+    names = [_spelling(name, [sheet.name for sheet in grids]) for name in named] or visible
+    parsing = ThreadPoolExecutor(1, "sheets")
+    try:
+        started = (_start(workbook, repacked, name, options, parsing) for name in names)
+        sheets = (sheet for sheet in started if any(sheet.pieces()))
+        if options.sheet or all_filled:
+            yield from sheets
+            return
+        filled = list(itertools.islice(sheets, 2))
+        if len(filled) > 1:
+            raise FileError(
+                f"the workbook has several sheets: {phrases.listed(visible)}.",
+                'Set sheet to the one that is meant, or to "*" for all.',
+                setting=("format",),
+            )
+        yield from filled
+    finally:
+        parsing.shutdown(cancel_futures=True)
 
 
-def _check_unpacked_size(data: bytes, options: ExcelOptions) -> None:
+def _open(data: bytes, options: ExcelOptions, named: Sequence[str]) -> tuple[calamine.CalamineWorkbook, Repacked]:
+    is_xlsx = False
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as package:
-            size = sum(info.file_size for info in package.infolist())
+            size, is_xlsx = sum(info.file_size for info in package.infolist()), WORKBOOK in package.namelist()
         limits.check_decompressed_size(size, limits.most_decompressed(len(data), options.max_decompressed_size))
+    if options.formulas == "recalculate":
+        if not is_xlsx:
+            raise FileError("only the formulas of an xlsx file can be recalculated.", setting=("format", "formulas"))
+        data = formulas.recalculated(data)
+    if not is_xlsx:
+        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), Repacked()
+
+    def is_wanted(name: str, is_visible: bool) -> bool:
+        return any(_is_same(name, other) for other in named) if named else is_visible
+
+    # Merged ranges come after the last row, and columns are counted by position only once all are known.
+    may_cut = options.merged_cells != "fill" and options.header
+    with tempfile.NamedTemporaryFile(suffix=".xlsx") as file:
+        with zipfile.ZipFile(io.BytesIO(data)) as package, zipfile.ZipFile(file, "w") as into:
+            repacked = repack(package, into, is_wanted, may_cut=may_cut)
+        return calamine.CalamineWorkbook.from_path(file.name), repacked
+
+
+def _is_same(name: str, other: str) -> bool:
+    """Spreadsheets do not tell sheets apart by letter case."""
+    return name.strip().casefold() == other.strip().casefold()
 
 
 def _spelling(name: str, sheets: Sequence[str]) -> str:
-    """Spreadsheets do not tell sheets apart by letter case."""
     for sheet in sorted(sheets, key=lambda sheet: sheet != name):
-        if sheet.strip().casefold() == name.strip().casefold():
+        if _is_same(sheet, name):
             return sheet
     remedy = f"It has {phrases.listed(sheets)}.{did_you_mean(name, list(sheets))}"
     raise FileError(f'the workbook has no sheet "{name}".', remedy, setting=("format", "sheet"))
 
 
-def _load(workbook: calamine.CalamineWorkbook, data: bytes, name: str, options: ExcelOptions) -> Sheet:
-    fills = options.merged_cells == "fill"
-    with _translated(), ThreadPoolExecutor(1) as beside:
-        to_check = options.formulas == "cached" and formulas.is_xlsx(data)
-        search = beside.submit(formulas.unsaved_formula, data, name) if to_check else None
-        cells = workbook.get_sheet_by_name(name, load_merged_cells=fills)
-        if search and (cell := search.result()):
-            raise FileError(
-                f'the formula in {cell} of the sheet "{name}" has no saved value.',
-                "Open the workbook in a spreadsheet and save it, or set formulas: recalculate.",
-                setting=("format",),
-            )
-    limits.check_columns(cells.width)
-    return Sheet(name, cells, fills)
+def _start(
+    workbook: calamine.CalamineWorkbook, repacked: Repacked, name: str, options: ExcelOptions, on: ThreadPoolExecutor
+) -> Sheet:
+    if options.formulas == "cached" and (cell := repacked.unsaved_formulas.get(name)):
+        raise FileError(
+            f'the formula in {cell} of the sheet "{name}" has no saved value.',
+            "Open the workbook in a spreadsheet and save it, or set formulas: recalculate.",
+            setting=("format",),
+        )
+    fills, names = options.merged_cells == "fill", [name, *repacked.later_pieces.get(name, ())]
+    parsed = _parse(workbook, names, fills)
+    return Sheet(name, partial(_as_they_come, [on.submit(next, parsed, None) for _ in names]), fills)
+
+
+def _as_they_come(pieces: Sequence[Future[Piece | None]]) -> Iterator[Piece]:
+    return filter(None, (piece.result() for piece in pieces))
+
+
+def _parse(workbook: calamine.CalamineWorkbook, names: Sequence[str], fills: bool) -> Iterator[Piece]:
+    pieces: list[Piece] = []
+    for name in names:
+        with _translated():
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=fills)
+        if cells.start is None or cells.end is None:
+            continue
+        rows, columns = (range(first, last + 1) for first, last in zip(cells.start, cells.end, strict=True))
+        if pieces and rows.start < pieces[-1].rows.stop:
+            raise FileError("the rows of a sheet are out of order.", "Open the workbook in a spreadsheet and save it.")
+        pieces.append(Piece(cells, rows, columns))
+        width = max(piece.columns.stop for piece in pieces) - min(piece.columns.start for piece in pieces)
+        if width * (rows.stop - pieces[0].rows.start) > _MOST_CELLS:
+            raise _too_many_cells()
+        limits.check_columns(width)
+        yield pieces[-1]

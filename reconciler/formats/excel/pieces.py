@@ -1,0 +1,99 @@
+"""Repacks an xlsx file so that a long sheet becomes several.
+
+The library gives no row until it has parsed its whole sheet. This way the first rows load while the rest are parsed.
+"""
+
+import copy
+import itertools
+import posixpath
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import IO
+from zipfile import ZipFile
+
+from lxml import etree
+
+from reconciler.concurrency import Prefetch
+from reconciler.formats.excel.formulas import FormulaSearch
+
+WORKBOOK = "xl/workbook.xml"
+_LINKS = "xl/_rels/workbook.xml.rels"
+_PIECE_SIZE = 4 << 20
+_START, _END = b"<sheetData>", b"</sheetData></worksheet>"
+_NUMBERED_ROW = re.compile(rb'\s*<row\s(?:[^>]*\s)?r="')
+
+
+@dataclass
+class Repacked:
+    later_pieces: dict[str, list[str]] = field(default_factory=dict)
+    """By sheet, the names of those that follow it."""
+    unsaved_formulas: dict[str, str | None] = field(default_factory=dict)
+    """By sheet, the cell of the first."""
+
+
+def repack(package: ZipFile, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool) -> Repacked:
+    """`is_wanted` is given a sheet's name and whether it is visible. The others' cells are left out."""
+    parser, repacked = etree.XMLParser(resolve_entities=False, no_network=True), Repacked()
+    workbook, links = (etree.fromstring(package.read(part), parser) for part in (WORKBOOK, _LINKS))
+    distrusts_zeros = any(e.get("fullCalcOnLoad") in ("1", "true") for e in workbook.iter("{*}calcPr"))
+    link_by_id, done = {link.get("Id"): link for link in links}, {WORKBOOK, _LINKS}
+    for entry in list(workbook.iterfind("{*}sheets/{*}sheet")):
+        name, key = entry.get("name", ""), next((key for key in entry.attrib if str(key).endswith("}id")), "id")
+        if (link := link_by_id.get(entry.get(key))) is None:
+            continue
+        done.add(part := posixpath.normpath(posixpath.join("xl", link.get("Target", ""))).lstrip("/"))
+        if not is_wanted(name, entry.get("state", "visible") == "visible"):
+            continue
+        search, later = FormulaSearch(distrusts_zeros), repacked.later_pieces.setdefault(name, [])
+        with package.open(part) as stream, closing(Prefetch(_runs(stream), 2)) as runs:
+            for number, piece in itertools.groupby(_numbered(map(search.look, runs), may_cut), lambda pair: pair[0]):
+                if number:
+                    later.append(label := uuid.uuid4().hex)
+                    part = f"xl/worksheets/{label}.xml"
+                    _add_beside(entry, {"name": label, key: label})
+                    _add_beside(link, {"Id": label, "Target": f"/{part}"})
+                with into.open(part, "w", force_zip64=True) as output:
+                    output.writelines(xml for _, xml in piece)
+        repacked.unsaved_formulas[name] = search.unsaved
+    into.writestr(WORKBOOK, etree.tostring(workbook, encoding="utf-8"))
+    into.writestr(_LINKS, etree.tostring(links, encoding="utf-8"))
+    for part in set(package.namelist()) - done:
+        if part.lower().endswith((".xml", ".rels")):
+            with package.open(part) as stream, into.open(part, "w", force_zip64=True) as output:
+                shutil.copyfileobj(stream, output)
+    return repacked
+
+
+def _add_beside(element: etree._Element, attributes: dict[str | bytes, str]) -> None:
+    element.addnext(twin := copy.copy(element))
+    for name, value in attributes.items():
+        twin.set(name, value)
+
+
+def _runs(stream: IO[bytes]) -> Iterator[bytes]:
+    """A sheet's XML, cut only after the tag of a row."""
+    rest = b""
+    while chunk := stream.read(_PIECE_SIZE):
+        run, mark, rest = (rest + chunk).rpartition(b"row>")
+        if mark:
+            yield run + mark
+    yield rest
+
+
+def _numbered(runs: Iterator[bytes], may_cut: bool) -> Iterator[tuple[int, bytes]]:
+    """The XML of each piece, with the piece's number. One starts only at a row that says where it is."""
+    first = next(runs)
+    head, start, _ = first.partition(_START)
+    number, last = 0, first
+    yield number, first
+    for run in runs:
+        # What looks like a row may be within a comment, or within CDATA.
+        may_cut = may_cut and bool(start) and not (b"!" in last and b"<!" in last)
+        if may_cut and last.endswith(b"</row>") and _NUMBERED_ROW.match(run):
+            yield number, _END
+            yield (number := number + 1), head + start
+        yield number, (last := run)
