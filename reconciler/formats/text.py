@@ -5,10 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from reconciler import limits
 from reconciler.errors import FileError
 
-BLOCK_SIZE = 2 << 20
+BLOCK_SIZE = 3 << 20
+_LINE_FEED = pa.scalar(10, pa.uint8())
 _ASCII = bytes(range(1, 128))
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -20,9 +24,10 @@ class Block(NamedTuple):
 
 
 def count_line_ends(data: bytes) -> int:
-    if b"\r" not in data:
-        return data.count(b"\n")
-    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+    # Unlike `count`, Arrow lets the other threads run meanwhile.
+    as_numbers = pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+    feeds: int = pc.equal(as_numbers, _LINE_FEED).true_count
+    return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
 
 def detect_encoding(sample: bytes) -> str:

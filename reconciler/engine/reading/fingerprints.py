@@ -13,6 +13,8 @@ from reconciler.errors import ChangedError
 from reconciler.model import Content
 
 HEAD_SIZE = 1024
+_READ_AHEAD = 8 << 20
+"""Large, since after each the thread has to wait for the interpreter."""
 
 
 class Earlier(NamedTuple):
@@ -62,7 +64,7 @@ def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:
         if stop == 0:
             yield b""
         while position < stop:
-            if not (data := stream.read(min(CHUNK, stop - position))):
+            if not (data := stream.read(min(_READ_AHEAD, stop - position))):
                 raise ChangedError
             position += len(data)
             yield data

@@ -32,7 +32,7 @@ from reconciler.spec.placeholders import PlaceholderError
 if TYPE_CHECKING:
     from reconciler.columns.computing import Computer
 
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 class FileParser:

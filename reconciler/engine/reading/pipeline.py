@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from functools import cache
 
 from reconciler.concurrency import ahead
@@ -17,9 +18,10 @@ from reconciler.targets import Encode
 _PARCELS_AHEAD = 2
 
 
-def read_parcels(
+@asynccontextmanager
+async def read_parcels(
     session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
-) -> AbstractAsyncContextManager[AsyncIterator[Parcel]]:
+) -> AsyncIterator[AsyncIterator[Parcel]]:
     @cache
     def reader_of(is_raw: bool) -> Reader:
         return reader_class(is_raw)(session, feed, allow_destroy=allow_destroy)
@@ -47,10 +49,17 @@ def read_parcels(
             # All at once, so that no transaction is kept open by a download.
             versions = {job.action.path: job.content.sha256 for job in group}
             parcels = read(group, await session.unless_stopped(feed.fetch(versions)))
-            while parcel := await asyncio.to_thread(next, parcels, None):
+            while parcel := await loop.run_in_executor(thread, next, parcels, None):
                 yield parcel
 
-    return ahead(produce(), _PARCELS_AHEAD)
+    # Always the same one, since the allocators keep memory for each thread.
+    thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()
+    try:
+        async with ahead(produce(), _PARCELS_AHEAD) as parcels:
+            yield parcels
+    finally:
+        # A block that it is still at is waited for when the loop closes.
+        loop.run_in_executor(None, thread.shutdown)
 
 
 def size_of(job: Job) -> int:

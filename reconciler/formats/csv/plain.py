@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from reconciler import limits
 from reconciler.formats.csv.tokenizer import Dialect
-from reconciler.formats.text import Block
+from reconciler.formats.text import Block, count_line_ends
 
 _MOST_REPEATS = 1000
 """RE2's limit."""
@@ -77,7 +77,7 @@ def parse_plain(block: Block, dialect: Dialect, width: int, ragged: bool = False
     if quoted and longest and any((pc.max(pc.utf8_length(c)).as_py() or 0) > longest for c in columns):
         return None
     lines = last_lines = pa.arange(block.line, block.line + table.num_rows)
-    if quoted and table.num_rows != data.count(b"\n"):
+    if quoted and table.num_rows != count_line_ends(data):
         breaks = pa.repeat(0, table.num_rows)
         for column in columns:
             breaks = pc.add(breaks, pc.fill_null(pc.count_substring(column, "\n"), 0))

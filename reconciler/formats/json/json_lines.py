@@ -17,7 +17,7 @@ from reconciler.formats.json.paths import find_records
 from reconciler.formats.json.plain import parse_plain
 from reconciler.formats.lines import LineFormat, LineRecords
 from reconciler.formats.records import Key, Tabulator, as_json, as_record
-from reconciler.formats.text import Block
+from reconciler.formats.text import Block, count_line_ends
 from reconciler.model import BadRow, Batch
 
 _REMEDY = "Each line must be one JSON value. For a document that spans lines, set format: json."
@@ -35,7 +35,7 @@ class JsonLines(LineFormat):
         options, keys = self._options, tuple(tabulator.keys)
         if options.root or options.comment or wanted.paths or block.line <= options.skip_rows:
             return None
-        if not tabulator.has_room_for(block.data.count(b"\n")):
+        if not tabulator.has_room_for(count_line_ends(block.data)):
             return None
         cells = parse_plain(block.data, keys)
         if cells is None:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reconciler.errors import TargetError
-from reconciler.model import FILE_ID
+from reconciler.model import FILE_ID, LINE, decimal_digits
 from reconciler.targets.files.batches import runs
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
@@ -19,6 +19,7 @@ from reconciler.targets.storage import Storage
 _GROUP_ROWS = 1 << 16
 _MOST_BUFFERED = 48 << 20
 _MOST_OPEN = 64
+_INTEGER_DIGITS = 18
 
 
 def _read(storage: Storage, name: str) -> Iterator[pa.RecordBatch]:
@@ -28,6 +29,25 @@ def _read(storage: Storage, name: str) -> Iterator[pa.RecordBatch]:
                 yield from part.iter_batches(_GROUP_ROWS, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise TargetError(f'"{name}" in {storage.name} cannot be read as Parquet.', "Move it away.") from error
+
+
+def _writer(draft: Draft, schema: pa.Schema, columns: Mapping[str, str]) -> pq.ParquetWriter:
+    whole = [LINE, *(name for name, kind in columns.items() if _is_stored_as_integer(kind))]
+    return pq.ParquetWriter(
+        pa.PythonFile(draft, "w"),
+        schema,
+        use_dictionary=[FILE_ID, *(name for name, kind in columns.items() if kind == "text")],
+        # Text that seldom repeats is soon written plainly, which is both smaller and faster.
+        dictionary_pagesize_limit=64 << 10,
+        column_encoding=dict.fromkeys(whole, "DELTA_BINARY_PACKED"),
+        store_decimal_as_integer=True,
+        write_batch_size=4096,
+    )
+
+
+def _is_stored_as_integer(kind: str) -> bool:
+    digits = decimal_digits(kind)
+    return digits[0] <= _INTEGER_DIGITS if digits else kind in ("integer", "date", "timestamp")
 
 
 def read_part(storage: Storage, name: str, layout: Layout) -> Iterator[pa.RecordBatch]:
@@ -140,17 +160,7 @@ class PartWriter:
                 # The last one opened makes way, or parts that are written in turn would all be closed in turn.
                 self._close(next(reversed(self._open)))
             part.pieces.append((self._staging.open(), self._stored))
-            repetitive = [FILE_ID, *(name for name, kind in self._stored.items() if kind == "text")]
-            sink = pa.PythonFile(part.pieces[-1][0], "w")
-            self._open[part] = pq.ParquetWriter(
-                sink,
-                rows.schema,
-                use_dictionary=repetitive,
-                # Text that seldom repeats is soon written plainly, which is both smaller and faster.
-                dictionary_pagesize_limit=64 << 10,
-                store_decimal_as_integer=True,
-                write_batch_size=4096,
-            )
+            self._open[part] = _writer(part.pieces[-1][0], rows.schema, self._stored)
         self._open[part].write_table(rows)
         self._unbuffer(part)
 
