@@ -120,6 +120,9 @@ class Effect(Enum):
     DROP = auto()
 
 
+_LOADING = (Effect.LOAD_WHOLE, Effect.LOAD_TAIL)
+
+
 class Kind(StrEnum):
     ADD = "add"
     REPLACE = "replace"
@@ -128,8 +131,7 @@ class Kind(StrEnum):
     DELETE = "delete"
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(NamedTuple):
     """One line of a plan."""
 
     kind: Kind
@@ -149,7 +151,7 @@ class Action:
 
     @property
     def loads(self) -> bool:
-        return self.effect in (Effect.LOAD_TAIL, Effect.LOAD_WHOLE)
+        return self.effect in _LOADING
 
     @property
     def brings_new_content(self) -> bool:

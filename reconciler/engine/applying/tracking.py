@@ -1,7 +1,6 @@
 """Turns what becomes of a mapping's actions into its report and the ledger's history."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
@@ -61,7 +60,7 @@ class Tracker:
             elif isinstance(outcome, Changed):
                 self._close(action, report.waiting, Entry(action.path, _CHANGED))
             else:
-                self._close(action, report.held, entries.of_action(replace(action, hold=outcome.reason)))
+                self._close(action, report.held, entries.of_action(action._replace(hold=outcome.reason)))
         self._record(done)
         for note in notes:
             report.note(note)
@@ -79,7 +78,7 @@ class Tracker:
         except OSError as error:
             self.report.note(f"rejected rows are in the target, but not in a file: {error.strerror}")
             return entry
-        return replace(entry, rejects_file=file)
+        return entry._replace(rejects_file=file)
 
     def _record(self, done: Sequence[tuple[Action, Entry]]) -> None:
         for action, entry in done:

@@ -1,7 +1,7 @@
 """From today's files and the receipts to actions. A pure function: it reads nothing and writes nothing."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from reconciler import phrases
@@ -121,7 +121,7 @@ class _Differ:
         if not self._skipped and any(action.brings_new_content for action in result.actions):
             duplicates = self._duplicates(path_matters=False)
             result.actions = [
-                replace(a, duplicate_of=duplicates[a.path]) if a.brings_new_content and a.path in duplicates else a
+                a._replace(duplicate_of=duplicates[a.path]) if a.brings_new_content and a.path in duplicates else a
                 for a in result.actions
             ]
 
@@ -184,16 +184,16 @@ class _Differ:
         if same:
             cause = "settings changed" if receipt.recipe else "the target lost some of it"
             reason = "reload asked for" if forced else rules.repairs.get(receipt.file_id, cause)
-            action = replace(action, reason=reason, effect=Effect.LOAD_WHOLE if stale else Effect.NOTHING)
+            action = action._replace(reason=reason, effect=Effect.LOAD_WHOLE if stale else Effect.NOTHING)
         elif self._mapping.mode == "append" and not forced:
             if not moves:
                 result.ignored[path] = "changed since it was loaded, and the mode is append"
                 return
-            action = replace(action, effect=Effect.NOTHING)
+            action = action._replace(effect=Effect.NOTHING)
         elif grew:
-            action = replace(action, reason=f"grew by {phrases.size(content.size - receipt.size)}")
+            action = action._replace(reason=f"grew by {phrases.size(content.size - receipt.size)}")
             if receipt.resume and not stale:
-                action = replace(action, kind=Kind.EXTEND, effect=Effect.LOAD_TAIL)
+                action = action._replace(kind=Kind.EXTEND, effect=Effect.LOAD_TAIL)
         elif self._mapping.mode == "accumulate" and not rules.initialize:
             action = Action(Kind.ADD, path, Effect.LOAD_WHOLE, "new version", content, recipe, supersedes=receipt)
         elif content.growing:
@@ -201,13 +201,13 @@ class _Differ:
             result.waiting.append(path)
             return
         elif moved_from != path:
-            action = replace(action, reason=f"comes after {moved_from}")
+            action = action._replace(reason=f"comes after {moved_from}")
 
         if moves:
             also = "" if action.effect is Effect.NOTHING else f"; {'reloads its rows' if same else action.reason}"
-            action = replace(action, kind=Kind.MOVE, reason=f"was {moved_from}{also}", moved_from=moved_from)
+            action = action._replace(kind=Kind.MOVE, reason=f"was {moved_from}{also}", moved_from=moved_from)
         if action.receipt and action.effect is Effect.LOAD_WHOLE:
-            action = replace(action, hold=self._hold_on_reload(action, receipt, related=same or grew))
+            action = action._replace(hold=self._hold_on_reload(action, receipt, related=same or grew))
         result.actions.append(action)
 
     def _hold_on_reload(self, action: Action, receipt: Receipt, *, related: bool) -> str | None:

@@ -1,7 +1,6 @@
 """Plans one mapping: scans, diffs, and then weighs what the diff alone cannot know."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from reconciler import phrases
@@ -66,7 +65,7 @@ class MappingPlanner:
         self._explain_lasting_damage(receipts)
         self._hold_repeats(orphaned)
         if options.allow_destroy:
-            work.actions = [replace(action, hold=None) if action.hold else action for action in work.actions]
+            work.actions = [action._replace(hold=None) if action.hold else action for action in work.actions]
         if not options.initialize:
             self._recall_failures()
         await self._rehearse()
@@ -183,7 +182,7 @@ class MappingPlanner:
         if not lost:
             return
         work.actions = [
-            replace(action, kind=Kind.REPLACE, reason="the target lost it") if action.path in paths else action
+            action._replace(kind=Kind.REPLACE, reason="the target lost it") if action.path in paths else action
             for action in work.actions
         ]
         hashes = {content.sha256 for content in work.scan.files.values()}
@@ -203,7 +202,7 @@ class MappingPlanner:
         for index, action in enumerate(self._work.actions if owners else ()):
             owner = owners.get(action.path) or (action.content and owners.get(action.content.sha256))
             if owner and action.kind is Kind.ADD:
-                self._work.actions[index] = replace(action, hold=f'"{owner}" has loaded it into this table already')
+                self._work.actions[index] = action._replace(hold=f'"{owner}" has loaded it into this table already')
                 self._work.report.note(f'if this mapping was "{owner}", set renamed_from: {owner}')
 
     def _recall_failures(self) -> None:

@@ -1,7 +1,6 @@
 """Parses files while planning, to learn their rows and faults without writing anything."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
@@ -25,7 +24,7 @@ async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action
             for note in sorted(outcome.tally.notes):
                 work.report.note(note)
         elif isinstance(outcome, Held):
-            verdicts[id(action)] = replace(action, hold=outcome.reason)
+            verdicts[id(action)] = action._replace(hold=outcome.reason)
             work.marks[outcome.receipt.file_id] = outcome.receipt
         elif isinstance(outcome, Failed) and options.check:
             verdicts[id(action)] = None

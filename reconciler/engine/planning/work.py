@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
@@ -46,7 +46,7 @@ class MappingWork:
 
     def hold(self, reason: str) -> None:
         """Leave the mapping as it is."""
-        self.actions = [replace(action, hold=action.hold or reason) for action in self.actions]
+        self.actions = [action._replace(hold=action.hold or reason) for action in self.actions]
         self.marks = {}
 
     def held_report(self) -> MappingReport:
