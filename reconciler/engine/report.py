@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from reconciler.engine.settings import PlanOptions
 from reconciler.model import Kind
@@ -12,7 +12,8 @@ FORMAT_VERSION = 1
 LISTS = ("actions", "held", "failed", "gone", "ignored", "waiting", "left", "consumed")
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Entry:
     """One file's line in a report."""
 
     path: str
@@ -43,7 +44,7 @@ class Entry(NamedTuple):
         return {name: value for name in _ENTRY_FIELDS if (value := getattr(self, name)) is not None}
 
 
-_ENTRY_FIELDS = ("path", "action", *(name for name in Entry._fields if name not in ("path", "action")))
+_ENTRY_FIELDS = ("path", "action", *(f.name for f in fields(Entry) if f.name not in ("path", "action")))
 
 
 @dataclass
@@ -88,7 +89,7 @@ class MappingReport:
         """For raw files, which count as one row each only so that the rules about losing rows hold for them."""
         lists: dict[str, Any] = {
             name: [
-                e if e.rows is e.old_rows is None else e._replace(rows=None, old_rows=None) for e in getattr(self, name)
+                e if e.rows is e.old_rows is None else replace(e, rows=None, old_rows=None) for e in getattr(self, name)
             ]
             for name in ("actions", "held", "gone", "left")
         }

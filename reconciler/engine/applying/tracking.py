@@ -1,6 +1,7 @@
 """Turns what becomes of a mapping's actions into its report and the ledger's history."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
@@ -78,7 +79,7 @@ class Tracker:
         except OSError as error:
             self.report.note(f"rejected rows are in the target, but not in a file: {error.strerror}")
             return entry
-        return entry._replace(rejects_file=file)
+        return replace(entry, rejects_file=file)
 
     def _record(self, done: Sequence[tuple[Action, Entry]]) -> None:
         for action, entry in done:
