@@ -1,11 +1,14 @@
 """`apply --cluster` on a real scheduler with two worker processes."""
 
 import os
+import re
 import signal
 import uuid
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
+import distributed
 import pytest
 from obstore.store import S3Store
 
@@ -15,7 +18,7 @@ from reconciler.targets.sharing import Overtaken, Share
 from tests.cluster.dask_servers import running_cluster
 from tests.sources import servers
 from tests.sources.serving import PASSWORD, free_port
-from tests.sources.web_site import serving
+from tests.sources.web_site import Handler, serving
 from tests.targets.file_warehouses import CopyFolder, CsvFolderWarehouse, ParquetWarehouse
 from tests.targets.warehouses import PostgresWarehouse
 from tests.workspace import Workspace, numbered
@@ -170,6 +173,64 @@ def test_the_coordinator_fetches_nothing_for_a_check_a_reload_or_a_change_of_typ
     assert len(rows_of(spread)) == 150
 
 
+@pytest.mark.parametrize("is_spread", [False, True])
+def test_a_url_that_never_answers_alike_is_downloaded_once_for_all_who_read_it(
+    tmp_path, cluster, monkeypatch, is_spread
+):
+    monkeypatch.setenv("SECRET", PASSWORD)
+    ws, files = Workspace(tmp_path, ParquetWarehouse), [f"{n}.csv?key=${{env.SECRET}}" for n in range(8)]
+    # More than a worker lends at a time.
+    padding = " " * 100_000 + "\n"
+    with serving(None) as site:
+        ws.declare({"t": {"files": files, "success_dir": "done"}, "u": {"files": files}}, site.spec)
+        for first, flags in ((0, []), (100, ["--initialize", "--check"])):
+            sent = [numbered(n, n) + padding * (90 * (n == 100)) for n in range(first, first + 8)]
+            site.requests, site.script = [], [partial(Handler.reply, status=200, content=s.encode()) for s in sent]
+            ws.apply(*flags, *["--cluster", cluster.address] * is_spread)
+            assert len(site.requests) == 8
+            assert ws.values() == ws.values(table="u")
+            assert sorted(map(int, ws.values())) == list(range(first, first + 8))
+            assert set(sent) <= {file.read_text() for file in (ws.folder / "done").iterdir()}
+    assert PASSWORD.encode() not in cluster.traffic
+
+
+def test_a_download_is_made_again_when_the_worker_that_has_it_dies(tmp_path, cluster):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    with serving() as site:
+        for n in range(8):
+            site.put(f"{n}.csv", numbered(n, n).encode())
+        ws.declare({"t": {"files": list(site.files), "success_dir": "done", **TYPED}}, site.spec)
+        (cluster.folder / "die-in-commit").touch()
+        assert ws.apply("--initialize", "--cluster", cluster.address).summary == {"add": 8}
+        assert not (cluster.folder / "die-in-commit").exists()
+        assert (ws.values(), ws.files("done")) == (list(range(8)), list(site.files))
+
+
+@pytest.mark.parametrize("flags", [[], ["--initialize"]])
+def test_a_fault_of_a_workers_machine_is_a_clear_error(tmp_path, cluster, monkeypatch, flags):
+    monkeypatch.setenv("SECRET", PASSWORD)
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.load(numbered(1, 2), "huge.csv", **TYPED, exclude=["${env.SECRET}"])
+    ws.write("huge.csv", numbered(3, 4))
+    failed = ws.run("apply", "--auto-approve", *flags, "--cluster", cluster.address, status=1)
+    assert re.search(r"the worker tcp://127.0.0.1:\d+ failed: .*No space left on device", failed.err)
+    assert PASSWORD.encode() not in failed.err.encode() + cluster.traffic
+    assert ws.values() == [1, 2]
+
+
+def test_the_downloads_that_a_killed_coordinator_left_on_workers_go_in_time(tmp_path, cluster):
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        folder = Path(client.run(lambda dask_worker: dask_worker.local_directory).popitem()[1])
+    for name in ("old", "running"):
+        (folder / "reconciler" / name / "downloads").mkdir(parents=True)
+    os.utime(folder / "reconciler" / "old", (0, 0))
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.spec()
+    ws.apply("--cluster", cluster.address)
+    assert not (folder / "reconciler" / "old").exists()
+    assert (folder / "reconciler" / "running").exists()
+
+
 @pytest.mark.parametrize("warehouse", ["postgres", "parquet"], indirect=True)
 @pytest.mark.parametrize("point", ["in-commit", "after-commit"])
 def test_a_full_reload_commits_once_when_its_worker_is_killed(tmp_path, cluster, warehouse, point):
@@ -260,7 +321,8 @@ def test_workers_that_see_another_folder_load_nothing(tmp_path):
     assert here.rows() == []
 
 
-def test_local_starts_a_cluster(tmp_path):
+def test_local_starts_a_cluster_and_shows_none_of_dasks_warnings(tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__LARGE_GRAPH_WARNING_THRESHOLD", "1 B")
     ws = Workspace(tmp_path, ParquetWarehouse)
     for n in range(4):
         ws.write(f"{n}.csv", numbered(n, n))

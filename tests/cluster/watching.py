@@ -1,5 +1,6 @@
 """Preloaded by the tests' workers: records what tasks carry, and dies or stalls where a test asks for it."""
 
+import errno
 import os
 import pickle
 import signal
@@ -43,11 +44,13 @@ def before_commit(transaction, commit=SqlTransaction.commit):
 
 
 def writing(loader, transaction, parcel, write=Loader._write):
-    """Two names of files are special: one kills the worker, and one keeps it busy in mid-transaction."""
+    """Some names of files are special: they kill the worker, fill its disk, or keep it busy in mid-transaction."""
     write(loader, transaction, parcel)
     paths = {job.action.path for job in parcel.jobs}
     if "deadly.csv" in paths:
         os.kill(os.getpid(), signal.SIGKILL)
+    if "huge.csv" in paths:
+        raise OSError(errno.ENOSPC, "No space left on device", f"/scratch/{os.environ['SECRET']}")
     if "endless.csv" in paths and not (FOLDER / "busy").exists():
         (FOLDER / "busy").touch()
         while True:
@@ -61,5 +64,6 @@ def before_placing(steps, *arguments, take=Steps.take, again=False):
     return take(steps, *arguments, again=again)
 
 
-worker.hash_files, worker.load, worker.commit = map(recorded, (worker.hash_files, worker.load, worker.commit))
+for name in ("list_files", "hash_files", "load", "commit_jointly"):
+    setattr(worker, name, recorded(getattr(worker, name)))
 SqlTransaction.commit, Steps.take, Loader._write = before_commit, before_placing, writing

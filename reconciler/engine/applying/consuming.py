@@ -84,7 +84,7 @@ class Consumer:
                 except SourceError as error:
                     report.failed.append(entries.of_fault(feed.project, feed.name, path, error))
         except SourceError as error:
-            report.error = feed.project.redact(f'source "{feed.mapping.source}": {error}')
+            report.error = feed.source_fault(error)
         finally:
             await self._mark(removed, "consumed")
 

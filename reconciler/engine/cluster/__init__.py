@@ -5,6 +5,8 @@ coordinator   the executor: shares the work out, and takes in what came of it
 worker        the tasks
 briefing      what a task is told of the project, which it reads on its own machine
 share_writer  a task's transactions
+redacting     what a task sends back, less its secrets
+scratch       where a worker keeps downloads, and `lending` how others get them
 """
 
 from collections.abc import AsyncIterator, Iterable

@@ -1,14 +1,16 @@
 """How a worker comes to see the project as the coordinator does, though no spec and no secret is sent to it."""
 
 import os
-import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import distributed
 
+from reconciler.engine.cluster.lending import Loan, borrow, run_on_peer
+from reconciler.engine.cluster.scratch import scratch_of
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.saved_plans import shareable_variables
 from reconciler.engine.session import Session
@@ -37,6 +39,8 @@ class Briefing(NamedTuple):
     """The settings hash of each mapping that was planned."""
     parallelism: int
     lock_timeout: float
+    loans: Mapping[str, Loan] = {}
+    """By hash, for the files of one task."""
 
 
 def _item_lists(project: Project) -> list[ItemList]:
@@ -61,14 +65,6 @@ def briefing_for(session: Session, run: str) -> Briefing:
     )
 
 
-def _scratch(worker: distributed.Worker, run: str) -> Path:
-    return Path(worker.local_directory, f"reconciler-{run}")
-
-
-def forget(run: str, dask_worker: distributed.Worker) -> None:
-    shutil.rmtree(_scratch(dask_worker, run), ignore_errors=True)
-
-
 def require_version(worker: str, found: str | None, wanted: str) -> None:
     """Asked of all workers at the start, and again in each task, as more may join."""
     if found != wanted:
@@ -79,7 +75,7 @@ def require_version(worker: str, found: str | None, wanted: str) -> None:
 def read_project(briefing: Briefing) -> Project:
     worker = distributed.get_worker()
     require_version(worker.address, __version__, briefing.version)
-    folder, state = os.environ.get(_PROJECT_VARIABLE, briefing.folder), _scratch(worker, briefing.run) / "ledger.db"
+    folder, state = os.environ.get(_PROJECT_VARIABLE, briefing.folder), scratch_of(worker, briefing.run) / "ledger.db"
     try:
         return load_project(folder, specs=briefing.specs, state=state, variables=briefing.variables)
     except ReconcilerError as error:
@@ -100,6 +96,7 @@ async def open_feed(project: Project, briefing: Briefing, mapping: str) -> Async
                 f"the worker {distributed.get_worker().address} has other settings than the coordinator.",
                 "Give it the same specs and environment. A variable that is part of a credential is not sent to it.",
             )
+        session.downloads.borrow = partial(borrow, briefing.loans, run_on_peer, session.downloads.scratch)
         lists = _item_lists(project)
         known = [(lists[number], items) for number, items in briefing.lists.items()]
         await session.prepare([session.feeds[name] for name in briefing.settings], briefing.now, known)

@@ -12,6 +12,7 @@ from contextlib import ExitStack, aclosing, asynccontextmanager, contextmanager,
 from multiprocessing import resource_tracker
 from typing import Any, NamedTuple, TypeVar
 
+import dask
 import distributed
 
 from reconciler.engine.cluster.briefing import require_version
@@ -52,6 +53,8 @@ async def connect(session: Session, address: str) -> AsyncIterator["Connection"]
 
 
 def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
+    # A full reload is one task however many files it names, and Dask's advice on large tasks is for programmers.
+    stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}))
     try:
         place = stack.enter_context(_local_cluster()) if address == "local" else address
         client = stack.enter_context(distributed.Client(place, timeout=_CONNECT_SECONDS, set_as_default=False))
@@ -107,6 +110,17 @@ class Connection:
         """By worker: the result, or the exception."""
         with self._translated():
             return dict(self._client.run(function, *arguments, on_error="return"))
+
+    async def run_on(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Raises `ConnectionError` if the worker is gone."""
+
+        def run() -> Any:
+            with suppress(ClusterError), self._translated():
+                if worker in self._client.nthreads():
+                    return self._client.run(function, *arguments, workers=[worker])[worker]
+            raise ConnectionError(worker)
+
+        return await asyncio.to_thread(run)
 
     @asynccontextmanager
     async def turn(self, team: str) -> AsyncIterator[None]:

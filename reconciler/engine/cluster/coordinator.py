@@ -4,13 +4,16 @@ import asyncio
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 from reconciler.engine.cluster import worker
-from reconciler.engine.cluster.briefing import Briefing, briefing_for, forget
+from reconciler.engine.cluster.briefing import Briefing, briefing_for
 from reconciler.engine.cluster.connection import Connection, Lost, Task
+from reconciler.engine.cluster.lending import Loan, borrow
+from reconciler.engine.cluster.scratch import clear_scratch
 from reconciler.engine.cluster.share_writer import already_loaded
 from reconciler.engine.cluster.worker import Group
 from reconciler.engine.executor import Executor
@@ -20,15 +23,14 @@ from reconciler.engine.loading import Conclude, Order
 from reconciler.engine.reading.grouping import TRANSACTION, Room, in_groups
 from reconciler.engine.reading.hashing import REMOVED, Answer, OnAnswers, Question
 from reconciler.engine.reading.parcels import Failed, Job, Outcome
-from reconciler.engine.reading.pipeline import size_of
-from reconciler.engine.reading.trials import Trial
+from reconciler.engine.reading.rehearsing import Rehearsal
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, HASHING, LOADING
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
-from reconciler.model import Content
+from reconciler.model import Content, Stamp
 from reconciler.sources import Listing
 
-T = TypeVar("T")
+File = TypeVar("File", Job, Question)
 
 _MOST_FILES_A_TASK = 2000
 _TASKS_PER_THREAD = 2
@@ -36,8 +38,12 @@ _DEADLY = SourceError("workers kept dying while they read it.", "See their logs.
 _UNSEEN = SourceError("a worker cannot find it.", "A local source has to be on storage that every worker shares.")
 
 
-def _content_of(job: Job) -> Content:
-    return job.content
+def _content_of(file: Job | Question) -> Content | None:
+    return file.content if isinstance(file, Job) else file.known
+
+
+def _size_of(file: Job | Question) -> int:
+    return file.content.size if isinstance(file, Job) else file.stamp.size or 0
 
 
 class Coordinator(Executor):
@@ -47,41 +53,51 @@ class Coordinator(Executor):
         self._run = os.urandom(8).hex()
         self._holders: dict[str, str] = {}
         """By hash, the worker that has the download."""
-        self._listed: dict[tuple[str, str], Content] = {}
-        """By mapping and path, what workers downloaded in order to list it."""
+        self._listed: dict[tuple[str, str], tuple[Stamp, Content]] = {}
+        """By source and path, what workers downloaded in order to list it."""
+        self._loans: dict[str, Loan] = {}
+        """By hash, where those downloads are."""
+        session.downloads.borrow = partial(borrow, self._loans, connection.run_on, session.downloads.scratch)
 
     @property
     def _briefing(self) -> Briefing:
         return briefing_for(self._session, self._run)
 
+    def _with_loans(self, briefing: Briefing, contents: Iterable[Content | None]) -> Briefing:
+        hashes = (content.sha256 for content in contents if content) if self._loans else ()
+        return briefing._replace(loans={sha256: self._loans[sha256] for sha256 in hashes if sha256 in self._loans})
+
+    def _task(
+        self, briefing: Briefing, arguments: tuple[object, ...], files: Sequence[Job] | Sequence[Question]
+    ) -> Task:
+        contents = [_content_of(file) for file in files]
+        return Task((self._with_loans(briefing, contents), *arguments), files, self._holder(contents[0]))
+
     async def close(self) -> None:
         with suppress(ClusterError):
-            await asyncio.to_thread(self._connection.on_every_worker, forget, self._run)
+            await asyncio.to_thread(self._connection.on_every_worker, clear_scratch, self._run)
 
     def _room(self, files: int) -> Room:
         tasks = _TASKS_PER_THREAD * max(1, self._connection.threads())
         return Room(TRANSACTION.size, min(_MOST_FILES_A_TASK, -(-files // tasks)))
 
-    def _share_out(
-        self, items: Sequence[T], content_of: Callable[[T], Content | None], size_of: Callable[[T], int]
-    ) -> Iterator[list[T]]:
+    def _share_out(self, files: Sequence[File]) -> Iterator[list[File]]:
         """Groups whose downloads are on one worker. They come in turns, so that every worker has some of the first."""
-        by_holder: dict[str | None, list[T]] = defaultdict(list)
-        for item in items:
-            by_holder[self._holder(content_of(item))].append(item)
-        room = self._room(len(items))
-        turns = itertools.zip_longest(*(in_groups(held, size_of, room) for held in by_holder.values()))
+        by_holder: dict[str | None, list[File]] = defaultdict(list)
+        for file in files:
+            by_holder[self._holder(_content_of(file))].append(file)
+        room = self._room(len(files))
+        turns = itertools.zip_longest(*(in_groups(held, _size_of, room) for held in by_holder.values()))
         return (group for turn in turns for group in turn if group)
 
     def _holder(self, content: Content | None) -> str | None:
         return self._holders.get(content.sha256) if content else None
 
-    async def list_files(self, feed: Feed, known: Mapping[str, str]) -> Listing:
-        if feed.error or not feed.source_options.downloads_to_list:
-            return await super().list_files(feed, known)
-        paths = [(path, known.get(path, "")) for path in feed.choice.selection.paths]
+    async def _list_by_downloading(self, feed: Feed, known: Mapping[str, str]) -> Listing:
+        source, selected, briefing = feed.mapping.source, feed.choice.selection.paths, self._briefing
+        listing = Listing({path: found[0] for path in selected if (found := self._listed.get((source, path)))})
+        paths = [(path, known.get(path, "")) for path in selected if path not in listing.files]
         room = self._room(len(paths)) if feed.source_options.takes_many_clients else Room(0, len(paths))
-        listing, briefing = Listing(), self._briefing
         tasks = (Task((briefing, feed.name), group) for group in in_groups(paths, lambda _: 0, room))
         async with aclosing(self._connection.run(worker.list_files, tasks)) as results:
             async for result in results:
@@ -90,15 +106,15 @@ class Coordinator(Executor):
                     continue
                 listing.files |= result.listing.files
                 listing.failed |= result.listing.failed
-                for path, content in result.contents.items():
-                    self._listed[feed.name, path], self._holders[content.sha256] = content, result.worker
+                self._listed |= {(source, path): (listing.files[path], c) for path, c in result.contents.items()}
+                self._loans |= result.loans
+                self._holders |= {sha256: loan.worker for sha256, loan in result.loans.items()}
         return listing
 
     async def hash_files(self, feed: Feed, questions: Iterable[Question], on_answers: OnAnswers) -> None:
-        asked = [q._replace(known=c) if (c := self._listed.pop((feed.name, q.path), None)) else q for q in questions]
-        groups = self._share_out(asked, lambda question: question.known, lambda question: question.stamp.size or 0)
-        briefing = self._briefing
-        tasks = (Task((briefing, feed.name), group, self._holder(group[0].known)) for group in groups)
+        source, listed, briefing = feed.mapping.source, self._listed, self._briefing
+        asked = [q._replace(known=found[1]) if (found := listed.get((source, q.path))) else q for q in questions]
+        tasks = (self._task(briefing, (feed.name,), group) for group in self._share_out(asked))
         async with aclosing(self._connection.run(worker.hash_files, tasks)) as results:
             async for result in results:
                 if isinstance(result, Lost):
@@ -115,20 +131,19 @@ class Coordinator(Executor):
         missed = [path for path, answer in answers.items() if answer == REMOVED and feed.source_options.is_local]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 
-    async def try_files(self, feed: Feed, jobs: Sequence[Job], *, allow_destroy: bool) -> Trial:
-        trials, briefing = [], self._briefing
-        groups = self._share_out(jobs, _content_of, size_of)
-        tasks = (Task((briefing, feed.name, allow_destroy), g, self._holder(g[0].content)) for g in groups)
-        async with aclosing(self._connection.run(worker.rehearse, tasks)) as results:
+    async def rehearse_files(self, feed: Feed, jobs: Sequence[Job], *, allow_destroy: bool) -> Rehearsal:
+        rehearsals, briefing = [], self._briefing
+        tasks = (self._task(briefing, (feed.name, allow_destroy), group) for group in self._share_out(jobs))
+        async with aclosing(self._connection.run(worker.rehearse_files, tasks)) as results:
             async for result in results:
-                trials.append(Trial([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result)
-                self._advance(CHECKING, trials[-1].outcomes)
-        trials.sort(key=lambda trial: trial.outcomes[0].job.file_id)
-        undeclared = dict.fromkeys(name for trial in trials for name in trial.undeclared)
-        return Trial([outcome for trial in trials for outcome in trial.outcomes], undeclared)
+                rehearsals.append(Rehearsal([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result)
+                self._advance(CHECKING, rehearsals[-1].outcomes)
+        rehearsals.sort(key=lambda rehearsal: rehearsal.outcomes[0].job.file_id)
+        undeclared = dict.fromkeys(name for rehearsal in rehearsals for name in rehearsal.undeclared)
+        return Rehearsal([outcome for rehearsal in rehearsals for outcome in rehearsal.outcomes], undeclared)
 
     def _advance(self, activity: str, outcomes: Sequence[Outcome]) -> None:
-        self._session.runtime.progress.advance(activity, len(outcomes), sum(size_of(o.job) for o in outcomes))
+        self._session.runtime.progress.advance(activity, len(outcomes), sum(_size_of(o.job) for o in outcomes))
 
     def _as_own(self, outcomes: Iterable[Outcome], left: dict[int, Job]) -> list[Outcome]:
         """What comes back are copies, and the tracker knows actions by their identity."""
@@ -149,8 +164,9 @@ class Coordinator(Executor):
         team = await store.open_team()
         end, fault = JointEnd(False, {}), None
         try:
-            task = Task((self._briefing, feed.name, team), [joint])
-            [result] = [result async for result in self._connection.run(worker.commit, [task])]
+            briefing = self._with_loans(self._briefing, (job.content for own in joint.jobs.values() for job in own))
+            task = Task((briefing, feed.name, team), [joint])
+            [result] = [result async for result in self._connection.run(worker.commit_jointly, [task])]
             if isinstance(result, Lost):
                 raise ClusterError(f'workers kept dying while they changed "{feed.table}".', _DEADLY.remedy)
             end = result
@@ -185,7 +201,7 @@ class Coordinator(Executor):
 
     async def _load_in_waves(self, mission: worker.Mission, jobs: Sequence[Job], take_in: Conclude) -> None:
         """Of the tasks that have to change the table's shape, one goes alone, and then the rest try again."""
-        groups = itertools.starmap(Group, enumerate(self._share_out(jobs, _content_of, size_of)))
+        groups = itertools.starmap(Group, enumerate(self._share_out(jobs)))
         waiting = await self._wave(mission, list(groups), take_in)
         while waiting:
             await self._wave(mission._replace(is_alone=True), waiting[:1], take_in)
@@ -199,7 +215,7 @@ class Coordinator(Executor):
         def tasks() -> Iterator[Task]:
             # Once one has to wait, the others most likely have to as well.
             while not waiting and (group := next(remaining, None)):
-                yield Task((briefing, mission, group.number), group.jobs, self._holder(group.jobs[0].content))
+                yield self._task(briefing, (mission, group.number), group.jobs)
 
         async with aclosing(self._connection.run(worker.load, tasks())) as results:
             async for result in results:

@@ -9,24 +9,26 @@ from typing import NamedTuple, TypeVar
 
 import distributed
 
+from reconciler.engine import joint
 from reconciler.engine.cluster.briefing import Briefing, open_feed, read_project
+from reconciler.engine.cluster.lending import Loan
+from reconciler.engine.cluster.redacting import redacted, redacted_by_path, redacted_outcomes
 from reconciler.engine.cluster.share_writer import ShareWriter, turn
 from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.joint import Joint, JointEnd, commit_jointly
+from reconciler.engine.joint import Joint, JointEnd
 from reconciler.engine.loading import Loader, Order
+from reconciler.engine.reading import rehearsing
 from reconciler.engine.reading.hashing import Answer, Hasher, Question
-from reconciler.engine.reading.parcels import Failed, Job, Outcome
-from reconciler.engine.reading.trials import Trial, try_files
+from reconciler.engine.reading.parcels import Job, Outcome
+from reconciler.engine.reading.rehearsing import Rehearsal
 from reconciler.engine.session import Session
-from reconciler.errors import ClusterError, FileError, ReconcilerError
+from reconciler.errors import ClusterError, ReconcilerError
 from reconciler.model import Content
 from reconciler.sources import Listing
 from reconciler.sources.selection import Selection
-from reconciler.spec.project import Project
 from reconciler.targets.sharing import NeedsSolitude, Overtaken, Share
 
 T = TypeVar("T")
-E = TypeVar("E", bound=ReconcilerError)
 
 _POLL_SECONDS = 0.05
 
@@ -47,8 +49,9 @@ class Group(NamedTuple):
 class Listed(NamedTuple):
     listing: Listing
     contents: dict[str, Content]
-    """Of the files that had to be downloaded to be listed, which it keeps."""
-    worker: str
+    """Of the files that had to be downloaded to be listed."""
+    loans: dict[str, Loan]
+    """By hash, where it keeps those."""
 
 
 class Hashed(NamedTuple):
@@ -62,23 +65,6 @@ class Done(NamedTuple):
     notes: list[str]
     waiting: Group
     """For the table to change shape."""
-
-
-def _redacted(error: E, project: Project) -> E:
-    """The coordinator may not know this machine's secrets. A copy also lacks the library's error that caused it."""
-    safe = copy.copy(error)
-    safe.message, safe.remedy, safe.args = (
-        project.redact(error.message),
-        project.redact(error.remedy),
-        (project.redact(str(error)),),
-    )
-    if isinstance(safe, FileError):
-        safe.value = safe.value and project.redact(safe.value)
-    return safe
-
-
-def _safe(outcome: Outcome, project: Project) -> Outcome:
-    return outcome._replace(error=_redacted(outcome.error, project)) if isinstance(outcome, Failed) else outcome
 
 
 def _run(briefing: Briefing, mapping: str, work: Callable[[Session, Feed], Awaitable[T]]) -> T | ReconcilerError:
@@ -99,7 +85,7 @@ def _run(briefing: Briefing, mapping: str, work: Callable[[Session, Feed], Await
     try:
         return asyncio.run(run())
     except ReconcilerError as error:
-        return _redacted(error, project)
+        return redacted(error, project)
     except OSError as error:
         return ClusterError(project.redact(f"the worker {distributed.get_worker().address} failed: {error}."))
 
@@ -119,13 +105,14 @@ def list_files(briefing: Briefing, mapping: str, paths: list[tuple[str, str]]) -
     async def work(session: Session, feed: Feed) -> Listed:
         known = {path: token for path, token in paths if token}
         listing = await feed.listing(known, Selection([path for path, _ in paths], exact=True))
-        listing.failed = {path: _redacted(error, feed.project) for path, error in listing.failed.items()}
+        listing.failed = redacted_by_path(listing.failed, feed.project)
         changed = [
             Question(p, stamp, (), None, False) for p, stamp in listing.files.items() if stamp.token != known.get(p)
         ]
         answers = await _hash_and_keep(session, feed, changed)
         contents = {path: answer for path, answer in answers.items() if isinstance(answer, Content)}
-        return Listed(listing, contents, distributed.get_worker().address)
+        address, kept = distributed.get_worker().address, session.downloads.kept
+        return Listed(listing, contents, {c.sha256: Loan(address, str(kept(c.sha256))) for c in contents.values()})
 
     return _run(briefing, mapping, work)
 
@@ -134,7 +121,7 @@ async def _hash_and_keep(session: Session, feed: Feed, questions: list[Question]
     found: dict[str, Answer] = {}
     await Hasher(session, feed).run(questions, found.update)
     session.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
-    return {path: _redacted(a, feed.project) if isinstance(a, ReconcilerError) else a for path, a in found.items()}
+    return redacted_by_path(found, feed.project)
 
 
 def hash_files(briefing: Briefing, mapping: str, questions: list[Question]) -> Hashed | ReconcilerError:
@@ -144,10 +131,12 @@ def hash_files(briefing: Briefing, mapping: str, questions: list[Question]) -> H
     return _run(briefing, mapping, work)
 
 
-def rehearse(briefing: Briefing, mapping: str, allow_destroy: bool, jobs: list[Job]) -> Trial | ReconcilerError:
-    async def work(session: Session, feed: Feed) -> Trial:
-        trial = await try_files(session, feed, jobs, allow_destroy=allow_destroy)
-        return trial._replace(outcomes=[_safe(outcome, feed.project) for outcome in trial.outcomes])
+def rehearse_files(
+    briefing: Briefing, mapping: str, allow_destroy: bool, jobs: list[Job]
+) -> Rehearsal | ReconcilerError:
+    async def work(session: Session, feed: Feed) -> Rehearsal:
+        rehearsal = await rehearsing.rehearse_files(session, feed, jobs, allow_destroy=allow_destroy)
+        return rehearsal._replace(outcomes=redacted_outcomes(rehearsal.outcomes, feed.project))
 
     return _run(briefing, mapping, work)
 
@@ -158,8 +147,7 @@ def load(briefing: Briefing, mission: Mission, group: int, jobs: list[Job]) -> D
         notes: list[str] = []
 
         async def conclude(new: Sequence[Outcome], new_notes: Sequence[str]) -> None:
-            for outcome in new:
-                outcomes[outcome.job.file_id] = _safe(outcome, feed.project)
+            outcomes.update((outcome.job.file_id, outcome) for outcome in new)
             notes.extend(new_notes)
 
         def left() -> list[Job]:
@@ -172,21 +160,21 @@ def load(briefing: Briefing, mission: Mission, group: int, jobs: list[Job]) -> D
                     with suppress(Overtaken):
                         await conclude(await writer.catch_up(left()), ())
                         await Loader(session, feed, writer, mission.order).load(left(), conclude)
-        return Done(list(outcomes.values()), notes, Group(group, left()))
+        return Done(redacted_outcomes(outcomes.values(), feed.project), notes, Group(group, left()))
 
     return _run(briefing, mission.mapping, work)
 
 
-def commit(briefing: Briefing, mapping: str, team: str, joints: list[Joint]) -> JointEnd | ReconcilerError:
+def commit_jointly(briefing: Briefing, mapping: str, team: str, joints: list[Joint]) -> JointEnd | ReconcilerError:
     """If another run of the task has committed, this one has no outcomes."""
-    [joint] = joints
+    [only] = joints
 
     async def work(session: Session, feed: Feed) -> JointEnd:
         share = Share(team, 0, (), {}, True, turn(team), is_only=True)
         async with aclosing(ShareWriter(feed, share, briefing.lock_timeout)) as writer:
             with suppress(Overtaken):
-                end = await commit_jointly(session, writer, joint)
-                safe = {name: [_safe(outcome, feed.project) for outcome in own] for name, own in end.outcomes.items()}
+                end = await joint.commit_jointly(session, writer, only)
+                safe = {name: redacted_outcomes(own, feed.project) for name, own in end.outcomes.items()}
                 return end._replace(outcomes=safe)
         return JointEnd(True, {})
 

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +16,25 @@ from reconciler.concurrency import bounded, retrying
 from reconciler.errors import SourceError
 from reconciler.sources import Source
 
+_KEPT = ".kept"
 _KEPT_SECONDS = 2 * 86400
 
 FileName = Path | bytes
 """Bytes are for the files of a local source, of which there may be a million: a `Path` costs as much as a read."""
 
 
+def sweep(folder: Path, names: Collection[str]) -> None:
+    """Removes these, and what a plan that was never applied, or a command that was killed, left long ago."""
+    with suppress(OSError):
+        for entry in os.scandir(folder):
+            if entry.name in names or entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)
+
+
 class Downloads:
     def __init__(self, folder: Path, parallelism: int) -> None:
+        self.borrow: Callable[[str], Awaitable[Path | None]] | None = None
+        """On a cluster: given a hash, a copy of the download that a worker has."""
         self._folder = folder
         self._parallelism = parallelism
         self._numbers = itertools.count()
@@ -56,30 +67,31 @@ class Downloads:
     async def _download(self, source: Source, path: str, version: str) -> Path:
         if version in self._by_hash:
             return self._by_hash[version]
-        if version.isalnum() and (kept := self._folder / f"{version}.kept").exists():
+        if version.isalnum() and (kept := self.kept(version)).exists():
             return kept
         async with self._locks[source, path]:
             if (source, path, version) not in self._by_version:
-                self._by_version[source, path, version] = await retrying(source.fetch, path)
+                borrowed = await self.borrow(version) if self.borrow else None
+                self._by_version[source, path, version] = borrowed or await retrying(source.fetch, path)
         return self._by_version[source, path, version]
 
     def hashed(self, file: Path, sha256: str) -> None:
         if file.parent.parent == self._folder:
             self._by_hash[sha256] = file
 
+    def kept(self, sha256: str) -> Path:
+        return self._folder / f"{sha256}{_KEPT}"
+
     def keep(self, hashes: Iterable[str]) -> None:
         for sha256 in hashes:
             if file := self._by_hash.pop(sha256, None):
                 with suppress(OSError):
-                    file.replace(self._folder / f"{sha256}.kept")
+                    file.replace(self.kept(sha256))
 
     def release(self, hashes: Iterable[str]) -> None:
-        """Also what a plan that was never applied, or a command that was killed, left long ago."""
         with suppress(OSError):
-            names = {f"{sha256}.kept" for sha256 in hashes} if any(self._folder.iterdir()) else set()
-            for entry in os.scandir(self._folder):
-                if entry.name in names or entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    (shutil.rmtree if entry.is_dir() else os.unlink)(entry.path)
+            if any(self._folder.iterdir()):
+                sweep(self._folder, {sha256 + _KEPT for sha256 in hashes})
 
     def close(self) -> None:
         if "_own_folder" in vars(self):

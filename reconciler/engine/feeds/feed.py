@@ -207,6 +207,10 @@ class Feed:
         """Whether the rest of a file can still follow once a part of it has been loaded."""
         return not (self.mapping.mode in ("append", "snapshot") or self.mapping.is_raw or self.is_consumed(path))
 
+    def source_fault(self, error: Exception) -> str:
+        """As the mapping's report has it."""
+        return self.project.redact(str(error) if self.error else f'source "{self.mapping.source}": {error}')
+
     def target_fault(self, error: Exception) -> str:
         """As the mapping's report has it."""
         return self.project.redact(f'target "{self.mapping.target}": {error}')

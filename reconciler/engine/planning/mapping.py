@@ -39,10 +39,7 @@ class MappingPlanner:
             work.report.error, work.marks = feed.target_fault(error), {}
             return
         except SourceError as error:
-            work.report.error = feed.project.redact(
-                f"{error}" if feed.error else f'source "{feed.mapping.source}": {error}'
-            )
-            work.marks = {}
+            work.report.error, work.marks = feed.source_fault(error), {}
             return
         rules = Rules(
             feed.mapping,

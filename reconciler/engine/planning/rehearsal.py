@@ -14,10 +14,10 @@ async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action
     feed = work.feed
     jobs = [Job(action, action.content, number) for number, action in enumerate(actions) if action.content]
     session.runtime.progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
-    trial = await session.executor.try_files(feed, jobs, allow_destroy=options.allow_destroy)
-    work.undeclared |= trial.undeclared
+    rehearsal = await session.executor.rehearse_files(feed, jobs, allow_destroy=options.allow_destroy)
+    work.undeclared |= rehearsal.undeclared
     verdicts: dict[int, Action | None] = {}
-    for outcome in trial.outcomes:
+    for outcome in rehearsal.outcomes:
         action = actions[outcome.job.file_id]
         if isinstance(outcome, Loaded):
             work.counts[action.path] = (outcome.tally.rows, outcome.tally.bad_rows)

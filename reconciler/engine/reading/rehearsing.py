@@ -10,17 +10,17 @@ from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING
 
 
-class Trial(NamedTuple):
+class Rehearsal(NamedTuple):
     outcomes: list[Outcome]
     undeclared: dict[str, None]
     """The undeclared columns that the files would add, in order."""
 
 
-async def try_files(session: Session, feed: Feed, jobs: Sequence[Job], *, allow_destroy: bool) -> Trial:
-    trial = Trial([], {})
+async def rehearse_files(session: Session, feed: Feed, jobs: Sequence[Job], *, allow_destroy: bool) -> Rehearsal:
+    rehearsal = Rehearsal([], {})
     async with read_parcels(session, feed, jobs, allow_destroy=allow_destroy) as parcels:
         async for parcel in parcels:
             session.runtime.progress.advance(CHECKING, len(parcel.outcomes), parcel.size)
-            trial.outcomes.extend(parcel.outcomes)
-            trial.undeclared.update(dict.fromkeys(name for rows in parcel.rows for name in rows.undeclared))
-    return trial
+            rehearsal.outcomes.extend(parcel.outcomes)
+            rehearsal.undeclared.update(dict.fromkeys(name for rows in parcel.rows for name in rows.undeclared))
+    return rehearsal
