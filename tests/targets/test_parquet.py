@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from reconciler.targets.files import parts
-from tests.targets.conformance import as_csv
+from tests.targets.conformance import as_csv, typed
 from tests.targets.file_warehouses import ParquetWarehouse
 from tests.workspace import Workspace
 
@@ -28,6 +28,36 @@ def in_duckdb(ws, columns):
 
 def schemas(ws):
     return {str(pq.read_schema(ws.folder / "out/t" / name)) for name in ws.files("out/t")}
+
+
+@pytest.mark.parametrize("partition_by", [[], ["key", "day"]])
+def test_the_widest_steps_between_values_are_read_back_exactly(ws, partition_by):
+    """Parts store the differences between neighbours, which overflow here. 600 rows make several blocks of them."""
+    extremes = {
+        "a.b": ("integer", str(-(2**63)), str(2**63 - 1), "0"),
+        "a": ("decimal(18,0)", "-" + "9" * 18, "9" * 18, "1"),
+        "x y, 'é'": ("decimal(19,2)", "-" + "9" * 17 + ".99", "9" * 17 + ".99", "0.01"),
+        "list.element": ("decimal(9,9)", "-0.999999999", "0.999999999", "0"),
+        "[0]": ("date", "0001-01-01", "9999-12-31", "1970-01-01"),
+        "at.": ("timestamp", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59.999999Z", "1970-01-01T00:00:00Z"),
+        "key": ("integer", *[str(-(2**31))] * 2, str(2**31 - 1)),
+        "day": ("date", *["0001-01-01"] * 2, "9999-12-31"),
+    }
+    kinds, least, greatest, between = zip(*extremes.values(), strict=True)
+    rows = [least, greatest, least, [None] * len(kinds), between, greatest] * 100
+    columns = {name: {"type": kinds[n], "from": f"h{n}"} for n, name in enumerate(extremes)}
+    ws.write("a.csv", as_csv([f"h{n}" for n in range(len(kinds))] + ["more"], *([*row, "x"] for row in rows)))
+    ws.spec(columns=columns, partition_by=partition_by)
+    ws.apply()
+    in_arrow = sorted(ws.warehouse.rows("t"), key=lambda row: row["_line"])
+    as_text = [
+        f"""strftime(make_timestamp(epoch_us("{name}")), '%Y-%m-%d %H:%M:%S.%f')"""
+        if kind == "timestamp"
+        else f'"{name}"'
+        for name, kind in zip(extremes, kinds, strict=True)
+    ]
+    for found in ([map(row.get, extremes) for row in in_arrow], in_duckdb(ws, ", ".join(as_text))):
+        assert [list(map(typed, kinds, row)) for row in found] == [list(map(typed, kinds, row)) for row in rows]
 
 
 def test_a_part_is_written_again_only_when_its_file_changes(ws):
