@@ -1,4 +1,4 @@
-"""Running work side by side, bounded, and again when their fault is a passing one."""
+"""Running work side by side, bounded, and again when its fault is a passing one."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from reconciler.errors import PassingError
+from reconciler.errors import PassingError, PassingTargetError
 
 if TYPE_CHECKING:
     import tenacity
@@ -19,6 +19,7 @@ R = TypeVar("R")
 
 _ATTEMPTS = 4
 _LONGEST_PAUSE = 120
+_LONGEST_BACKOFF = 30
 
 
 async def retrying(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
@@ -36,19 +37,21 @@ async def retrying(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
             raise first.pop()
         return await call(*arguments)
 
-    def is_passing(error: BaseException) -> bool:
-        return isinstance(error, PassingError) and error.retry_after <= _LONGEST_PAUSE
-
     retry = tenacity.retry_if_exception(is_passing)
     return await tenacity.AsyncRetrying(
-        retry=retry, wait=_pause, stop=tenacity.stop_after_attempt(_ATTEMPTS), reraise=True
+        retry=retry, wait=backoff, stop=tenacity.stop_after_attempt(_ATTEMPTS), reraise=True
     )(attempt)
 
 
-def _pause(state: "tenacity.RetryCallState") -> float:
+def is_passing(error: BaseException) -> bool:
+    return isinstance(error, PassingError | PassingTargetError) and error.retry_after <= _LONGEST_PAUSE
+
+
+def backoff(state: "tenacity.RetryCallState") -> float:
+    """Pauses that double from a quarter of a second, or the one that the server asks for."""
     error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after if isinstance(error, PassingError) else 0
-    return max(asked, 2.0**state.attempt_number / 8) * random.uniform(1, 1.2)
+    asked = error.retry_after if isinstance(error, PassingError | PassingTargetError) else 0
+    return max(asked, min(2.0**state.attempt_number / 8, _LONGEST_BACKOFF) * random.uniform(1, 1.2))
 
 
 async def bounded(call: Callable[[T], Awaitable[R]], items: Sequence[T], most: int) -> list[R]:

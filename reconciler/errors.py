@@ -13,7 +13,8 @@ ReconcilerError
         NoConnectionError   both
         ChangedError        a file is no longer what was listed or hashed
     TargetError         a target cannot be read or written
-        RefusedError    the target works, but will not take these rows
+        PassingTargetError  the same, but worth another try
+        RefusedError        the target works, but will not take these rows
     ClusterError        a cluster cannot be reached, or its workers cannot do the work
     FileError           a file's content cannot be loaded
 """
@@ -101,6 +102,12 @@ class ChangedError(SourceError):
 
 class TargetError(ReconcilerError):
     pass
+
+
+class PassingTargetError(TargetError):
+    def __init__(self, message: str, remedy: str = "", retry_after: float = 0) -> None:
+        super().__init__(message, remedy)
+        self.retry_after = retry_after
 
 
 class RefusedError(TargetError):

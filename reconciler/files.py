@@ -7,6 +7,7 @@ import os
 import posixpath
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from reconciler.locking import lock_files
@@ -57,12 +58,15 @@ def numbered(path: str, number: int) -> str:
 
 
 def flush_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with_descriptor(os.fsync, folder)
+
+
+def with_descriptor(call: Callable[[int], None], path: Path | bytes) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        call(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def under(folder: Path, path: str) -> Path:

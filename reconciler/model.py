@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -15,6 +15,8 @@ FILE_ID = "_file_id"
 LINE = "_line"
 MEMBER = "_member"
 SHEET = "_sheet"
+LINEAGE = (FILE_ID, LINE, MEMBER, SHEET)
+"""The columns that say where a row came from."""
 BOOKKEEPING = "_reconciler"
 """The folder of a file target's own records, which no source lists."""
 
@@ -109,6 +111,14 @@ class Commit:
     after: str
     recorded: dict[int, Receipt] = field(default_factory=dict)
     forgotten: set[int] = field(default_factory=set)
+
+    def record(self, receipts: Iterable[Receipt]) -> None:
+        self.recorded.update((receipt.file_id, receipt) for receipt in receipts)
+
+    def forget(self, file_ids: Iterable[int]) -> None:
+        for file_id in file_ids:
+            self.forgotten.add(file_id)
+            self.recorded.pop(file_id, None)
 
 
 class Effect(Enum):

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.errors import NoConnectionError, PassingError, UnreachableError
+from reconciler.version import __version__
 
 if TYPE_CHECKING:
     import httpx
+
+CLIENT_HEADERS = {"User-Agent": f"reconciler/{__version__}", "Accept-Encoding": "identity"}
 
 
 def no_connection(host: str, error: BaseException) -> NoConnectionError:

@@ -10,8 +10,7 @@ import httpx
 
 from reconciler import limits, phrases
 from reconciler.errors import PassingError, SourceError, UnreachableError
-from reconciler.network import no_connection, retry_after, stalled, trusted_certificates, untrusted
-from reconciler.version import __version__
+from reconciler.network import CLIENT_HEADERS, no_connection, retry_after, stalled, trusted_certificates, untrusted
 
 _MOST_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
@@ -31,7 +30,7 @@ class Web:
                     timeout=httpx.Timeout(timeout, pool=None),
                     verify=trusted_certificates(ca_file),
                     proxy=proxy,
-                    headers={"User-Agent": f"reconciler/{__version__}", "Accept-Encoding": "identity"},
+                    headers=CLIENT_HEADERS,
                 )
             except (ImportError, ValueError, httpx.InvalidURL) as error:
                 remedy = "Check proxy, HTTP_PROXY, HTTPS_PROXY and ALL_PROXY."

@@ -42,9 +42,9 @@ def supervised(
     from reconciler.engine.settings import Runtime
     from reconciler.views.progress import ShownProgress
 
-    patience = duration("--lock-timeout", lock_timeout)
+    seconds = duration("--lock-timeout", lock_timeout)
     with ShownProgress() as progress, stop_on_signals() as stop:
-        yield Runtime(parallelism, patience, progress, stop, cluster), progress
+        yield Runtime(parallelism, seconds, progress, stop, cluster), progress
 
 
 def exit_with(*, ok: bool, pending: bool = False) -> NoReturn:

@@ -11,7 +11,6 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Protocol
 
 from reconciler import phrases
 from reconciler.engine.feeds.opening import written_paths
@@ -19,21 +18,16 @@ from reconciler.engine.notifying import troubles_of
 from reconciler.engine.report import MappingReport
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.errors import ReconcilerError, StoppedError
-from reconciler.service.cycles import SharedLedgerLock, cycle
+from reconciler.service.turns import SharedLedgerLock, take_turn
 from reconciler.service.watching import watch
 from reconciler.spec.project import Project
+from reconciler.views.logs import Log
 
 _TICK_SECONDS = 0.25
 _LONGEST_BACK_OFF = 300
 _MOST_THREADS = 64
 # Python's own. The command line collects far less often, but each turn leaves objects that refer to each other.
 _GC_THRESHOLDS = 700, 10, 10
-
-
-class Logger(Protocol):
-    def event(self, level: str, event: str, message: str, **fields: Any) -> None: ...
-
-    def outcome(self, report: MappingReport, seconds: float) -> None: ...
 
 
 @dataclass
@@ -52,7 +46,7 @@ class Status:
 
 
 class Loop:
-    def __init__(self, load: Callable[[], Project], options: PlanOptions, runtime: Runtime, log: Logger) -> None:
+    def __init__(self, load: Callable[[], Project], options: PlanOptions, runtime: Runtime, log: Log) -> None:
         self.project = load()
         """The last specs that were valid."""
         self.options = options
@@ -64,7 +58,7 @@ class Loop:
         self._load = load
         self._lock = SharedLedgerLock(self.project.ledger_path)
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "mapping")
-        self._workers: dict[str, asyncio.Task[None]] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
     @property
@@ -91,10 +85,10 @@ class Loop:
             self._start_tasks()
             while not self.runtime.stop.is_set() and (left := end - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, _TICK_SECONDS))
-                for worker in self._workers.values():
+                for task in self._tasks.values():
                     # A mapping must not stop in silence, so a fault of the loop itself ends it.
-                    if worker.done():
-                        worker.result()
+                    if task.done():
+                        task.result()
                 if seen != (seen := self._spec_stamps()):
                     self._reload()
             ran_its_time = not self.runtime.stop.is_set()
@@ -106,7 +100,7 @@ class Loop:
         for watcher in self._watchers:
             watcher.cancel()
         await asyncio.gather(*self._watchers, return_exceptions=True)
-        await asyncio.gather(*self._workers.values())
+        await asyncio.gather(*self._tasks.values())
         self._threads.shutdown()
 
     def _spec_stamps(self) -> dict[Path, tuple[int, ...]]:
@@ -149,8 +143,8 @@ class Loop:
             for name, folder in watched.items()
         ]
         for name in self.statuses:
-            if name not in self._workers or self._workers[name].done():
-                self._workers[name] = asyncio.create_task(self._work(name))
+            if name not in self._tasks or self._tasks[name].done():
+                self._tasks[name] = asyncio.create_task(self._work(name))
 
     async def _work(self, name: str) -> None:
         """Being the mapping's only task, it never overlaps itself."""
@@ -180,7 +174,7 @@ class Loop:
         before, started, mapping = status.report, time.time(), project.spec.mappings[name]
 
         def in_thread() -> MappingReport:
-            return asyncio.run(cycle(project, name, self.runtime, self._lock, before))
+            return asyncio.run(take_turn(project, name, self.runtime, self._lock, before))
 
         try:
             report = await asyncio.get_running_loop().run_in_executor(self._threads, in_thread)

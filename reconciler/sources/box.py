@@ -18,7 +18,7 @@ from reconciler.model import Stamp
 from reconciler.network import retry_after
 from reconciler.options import Duration, Name
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.drives import DriveSource, Item
+from reconciler.sources.drives import DriveSource, Node
 from reconciler.sources.saving import save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, patiently, read
 
@@ -118,14 +118,14 @@ class BoxSource(DriveSource):
             self._api.check(response)
             return await read(response, _Page)
 
-    async def items(self, folder_id: str) -> dict[str, Item]:
-        items: dict[str, Item] = {}
+    async def nodes(self, folder_id: str) -> dict[str, Node]:
+        nodes: dict[str, Node] = {}
         marker = None
         while True:
             page = await patiently(self._page, folder_id, marker)
-            items |= {e.name: Item(e.id, e.stamp) for e in page.entries if e.type in ("file", "folder")}
+            nodes |= {e.name: Node(e.id, e.stamp) for e in page.entries if e.type in ("file", "folder")}
             if not (marker := page.next_marker):
-                return items
+                return nodes
 
     async def download(self, path: str, into: Path) -> None:
         async with self._api.request("GET", f"/files/{(await self.file(path)).id}/content") as response:
@@ -138,9 +138,9 @@ class BoxSource(DriveSource):
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         """Box itself refuses to overwrite, or to touch a file whose etag has changed, so there is no race."""
-        item, folder = await self.find(path), posixpath.dirname(path)
+        node, folder = await self.find(path), posixpath.dirname(path)
         parent = await self.find(folder) if folder else self.top
-        entry = await patiently(self._entry, f"/files/{item.id}") if item and item.stamp else None
+        entry = await patiently(self._entry, f"/files/{node.id}") if node and node.stamp else None
         if not (entry and entry.stamp and entry.parent and parent):
             return False
         if (entry.stamp.token, entry.name, entry.parent.id) != (stamp.token, posixpath.basename(path), parent.id):
@@ -195,11 +195,11 @@ class BoxSource(DriveSource):
 
     async def _below(self, folder_id: str, name: str) -> str:
         # Box takes names that differ only in case for the same.
-        for other, item in (await self.look_into(folder_id)).items():
+        for other, node in (await self.look_into(folder_id)).items():
             if other.lower() == name.lower():
-                if item.stamp:
+                if node.stamp:
                     raise SourceError(f'"{other}" is a file, not a folder.', "Change move_to.")
-                return item.id
+                return node.id
         async with self._api.request("POST", "/folders", json={"name": name, "parent": {"id": folder_id}}) as response:
             if response.status_code != 409:
                 self._api.check(response)

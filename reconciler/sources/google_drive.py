@@ -17,7 +17,7 @@ from reconciler.model import Stamp
 from reconciler.network import retry_after
 from reconciler.options import Duration, Name, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.drives import DriveSource, Item
+from reconciler.sources.drives import DriveSource, Node
 from reconciler.sources.once import Once
 from reconciler.sources.saving import save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, patiently, read, read_fault, sign
@@ -182,7 +182,7 @@ class GoogleDriveSource(DriveSource):
             raise SourceError("Drive listed only part of a folder.", "Try again later.")
         return page
 
-    async def items(self, folder_id: str) -> dict[str, Item]:
+    async def nodes(self, folder_id: str) -> dict[str, Node]:
         files: dict[str, _File] = {}
         token = None
         while True:
@@ -192,9 +192,9 @@ class GoogleDriveSource(DriveSource):
                 return _by_name(files.values())
 
     async def download(self, path: str, into: Path) -> None:
-        item = await self.file(path)
-        address = f"/files/{item.id}/export" if item.exported else f"/files/{item.id}"
-        query = {"mimeType": _XLSX} if item.exported else {"alt": "media", "supportsAllDrives": "true"}
+        node = await self.file(path)
+        address = f"/files/{node.id}/export" if node.exported else f"/files/{node.id}"
+        query = {"mimeType": _XLSX} if node.exported else {"alt": "media", "supportsAllDrives": "true"}
         async with self._api.request("GET", address, params=query) as response:
             if response.status_code == 404:
                 raise vanished()
@@ -205,26 +205,26 @@ class GoogleDriveSource(DriveSource):
         await self._api.close()
 
 
-def _by_name(files: Iterable[_File]) -> dict[str, Item]:
+def _by_name(files: Iterable[_File]) -> dict[str, Node]:
     """Of namesakes the oldest keeps the name, so that a newcomer changes no path. The others get their ids."""
-    items: dict[str, Item] = {}
+    nodes: dict[str, Node] = {}
     for file in sorted(files, key=lambda file: (file.created_time, file.id)):
-        if item := _item(file):
-            name = file.name.replace("/", "_") + ".xlsx" * item.exported
+        if node := _node(file):
+            name = file.name.replace("/", "_") + ".xlsx" * node.exported
             name = f"_{name}" if name in ("", ".", "..") else name
-            while name in items:
+            while name in nodes:
                 name = _EXTENSIONS.sub(rf"~{file.id}\g<0>", name, count=1)
-            items[name] = item
-    return items
+            nodes[name] = node
+    return nodes
 
 
-def _item(file: _File) -> Item | None:
+def _node(file: _File) -> Node | None:
     """None for Docs, Forms, shortcuts and the like, which hold no table."""
     if file.mime_type == _FOLDER:
-        return Item(file.id, None)
+        return Node(file.id, None)
     version = f"{file.id}:{file.version}:{file.modified_time}"
     if file.mime_type == _SHEET:
-        return Item(file.id, Stamp(version, None), exported=True)
+        return Node(file.id, Stamp(version, None), exported=True)
     if file.mime_type.startswith(_NATIVE):
         return None
-    return Item(file.id, Stamp(f"md5:{file.md5_checksum}" if file.md5_checksum else version, file.size))
+    return Node(file.id, Stamp(f"md5:{file.md5_checksum}" if file.md5_checksum else version, file.size))

@@ -1,6 +1,5 @@
 """Files on a web server. A mapping's `files` are paths under the source's `url`."""
 
-import base64
 import hashlib
 import posixpath
 from contextlib import suppress
@@ -9,12 +8,13 @@ from typing import Any, ClassVar, Literal, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import httpx
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from reconciler import web
-from reconciler.addresses import WebAddress, is_web_address
+from reconciler.addresses import SecretWebAddress, WebAddress
 from reconciler.errors import PassingError
 from reconciler.files import in_project
+from reconciler.logins import authorization, check_login
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.network import header_time
 from reconciler.options import Duration, Name
@@ -43,7 +43,7 @@ class HttpOptions(SourceOptions):
     """That user's password."""
     token: SecretStr | None = None
     """A bearer token, in place of a username."""
-    proxy: SecretStr | None = None
+    proxy: SecretWebAddress | None = None
     """The address of a proxy. Default: by HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY."""
     ca_file: Name | None = None
     """A file of PEM certificates to trust in place of the usual ones."""
@@ -55,21 +55,11 @@ class HttpOptions(SourceOptions):
     can_remove: ClassVar[bool] = False
     has_queries: ClassVar[bool] = True
 
-    @field_validator("proxy")
-    @classmethod
-    def _is_a_proxy(cls, proxy: SecretStr | None) -> SecretStr | None:
-        if proxy and not is_web_address(proxy.get_secret_value()):
-            raise ValueError("this must be an address that starts with http:// or https://.")
-        return proxy
-
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.payload is not None and self.method != "POST":
             raise ValueError("a payload needs method: POST.")
-        if self.token and self.username:
-            raise ValueError("give either a token, or a username and a password.")
-        if self.password and not self.username:
-            raise ValueError("a password needs a username.")
+        check_login(self.username, self.password, self.token)
         return self
 
     @classmethod
@@ -107,12 +97,7 @@ class HttpSource(NamedSource):
     def _headers(self) -> dict[str, str]:
         options = self._options
         headers = {name: value.get_secret_value() for name, value in options.headers.items()}
-        if options.token:
-            headers["Authorization"] = f"Bearer {options.token.get_secret_value()}"
-        if options.username:
-            pair = f"{options.username}:{options.password.get_secret_value() if options.password else ''}"
-            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        return headers
+        return headers | authorization(options.username, options.password, options.token)
 
     def _body(self) -> dict[str, Any]:
         payload = self._options.payload

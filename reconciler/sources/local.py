@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from reconciler.errors import PassingError, SourceError
-from reconciler.files import deposit, under
+from reconciler.files import deposit, in_project, under
 from reconciler.model import Stamp
 from reconciler.options import Name
 from reconciler.sources import Listing, Source, SourceOptions, Surroundings
@@ -32,7 +32,7 @@ class LocalOptions(SourceOptions):
     is_local: ClassVar[bool] = True
 
     def local_folder(self, project: Path) -> Path:
-        return under(project, os.path.expanduser(self.path))
+        return in_project(project, self.path)
 
     def location(self) -> str:
         return posixpath.normpath(self.path)
@@ -45,7 +45,7 @@ class LocalSource:
     def __init__(self, project: Path, path: str, written: Collection[Path]) -> None:
         self._project = project
         self._shown = path
-        self._folder = Path(os.path.realpath(under(project, os.path.expanduser(path))))
+        self._folder = Path(os.path.realpath(in_project(project, path)))
         # A source may be one of the written folders, such as another mapping's `move_to`.
         self._written = {os.fsencode(os.path.realpath(place)) for place in written}
         self.root = posixpath.join(_as_utf8(str(self._folder)), "")
@@ -121,7 +121,7 @@ class LocalSource:
     def _remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         file = under(self._folder, path)
         if move_to is not None:
-            deposit(file, under(under(self._project, os.path.expanduser(move_to)), path))
+            deposit(file, under(in_project(self._project, move_to), path))
         if _stamp(file.stat(), 0).token != stamp.token:
             return False
         file.unlink()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, ValidationInfo, field_validator
 
 from reconciler import phrases
-from reconciler.model import FILE_ID, LINE, MEMBER, SHEET
+from reconciler.model import LINEAGE
 from reconciler.options import Options, Zone
 
 DATE, NAMESPACE = "date", "namespace"
@@ -67,7 +67,7 @@ class UploadSettings(Options):
     def _can_be_columns(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         if DATE not in names or not 1 < len(names) <= _MOST_COLUMNS:
             raise ValueError(f"name each column: one {DATE}, and 1 to {_MOST_COLUMNS - 1} others.")
-        taken = {NAMESPACE, FILE_ID, LINE, MEMBER, SHEET}
+        taken = {NAMESPACE, *LINEAGE}
         for name in names:
             if name.lower() in taken:
                 raise ValueError(f'"{name}" is there twice, or is reserved.')

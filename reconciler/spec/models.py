@@ -18,14 +18,15 @@ from pydantic_core import PydanticCustomError
 from reconciler.columns.names import normalise
 from reconciler.columns.options import Column, Dst
 from reconciler.formats import FORMATS, FormatOptions
-from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Merge
+from reconciler.model import LINEAGE, Merge
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone, did_you_mean
 from reconciler.registry import Registry
 from reconciler.sources import SOURCES, SourceOptions
 from reconciler.spec.delivery import DELIVERY_KEYS, AtsdUpload, Series
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
-from reconciler.spec.operations import AnySchedule, AnyWebhook, Schedule
 from reconciler.spec.placeholders import Template
+from reconciler.spec.schedules import AnySchedule, Schedule
+from reconciler.spec.webhooks import AnyWebhook
 from reconciler.targets import TARGETS, TargetOptions
 
 FAMILIES: dict[type[Options], Registry[Any]] = {SourceOptions: SOURCES, FormatOptions: FORMATS, TargetOptions: TARGETS}
@@ -223,7 +224,7 @@ class Mapping(Options):
             if self.columns and name not in self.columns:
                 hint = did_you_mean(name, list(self.columns))
                 raise ValueError(f'"{name}" is in key or order_by, but not among the columns.{hint}')
-        taken = {name: name for name in (FILE_ID, LINE, MEMBER, SHEET)}
+        taken = {name: name for name in LINEAGE}
         for name in self.columns:
             if name.lower() in taken:
                 raise ValueError(f'the column "{name}" would have the same name as "{taken[name.lower()]}".')

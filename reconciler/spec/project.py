@@ -1,6 +1,5 @@
 """A project: checked specs, and where they and the ledger are."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from reconciler.errors import UsageError
-from reconciler.files import under
+from reconciler.files import in_project
 from reconciler.options import did_you_mean
 from reconciler.spec.documents import Places
 from reconciler.spec.models import Spec
@@ -48,7 +47,7 @@ class Project:
         return re.sub(r"\$\{[^}]*\}", lambda found: values.get(found[0], found[0]), path)
 
     def path(self, written: str) -> Path:
-        return under(self.folder, os.path.expanduser(written))
+        return in_project(self.folder, written)
 
     def require_mapping(self, name: str) -> None:
         if name not in self.spec.mappings:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from reconciler.files import under
+from reconciler.files import in_project
 from reconciler.options import did_you_mean
 from reconciler.spec.calendar import DATES_EXAMPLE
 from reconciler.spec.documents import Key, Places
@@ -80,7 +80,7 @@ class Substitution:
 
     def _read_secret(self, path: str) -> str:
         try:
-            return under(self._folder, os.path.expanduser(path)).read_text(encoding="utf-8-sig").rstrip("\r\n")
+            return in_project(self._folder, path).read_text(encoding="utf-8-sig").rstrip("\r\n")
         except (OSError, ValueError) as error:
             raise PlaceholderError(
                 f'the file "{path}" cannot be read: {getattr(error, "strerror", "it is not text")}.'

@@ -114,7 +114,7 @@ class Target(Protocol):
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """The share of writing that needs no connection. Called from the parsing thread, so that the two overlap."""
 
-    def begin(self, generation: str, patience: float) -> Transaction:
+    def begin(self, generation: str, lock_timeout: float) -> Transaction:
         """Raises `StalePlanError` unless the target is at this generation. Waits for other programs' locks."""
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
@@ -156,7 +156,7 @@ class SharedTarget(Target, Protocol):
 
     def receipts(self, file_ids: Collection[int]) -> list[Receipt]: ...
 
-    def begin_share(self, share: Share, patience: float) -> Transaction:
+    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
         """The transaction does not commit unless `share` still holds by then."""
 
 

@@ -51,7 +51,7 @@ class AtsdOptions(WebOptions):
 
     def open(self, project: Path, state: Path) -> Target:
         target = ReportingTarget if self.status_message else SendTarget
-        return target(self.record_file(project, state), self, project)
+        return target(self.receipts_file(project, state), self, project)
 
 
 class ReportingTarget(SendTarget):

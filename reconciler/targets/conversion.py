@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from reconciler import phrases
 from reconciler.model import decimal_digits
 
 _BOOLEANS = {"true": 1, "false": 0, "1": 1, "0": 0}
@@ -27,6 +28,14 @@ def convert(value: Any, old_type: str, new_type: str) -> str | int | float | Non
         return _as_time(text, new_type) if new_type in ("date", "timestamp") else _as_number(text, new_type)
     except (ValueError, OverflowError, DecimalException):
         return None
+
+
+def misfit(column: str, value: Any, new_type: str) -> tuple[str, str]:
+    """The message and the remedy for a stored value that `convert` gives None for."""
+    return (
+        f'the column "{column}" holds {phrases.quoted(str(value))}, which {new_type} cannot hold.',
+        "Choose a type that holds it, or make such values NULL with --allow-destroy.",
+    )
 
 
 def _as_time(text: str, new_type: str) -> str | None:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from reconciler import phrases
-from reconciler.errors import TargetError
+from reconciler.errors import PassingTargetError, TargetError
 from reconciler.model import Delivery
 from reconciler.options import Port
 from reconciler.targets.sending import BatchSize, HostOptions
 from reconciler.targets.sending.connecting import connection_fault
-from reconciler.targets.sending.pacing import Pace, PassingFault
+from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.series import check_series
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
@@ -106,10 +106,10 @@ class GraphiteSender:
                 answer = connection.recv(1)
             except TimeoutError as error:
                 remedy = "If it is just slow, raise timeout or lower batch_size."
-                raise PassingFault(f"{server} did not take the points in time.", remedy) from error
+                raise PassingTargetError(f"{server} did not take the points in time.", remedy) from error
             except OSError as error:
                 remedy = "Check that this is the port of the plaintext protocol."
-                raise PassingFault(f"{server} hung up before it had read the points.", remedy) from error
+                raise PassingTargetError(f"{server} hung up before it had read the points.", remedy) from error
         if answer:
             remedy = "Set port to that of the plaintext protocol, usually 2003."
             raise TargetError(f"{server} answered, which Graphite never does.", remedy)

@@ -10,10 +10,10 @@ _PLAIN_PLACES = 6
 
 
 def as_plain(rows: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([_plain(column) for column in rows.columns], rows.schema.names)
+    return pa.RecordBatch.from_arrays([plain(column) for column in rows.columns], rows.schema.names)
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def plain(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_timestamp(kind):
         # As SQLite's own datetime() writes them, so that the two compare and sort as text.

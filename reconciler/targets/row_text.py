@@ -8,26 +8,31 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.targets.plain_values import plain
+
 
 def csv_header(names: Sequence[str]) -> bytes:
-    return csv_lines(pa.RecordBatch.from_arrays([pa.array([name]) for name in names], list(names)))
+    return csv_lines(pa.RecordBatch.from_arrays([pa.array([name]) for name in names], list(names)), names)
 
 
-def csv_lines(batch: pa.RecordBatch) -> bytes:
-    """NULL is an empty cell and empty text is `""`. Text is quoted only where a reader needs that."""
-    if not (batch.num_rows and batch.num_columns):
+def csv_lines(batch: pa.RecordBatch, names: Sequence[str]) -> bytes:
+    """Of these columns, whether or not the batch has them.
+
+    NULL is an empty cell and empty text is `""`. Text is quoted only where a reader needs that.
+    """
+    if not (batch.num_rows and names):
         return b""
-    lines = pc.binary_join_element_wise(*(_cell(column).fill_null("") for column in batch.columns), ",")
+    present, absent = dict(zip(batch.schema.names, batch.columns, strict=True)), pa.nulls(batch.num_rows, pa.string())
+    lines = pc.binary_join_element_wise(*(_cell(present.get(name, absent)).fill_null("") for name in names), ",")
     return "".join([f"{line}\n" if line else '""\n' for line in lines.to_pylist()]).encode()
 
 
 def _cell(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_timestamp(kind):
-        text = pc.replace_substring(column.view(pa.timestamp("us")).cast(pa.string()), ".000000", "")
-        return pc.binary_join_element_wise(pc.replace_substring(text, " ", "T"), "Z", "")
+        return pc.binary_join_element_wise(pc.replace_substring(plain(column), " ", "T"), "Z", "")
     if pa.types.is_decimal(kind):
-        return pa.array([None if number is None else f"{number:f}" for number in column.to_pylist()], pa.string())
+        return plain(column)
     text = column.cast(pa.string())
     if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
         return text

@@ -5,7 +5,7 @@ from collections import defaultdict
 from reconciler import phrases
 from reconciler.engine.drift.report import SIDES, Drift, Finding, Health
 
-_MENDED_BY_REPAIR = set(SIDES["target"]) - {"foreign_rows", "foreign_file"}
+MENDED_BY_REPAIR = set(SIDES["target"]) - {"foreign_rows", "foreign_file"}
 
 
 def verdict(drift: Drift) -> str:
@@ -20,7 +20,7 @@ def verdict(drift: Drift) -> str:
 def advice(drift: Drift) -> str:
     kinds = {finding.kind for finding in drift.findings if finding.is_drift}
     steps = []
-    if kinds & _MENDED_BY_REPAIR:
+    if kinds & MENDED_BY_REPAIR:
         deep = " --deep" * drift.deep
         steps.append(f"`reconciler apply --repair{deep}` reloads the files concerned, if the source still has them.")
     elif kinds & {"new", "changed", "moved", "gone", "recipe_changed", "schema_changed"}:

@@ -14,8 +14,8 @@ from reconciler.views.terminal import say, say_table
 _INTERNAL = ("head", "origin", "resume", "hold", "table_name")
 
 
-def _time(stamp: str | None) -> str:
-    return f"{stamp[:19].replace('T', ' ')}Z" if stamp else ""
+def _time(timestamp: str | None) -> str:
+    return f"{timestamp[:19].replace('T', ' ')}Z" if timestamp else ""
 
 
 def _file_json(file: LoadedFile) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def show_runs(runs: Sequence[Run], *, as_json: bool) -> None:
 
 
 def _run_row(run: Run) -> tuple[Any, ...]:
-    ends = [datetime.fromisoformat(stamp) for stamp in (run.started_at, run.finished_at) if stamp]
+    ends = [datetime.fromisoformat(at) for at in (run.started_at, run.finished_at) if at]
     took = phrases.duration((ends[-1] - ends[0]).total_seconds()) if run.finished_at else ""
     counts = ", ".join(f"{number:,} {name}" for name, number in run.summary.items() if number)
     return run.id, run.command, _time(run.started_at), took, run.status, counts

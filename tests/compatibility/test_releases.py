@@ -36,7 +36,7 @@ def stored(request, ws, postgres_server, receiver, monkeypatch):
         monkeypatch.setenv(name, value)
     # The record is named after the receiver's address, whose port differs from run to run.
     then, now = (
-        HttpTargetOptions(type="http", url=url).record_file(ws.folder, ws.folder / "state/sent")
+        HttpTargetOptions(type="http", url=url).receipts_file(ws.folder, ws.folder / "state/sent")
         for url in ((ws.folder / "receiver.txt").read_text(), addresses["COMPATIBILITY_HTTP"])
     )
     then.rename(now)

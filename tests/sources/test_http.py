@@ -50,8 +50,8 @@ def no_proxies(monkeypatch):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     """Those between attempts, which are noted and not made."""
-    noted, pause = [], concurrency._pause
-    monkeypatch.setattr(concurrency, "_pause", lambda state: noted.append(pause(state)) or 0)
+    noted, pause = [], concurrency.backoff
+    monkeypatch.setattr(concurrency, "backoff", lambda state: noted.append(pause(state)) or 0)
     return noted
 
 
@@ -305,7 +305,7 @@ def test_init_keeps_a_password_out_of_the_spec(ws, site):
     [
         ({"url": "127.0.0.1/data"}, "starts with https://"),
         ({"url": f"http://me:{PASSWORD}@127.0.0.1"}, "go in username and password"),
-        ({"proxy": f"me:{PASSWORD}@127.0.0.1"}, "starts with http://"),
+        ({"proxy": f"me:{PASSWORD}@127.0.0.1"}, "starts with https://"),
         ({"payload": PASSWORD}, "needs method: POST"),
         ({"password": PASSWORD}, "needs a username"),
         ({"token": PASSWORD, "username": "me"}, "either a token"),

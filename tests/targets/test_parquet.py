@@ -109,7 +109,7 @@ def test_a_conversion_that_would_lose_a_value_is_held_or_refused(ws):
     ws.spec(columns={"id": "boolean"})
     assert ws.apply(status=1).summary == {"gone": 1, "held": 1}
     ws.spec(columns={"id": "float"})
-    assert "does not fit" in ws.apply(status=1).err
+    assert "cannot hold" in ws.apply(status=1).err
     assert ws.values() == [2**53 + 1]
 
 

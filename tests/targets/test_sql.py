@@ -203,7 +203,7 @@ class TestDuckdb:
             process.communicate(b"\n")
 
     def test_a_reader_lets_a_plan_through_and_holds_up_an_apply(self, duck, monkeypatch):
-        monkeypatch.setattr("reconciler.targets.duckdb.database.LEAST_PATIENCE", 0)
+        monkeypatch.setattr("reconciler.targets.duckdb.database.LEAST_LOCK_TIMEOUT", 0)
         duck.load("id\n1\n")
         duck.write("b.csv", "id\n2\n")
         before = duck.warehouse.path.read_bytes()

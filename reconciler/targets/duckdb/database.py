@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError, TargetError
-from reconciler.targets.sql.database import IN_USE, LEAST_PATIENCE, NO_SPACE, Relation, quote
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation, quote
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
 from reconciler.targets.sql.retyping import conversions
 
@@ -97,12 +97,12 @@ class DuckdbDatabase(DatabaseFile):
             remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in cause), "")
             raise TargetError(f"cannot use {self.name}: {cause}.", remedy) from error
 
-    def _connection(self, *, write: bool = False, patience: float = 0) -> DuckDBPyConnection:
+    def _connection(self, *, write: bool = False, lock_timeout: float = 0) -> DuckDBPyConnection:
         if self._open is None or (write and not self._is_writable):
             self.close()
             if write and not self._path.exists():
                 self._create()
-            self._open, self._is_writable = self._connect(write, patience), write
+            self._open, self._is_writable = self._connect(write, lock_timeout), write
         return self._open
 
     def _create(self) -> None:
@@ -115,10 +115,10 @@ class DuckdbDatabase(DatabaseFile):
         duckdb.connect(draft, config=_SETTINGS).close()
         draft.rename(self._path)
 
-    def _connect(self, write: bool, patience: float) -> DuckDBPyConnection:
+    def _connect(self, write: bool, lock_timeout: float) -> DuckDBPyConnection:
         import duckdb
 
-        deadline = time.monotonic() + max(patience, LEAST_PATIENCE)
+        deadline = time.monotonic() + max(lock_timeout, LEAST_LOCK_TIMEOUT)
         settings = _SETTINGS | {"temp_directory": f"{self._path}.tmp"}
         while True:
             try:
@@ -141,10 +141,10 @@ class DuckdbDatabase(DatabaseFile):
             stack.callback(self.close)
             yield
 
-    def begin(self, *, write: bool, patience: float = 0) -> None:
+    def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
         self._relations = None
         with self._translated():
-            self._connection(write=write, patience=patience).execute("BEGIN" if write else "BEGIN READ ONLY")
+            self._connection(write=write, lock_timeout=lock_timeout).execute("BEGIN" if write else "BEGIN READ ONLY")
 
     def rollback(self) -> None:
         import duckdb

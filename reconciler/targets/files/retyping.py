@@ -5,11 +5,10 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import FILE_ID, LINE, decimal_digits
-from reconciler.targets.conversion import convert
-from reconciler.targets.plain_values import as_plain
+from reconciler.targets.conversion import convert, misfit
+from reconciler.targets.plain_values import plain
 
 _ARROW_TYPES = {
     "text": pa.string(),
@@ -47,15 +46,12 @@ def conformed(rows: pa.RecordBatch, old: Mapping[str, str], new: Mapping[str, st
 
 
 def _converted(values: pa.Array, name: str, old: str, new: str, lossy: bool) -> pa.Array:
-    encoded = as_plain(pa.record_batch([values], [name])).column(0).dictionary_encode()
+    encoded = plain(values).dictionary_encode()
     converted = []
     for value in encoded.dictionary.to_pylist():
         converted.append(convert(value, old, new))
         if converted[-1] is None and not lossy:
-            raise RefusedError(
-                f'the column "{name}" cannot become {new}: the stored value {phrases.quoted(str(value))} does not fit.',
-                "Choose a type that holds it, or make such values NULL with --allow-destroy.",
-            )
+            raise RefusedError(*misfit(name, value, new))
     if decimal_digits(new):
         distinct = pa.array([None if text is None else Decimal(text) for text in converted], arrow_type(new))
     elif new == "timestamp":

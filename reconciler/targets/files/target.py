@@ -72,7 +72,7 @@ class FolderTarget(ABC):
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return rows
 
-    def begin(self, generation: str, patience: float) -> DeliveryTransaction:
+    def begin(self, generation: str, lock_timeout: float) -> DeliveryTransaction:
         self._log.refresh()
         transaction = self._transaction(None)
         head = self._log.head
@@ -81,7 +81,7 @@ class FolderTarget(ABC):
         staging.finish_last_commit(self._storage, head)
         return transaction
 
-    def begin_share(self, share: Share, patience: float) -> DeliveryTransaction:
+    def begin_share(self, share: Share, lock_timeout: float) -> DeliveryTransaction:
         share.require_team(self._log.refresh().generation, self._storage.name)
         return self._transaction(share)
 

@@ -55,8 +55,7 @@ class TextCopy:
             self.columns += tuple(new)
             self._start_piece()
         if self._is_csv:
-            cells = [rows.column(n) if n in names else pa.nulls(len(rows), pa.string()) for n in self.columns]
-            self.write(csv_lines(pa.RecordBatch.from_arrays(cells, list(self.columns))))
+            self.write(csv_lines(rows, self.columns))
         else:
             self.write(b"\n".join([*json_lines(rows, nested), b""]))
 

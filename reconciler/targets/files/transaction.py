@@ -103,12 +103,10 @@ class FolderTransaction(ABC):
             self._open_rejects = None
 
     def record(self, receipts: Sequence[Receipt]) -> None:
-        self._commit.recorded.update((receipt.file_id, receipt) for receipt in receipts)
+        self._commit.record(receipts)
 
     def forget(self, file_ids: Collection[int]) -> None:
-        self._commit.forgotten.update(file_ids)
-        for file_id in file_ids:
-            self._commit.recorded.pop(file_id, None)
+        self._commit.forget(file_ids)
 
     def commit(self) -> Commit:
         if self._share is None:

@@ -18,7 +18,7 @@ from pydantic import SecretStr
 from reconciler.errors import LockedError, RefusedError, TargetError
 from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.names import spelling
-from reconciler.targets.sql.database import IN_USE, LEAST_PATIENCE, NO_SPACE, Database, Relation, quote
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation, quote
 from reconciler.targets.sql.retyping import conversions
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _SESSION = {
     "TimeZone": "UTC",
     "DateStyle": "ISO, YMD",
     "extra_float_digits": "3",
-    "lock_timeout": f"{LEAST_PATIENCE}s",
+    "lock_timeout": f"{LEAST_LOCK_TIMEOUT}s",
     # So that the server ends the lock of a machine that vanished.
     "tcp_keepalives_idle": "60",
     "tcp_keepalives_interval": "10",
@@ -142,12 +142,12 @@ class PostgresDatabase(Database):
             with suppress(TargetError):
                 self.execute("SELECT pg_advisory_unlock(?)", [key])
 
-    def begin(self, *, write: bool, patience: float = 0) -> None:
+    def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
         if not write:
             self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             return
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        self.execute(f"SET LOCAL lock_timeout = {min(max(patience, LEAST_PATIENCE), 1e6) * 1000:.0f}")
+        self.execute(f"SET LOCAL lock_timeout = {min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}")
         # `after` deletes source files on the strength of a commit.
         self.execute(
             "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
@@ -155,10 +155,10 @@ class PostgresDatabase(Database):
 
     def hold(self, purpose: str) -> None:
         # Only reconciler takes these, so the wait is for work that is going on.
-        [(patience,)] = self.query("SHOW lock_timeout")
+        [(before,)] = self.query("SHOW lock_timeout")
         self.execute("SET LOCAL lock_timeout = 0")
         self.execute("SELECT pg_advisory_xact_lock(?)", [self._lock_key(purpose)])
-        self.execute("SELECT set_config('lock_timeout', ?, true)", [patience])
+        self.execute("SELECT set_config('lock_timeout', ?, true)", [before])
 
     def create_schema(self) -> None:
         if not self.exists():

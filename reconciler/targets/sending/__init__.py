@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, model_validator
 
 from reconciler.addresses import Host, WebAddress
+from reconciler.logins import check_login
 from reconciler.options import Duration, Name
 from reconciler.targets import Target, TargetOptions
 from reconciler.targets.sending.pacing import Pace
@@ -38,12 +39,12 @@ class SendOptions(TargetOptions):
     def sender(self, project: Path, pace: Pace) -> Sender:
         """Called once there is something to send, so a plan does not wait for what it imports."""
 
-    def record_file(self, project: Path, state: Path) -> Path:
+    def receipts_file(self, project: Path, state: Path) -> Path:
         """Another address has been sent nothing yet. Hashed, since a URL may hold a secret."""
         return state / f"{self.type}-{hashlib.sha256(self.address(project).encode()).hexdigest()[:16]}.db"
 
     def open(self, project: Path, state: Path) -> Target:
-        return SendTarget(self.record_file(project, state), self, project)
+        return SendTarget(self.receipts_file(project, state), self, project)
 
 
 class HostOptions(SendOptions):
@@ -61,8 +62,7 @@ class LoginOptions(SendOptions):
 
     @model_validator(mode="after")
     def _has_a_user(self) -> Self:
-        if self.password and not self.username:
-            raise ValueError("a password needs a username.")
+        check_login(self.username, self.password)
         return self
 
 
@@ -76,8 +76,7 @@ class WebOptions(LoginOptions):
 
     @model_validator(mode="after")
     def _has_one_credential(self) -> Self:
-        if self.token and self.username:
-            raise ValueError("give either a token, or a username and a password.")
+        check_login(self.username, self.password, self.token)
         return self
 
     def address(self, project: Path) -> str:

@@ -1,19 +1,17 @@
 """Connecting to a server, with faults that are a target's. Imports wait for a connection, which a plan never makes."""
 
-import os
 import ssl
 from pathlib import Path
 
-from reconciler.errors import SourceError, TargetError
-from reconciler.files import under
-from reconciler.targets.sending.pacing import PassingFault
+from reconciler.errors import PassingTargetError, SourceError, TargetError
+from reconciler.files import in_project
 
 
 def trusted_certificates(project: Path, ca_file: str | None) -> ssl.SSLContext:
     from reconciler import network
 
     try:
-        return network.trusted_certificates(under(project, os.path.expanduser(ca_file)) if ca_file else None)
+        return network.trusted_certificates(in_project(project, ca_file) if ca_file else None)
     except SourceError as error:
         raise TargetError(error.message, error.remedy) from error
 
@@ -24,4 +22,4 @@ def connection_fault(host: str, error: BaseException) -> TargetError:
     if untrusted := network.untrusted(host, error):
         return TargetError(untrusted.message, untrusted.remedy)
     fault = network.no_connection(host, error)
-    return PassingFault(fault.message, fault.remedy)
+    return PassingTargetError(fault.message, fault.remedy)

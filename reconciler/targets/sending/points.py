@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from reconciler import phrases
 from reconciler.errors import RefusedError
-from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Delivery
+from reconciler.model import LINE, LINEAGE, Delivery
 from reconciler.targets.sending.minutes import Minutes
 from reconciler.targets.sending.newest import NewestPoints
 from reconciler.targets.sending.series import LineProtocol
@@ -40,7 +40,7 @@ class PointSpool(Spool):
 
     def write(self, rows: pa.RecordBatch, nested: Sequence[str]) -> None:
         times, tags, fields = self._times(rows), self._tags(rows), {}
-        labels = {self._series["time"], *self._series["tag_columns"], FILE_ID, LINE, MEMBER, SHEET}
+        labels = {self._series["time"], *self._series["tag_columns"], *LINEAGE}
         for name, values in zip(rows.schema.names, rows.columns, strict=True):
             if name in labels:
                 continue

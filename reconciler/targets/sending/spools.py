@@ -88,9 +88,7 @@ class CsvSpool(Spool):
             self._waiting.seek(0)
             for _ in range(self._batches):
                 [rows] = pa.ipc.open_stream(self._waiting)
-                present = dict(zip(rows.schema.names, rows.columns, strict=True))
-                absent = pa.nulls(rows.num_rows, pa.string())
-                self.put(csv_lines(pa.record_batch({name: present.get(name, absent) for name in names})))
+                self.put(csv_lines(rows, names))
         super().finish()
 
     def close(self) -> None:

@@ -35,9 +35,10 @@ class Sender(Protocol):
 
 
 class SendTarget:
-    def __init__(self, record: Path, options: SendOptions, project: Path) -> None:
+    def __init__(self, receipts_file: Path, options: SendOptions, project: Path) -> None:
         self.check_stop: Callable[[], None] = lambda: None
-        self._outbox = Outbox(record.parent, SqliteDatabase(record, f"{record.parent.name}/{record.name}"))
+        shown = f"{receipts_file.parent.name}/{receipts_file.name}"
+        self._outbox = Outbox(receipts_file.parent, SqliteDatabase(receipts_file, shown))
         self._receipts = SqlTarget(self._outbox.database)
         self._options = options
         self._project = project
@@ -57,9 +58,9 @@ class SendTarget:
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return rows
 
-    def begin(self, generation: str, patience: float) -> Transaction:
+    def begin(self, generation: str, lock_timeout: float) -> Transaction:
         sender = self._sender
-        return SendTransaction(self._receipts.begin(generation, patience), sender, self._outbox)
+        return SendTransaction(self._receipts.begin(generation, lock_timeout), sender, self._outbox)
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
         return {}

@@ -1,6 +1,5 @@
 """Requests that carry data: paced, retried, never redirected, and with faults in our own terms."""
 
-import base64
 import io
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +10,12 @@ from typing import IO, Any, NamedTuple
 import httpx
 import orjson
 
-from reconciler.errors import RefusedError, TargetError
-from reconciler.network import retry_after
+from reconciler.errors import PassingTargetError, RefusedError, TargetError
+from reconciler.logins import authorization
+from reconciler.network import CLIENT_HEADERS, retry_after
 from reconciler.targets.sending import WebOptions
 from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
-from reconciler.targets.sending.pacing import Pace, PassingFault
-from reconciler.version import __version__
+from reconciler.targets.sending.pacing import Pace
 
 _LONGEST_REPLY = 1 << 16
 _BUSY = {408, 425, 429, 502, 503, 504}
@@ -40,7 +39,7 @@ class Body(NamedTuple):
     other_fields: Mapping[str, str] | None = None
 
 
-class _InternalError(PassingFault):
+class _InternalError(PassingTargetError):
     pass
 
 
@@ -48,17 +47,14 @@ class WebClient:
     def __init__(self, options: WebOptions, project: Path, pace: Pace, token_scheme: str) -> None:
         self._url = options.url
         self._pace = pace
-        self._headers = {name.lower(): value.get_secret_value() for name, value in options.headers.items()}
-        if options.token:
-            self._headers["authorization"] = f"{token_scheme} {options.token.get_secret_value()}"
-        if options.username:
-            pair = f"{options.username}:{options.password.get_secret_value() if options.password else ''}"
-            self._headers["authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        headers = {name: value.get_secret_value() for name, value in options.headers.items()}
+        login = authorization(options.username, options.password, options.token, token_scheme)
+        self._headers = {name.lower(): value for name, value in (*headers.items(), *login.items())}
         try:
             self._client = httpx.Client(
                 timeout=options.timeout,
                 verify=trusted_certificates(project, options.ca_file),
-                headers={"User-Agent": f"reconciler/{__version__}", "Accept-Encoding": "identity"},
+                headers=CLIENT_HEADERS,
             )
         except (ImportError, ValueError, httpx.InvalidURL) as error:
             remedy = "Check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY."
@@ -106,7 +102,7 @@ class WebClient:
             raise TargetError(f"{status}.", remedy)
         message = f"{status}: {said}." if said else f"{status}."
         if code in _BUSY:
-            raise PassingFault(message, "Apply again later, or set send_interval.", retry_after(response))
+            raise PassingTargetError(message, "Apply again later, or set send_interval.", retry_after(response))
         if code == 500:
             raise _InternalError(message, retry_after=retry_after(response))
         if code in _REMEDIES or code > 500:
@@ -155,4 +151,6 @@ def _translated() -> Iterator[None]:
         remedy = "It may have taken the data all the same. If it is just slow, raise timeout."
         raise TargetError("the server did not answer in time.", remedy) from error
     except httpx.RequestError as error:
-        raise PassingFault(f"the transfer broke off: {str(error).rstrip('.') or 'the connection was lost'}.") from error
+        raise PassingTargetError(
+            f"the transfer broke off: {str(error).rstrip('.') or 'the connection was lost'}."
+        ) from error

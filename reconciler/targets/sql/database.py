@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from reconciler.errors import TargetError
 from reconciler.model import decimal_digits
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-LEAST_PATIENCE = 5
+LEAST_LOCK_TIMEOUT = 5
 """Seconds for which another program's lock is waited on, whatever --lock-timeout says."""
 IN_USE = "Another program is using it. Close that, or wait for it with --lock-timeout."
 NO_SPACE = "Free some space and apply again."
@@ -23,13 +22,6 @@ _TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMEST
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def misfit(column: str, value: Any, new_type: str) -> TargetError:
-    return TargetError(
-        f'the column "{column}" holds {value!r}, which {new_type} cannot hold.',
-        "To make such values NULL, apply with --allow-destroy.",
-    )
 
 
 class Relation(NamedTuple):
@@ -61,7 +53,7 @@ class Database(ABC):
     def lock(self) -> AbstractContextManager[None]: ...
 
     @abstractmethod
-    def begin(self, *, write: bool, patience: float = 0) -> None: ...
+    def begin(self, *, write: bool, lock_timeout: float = 0) -> None: ...
 
     def hold(self, purpose: str) -> None:  # noqa: B027
         """Waits for a lock that lasts as long as the transaction. For a database that has several writers at once."""

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
-from reconciler.targets.conversion import convert
-from reconciler.targets.sql.database import Database, misfit
+from reconciler.errors import TargetError
+from reconciler.targets.conversion import convert, misfit
+from reconciler.targets.sql.database import Database
 
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "boolean": lambda text: int(text == "true"),
@@ -34,7 +35,7 @@ def conversions(database: Database, table: str, column: str, old: str, new: str,
         for (text,) in page:
             value = convert(read(text), old, new)
             if value is None and not lossy:
-                raise misfit(column, text, new)
+                raise TargetError(*misfit(column, text, new))
             if (new_text := None if value is None else str(value)) != text:
                 pairs.append((text, new_text))
         if pairs:

@@ -48,9 +48,9 @@ class SqlTarget:
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         return self._database.encode(rows)
 
-    def begin(self, generation: str, patience: float) -> Transaction:
+    def begin(self, generation: str, lock_timeout: float) -> Transaction:
         database = self._database
-        with self._beginning(patience, COMMITTING):
+        with self._beginning(lock_timeout, COMMITTING):
             meta = bookkeeping.read_meta(database)
             if (meta or Meta()).generation != generation:
                 raise StalePlanError(f"{database.name} was changed by another apply meanwhile.", "Apply again.")
@@ -58,19 +58,19 @@ class SqlTarget:
                 bookkeeping.create(database)
         return SqlTransaction(database, generation)
 
-    def begin_share(self, share: Share, patience: float) -> Transaction:
+    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
         database = self._database
         # Of two runs of one task, the second waits here, and then finds the receipts changed.
-        with self._beginning(patience, f"group {share.team} {share.group}"):
+        with self._beginning(lock_timeout, f"group {share.team} {share.group}"):
             generation = bookkeeping.read_generation(database)
             share.require_team(generation, database.name)
             share.require_same(self.receipts(share.file_ids))
         return SqlTransaction(database, generation, share)
 
     @contextmanager
-    def _beginning(self, patience: float, lock: str) -> Iterator[None]:
+    def _beginning(self, lock_timeout: float, lock: str) -> Iterator[None]:
         try:
-            self._database.begin(write=True, patience=patience)
+            self._database.begin(write=True, lock_timeout=lock_timeout)
             self._database.hold(lock)
             yield
         except BaseException:

@@ -62,13 +62,11 @@ class SqlTransaction:
         bookkeeping.write_rejects(self._database, rejects)
 
     def record(self, receipts: Sequence[Receipt]) -> None:
-        self._commit.recorded.update((receipt.file_id, receipt) for receipt in receipts)
+        self._commit.record(receipts)
 
     def forget(self, file_ids: Collection[int]) -> None:
         self._delete(RECEIPTS, "file_id", file_ids)
-        self._commit.forgotten.update(file_ids)
-        for file_id in file_ids:
-            self._commit.recorded.pop(file_id, None)
+        self._commit.forget(file_ids)
 
     def _delete(self, table: str, column: str, file_ids: Collection[int]) -> None:
         if file_ids:

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import decimal_digits
-from reconciler.targets.conversion import convert
+from reconciler.targets.conversion import convert, misfit
 from reconciler.targets.sql.database import (
     IN_USE,
-    LEAST_PATIENCE,
+    LEAST_LOCK_TIMEOUT,
     NO_SPACE,
     Relation,
-    misfit,
     quote,
 )
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
@@ -44,7 +43,7 @@ class SqliteDatabase(DatabaseFile):
 
     @cached_property
     def _connection(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, isolation_level=None, timeout=LEAST_PATIENCE)
+        connection = sqlite3.connect(self._path, isolation_level=None, timeout=LEAST_LOCK_TIMEOUT)
         try:
             # `after` deletes source files on the strength of a commit.
             connection.execute("PRAGMA synchronous = FULL")
@@ -69,8 +68,8 @@ class SqliteDatabase(DatabaseFile):
                 raise RefusedError(f"{self.name} refused the rows: {error}.") from error
             raise TargetError(f"cannot use {self.name}: {error}.", _REMEDIES.get(code, "")) from error
 
-    def begin(self, *, write: bool, patience: float = 0) -> None:
-        self.execute(f"PRAGMA busy_timeout = {min(max(patience, LEAST_PATIENCE), 1e6) * 1000:.0f}")
+    def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
+        self.execute(f"PRAGMA busy_timeout = {min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}")
         self.execute(f"PRAGMA query_only = {not write}")
         if write and list(self.query("PRAGMA page_count")) == [(0,)]:
             # In WAL mode readers neither block a load nor wait for it. An existing file keeps its owner's mode.
@@ -150,7 +149,7 @@ class SqliteDatabase(DatabaseFile):
         def converted(column: str, value: Any) -> Any:
             new = convert(value, *changes[column])
             if new is None and value is not None and not misfits:
-                misfits.append(misfit(column, value, changes[column][1]))
+                misfits.append(TargetError(*misfit(column, value, changes[column][1])))
             return new
 
         schema = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY type != 'table'"

@@ -114,7 +114,9 @@ class StorageOptions(TargetOptions):
             return None
         host, _, folder = rest.partition("/")
         if scheme not in (*_BUCKETS, *_HDFS_SCHEMES) or not host or "@" in host:
-            raise ValueError("a URL is s3://, gs://, az:// or webhdfs://, a bucket or a host, and a folder.")
+            raise ValueError(
+                "a URL is s3://, gs://, az://, webhdfs:// or swebhdfs://, a bucket or a host, and a folder."
+            )
         settings: dict[str, Any] = {
             key: value.get_secret_value() if isinstance(value, SecretStr) else value
             for key, value in self.storage.items()

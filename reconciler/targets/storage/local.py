@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
+from reconciler.files import with_descriptor
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.storage import checked
 
@@ -81,12 +82,12 @@ class LocalStorage:
         try:
             self.write(draft, data)
             with self._translated(path):
-                _with_descriptor(os.fsync, self._full(draft))
+                with_descriptor(os.fsync, self._full(draft))
                 try:
                     os.link(self._full(draft), self._full(path))
                 except FileExistsError:
                     return False
-                _with_descriptor(os.fsync, os.path.dirname(self._full(path)))
+                with_descriptor(os.fsync, os.path.dirname(self._full(path)))
                 return True
         finally:
             self.delete(draft)
@@ -151,18 +152,10 @@ class LocalStorage:
         # Another worker's commit may prune them.
         self._made.clear()
         with self._translated(""):
-            _with_descriptor(_flush_file_system, self._root)
+            with_descriptor(_flush_file_system, self._root)
 
     def close(self) -> None:
         self._made.clear()
-
-
-def _with_descriptor(call: Callable[[int], None], path: bytes) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        call(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _flush_file_system(descriptor: int) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import orjson
 
 from reconciler import phrases
-from reconciler.engine.drift.report import SIDES, Drift
+from reconciler.engine.drift.report import Drift
 from reconciler.views.drift_html.markup import empty, prose, table_head, text
-from reconciler.views.drift_wording import label
+from reconciler.views.drift_wording import MENDED_BY_REPAIR, label
 from reconciler.views.terminal import safe
 
-_GRAVE = {"error", "failed", "held", "overdue", *SIDES["target"]} - {"foreign_rows", "foreign_file"}
+_GRAVE = {"error", "failed", "held", "overdue", *MENDED_BY_REPAIR}
 _WHOLE_ROW = "(whole row)"
 
 

@@ -14,10 +14,9 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from reconciler import phrases
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import PassingTargetError, RefusedError, TargetError
 from reconciler.targets.mqtt import MqttOptions
 from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
-from reconciler.targets.sending.pacing import PassingFault
 
 _KEEPALIVE = 60
 _MOST_IN_FLIGHT = 20
@@ -71,7 +70,7 @@ class Broker:
             while self._acknowledged:
                 message_id, reason = self._acknowledged.pop(0)
                 if reason.is_failure:
-                    fault = PassingFault if str(reason) in _PASSING else RefusedError
+                    fault = PassingTargetError if str(reason) in _PASSING else RefusedError
                     raise fault(f"the broker refused a message to {phrases.quoted(topic)}: {str(reason).lower()}.")
                 if message_id in in_flight:
                     del messages[in_flight.pop(message_id)]
@@ -104,7 +103,7 @@ class Broker:
         if reason.is_failure:
             message = f"{self._name} refused the connection: {str(reason).lower()}."
             if str(reason) in _PASSING:
-                raise PassingFault(message, "Apply again later.")
+                raise PassingTargetError(message, "Apply again later.")
             is_version = "version" in str(reason)
             raise TargetError(message, _VERSION_REMEDY if is_version else "Check username, password and client_id.")
         return client
@@ -113,13 +112,13 @@ class Broker:
         deadline = time.monotonic() + self._options.timeout
         while not has_answered():
             if (left := deadline - time.monotonic()) <= 0:
-                raise PassingFault(f"{self._name} did not answer in time.", "If it is just slow, raise timeout.")
+                raise PassingTargetError(f"{self._name} did not answer in time.", "If it is just slow, raise timeout.")
             try:
                 status = _exchange(client, min(left, 1))
             except (ValueError, LookupError) as error:
                 raise TargetError(f"{self._name} answered what MQTT does not allow.", remedy_if_lost) from error
             if status != paho.MQTT_ERR_SUCCESS and not has_answered():
-                raise PassingFault(f"{self._name} hung up.", remedy_if_lost)
+                raise PassingTargetError(f"{self._name} hung up.", remedy_if_lost)
         self._last_heard = time.monotonic()
 
     def close(self) -> None:

@@ -41,7 +41,7 @@ class SharedLedgerLock:
                     self._held.close()
 
 
-async def cycle(
+async def take_turn(
     project: Project, mapping: str, runtime: Runtime, lock: SharedLedgerLock, last: MappingReport | None
 ) -> MappingReport:
     """A turn that finds nothing to do, and nothing new to report, leaves no run in the history."""

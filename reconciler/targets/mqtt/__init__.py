@@ -64,7 +64,7 @@ def _check_topic(topic: str) -> None:
 
 class MqttSender:
     def __init__(self, options: MqttOptions, project: Path, pace: Pace) -> None:
-        from reconciler.targets.sending.broker import Broker
+        from reconciler.targets.mqtt.broker import Broker
 
         self._broker = Broker(options, project)
         self._pace = pace

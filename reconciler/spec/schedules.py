@@ -1,4 +1,4 @@
-"""The settings for running unattended: schedules and webhooks."""
+"""When the loop gives a mapping a turn."""
 
 import random
 import re
@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, model_validator
 
-from reconciler.addresses import SecretWebAddress
-from reconciler.options import Duration, Name, OneOrMany, Options, Zone
+from reconciler.options import Duration, Name, Options, Zone
 
 _SHORTEST_INTERVAL = 0.1
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
@@ -60,16 +59,4 @@ def _schedule(value: Any) -> Any:
     return {"every" if re.fullmatch(r"[\d.]+|([\d.]+\s*[a-z]+\s*)+", value.strip()) else "cron": value}
 
 
-class Webhook(Options):
-    """Is told when a mapping starts or stops failing, being held or being overdue."""
-
-    url: SecretWebAddress
-    """The address that messages are posted to."""
-    only: OneOrMany[Name] = ()
-    """The mappings or tags to tell of. Default: all."""
-
-
 AnySchedule = Annotated[Schedule, BeforeValidator(_schedule, json_schema_input_type=Schedule | str)]
-AnyWebhook = Annotated[
-    Webhook, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v, json_schema_input_type=Webhook | str)
-]
