@@ -11,15 +11,8 @@ from reconciler.errors import ReconcilerError
 from reconciler.service.access import PRIVATE, is_same_secret
 from reconciler.service.loop import Loop
 from reconciler.service.upload_columns import with_columns_found
-from reconciler.service.upload_requests import (
-    Refusal,
-    check_name,
-    file_in,
-    is_true,
-    read_form,
-    settings_in,
-    too_large,
-)
+from reconciler.service.upload_info import is_true, settings_in
+from reconciler.service.upload_requests import Refusal, check_name, file_in, read_form, too_large
 from reconciler.service.upload_status import status_of
 from reconciler.sources.upload import UploadOptions
 from reconciler.views import upload_html

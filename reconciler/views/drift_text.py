@@ -4,10 +4,9 @@ from collections import defaultdict
 
 from reconciler.engine.drift.report import Drift, Finding
 from reconciler.views.drift_wording import advice, findings_by_mapping, label, state, verdict
-from reconciler.views.terminal import padded, safe, say, width_of
+from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, width_of
 
 _MOST_LINES = 10
-_WIDEST_PATH = 60
 _COLOURS = {"in step": "green", "drifted": "yellow", "failing": "red"}
 
 
@@ -35,7 +34,7 @@ def _show_findings(findings: list[Finding]) -> None:
     for kind, group in by_kind.items():
         start = f"  {label(kind):{kinds}}   "
         for finding in group[:_MOST_LINES]:
-            path = f"{padded(safe(finding.path), min(paths, _WIDEST_PATH))}   " if finding.path else ""
+            path = f"{padded(safe(finding.path), min(paths, WIDEST_CELL))}   " if finding.path else ""
             say(f"{start}{path}{finding.detail}")
         if len(group) > _MOST_LINES:
             say(f"{start}and {len(group) - _MOST_LINES:,} more; --json lists them all")

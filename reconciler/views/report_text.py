@@ -7,12 +7,11 @@ from itertools import groupby
 from reconciler import phrases
 from reconciler.engine.report import Entry, MappingReport, Report, Result
 from reconciler.views import report_wording as wording
-from reconciler.views.terminal import padded, safe, say, say_error, width_of
+from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, say_error, width_of
 
 _COLOURS = {"add": "green", "replace": "yellow", "extend": "cyan", "move": "blue", "delete": "red"}
 _MOST_LINES = 12
 _MOST_FAULTS = 10
-_WIDEST_PATH = 60
 
 
 def show_report(report: Report) -> None:
@@ -57,7 +56,7 @@ def _show_mapping(mapping: MappingReport, *, done: bool) -> None:
         return
     say(wording.heading(mapping), bold=True)
     width = min(
-        _WIDEST_PATH, max((width_of(safe(e.path)) for group in groups for e in group[3][:_MOST_LINES]), default=0)
+        WIDEST_CELL, max((width_of(safe(e.path)) for group in groups for e in group[3][:_MOST_LINES]), default=0)
     )
     for sign, colour, name, listed, detail in groups:
         shown = listed if len(listed) <= _MOST_LINES else listed[: _MOST_LINES - 2]

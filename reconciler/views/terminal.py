@@ -10,7 +10,7 @@ import orjson
 import typer
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_WIDEST_CELL = 60
+WIDEST_CELL = 60
 
 
 def safe(text: str) -> str:
@@ -74,4 +74,4 @@ def say_table(heads: Sequence[Sequence[str]], rows: Iterable[Sequence[Any]], *, 
 
 def _cell(value: Any, *, cut: bool) -> str:
     text = f"{value:,}" if type(value) is int else "" if value is None else safe(str(value))
-    return f"{text[: _WIDEST_CELL - 3]}..." if cut and len(text) > _WIDEST_CELL else text
+    return f"{text[: WIDEST_CELL - 3]}..." if cut and len(text) > WIDEST_CELL else text

@@ -33,7 +33,7 @@ CONSTANTS = {
     "a key in an object store": "targets.storage.cloud:_LONGEST_KEY",
     "mappings that take a turn": "service.loop:_MOST_THREADS",
     "connections": "service.server:_MOST_CONNECTIONS",
-    "an upload's `info.json`": "service.upload_requests:_LARGEST_INFO",
+    "an upload's `info.json`": "service.upload_requests:LARGEST_INFO",
     "an upload's columns": "sources.upload_settings:_MOST_COLUMNS",
     "characters in an upload's": "sources.upload_settings:_LONGEST_NAME",
     "silence": "service.upload_requests:_SILENT_SECONDS",
