@@ -1,3 +1,4 @@
+import gzip
 import io
 import random
 import re
@@ -23,6 +24,33 @@ def edited(content, pattern, replacement):
         for name in old.namelist():
             new.writestr(name, re.sub(pattern, replacement, old.read(name)))
     return data.getvalue()
+
+
+def renamed(content, old_name, new_name, in_links):
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(data := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name.replace(old_name, new_name), old.read(name))
+    return edited(data.getvalue(), re.escape(old_name).encode(), new_name.encode()) if in_links else data.getvalue()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("workbook.xml", "book.xml", True),
+        ("styles.xml", "styles2.xml", True),
+        ("sheet1", "Sheet1", False),
+        ("/", "\\", False),
+    ],
+)
+def test_the_parts_of_a_workbook_may_have_any_name(ws, change):
+    assert "formula in B2" in ws.fault(renamed(by_xlsxwriter(0), *change), "a.xlsx")["text"]
+    assert load(ws, renamed(as_xlsx({"Sheet": [["day"], [date(2024, 1, 31)]]}), *change)) == [("2024-01-31",)]
+
+
+def test_damage_to_a_part_without_cells_does_no_harm(ws):
+    content = edited(as_xlsx({"Sheet": [["n"], [1]]}), b"<a:themeElements>", b"<a:themeElements>intact")
+    assert b"intact" in content
+    assert load(ws, content.replace(b"intact", b"broken")) == [("1",)]
 
 
 def test_a_wrong_extent_hides_no_cell(ws):
@@ -77,6 +105,7 @@ def test_sheets(ws):
     assert 'Did you mean "Feb"?' in ws.fault(content, "a.xlsx", format={"type": "excel", "sheet": "Febr"})["text"]
     assert load(ws, content, sheet="feb") == [("2",)]
     assert load(ws, content, sheet="*") == [("1", "Jan"), ("2", "Feb")]
+    assert load(ws, content, sheet=["Feb", "feb"]) == [("2", "Feb")]
     ws.write("a.xlsx", as_xlsx({"Jan": [["n"], [1]], "Feb": [["n"], ["x"]]}))
     ws.spec(format={"type": "excel", "sheet": "*"}, columns={"n": "integer"})
     assert 'a.xlsx, in "Feb", row 2' in ws.apply(status=1).err
@@ -153,6 +182,18 @@ def test_a_sheet_read_in_pieces_gives_what_it_gives_whole(tmp_path, monkeypatch,
         results.append((ws.warehouse.rows("t"), rejects))
     assert results[0] == results[1]
     assert len(results[0][0]) > 20
+
+
+@pytest.mark.parametrize("size", [1 << 20, 2000])
+def test_a_note_far_down_beside_the_table_hides_no_title_and_spoils_no_rejects(ws, monkeypatch, size):
+    monkeypatch.setattr(pieces, "_PIECE_SIZE", size)
+    rows = [["Title"], ["id", "a", "b"], ["bad", 1, 1], *([n, 1, 1] for n in range(250)), ["bad", 2, 2, None, "note"]]
+    content = as_xlsx({"Sheet": rows})
+    assert "may be a title" in ws.fault(content, "a.xlsx")["text"]
+    ws.spec(columns={"id": "integer"}, on_bad_row="reject")
+    rejects = gzip.decompress((ws.folder / ws.apply().json["actions"][0]["rejects_file"]).read_bytes())
+    ws.load(rejects.replace(b"bad", b"-1"), "z.csv", columns={"id": "integer"}, on_bad_row="reject")
+    assert ws.rows("id, a, column_5")[-2:] == [(-1, "1", None), (-1, "2", "note")]
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,10 @@ from reconciler.model import Batch
 _ARROW_TYPES = {float: pa.float64(), bool: pa.bool_(), date: pa.date32(), datetime: pa.timestamp("us")}
 
 
-def cell_text(value: Any, *, trim: bool = True) -> str | None:
+def cell_text(value: Any) -> str | None:
     if isinstance(value, CellError):
         return value.value
-    return (value.strip(" \t") if trim else value) or None if isinstance(value, str) else text_of(value)
+    return value.strip(" \t") or None if isinstance(value, str) else text_of(value)
 
 
 def as_csv(rows: Sequence[Sequence[Any]]) -> str:

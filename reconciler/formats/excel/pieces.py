@@ -19,12 +19,15 @@ from lxml import etree
 
 from reconciler.concurrency import Prefetch
 from reconciler.formats.excel.formulas import FormulaSearch
+from reconciler.formats.excel.package import TOP_LINKS, Package, kind_of, target_of
 
-WORKBOOK = "xl/workbook.xml"
-_LINKS = "xl/_rels/workbook.xml.rels"
 _PIECE_SIZE = 4 << 20
 _START, _END = b"<sheetData>", b"</sheetData></worksheet>"
 _NUMBERED_ROW = re.compile(rb'\s*<row\s(?:[^>]*\s)?r="')
+_LINK_TO_WORKBOOK = (
+    '<Relationships><Relationship Id="workbook" Target="xl/workbook.xml" '
+    'Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>'
+)
 
 
 @dataclass
@@ -35,36 +38,44 @@ class Repacked:
     """By sheet, the cell of the first."""
 
 
-def repack(package: ZipFile, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool) -> Repacked:
-    """`is_wanted` is given a sheet's name and whether it is visible. The others' cells are left out."""
-    parser, repacked = etree.XMLParser(resolve_entities=False, no_network=True), Repacked()
-    workbook, links = (etree.fromstring(package.read(part), parser) for part in (WORKBOOK, _LINKS))
+def repack(
+    package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool
+) -> Repacked:
+    """Writes only what the library reads, under the names at which it looks.
+
+    `main` is the workbook's part. `is_wanted` is given a sheet's name and whether it is visible.
+    """
+    folder, file = posixpath.split(main)
+    workbook, links = package.parse(main), package.parse(posixpath.join(folder, "_rels", f"{file}.rels"))
     distrusts_zeros = any(e.get("fullCalcOnLoad") in ("1", "true") for e in workbook.iter("{*}calcPr"))
-    link_by_id, done = {link.get("Id"): link for link in links}, {WORKBOOK, _LINKS}
+    worksheets, repacked = {link.get("Id"): link for link in links if kind_of(link) == "worksheet"}, Repacked()
     for entry in list(workbook.iterfind("{*}sheets/{*}sheet")):
         name, key = entry.get("name", ""), next((key for key in entry.attrib if str(key).endswith("}id")), "id")
-        if (link := link_by_id.get(entry.get(key))) is None:
-            continue
-        done.add(part := posixpath.normpath(posixpath.join("xl", link.get("Target", ""))).lstrip("/"))
-        if not is_wanted(name, entry.get("state", "visible") == "visible"):
+        link = worksheets.get(entry.get(key))
+        if link is None or not is_wanted(name, entry.get("state", "visible") == "visible"):
             continue
         search, later = FormulaSearch(distrusts_zeros), repacked.later_pieces.setdefault(name, [])
-        with package.open(part) as stream, closing(Prefetch(_runs(stream), 2)) as runs:
+        with package.open(target_of(link, folder)) as stream, closing(Prefetch(_runs(stream), 2)) as runs:
             for number, piece in itertools.groupby(_numbered(map(search.look, runs), may_cut), lambda pair: pair[0]):
+                label = uuid.uuid4().hex
+                part = f"xl/worksheets/{label}.xml"
+                _add_beside(link, {"Id": label, "Target": f"/{part}"})
                 if number:
-                    later.append(label := uuid.uuid4().hex)
-                    part = f"xl/worksheets/{label}.xml"
+                    later.append(label)
                     _add_beside(entry, {"name": label, key: label})
-                    _add_beside(link, {"Id": label, "Target": f"/{part}"})
+                else:
+                    entry.set(key, label)
                 with into.open(part, "w", force_zip64=True) as output:
                     output.writelines(xml for _, xml in piece)
         repacked.unsaved_formulas[name] = search.unsaved
-    into.writestr(WORKBOOK, etree.tostring(workbook, encoding="utf-8"))
-    into.writestr(_LINKS, etree.tostring(links, encoding="utf-8"))
-    for part in set(package.namelist()) - done:
-        if part.lower().endswith((".xml", ".rels")):
-            with package.open(part) as stream, into.open(part, "w", force_zip64=True) as output:
+    for kind in ("sharedStrings", "styles"):
+        linked = (target_of(link, folder) for link in links if kind_of(link) == kind)
+        if (part := next(linked, posixpath.join(folder, f"{kind}.xml"))) in package:
+            with package.open(part) as stream, into.open(f"xl/{kind}.xml", "w", force_zip64=True) as output:
                 shutil.copyfileobj(stream, output)
+    into.writestr(TOP_LINKS, _LINK_TO_WORKBOOK)
+    into.writestr("xl/workbook.xml", etree.tostring(workbook, encoding="utf-8"))
+    into.writestr("xl/_rels/workbook.xml.rels", etree.tostring(links, encoding="utf-8"))
     return repacked
 
 

@@ -45,9 +45,16 @@ def _filled(rows: Iterable[list[Any]], first_line: int) -> Iterator[Row]:
 
 
 def _leading(sheet: Sheet, options: ExcelOptions) -> list[Row]:
+    """As wide as their own values reach, so that nothing further down has a say in what the header is."""
     skipped = options.skip_rows or 0
     rows = _filled(itertools.islice(sheet.rows(), skipped, None), skipped + 1)
-    return list(itertools.islice(rows, headers.LEADING_ROWS))
+    leading = list(itertools.islice(rows, headers.LEADING_ROWS))
+    width = max((number for row in leading for number, cell in enumerate(row.cells, 1) if cell), default=0)
+    return [Row(row.line, _padded(row.cells[:width], width)) for row in leading]
+
+
+def _padded(row: Sequence[Any], width: int) -> list[Any]:
+    return [*row, *[None] * (width - len(row))]
 
 
 def _find_header(leading: Sequence[Row], options: ExcelOptions, wanted: Wanted) -> Row:
@@ -74,6 +81,7 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
     top = _find_header(leading, options, wanted) if options.header else leading[0]
     names = headers.names_in(top.cells) if options.header else ("",) * len(top.cells)
     rows = sheet.rows()
+    names += ("",) * (len(next(sheet.rows())) - len(names))
     head = list(itertools.islice(rows, top.line - (not options.header)))
 
     def cell_at(line: int, column: int) -> tuple[str | None, bool]:
@@ -85,16 +93,16 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
     line, end = len(head) + 1, _end_of_table(sheet, options, len(head), names)
     while True:
         some = list(itertools.islice(rows, min(_BATCH_CELLS // len(names) + 1, max(0, end - line))))
-        if some and len(some[-1]) > len(names):
-            names += ("",) * (len(some[-1]) - len(names))
-            some = [row + [None] * (len(names) - len(row)) for row in some]
+        names += ("",) * (len(some[-1]) - len(names) if some else 0)
+        if some and len(some[0]) < len(names):
+            some = [_padded(row, len(names)) for row in some]
         if some or line == len(head) + 1:
             batch = batch_of_rows(names, some, pa.arange(line, line + len(some)), trim=options.trim)
             yield headers.with_values(batch, above)
         if not some:
             break
         line += len(some)
-    ending.frame = Frame(as_csv(head), extension=".csv")
+    ending.frame = Frame(as_csv([_padded(row, len(names)) for row in head]), extension=".csv")
 
 
 def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequence[str]) -> int:

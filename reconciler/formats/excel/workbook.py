@@ -17,7 +17,8 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats.compression import is_damage
 from reconciler.formats.excel import ExcelOptions, formulas
-from reconciler.formats.excel.pieces import WORKBOOK, Repacked, repack
+from reconciler.formats.excel.package import Package
+from reconciler.formats.excel.pieces import Repacked, repack
 from reconciler.formats.excel.sheets import Piece, Sheet
 from reconciler.options import did_you_mean
 
@@ -61,7 +62,7 @@ def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = F
     added = {piece for later in repacked.later_pieces.values() for piece in later}
     grids = [s for s in workbook.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet and s.name not in added]
     visible = [sheet.name for sheet in grids if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    names = [_spelling(name, [sheet.name for sheet in grids]) for name in named] or visible
+    names = dict.fromkeys(_spelling(name, [sheet.name for sheet in grids]) for name in named) or visible
     parsing = ThreadPoolExecutor(1, "sheets")
     try:
         started = (_start(workbook, repacked, name, options, parsing) for name in names)
@@ -82,16 +83,17 @@ def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = F
 
 
 def _open(data: bytes, options: ExcelOptions, named: Sequence[str]) -> tuple[calamine.CalamineWorkbook, Repacked]:
-    is_xlsx = False
+    main = None
     if data.startswith(b"PK"):
-        with zipfile.ZipFile(io.BytesIO(data)) as package:
-            size, is_xlsx = sum(info.file_size for info in package.infolist()), WORKBOOK in package.namelist()
-        limits.check_decompressed_size(size, limits.most_decompressed(len(data), options.max_decompressed_size))
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            size = sum(info.file_size for info in archive.infolist())
+            limits.check_decompressed_size(size, limits.most_decompressed(len(data), options.max_decompressed_size))
+            main = Package(archive).workbook
     if options.formulas == "recalculate":
-        if not is_xlsx:
+        if not main:
             raise FileError("only the formulas of an xlsx file can be recalculated.", setting=("format", "formulas"))
         data = formulas.recalculated(data)
-    if not is_xlsx:
+    if not main:
         return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), Repacked()
 
     def is_wanted(name: str, is_visible: bool) -> bool:
@@ -99,10 +101,11 @@ def _open(data: bytes, options: ExcelOptions, named: Sequence[str]) -> tuple[cal
 
     # Merged ranges come after the last row, and columns are counted by position only once all are known.
     may_cut = options.merged_cells != "fill" and options.header
-    with tempfile.NamedTemporaryFile(suffix=".xlsx") as file:
-        with zipfile.ZipFile(io.BytesIO(data)) as package, zipfile.ZipFile(file, "w") as into:
-            repacked = repack(package, into, is_wanted, may_cut=may_cut)
-        return calamine.CalamineWorkbook.from_path(file.name), repacked
+    # A file with no name cannot be left behind. Given a stream instead of a path, the library would copy it to memory.
+    with tempfile.TemporaryFile() as file:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(file, "w") as into:
+            repacked = repack(Package(archive), main, into, is_wanted, may_cut=may_cut)
+        return calamine.CalamineWorkbook.from_path(f"/dev/fd/{file.fileno()}"), repacked
 
 
 def _is_same(name: str, other: str) -> bool:
