@@ -24,7 +24,8 @@ def labelled_rows(typed: Typed) -> set[int]:
     # Beside its label, such a row has only numbers.
     if any(pa.types.is_temporal(column.type) and not column.null_count for column in typed.columns.values()):
         return set()
-    hits = (pc.is_in(column, _LABELS) for column in typed.columns.values() if pa.types.is_string(column.type))
+    texts = (column for column in typed.columns.values() if pa.types.is_string(column.type))
+    hits = (pc.is_in(column, _LABELS) for column in texts if column.null_count < len(column))
     in_text = {index for hit in hits if hit.true_count for index in pc.indices_nonzero(hit).to_pylist()}
     return in_text | {index for index, faults in typed.faults.items() if any(fault.text in _WORDS for fault in faults)}
 

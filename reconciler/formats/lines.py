@@ -4,6 +4,7 @@ import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -36,6 +37,15 @@ class LineRecords:
         return found if isinstance(found, str) else str(found())
 
 
+@contextmanager
+def rewound(stream: BinaryIO) -> Iterator[None]:
+    """For a second reading in the middle of the first. If it fails, so does the first."""
+    position = stream.tell()
+    stream.seek(0)
+    yield
+    stream.seek(position)
+
+
 class LineFormat(Format):
     def __init__(self, options: LineOptions, flattening: Flattening | None = None) -> None:
         self._line_options = options
@@ -54,19 +64,25 @@ class LineFormat(Format):
             if options.skip_footer:
                 raise CannotResume
             stream.seek(resume.offset)
-        lines = Lines(stream, options.encoding, int(first))
-        blocks: Iterator[Block] = iter(lines)
-        footer: list[bytes] = []
-        if options.skip_footer:
-            blocks = text.without_footer(blocks, options.skip_footer, b" \t", footer)
-        tabulator = Tabulator(self._flattening, wanted, self.picked_keys(wanted), note)
-        for block in blocks:
+
+        def all_records() -> Iterator[Any]:
+            with rewound(stream):
+                for block in self._blocks(Lines(stream, options.encoding), []):
+                    yield from self.parse_all(*self._meaningful(block), wanted).records
+
+        lines, footer = Lines(stream, options.encoding, int(first)), list[bytes]()
+        tabulator = Tabulator(self._flattening, wanted, all_records(), self.picked_keys(wanted), note)
+        for block in self._blocks(lines, footer):
             quick = self.shortcut(block, tabulator, wanted)
             yield from [quick] if quick else self.batches_of(block, tabulator, wanted)
 
         ending.frame = Frame("\n" * options.skip_rows, "\n", "\n" + b"".join(footer).decode(), lines.encoding)
         if lines.ends_with_line_feed and self._can_read_in_parts and (keys := tabulator.note):
             ending.resume = f"{lines.next_line}:{keys}"
+
+    def _blocks(self, lines: Lines, footer: list[bytes]) -> Iterator[Block]:
+        count = self._line_options.skip_footer
+        return text.without_footer(iter(lines), count, b" \t", footer) if count else iter(lines)
 
     def shortcut(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch | None:
         """What `batches_of` would give, where there is a quicker way."""

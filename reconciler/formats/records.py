@@ -6,7 +6,7 @@ keep the digits as they were written.
 
 import bisect
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -111,14 +111,24 @@ def as_cells(values: Sequence[Any], kinds: set[type] | None = None) -> pa.Array:
 
 
 class Tabulator:
-    """Makes one file's batches. A column keeps its place from the first record that has it."""
+    """Makes one file's batches. A column keeps its place from the first record that has it.
 
-    def __init__(self, options: Flattening, wanted: Wanted, picked_keys: Sequence[Key] = (), note: str = "[]") -> None:
+    `all_records` are the whole file's. They are gone through only if there turn out to be very many keys.
+    """
+
+    def __init__(
+        self,
+        options: Flattening,
+        wanted: Wanted,
+        all_records: Iterator[Mapping[str, Any]],
+        picked_keys: Sequence[Key] = (),
+        note: str = "[]",
+    ) -> None:
         self._options = options
         self._wanted = wanted
         self._picked_keys = set(picked_keys)
         self._keys: dict[Key, None] = dict.fromkeys(map(tuple, orjson.loads(note)))
-        self._counted_whole_file = False
+        self._uncounted = all_records
 
     @property
     def note(self) -> str | None:
@@ -145,18 +155,15 @@ class Tabulator:
         raw: Callable[[int], str],
         picked: Mapping[str, Sequence[Any]] = _NO_FIELDS,
         broken: Sequence[BadRow] = (),
-        ahead: Iterable[Mapping[str, Any]] | None = None,
     ) -> Iterator[Batch]:
         """One batch, unless the records have very many keys between them.
 
-        Then the columns are counted before any is built, with those of the records `ahead`: the rest of the file.
+        Then the whole file's columns are counted before any more are built.
         """
         if (found := self._columns_that_fit(records)) is not None:
             yield self._batch(found, lines, raw, picked, broken)
             return
-        if not self._counted_whole_file:
-            self._count_columns(itertools.chain(records, ahead or ()))
-            self._counted_whole_file = ahead is not None
+        self._count_columns()
         half = len(records) // 2
         cut = bisect.bisect(broken, lines[half].as_py(), key=lambda row: row.line)
         first = {name: values[:half] for name, values in picked.items()}
@@ -176,7 +183,7 @@ class Tabulator:
                 return None
         return found
 
-    def _count_columns(self, records: Iterable[Mapping[str, Any]]) -> None:
+    def _count_columns(self) -> None:
         """Refuses too many in time that follows the values, not rows times columns."""
         keys, is_taken, stays_whole = set(self._keys), cache(self._is_taken), cache(self._stays_whole)
 
@@ -190,7 +197,7 @@ class Tabulator:
                     keys.add(key)
                     limits.check_columns(len(keys))
 
-        for record in records:
+        for record in self._uncounted:
             count(record, ())
 
     def _batch(

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from reconciler import limits
-from reconciler.formats import records
+from reconciler.formats import records, text
 from tests.formats.test_containers import as_tar
 from tests.workspace import COMMAND
 
@@ -107,6 +107,18 @@ def test_records_with_many_keys_between_them_load_in_several_batches(ws, monkeyp
     assert ws.values("k1") == [None, "v", None, "v", None, None, None]
     rejects = ws.run("rejects", "--json").json["rejects"]
     assert [(reject["line"], reject["raw"]) for reject in rejects] == [(3, lines[2]), (8, lines[7])]
+
+
+def test_lines_that_gain_keys_slowly_are_counted_before_they_are_loaded(ws, monkeypatch):
+    monkeypatch.setattr(records, "_MOST_CELLS", 100)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 1000)
+    monkeypatch.setattr(limits, "COLUMNS", 21)
+    lines = [f'{{"id": {number}, "k{number // 20}": 1}}\n' for number in range(420)]
+    # Loading would meet the bad row long before the limit.
+    content = "".join([*lines[:100], "broken\n", *lines[100:]])
+    assert "more than 21 columns" in ws.fault(content, "a.jsonl")["text"]
+    ws.load("".join(lines[:400]), "a.jsonl")
+    assert ws.values() == [str(number) for number in range(400)]
 
 
 def test_a_zip_with_too_many_members_is_refused_before_one_is_read(ws):

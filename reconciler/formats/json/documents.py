@@ -1,6 +1,5 @@
 """A JSON document, or several one after another."""
 
-import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -32,14 +31,14 @@ class JsonDocuments(Format):
         del source
         records = [record for document in documents for record in self._records(document, wanted)]
         picks = picks_for(wanted)
-        tabulator = Tabulator(self._options, wanted, [pick.key for pick in picks.values()])
+        all_records = (as_record(record.value) for record in records)
+        tabulator = Tabulator(self._options, wanted, all_records, [pick.key for pick in picks.values()])
         for start in range(0, len(records), _BATCH_ROWS):
             some = records[start : start + _BATCH_ROWS]
             picked = {name: list(map(pick, some)) for name, pick in picks.items()}
             numbers = pa.arange(start + 1, start + 1 + len(some))
             rows = [as_record(record.value) for record in some]
-            ahead = (as_record(record.value) for record in itertools.islice(records, start + _BATCH_ROWS, None))
-            for batch in tabulator.batches(rows, numbers, _raw_of(some), picked, ahead=ahead):
+            for batch in tabulator.batches(rows, numbers, _raw_of(some), picked):
                 yield replace(batch, counts="record")
         names = names_of(compile_path(self._options.root or "$"))
         opening = "".join(f"{{{as_json(name)}: " for name in names)

@@ -22,7 +22,7 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Frame, Resume, Wanted
 from reconciler.formats.line_options import LinesOptions
-from reconciler.formats.lines import BadLine, RecordPerLine
+from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
 from reconciler.formats.protobuf import ProtobufOptions
 from reconciler.formats.records import Tabulator
 from reconciler.model import Batch
@@ -56,14 +56,24 @@ class Protobuf(RecordPerLine):
         if self._options.framing == "base64":
             yield from super().read(stream, wanted, ending, resume)
             return
-        tabulator, messages, start = Tabulator(self._options, wanted), self._messages(stream), 1
-        while texts := [base64.b64encode(data).decode() for data in itertools.islice(messages, _BATCH_ROWS)]:
-            found = self.parse_all(texts, range(start, start + len(texts)), wanted)
+
+        def all_records() -> Iterator[Any]:
+            with rewound(stream):
+                for found in self._decoded(stream, wanted):
+                    yield from found.records
+
+        tabulator = Tabulator(self._options, wanted, all_records())
+        for found in self._decoded(stream, wanted):
             numbers = pa.array(found.lines, pa.int64())
             for batch in tabulator.batches(found.records, numbers, found.raw, broken=found.broken):
                 yield replace(batch, counts="record")
-            start += len(texts)
         ending.frame = Frame(extension=".base64")
+
+    def _decoded(self, stream: BinaryIO, wanted: Wanted) -> Iterator[LineRecords]:
+        messages, start = self._messages(stream), 1
+        while texts := [base64.b64encode(data).decode() for data in itertools.islice(messages, _BATCH_ROWS)]:
+            yield self.parse_all(texts, range(start, start + len(texts)), wanted)
+            start += len(texts)
 
     def complete_size(self, stream: BinaryIO) -> int:
         return super().complete_size(stream) if self._options.framing == "base64" else 0

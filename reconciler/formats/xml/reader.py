@@ -1,6 +1,5 @@
 """Elements as records. No external entity, DTD or address is ever fetched."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -36,13 +35,13 @@ class Xml(Format):
         namespaces = self._namespaces(top, wanted)
         records = self._records(top, namespaces)
         picks = {name: compile_path(path, namespaces) for name, path in wanted.paths.items()}
-        tabulator = Tabulator(self._options, wanted, [key_of(path) for path in wanted.paths.values()])
+        picked_keys = [key_of(path) for path in wanted.paths.values()]
+        tabulator = Tabulator(self._options, wanted, map(_as_record, records), picked_keys)
         for start in range(0, len(records), _BATCH_ROWS):
             some = records[start : start + _BATCH_ROWS]
             picked = {name: [_picked(_evaluate(path, record)) for record in some] for name, path in picks.items()}
             lines = pa.array([record.sourceline for record in some], pa.int64())
-            ahead = map(_as_record, itertools.islice(records, start + _BATCH_ROWS, None))
-            yield from tabulator.batches(list(map(_as_record, some)), lines, _raw_of(some), picked, ahead=ahead)
+            yield from tabulator.batches(list(map(_as_record, some)), lines, _raw_of(some), picked)
         if records:
             ending.frame = _frame(records[0])
 
