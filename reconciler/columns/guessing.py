@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from reconciler import phrases
-from reconciler.columns.numbers import INFINITY, number_regex, signed_in_front
+from reconciler.columns.numbers import CONVENTIONS, INFINITY, Marks, number_regex, signed_in_front
 from reconciler.columns.options import MOST_DIGITS, Column
 from reconciler.columns.profile import Profile
 from reconciler.columns.time_guessing import formats_by_order, has_clock
@@ -19,16 +19,6 @@ from reconciler.options import CellOptions
 Chunks = Callable[[], Iterable[Mapping[str, pa.Array]]]
 """Reads all the values again each time it is called."""
 
-_Marks = tuple[str, str | None]
-_CONVENTIONS: tuple[_Marks, ...] = (
-    (".", None),
-    (".", ","),
-    (",", None),
-    (",", "."),
-    (".", " "),
-    (",", " "),
-    (".", "'"),
-)
 _CODE_NAME = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|tel|fips|isbn|ean|upc|sku|ssn|iban)(_|$)")
 _UNITS = ("$", "€", "£", "¥", "%")
 _BOOLEANS = ({"true", "false"}, {"yes", "no"})
@@ -100,7 +90,7 @@ def _decide(fitting: list[Guess], misfit: str | None, profile: Profile) -> Guess
 
 
 def _candidates(
-    name: str, profile: Profile, conventions: list[_Marks], usual_mark: str | None, commas_separate: bool
+    name: str, profile: Profile, conventions: list[Marks], usual_mark: str | None, commas_separate: bool
 ) -> list[Guess]:
     """The likeliest first."""
     shapes = profile.shapes
@@ -127,22 +117,22 @@ def _candidates(
     ]
 
 
-def _fits(shape: str, marks: _Marks) -> bool:
+def _fits(shape: str, marks: Marks) -> bool:
     return bool(re.fullmatch(number_regex(*marks), signed_in_front(shape, _UNITS)) or INFINITY.fullmatch(shape))
 
 
-def _fitting_conventions(profile: Profile) -> list[_Marks]:
-    return [marks for marks in _CONVENTIONS if all(_fits(shape, marks) for shape in profile.shapes)]
+def _fitting_conventions(profile: Profile) -> list[Marks]:
+    return [marks for marks in CONVENTIONS if all(_fits(shape, marks) for shape in profile.shapes)]
 
 
-def _proves_mark(profile: Profile, conventions: list[_Marks]) -> bool:
+def _proves_mark(profile: Profile, conventions: list[Marks]) -> bool:
     marks = {mark for mark, _ in conventions}
     used = set("".join(profile.shapes)) & {".", ","}
     return len(marks) == 1 and marks <= used and (len(used) == 1 or _shows_both(list(profile.shapes)))
 
 
 def _numbers(
-    name: str, profile: Profile, conventions: list[_Marks], usual_mark: str | None, commas_separate: bool
+    name: str, profile: Profile, conventions: list[Marks], usual_mark: str | None, commas_separate: bool
 ) -> list[Guess]:
     shapes = [signed_in_front(shape, _UNITS) for shape in profile.shapes]
     units = [unit for unit in _UNITS if any(unit in shape for shape in profile.shapes)]
@@ -164,10 +154,8 @@ def _numbers(
             advice = "set a type, and thousands or decimal_mark"
             return [Guess(comment=f"no value shows what the mark in {marked} is; {advice}", doubtful=True)]
         mark, thousands = next(convention for convention in conventions if convention[0] == usual_mark)
-    spelling = {
-        key: value for key, value in (("decimal_mark", mark), ("thousands", thousands)) if value and value != "."
-    }
-    if thousands == ".":
+    spelling = {} if mark == "." else {"decimal_mark": mark}
+    if thousands:
         spelling["thousands"] = thousands
     if units:
         spelling["unit"] = units[0]
@@ -194,9 +182,7 @@ def _shows_both(shapes: list[str]) -> bool:
 def _near_miss(profile: Profile) -> str:
     """Why a column that is nearly all numbers is text."""
     odd = (
-        []
-        if profile.is_free_text
-        else [s for s in profile.shapes if not any(_fits(s, marks) for marks in _CONVENTIONS)]
+        [] if profile.is_free_text else [s for s in profile.shapes if not any(_fits(s, marks) for marks in CONVENTIONS)]
     )
     if odd and 2 * sum(profile.shapes[shape] for shape in odd) < profile.shapes.total():
         return f"mostly numbers, but also {phrases.listed([profile.examples[shape] for shape in odd], most=3)}"

@@ -17,15 +17,19 @@ from reconciler.model import decimal_digits
 _SAME_MEANING = str.maketrans("０１２３４５６７８９．，＋－−’\u00a0\u202f\u2009", "0123456789.,+--'   ")
 INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _NEGATIVE = re.compile(r"\((.+)\)|-(\S.*)|(.+)-")
-_CONVENTIONS = {
-    'writes thousands with commas, set thousands: ","': (".", ","),
-    'writes a decimal comma, set decimal_mark: ","': (",", None),
-    'writes a decimal comma, set decimal_mark: "," and thousands: "."': (",", "."),
-    'writes thousands with spaces, set thousands: " "': (".", " "),
-    'writes a decimal comma, set decimal_mark: "," and thousands: " "': (",", " "),
-    'writes thousands with apostrophes, set thousands: "\'"': (".", "'"),
-    'writes a decimal point, set decimal_mark: "."': (".", None),
+
+Marks = tuple[str, str | None]
+"""The decimal mark, and what stands between thousands."""
+CONVENTIONS: dict[Marks, str] = {
+    (".", None): 'writes a decimal point, set decimal_mark: "."',
+    (".", ","): 'writes thousands with commas, set thousands: ","',
+    (",", None): 'writes a decimal comma, set decimal_mark: ","',
+    (",", "."): 'writes a decimal comma, set decimal_mark: "," and thousands: "."',
+    (".", " "): 'writes thousands with spaces, set thousands: " "',
+    (",", " "): 'writes a decimal comma, set decimal_mark: "," and thousands: " "',
+    (".", "'"): 'writes thousands with apostrophes, set thousands: "\'"',
 }
+"""The likeliest first, each with the advice for a file that follows it."""
 
 
 def number_regex(mark: str, thousands: str | None) -> str:
@@ -151,7 +155,7 @@ def _as_float(number: Decimal, *, written_whole: bool) -> float:
 
 @cache
 def _conventions() -> dict[str, re.Pattern[str]]:
-    return {advice: re.compile(number_regex(*marks)) for advice, marks in _CONVENTIONS.items()}
+    return {advice: re.compile(number_regex(*marks)) for marks, advice in CONVENTIONS.items()}
 
 
 def _remedy(text: str) -> str:

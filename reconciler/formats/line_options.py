@@ -22,7 +22,7 @@ class LinesOptions(LineOptions):
     """A regular expression whose named groups are the columns. Without it, the one column is `line`."""
 
     def open(self) -> Format:
-        from reconciler.formats.lines import PlainLines
+        from reconciler.formats.plain_lines import PlainLines
 
         return PlainLines(self)
 
@@ -31,6 +31,6 @@ class LtsvOptions(LineOptions):
     type: Literal["ltsv"]
 
     def open(self) -> Format:
-        from reconciler.formats.lines import Ltsv
+        from reconciler.formats.ltsv import Ltsv
 
         return Ltsv(self)

@@ -1,4 +1,4 @@
-"""Formats that have a record on each line: what they share, and plain lines and LTSV."""
+"""What the formats with a record on each line share."""
 
 import itertools
 import re
@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler import limits
 from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, text
-from reconciler.formats.line_options import LineOptions, LinesOptions
+from reconciler.formats.line_options import LineOptions
 from reconciler.formats.record_options import Flattening
-from reconciler.formats.records import Key, Tabulator, from_pairs
+from reconciler.formats.records import Key
+from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.text import Block, Lines
 from reconciler.model import BadRow, Batch
 
@@ -132,27 +132,3 @@ class RecordPerLine(LineFormat):
                 found.lines.append(number)
                 found.texts.append(line)
         return found
-
-
-class PlainLines(RecordPerLine):
-    def __init__(self, options: LinesOptions) -> None:
-        super().__init__(options)
-        self._pattern = re.compile(options.pattern) if options.pattern else None
-
-    def parse(self, line: str) -> Any:
-        if self._pattern is None:
-            return {"line": line}
-        match = self._pattern.search(line)
-        if match is None:
-            raise BadLine("the line does not match the pattern.", "Widen the pattern, or skip such lines with comment.")
-        return match.groupdict() or {"line": line}
-
-
-class Ltsv(RecordPerLine):
-    def parse(self, line: str) -> Any:
-        texts = [field for field in line.split("\t") if field.strip()]
-        limits.check_columns(len(texts))
-        fields = [field.partition(":") for field in texts]
-        if not all(label.strip() and colon for label, colon, _ in fields):
-            raise BadLine("a field is not of the form label:value.", "Fields are separated by tabs.")
-        return from_pairs([(label.strip(), value or None) for label, _, value in fields])

@@ -1,13 +1,12 @@
-"""Nested records to columns: objects flatten, and arrays stay whole as JSON.
+"""The values of nested records, and their text. Arrays and objects are written as JSON.
 
 A value is text, a boolean, None, a list, a dict, or a number. A number is `bytes` or a `Number`, which both
 keep the digits as they were written.
 """
 
-import bisect
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import NoneType
 from typing import Any
 
 import orjson
@@ -15,21 +14,10 @@ import pyarrow as pa
 
 from reconciler import limits
 from reconciler.errors import FileError
-from reconciler.formats import Wanted
-from reconciler.formats.record_options import Flattening
-from reconciler.model import BadRow, Batch
 
 Key = tuple[str, ...]
 OWN_VALUE = ""
 """The key of an XML element's text, which is named after the element itself."""
-
-_Columns = dict[Key, tuple[list[Any], set[type]]]
-"""Each column's values, and their types."""
-_NO_FIELDS: Mapping[str, Any] = {}
-_NONE = type(None)
-_LONGEST_NOTE = 4000
-_MOST_CELLS = 5_000_000
-"""In one batch. Every record takes a cell in every column, however few keys it has itself."""
 
 
 class Number:
@@ -101,155 +89,10 @@ def _as_text(value: Any) -> str | bytes | None:
 def as_cells(values: Sequence[Any], kinds: set[type] | None = None) -> pa.Array:
     kinds = kinds or set(map(type, values))
     try:
-        if kinds <= {str, bytes, _NONE}:
+        if kinds <= {str, bytes, NoneType}:
             return pa.array(values, pa.string())
-        if kinds <= {bool, _NONE}:
+        if kinds <= {bool, NoneType}:
             return pa.array(values, pa.bool_()).cast(pa.string())
         return pa.array(list(map(_as_text, values)), pa.string())
     except UnicodeEncodeError:
         raise _BROKEN_TEXT() from None
-
-
-class Tabulator:
-    """Makes one file's batches. A column keeps its place from the first record that has it.
-
-    `all_records` are the whole file's. They are gone through only if there turn out to be very many keys.
-    """
-
-    def __init__(
-        self,
-        options: Flattening,
-        wanted: Wanted,
-        all_records: Iterator[Mapping[str, Any]],
-        picked_keys: Sequence[Key] = (),
-        note: str = "[]",
-    ) -> None:
-        self._options = options
-        self._wanted = wanted
-        self._picked_keys = set(picked_keys)
-        self._keys: dict[Key, None] = dict.fromkeys(map(tuple, orjson.loads(note)))
-        self._uncounted = all_records
-
-    @property
-    def note(self) -> str | None:
-        """With which another tabulator can go on from here. None if there is too much to keep."""
-        text = orjson.dumps(list(self._keys)).decode()
-        return text if len(text) < _LONGEST_NOTE else None
-
-    @property
-    def keys(self) -> Collection[Key]:
-        return self._keys
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(".".join(filter(None, key)) for key in self._keys)
-
-    def has_room_for(self, rows: int) -> bool:
-        """Whether that many records with no new key make one batch."""
-        return rows <= 1 or rows * len(self._keys) <= _MOST_CELLS
-
-    def batches(
-        self,
-        records: Sequence[Mapping[str, Any]],
-        lines: pa.Array,
-        raw: Callable[[int], str],
-        picked: Mapping[str, Sequence[Any]] = _NO_FIELDS,
-        broken: Sequence[BadRow] = (),
-    ) -> Iterator[Batch]:
-        """One batch, unless the records have very many keys between them.
-
-        Then the whole file's columns are counted before any more are built.
-        """
-        if (found := self._columns_that_fit(records)) is not None:
-            yield self._batch(found, lines, raw, picked, broken)
-            return
-        self._count_columns()
-        half = len(records) // 2
-        cut = bisect.bisect(broken, lines[half].as_py(), key=lambda row: row.line)
-        first = {name: values[:half] for name, values in picked.items()}
-        yield from self.batches(records[:half], lines[:half], raw, first, broken[:cut])
-        rest = {name: values[half:] for name, values in picked.items()}
-        yield from self.batches(records[half:], lines[half:], lambda index: raw(half + index), rest, broken[cut:])
-
-    def _columns_that_fit(self, records: Sequence[Mapping[str, Any]]) -> _Columns | None:
-        if not self.has_room_for(len(records)):
-            return None
-        found, width = {}, len(self._keys)
-        for key, values, kinds in self._flatten(records, ()):
-            found[key] = values, kinds
-            width += key not in self._keys
-            limits.check_columns(width)
-            if len(records) > 1 and len(records) * width > _MOST_CELLS:
-                return None
-        return found
-
-    def _count_columns(self) -> None:
-        """Refuses too many in time that follows the values, not rows times columns."""
-        keys, is_taken, stays_whole = set(self._keys), cache(self._is_taken), cache(self._stays_whole)
-
-        def count(record: Mapping[str, Any], above: Key) -> None:
-            for name, value in record.items():
-                if value is None or name == OWN_VALUE or not is_taken(key := (*above, name)):
-                    continue
-                if type(value) is dict and len(key) <= limits.DEPTH and not stays_whole(key):
-                    count(value, key)
-                elif key not in keys:
-                    keys.add(key)
-                    limits.check_columns(len(keys))
-
-        for record in self._uncounted:
-            count(record, ())
-
-    def _batch(
-        self,
-        found: _Columns,
-        lines: pa.Array,
-        raw: Callable[[int], str],
-        picked: Mapping[str, Sequence[Any]],
-        broken: Sequence[BadRow],
-    ) -> Batch:
-        self._keys.update(dict.fromkeys(found))
-        absent = pa.nulls(len(lines), pa.string())
-        cells = [as_cells(*found[key]) if key in found else absent for key in self._keys]
-        sources = [*(found.get(key, ((), None))[0] for key in self._keys), *picked.values()]
-        return Batch(
-            self.names,
-            [*cells, *map(as_cells, picked.values())],
-            lines,
-            raw,
-            broken,
-            picked={name: position for position, name in enumerate(picked, len(cells))},
-            native=lambda position: pa.array(
-                [not isinstance(v, str) for v in sources[position]] or [False] * len(lines), pa.bool_()
-            ),
-            sparse=True,
-        )
-
-    def _flatten(self, records: Sequence[Mapping[str, Any]], above: Key) -> Iterator[tuple[Key, list[Any], set[type]]]:
-        if len(above) > limits.DEPTH:
-            raise limits.too_deep()
-        names = dict.fromkeys(itertools.chain.from_iterable(records))
-        limits.check_columns(len(names))
-        for name in names:
-            key = (*above, name)
-            if not self._is_taken(key):
-                continue
-            values = [record.get(name) for record in records]
-            kinds = set(map(type, values))
-            if kinds == {_NONE} and any(len(known) > len(key) and known[: len(key)] == key for known in self._keys):
-                continue
-            if dict not in kinds or self._stays_whole(key):
-                yield key, values, kinds
-                continue
-            nested = [value if type(value) is dict else _NO_FIELDS for value in values]
-            own = [value.get(OWN_VALUE) if type(value) is dict else value for value in values]
-            if own.count(None) < len(own):
-                yield key, own, set(map(type, own))
-            yield from (column for column in self._flatten(nested, key) if column[0] != (*key, OWN_VALUE))
-
-    def _is_taken(self, key: Key) -> bool:
-        return key not in self._picked_keys and self._options.takes(key)
-
-    def _stays_whole(self, key: Key) -> bool:
-        depth = self._options.depth
-        return bool(depth and len(key) >= depth) or self._wanted.keeps_whole(".".join(key))

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from reconciler import limits
-from reconciler.formats import records, text
+from reconciler.formats import tabulating, text
 from tests.formats.test_containers import as_tar
 from tests.workspace import COMMAND
 
@@ -98,7 +98,7 @@ def test_quoted_cells_past_the_limit_on_columns_end_where_the_record_does(ws, la
 
 
 def test_records_with_many_keys_between_them_load_in_several_batches(ws, monkeypatch):
-    monkeypatch.setattr(records, "_MOST_CELLS", 8)
+    monkeypatch.setattr(tabulating, "_MOST_CELLS", 8)
     lines = [f'{{"id": {number}, "k{number % 3}": "v", "tags": [{number}]}}' for number in range(9)]
     lines[2], lines[7] = "broken", '{"id": "seven"}'
     columns = {"id": "integer", "tag": {"type": "integer", "path": "tags[0]"}}
@@ -110,7 +110,7 @@ def test_records_with_many_keys_between_them_load_in_several_batches(ws, monkeyp
 
 
 def test_lines_that_gain_keys_slowly_are_counted_before_they_are_loaded(ws, monkeypatch):
-    monkeypatch.setattr(records, "_MOST_CELLS", 100)
+    monkeypatch.setattr(tabulating, "_MOST_CELLS", 100)
     monkeypatch.setattr(text, "BLOCK_SIZE", 1000)
     monkeypatch.setattr(limits, "COLUMNS", 21)
     lines = [f'{{"id": {number}, "k{number // 20}": 1}}\n' for number in range(420)]

@@ -92,6 +92,7 @@ def test_a_value_is_read_exactly(ws, column, text, stored):
         ("decimal(12,2)", "0.125", "decimal(13,3)"),
         ("decimal(4,2)", "100", "decimal(5,2)"),
         ("decimal(12,2)", "1.234,50", 'decimal_mark: "," and thousands: "."'),
+        ({"type": "float", "decimal_mark": ","}, "1.5", "writes a decimal point"),
         ("boolean", "maybe", "yes or no"),
         ("json", "{a}", "not JSON"),
         ("date", "01/02/2024", '"%d/%m/%Y" or "%m/%d/%Y"'),

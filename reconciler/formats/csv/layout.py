@@ -18,7 +18,7 @@ from reconciler.formats.headers import Row, names_in
 
 DELIMITERS = (",", ";", "\t", "|")
 _SAMPLED_ROWS = 20
-SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,18 @@ def dialect_of(options: CsvOptions, delimiter: str) -> Dialect:
     return Dialect(options, delimiter)
 
 
+def stated_start(lines: Sequence[str], options: CsvOptions) -> tuple[str | None, int]:
+    """The delimiter, and how many lines to skip, as far as the options or a `sep=` line say."""
+    skipped = options.skip_rows or 0
+    if lines and (announced := _SEP_LINE.fullmatch(lines[0])):
+        return options.delimiter or announced[1], max(skipped, 1)
+    return options.delimiter, skipped
+
+
 def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> Layout | None:
     """None for a file with nothing in it. `lines` keep their line ends."""
-    delimiters: Sequence[str] = (options.delimiter,) if options.delimiter else DELIMITERS
-    skipped = options.skip_rows or 0
-    if lines and (announced := SEP_LINE.fullmatch(lines[0])):
-        delimiters, skipped = (options.delimiter or announced[1],), max(skipped, 1)
+    stated, skipped = stated_start(lines, options)
+    delimiters = (stated,) if stated else DELIMITERS
     text = "".join(lines[skipped:])
 
     readings = {d: Tokenizer(dialect_of(options, d)).records(text, skipped + 1, final=True) for d in delimiters}

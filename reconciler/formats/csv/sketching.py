@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from reconciler import phrases
 from reconciler.formats import Ending, NoColumns, Sketch, table_shape, text
 from reconciler.formats.csv import CsvOptions
-from reconciler.formats.csv.layout import DELIMITERS, SEP_LINE, dialect_of, usual_width
+from reconciler.formats.csv.layout import DELIMITERS, dialect_of, stated_start, usual_width
 from reconciler.formats.csv.tokenizer import STRAY, Record, Tokenizer
 from reconciler.formats.headers import LEADING_ROWS, Row
 from reconciler.formats.table_shape import LAST_ROWS
@@ -86,8 +86,7 @@ def _is_one_column(records: list[Record]) -> bool:
 
 def _best_delimiter(lines: list[str], options: CsvOptions) -> tuple[str, list[Record]]:
     """The one that splits most rows into the same number of cells."""
-    announced = SEP_LINE.fullmatch(lines[0]) if lines else None
-    skipped = max(options.skip_rows or 0, bool(announced))
+    stated, skipped = stated_start(lines, options)
     sample = "".join(lines[skipped:])
 
     def rows(delimiter: str) -> list[Record]:
@@ -98,7 +97,7 @@ def _best_delimiter(lines: list[str], options: CsvOptions) -> tuple[str, list[Re
         width = usual_width(record for record in records if len(record.cells) > 1)
         return sum(len(record.cells) == width for record in records) if width > 1 else 0, width
 
-    best = options.delimiter or (announced[1] if announced else max(DELIMITERS, key=merit))
+    best = stated or max(DELIMITERS, key=merit)
     records = rows(best)
     if any(len(record.cells) > 1 for record in records):
         # Notes may outnumber the rows of a small table.

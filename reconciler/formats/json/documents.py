@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -14,7 +14,8 @@ from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch,
 from reconciler.formats.json import JsonOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import Found, compile_path, find_records, names_of
-from reconciler.formats.records import Tabulator, as_json, as_record
+from reconciler.formats.records import as_json, as_record
+from reconciler.formats.tabulating import Tabulator
 from reconciler.model import Batch
 
 _BATCH_ROWS = 10_000
@@ -90,7 +91,7 @@ def _end_of_space(source: str, position: int) -> int:
     return space.end() if space else position
 
 
-def _raw_of(records: list[Found]) -> Any:
+def _raw_of(records: list[Found]) -> Callable[[int], str]:
     return lambda index: as_json(records[index].value)
 
 

@@ -16,7 +16,8 @@ from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import find_records
 from reconciler.formats.json.plain import parse_plain
 from reconciler.formats.lines import LineFormat, LineRecords
-from reconciler.formats.records import Key, Tabulator, as_json, as_record
+from reconciler.formats.records import Key, as_json, as_record
+from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.text import Block, count_line_ends
 from reconciler.model import BadRow, Batch
 

@@ -24,7 +24,7 @@ from reconciler.formats import Ending, Frame, Resume, Wanted
 from reconciler.formats.line_options import LinesOptions
 from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
 from reconciler.formats.protobuf import ProtobufOptions
-from reconciler.formats.records import Tabulator
+from reconciler.formats.tabulating import Tabulator
 from reconciler.model import Batch
 
 _BATCH_ROWS = 2000

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
@@ -12,7 +12,8 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
-from reconciler.formats.records import OWN_VALUE, Tabulator, add_pair
+from reconciler.formats.records import OWN_VALUE, add_pair
+from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
 from reconciler.formats.xml.paths import compile_path, key_of, parent_of
@@ -168,7 +169,7 @@ def _picked(result: Any) -> Any:
     return result.strip() or None if isinstance(result, str) else result
 
 
-def _raw_of(records: Sequence[Element]) -> Any:
+def _raw_of(records: Sequence[Element]) -> Callable[[int], str]:
     return lambda index: etree.tostring(records[index], encoding="unicode", with_tail=False)
 
 
