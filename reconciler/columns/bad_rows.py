@@ -43,5 +43,7 @@ def _remedy(text: str, raw: str, fault: BadValue) -> str:
     if label := TOTAL_LABEL.match(raw.lstrip("\"' ,;|\t")) or TOTAL_LABEL.match(text):
         return f'If this is a row of totals, set total_rows: skip, stop_at: "^{label[0]}" or skip_footer in the format.'
     if text and not fault.remedy:
-        return f"If it means that there is no value, set null_values: [{phrases.quoted(text)}]."
+        return (
+            f"If it means no value, set null_values: [{phrases.quoted(text)}]. If it is one, declare the column text."
+        )
     return fault.remedy

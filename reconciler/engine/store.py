@@ -13,7 +13,7 @@ from reconciler.targets.sharing import team_of
 
 
 class Store(Writer):
-    def __init__(self, name: str, target: Target, ledger: Ledger, patience: float) -> None:
+    def __init__(self, name: str, target: Target, ledger: Ledger, lock_timeout: float) -> None:
         super().__init__(target)
         self.name = name
         self.survey = Survey()
@@ -26,7 +26,7 @@ class Store(Writer):
         self.loaded: set[int] = set()
         """The ids of the files that this command has loaded."""
         self._ledger = ledger
-        self._patience = patience
+        self._lock_timeout = lock_timeout
         self._generation = ""
         self._next_file_id = 1
 
@@ -68,7 +68,7 @@ class Store(Writer):
         return self._next_file_id - 1
 
     def _begin(self) -> Transaction:
-        return self.target.begin(self._generation, self._patience)
+        return self.target.begin(self._generation, self._lock_timeout)
 
     def _committed(self, commit: Commit) -> None:
         self._generation = commit.after

@@ -84,6 +84,8 @@ class Ending:
     resume: str | None = None
     """A note with which to read on if the file grows, if that is possible."""
     frame: Frame = field(default_factory=Frame)
+    sheet_frames: dict[str, Frame] = field(default_factory=dict)
+    """In place of `frame`, for batches that name their sheet."""
     notes: list[str] = field(default_factory=list)
 
 

@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from reconciler.formats.excel import pieces
-from tests.formats.writers import as_xlsx
+from tests.formats.writers import as_xlsb, as_xlsx
 from tests.workspace import Workspace
 
 
@@ -109,6 +109,12 @@ def test_sheets(ws):
     ws.write("a.xlsx", as_xlsx({"Jan": [["n"], [1]], "Feb": [["n"], ["x"]]}))
     ws.spec(format={"type": "excel", "sheet": "*"}, columns={"n": "integer"})
     assert 'a.xlsx, in "Feb", row 2' in ws.apply(status=1).err
+
+
+def test_the_rejects_of_a_sheet_are_saved_under_its_own_header(ws):
+    ws.write("a.xlsx", as_xlsx({"A": [["id", "n"], ["bad", 1]], "B": [["n", "id"], [2, 3]]}))
+    ws.spec(format={"type": "excel", "sheet": "*"}, columns={"id": "integer"}, on_bad_row="reject")
+    assert gzip.decompress((ws.folder / ws.apply().json["actions"][0]["rejects_file"]).read_bytes()) == b"id,n\nbad,1\n"
 
 
 def test_init_makes_a_table_of_each_kind_of_sheet(ws):
@@ -220,3 +226,8 @@ def test_a_fault_in_a_late_piece_fails_the_file(ws, monkeypatch, pattern, replac
     monkeypatch.setattr(pieces, "_PIECE_SIZE", 700)
     content = edited(as_xlsx({"Sheet": [["id"], *([n] for n in range(2, 100))]}), pattern, replacement)
     assert cause in ws.fault(content, "a.xlsx")["text"]
+
+
+def test_a_binary_workbook_is_read(ws):
+    content = as_xlsb([["id", "name"], [1, "Zoë"], [2.5, "Bo"]])
+    assert ws.load(content, "a.xlsb", columns={"id": "float"}) == [(1.0, "Zoë"), (2.5, "Bo")]

@@ -1,6 +1,7 @@
 """The same table, as other people would write it, gives the same rows in each format or says what is in doubt."""
 
 import json
+import os
 
 import pytest
 
@@ -34,6 +35,16 @@ pytestmark = pytest.mark.parametrize("name", WRITERS)
 def test_other_names_order_and_spellings_give_the_same_rows(ws, name):
     rows = [["+1234.50", "31 Jan 2024", "Zoë"], ["2e1", "2024/2/1", "Bo"]]
     assert ws.load(WRITERS[name](["TOTAL", "Day", "Shop-Name"], rows), name, columns=COLUMNS) == EXPECTED
+
+
+def test_a_capital_extension_a_bom_crlf_and_an_ascii_locale_change_nothing(ws, name):
+    content = WRITERS[name](HEADER, ROWS)
+    ws.write(name.upper(), content if isinstance(content, bytes) else f"\ufeff{content}\n\n".replace("\n", "\r\n"))
+    ws.spec(columns=COLUMNS)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with ws.start("apply", "--auto-approve", env=os.environ | ascii_only) as process:
+        assert process.communicate()[1] == ""
+    assert ws.rows() == EXPECTED
 
 
 @pytest.mark.parametrize(

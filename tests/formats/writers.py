@@ -4,6 +4,8 @@ import base64
 import csv
 import io
 import json
+import struct
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from xml.sax.saxutils import escape
@@ -126,3 +128,38 @@ WRITERS = {
         "t.b64", _lines(lambda row: base64.b64encode(message(row)).decode()), 1, _PROTOBUF | {"framing": "base64"}, True
     ),
 }
+
+
+def as_xlsb(rows):
+    """No library writes these. The record numbers are those of Microsoft's [MS-XLSB]."""
+
+    def record(number, body=b""):
+        kind = bytes([number]) if number < 128 else bytes([number & 127 | 128, number >> 7])
+        return kind + bytes([len(body)]) + body
+
+    def wide(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    cells = b""
+    for line, row in enumerate(rows):
+        cells += record(0, struct.pack("<I13x", line))
+        for column, value in enumerate(row):
+            place = struct.pack("<I4x", column)
+            cells += (
+                record(6, place + wide(value))
+                if isinstance(value, str)
+                else record(5, place + struct.pack("<d", value))
+            )
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = f'<Relationships><Relationship Id="a" Type="{kinds}/%s" Target="%s"/></Relationships>'
+    extent = record(148, struct.pack("<4I", 0, len(rows) - 1, 0, len(rows[0]) - 1))
+    parts = {
+        "_rels/.rels": link % ("officeDocument", "xl/workbook.bin"),
+        "xl/_rels/workbook.bin.rels": link % ("worksheet", "worksheets/sheet1.bin"),
+        "xl/workbook.bin": record(156, bytes(8) + wide("a") + wide("Sheet")) + record(144) + record(132),
+        "xl/worksheets/sheet1.bin": record(129) + extent + record(145) + cells + record(146) + record(130),
+    }
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as package:
+        for name, content in parts.items():
+            package.writestr(name, content)
+    return data.getvalue()

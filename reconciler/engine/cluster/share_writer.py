@@ -35,12 +35,12 @@ def turn(team: str) -> Callable[[], distributed.Lock]:
 class ShareWriter(Writer):
     target: SharedTarget
 
-    def __init__(self, feed: Feed, share: Share, patience: float) -> None:
+    def __init__(self, feed: Feed, share: Share, lock_timeout: float) -> None:
         target = feed.target_options.open(feed.project.folder, feed.project.sent_folder)
         assert isinstance(target, SharedTarget)
         super().__init__(target)
         self._share = share
-        self._patience = patience
+        self._lock_timeout = lock_timeout
 
     async def catch_up(self, jobs: Sequence[Job]) -> list[Loaded]:
         """Those that are loaded already. Later transactions commit only while nobody else changes the receipts."""
@@ -54,7 +54,7 @@ class ShareWriter(Writer):
         return loaded
 
     def _begin(self) -> Transaction:
-        return self.target.begin_share(self._share, self._patience)
+        return self.target.begin_share(self._share, self._lock_timeout)
 
     def _committed(self, commit: Commit) -> None:
         own = (commit.recorded[file_id] for file_id in self._share.file_ids if file_id in commit.recorded)

@@ -108,8 +108,7 @@ def table_name(samples: Sequence[Sample], place: str, *, alone: bool) -> str:
     choices = [
         "_".join(words),
         *reversed(folder.split("/")),
-        place if alone else "",
-        posixpath.basename(paths[0]).partition(".")[0],
+        place if alone else posixpath.basename(paths[0]).partition(".")[0],
     ]
     name = next((name for choice in choices if (name := normalise(choice))), "data")
     return f"data_{name}" if name[0].isdigit() or name.startswith("sqlite_") else name

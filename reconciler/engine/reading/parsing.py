@@ -147,7 +147,7 @@ class Parser:
         if resume and self.shaper.infers_dst:
             raise CannotResume
         constants = {name: values[0] for name, values in self._constants([path]).items()}
-        ending, last, found_paths, parts_with_rejects = Ending(), None, set[str](), set[str | None]()
+        ending, last, found_paths, sheets_with_rejects = Ending(), None, set[str](), set[str | None]()
         with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
             hindsight = Hindsight(self.format, self.shaper, stream, batches.settle, resuming=resume is not None)
             for batch in batches:
@@ -159,14 +159,15 @@ class Parser:
                 tally.columns = _data_columns(rows.batch)
                 hindsight.advance(count := len(batch.lines))
                 found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
-                parts_with_rejects.update(reject.part for reject in rows.rejects[:1])
+                sheets_with_rejects.update([batch.sheet] if rows.rejects else [])
                 last = batch
         if last:
             tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None))
         # Until a sparse file has a record, nothing has shown that it has the declared columns.
         unproven = bool(not resume and not hindsight.rows and (last is None or last.sparse))
         tally.resume = None if self.shaper.infers_dst or unproven else ending.resume
-        tally.frames |= dict.fromkeys(parts_with_rejects, ending.frame)
+        for sheet in sheets_with_rejects:
+            tally.frames[_part_name(member, sheet)] = ending.sheet_frames[sheet] if sheet else ending.frame
         tally.notes.update(f"{path}: {note}" for note in ending.notes)
 
     def _rows(

@@ -30,6 +30,7 @@ class Excel(Format):
         for sheet in open_sheets(stream, self._options):
             for batch in _read_sheet(sheet, self._options, wanted, ending):
                 yield replace(batch, sheet=sheet.name) if several else batch
+            ending.sheet_frames[sheet.name] = ending.frame
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         given = self._options
