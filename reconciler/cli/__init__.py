@@ -85,6 +85,8 @@ def main() -> None:
     sys.setswitchinterval(0.001)
     # Looking for them reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Huge pages would add 30 MB to what Arrow's allocator holds.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

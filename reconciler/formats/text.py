@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from reconciler import limits
 from reconciler.errors import FileError
 
-BLOCK_SIZE = 3 << 20
+BLOCK_SIZE = 4 << 20
 _LINE_FEED = pa.scalar(10, pa.uint8())
 _ASCII = bytes(range(1, 128))
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")

@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
-from sqlite_utils import Database
 
 from reconciler import locking
 from reconciler.errors import LedgerError
-from reconciler.ledger.migrations import NAMES, migrations
 from reconciler.model import Commit, Content, Receipt
 
+MIGRATIONS = ("001_first_format",)
+
 _BUSY_SECONDS = 60
+_APPLICATION_ID = int.from_bytes(b"RCLR")
 
 
 class Run(NamedTuple):
@@ -94,42 +95,38 @@ class Ledger:
         self._path = path
         with translated(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
-            self._db = Database(connection, execute_plugins=False)
+            self._connection = connection = sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
             try:
-                self._migrate()
+                [mark] = connection.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchall()
+                if mark != (_APPLICATION_ID, len(MIGRATIONS)):
+                    self._migrate()
+                connection.execute("PRAGMA journal_mode = WAL")
+                connection.execute("PRAGMA synchronous = NORMAL")
             except BaseException:
                 connection.close()
                 raise
 
     def _migrate(self) -> None:
-        db = self._db
-        applied, pending = migrations.applied(db), migrations.pending(db)
-        if any(migration.name not in NAMES for migration in applied):
-            raise LedgerError(
-                f'the ledger "{self._path}" was written by a newer release of reconciler.',
-                "Upgrade reconciler, or name another ledger with --state.",
-            )
-        if not applied and set(db.table_names()) - {migrations.migrations_table} and not migrations.applied(db):
-            raise LedgerError(f'"{self._path}" is a database, but not a ledger.', "Name another file with --state.")
-        if pending:
-            with self._writing():
-                migrations.apply(db)
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = NORMAL")
+        """Leaves a mark that spares later commands the import, which is a tenth of their start-up."""
+        from reconciler.ledger.migrations import migrate
+
+        with self._writing() as connection:
+            migrate(connection, self._path)
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def close(self) -> None:
-        self._db.close()
+        self._connection.close()
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with translated(self._path), self._db.conn as connection:
+        with translated(self._path), self._connection as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with translated(self._path):
-            return self._db.conn.execute(sql, values).fetchall()
+            return self._connection.execute(sql, values).fetchall()
 
     # Receipts
 
@@ -160,7 +157,7 @@ class Ledger:
             FROM receipts AS r LEFT JOIN hashes AS h USING (mapping, path)
             WHERE target = :target AND table_name = :table AND mapping = :mapping"""
         with translated(self._path):
-            yield from self._db.conn.execute(
+            yield from self._connection.execute(
                 query, {"target": target, "table": table, "mapping": mapping, "origin": origin}
             )
 

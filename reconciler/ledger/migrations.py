@@ -1,13 +1,30 @@
 """The ledger's format. A released migration is never edited; a change is a new one."""
 
+import sqlite3
+from pathlib import Path
+
 from sqlite_utils import Database, Migrations
 
-NAMES = ("001_first_format",)
+from reconciler.errors import LedgerError
+from reconciler.ledger import MIGRATIONS
 
 migrations = Migrations("reconciler")
 
 
-@migrations(name=NAMES[0])
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    db = Database(connection, execute_plugins=False)
+    applied = migrations.applied(db)
+    if any(migration.name not in MIGRATIONS for migration in applied):
+        raise LedgerError(
+            f'the ledger "{path}" was written by a newer release of reconciler.',
+            "Upgrade reconciler, or name another ledger with --state.",
+        )
+    if not applied and set(db.table_names()) - {migrations.migrations_table}:
+        raise LedgerError(f'"{path}" is a database, but not a ledger.', "Name another file with --state.")
+    migrations.apply(db)
+
+
+@migrations(name=MIGRATIONS[0])
 def _first_format(db: Database) -> None:
     db.executescript("""
         CREATE TABLE targets (name TEXT PRIMARY KEY, generation TEXT NOT NULL);

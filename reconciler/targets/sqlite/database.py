@@ -39,7 +39,7 @@ _REMEDIES = {
 class SqliteDatabase(DatabaseFile):
     insertion_order = "_rowid_"
     indexing = "at once"
-    least_insert = 4 << 20
+    least_insert = 2 << 20
 
     @cached_property
     def _connection(self) -> sqlite3.Connection:
