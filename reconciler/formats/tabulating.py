@@ -58,6 +58,12 @@ class Tabulator:
     def names(self) -> tuple[str, ...]:
         return tuple(".".join(filter(None, key)) for key in self._keys)
 
+    def as_it_stands(self) -> "Tabulator":
+        """A copy with the keys so far, which never goes back to the file."""
+        return Tabulator(
+            self._options, self._wanted, iter(()), [*self._picked_keys], orjson.dumps([*self._keys]).decode()
+        )
+
     def has_room_for(self, rows: int) -> bool:
         """Whether that many records with no new key make one batch."""
         return rows <= 1 or rows * len(self._keys) <= _MOST_CELLS

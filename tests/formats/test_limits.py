@@ -1,6 +1,8 @@
 """A file far past a limit is refused, in much less memory than reading it would take."""
 
 import gzip
+import io
+import json
 import subprocess
 import sys
 import tarfile
@@ -10,7 +12,7 @@ import openpyxl
 import pytest
 
 from reconciler import limits
-from reconciler.formats import tabulating, text
+from reconciler.formats import FORMATS, Ending, NoColumns, tabulating, text
 from tests.formats.test_containers import as_tar
 from tests.workspace import COMMAND
 
@@ -148,3 +150,13 @@ def test_sheets_xml_and_sqlite_name_their_own_limits(ws):
     header = ",".join(f"c{number}" for number in range(1999))
     assert "up to 1,998" in ws.fault(f"{header}\n{header}\n")["text"]
     assert len(ws.load(f"{header[3:]}\n{header[3:]}\n")[0]) == 1998
+
+
+def test_a_batch_does_not_go_back_to_the_file_once_later_ones_have_more_keys(monkeypatch):
+    monkeypatch.setattr(tabulating, "_MOST_CELLS", 100)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 200)
+    wide = json.dumps({f"k{n}": "" for n in range(12)})
+    stream = io.BytesIO(('{"a": 1.5}\n' * 54 + " " * 10 + f"{wide}\n").encode())
+    batches = list(FORMATS.find("jsonl")(type="jsonl").open().read(stream, NoColumns(), Ending()))
+    stream.close()
+    assert batches[1].native(0).to_pylist() == [True] * 18

@@ -41,7 +41,9 @@ class JsonLines(LineFormat):
         cells = parse_plain(block.data, keys)
         if cells is None:
             return None
-        exact = cache(lambda: list(self.batches_of(block, tabulator, wanted)))
+        # `native` is called in another thread, while the file's own tabulator reads on.
+        own = tabulator.as_it_stands()
+        exact = cache(lambda: list(self.batches_of(block, own, wanted)))
         texts = cache(block.data.splitlines)
 
         def native(position: int) -> pa.Array:
