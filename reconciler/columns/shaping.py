@@ -39,6 +39,9 @@ class Typed:
     columns: dict[str, pa.Array] = field(default_factory=dict)
     faults: dict[int, list[CellFault]] = field(default_factory=dict)
     undeclared: list[str] = field(default_factory=list)
+    inherited: Collection[str] = ()
+    """The columns whose values come from around the records."""
+    sheet: str | None = None
 
 
 class Shaper:
@@ -65,6 +68,7 @@ class Shaper:
         self.required = sum(not column.optional for column in named.values())
         self.paths = {name: column.path for name, column in columns.items() if column.path}
         self.cells = {name: column.cell for name, column in columns.items() if column.cell}
+        self._inherited = {*self.cells, *(name for name, path in self.paths.items() if path.startswith(("..", "^")))}
         self.infers_dst = any(column.type == "timestamp" and column.dst == "infer" for column in columns.values())
 
     def _match_header(self, header: tuple[str, ...], sparse: bool = False) -> Match:
@@ -82,7 +86,7 @@ class Shaper:
 
     def cast(self, batch: Batch, inferred: Inferred | None = None) -> Typed:
         """Of a sparse batch, `check_columns` has to be called after the file's last."""
-        typed, match = Typed(), self._match(batch.names, batch.sparse)
+        typed, match = Typed(inherited=self._inherited, sheet=batch.sheet), self._match(batch.names, batch.sparse)
         if not batch.sparse:
             self._require(batch, match)
         for name, column in self._columns.items():

@@ -43,7 +43,8 @@ _OTHERS = {
 
 _CLOCK = (
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?"
-    rf"(?:\s*{_HALF})?"
+    # The "Am" of America/Lima is no a.m.
+    rf"(?:\s*{_HALF}(?![a-z]))?"
 )
 _THEN_TIME = rf"(?:(?:T|,?\s+){_CLOCK}(?:\s*{_ZONE})?)?"
 _YEAR, _DAY = "(?P<year>[0-9]{4})", "(?P<day>[0-9]{1,2})"

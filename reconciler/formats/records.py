@@ -4,8 +4,8 @@ A value is text, a boolean, None, a list, a dict, or a number. A number is `byte
 keep the digits as they were written.
 """
 
+import json
 from collections.abc import Mapping, Sequence
-from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -44,14 +44,33 @@ def _digits(value: Any) -> orjson.Fragment:
     return orjson.Fragment(value.text if isinstance(value, Number) else value)
 
 
+class BrokenText(FileError):
+    def __init__(self) -> None:
+        super().__init__("a string holds half of a surrogate pair, which is no character.", "Mend the file.")
+
+
 def as_json(value: Any) -> str:
     try:
         return orjson.dumps(value, default=_digits, option=orjson.OPT_PASSTHROUGH_SUBCLASS).decode()
     except orjson.JSONEncodeError as error:
-        raise (_BROKEN_TEXT() if "surrogate" in str(error) else limits.too_deep()) from None
+        raise (BrokenText() if "surrogate" in str(error) else limits.too_deep()) from None
 
 
-_BROKEN_TEXT = partial(FileError, "a string holds half of a surrogate pair, which is no character.", "Mend the file.")
+def is_broken(value: Any) -> bool:
+    try:
+        as_json(value)
+    except BrokenText:
+        return True
+    return False
+
+
+def as_raw_json(value: Any) -> str:
+    """For a rejected record, whose text may be broken."""
+    if not is_broken(value):
+        return as_json(value)
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{as_raw_json(name)}:{as_raw_json(item)}' for name, item in value.items())}}}"
+    return f"[{','.join(map(as_raw_json, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 def add_pair(record: dict[str, Any], name: str, value: Any, number: int = 1) -> int:
@@ -95,4 +114,4 @@ def as_cells(values: Sequence[Any], kinds: set[type] | None = None) -> pa.Array:
             return pa.array(values, pa.bool_()).cast(pa.string())
         return pa.array(list(map(_as_text, values)), pa.string())
     except UnicodeEncodeError:
-        raise _BROKEN_TEXT() from None
+        raise BrokenText() from None

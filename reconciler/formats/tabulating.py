@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from types import NoneType
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow as pa
 from reconciler import limits
 from reconciler.formats import Wanted
 from reconciler.formats.record_options import Flattening
-from reconciler.formats.records import OWN_VALUE, Key, as_cells
+from reconciler.formats.records import OWN_VALUE, BrokenText, Key, as_cells, is_broken
 from reconciler.model import BadRow, Batch
 
 _Columns = dict[Key, tuple[list[Any], set[type]]]
@@ -81,7 +81,11 @@ class Tabulator:
         Then the whole file's columns are counted before any more are built.
         """
         if (found := self._columns_that_fit(records)) is not None:
-            yield self._batch(found, lines, raw, picked, broken)
+            try:
+                batches: Iterable[Batch] = [self._batch(found, lines, raw, picked, broken)]
+            except BrokenText as fault:
+                batches = self._without_broken_text(fault, records, lines, raw, picked, broken)
+            yield from batches
             return
         self._count_columns()
         half = len(records) // 2
@@ -90,6 +94,34 @@ class Tabulator:
         yield from self.batches(records[:half], lines[:half], raw, first, broken[:cut])
         rest = {name: values[half:] for name, values in picked.items()}
         yield from self.batches(records[half:], lines[half:], lambda index: raw(half + index), rest, broken[cut:])
+
+    def _without_broken_text(
+        self,
+        fault: BrokenText,
+        records: Sequence[Mapping[str, Any]],
+        lines: pa.Array,
+        raw: Callable[[int], str],
+        picked: Mapping[str, Sequence[Any]],
+        broken: Sequence[BadRow],
+    ) -> Iterator[Batch]:
+        """A record that has such text in a field that is read is a bad row."""
+        kept, bad = [], list(broken)
+        for index, record in enumerate(records):
+            own = [values[index] for values in picked.values()]
+            # The first look is the quick one.
+            if is_broken([record, own]) and is_broken([[field[:2] for field in self._flatten([record], ())], own]):
+                bad.append(BadRow(lines[index].as_py(), raw(index), fault.message, fault.remedy))
+            else:
+                kept.append(index)
+        if len(kept) == len(records):
+            raise fault
+        return self.batches(
+            [records[index] for index in kept],
+            lines.take(pa.array(kept, pa.int64())),
+            lambda index: raw(kept[index]),
+            {name: [values[index] for index in kept] for name, values in picked.items()},
+            sorted(bad, key=lambda row: row.line),
+        )
 
     def _columns_that_fit(self, records: Sequence[Mapping[str, Any]]) -> _Columns | None:
         if not self.has_room_for(len(records)):
@@ -128,13 +160,16 @@ class Tabulator:
         picked: Mapping[str, Sequence[Any]],
         broken: Sequence[BadRow],
     ) -> Batch:
+        if is_broken([key for key in found if key not in self._keys]):
+            raise BrokenText
+        own, picks = {key: as_cells(*column) for key, column in found.items()}, list(map(as_cells, picked.values()))
         self._keys.update(dict.fromkeys(found))
         absent = pa.nulls(len(lines), pa.string())
-        cells = [as_cells(*found[key]) if key in found else absent for key in self._keys]
+        cells = [own.get(key, absent) for key in self._keys]
         sources = [*(found.get(key, ((), None))[0] for key in self._keys), *picked.values()]
         return Batch(
             self.names,
-            [*cells, *map(as_cells, picked.values())],
+            [*cells, *picks],
             lines,
             raw,
             broken,

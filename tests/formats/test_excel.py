@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from reconciler.formats.excel import pieces
-from tests.formats.writers import as_xlsb, as_xlsx
+from reconciler.formats.excel import pieces, reader
+from tests.formats.writers import as_xlsb, as_xlsx, with_times
 from tests.workspace import Workspace
 
 
@@ -154,6 +154,44 @@ def test_a_formula_with_no_saved_value_is_an_error_or_is_recalculated(ws, conten
 
 def test_a_formula_gives_its_saved_value(ws):
     assert load(ws, by_xlsxwriter(41)) == [("21", "41")]
+
+
+def test_a_zero_among_saved_values_is_believed_unless_its_writer_saves_that_for_none(ws):
+    content = edited(by_xlsxwriter(0), rb"<v>21</v>", b"<f>20+1</f><v>21</v>")
+    assert "the formula in B2" in ws.fault(content, "a.xlsx")["text"]
+    assert load(ws, edited(content, rb'calcId="\d+"', b"")) == [("21", "0")]
+
+
+def test_each_sheet_has_its_own_row_of_totals(ws):
+    sheets = {"Jan": [["k", "n"], ["a", 10], ["Total", 10]], "Feb": [["k", "n"], ["b", 5]]}
+    content = as_xlsx(sheets | {"Mar": [["k", "n"], ["c", 7], ["Total", 7]]})
+    assert [row[0] for row in load(ws, content, sheet="*", total_rows="skip")] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("columns", [{}, {"k": "text", "day": "date"}])
+def test_a_total_whose_label_fills_merged_cells_is_found(ws, columns):
+    rows = [["k", "day", "n"], ["a", date(2024, 1, 31), 10], ["Total", None, 10]]
+    content = edited(
+        as_xlsx({"Sheet": rows}), b"</sheetData>", b'</sheetData><mergeCells><mergeCell ref="A3:B3"/></mergeCells>'
+    )
+    assert load(ws, content, columns, merged_cells="fill", total_rows="skip") == [("a", "2024-01-31", "10")]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "xlsb"])
+def test_a_time_below_zero_keeps_its_sign(ws, monkeypatch, kind):
+    monkeypatch.setattr(pieces, "_PIECE_SIZE", 300)
+    content = with_times(kind, [1.5 / 24, 0, 22.5 / 24, -1.5 / 24, -8 / 24, -365])
+    rows = ws.load(content, f"a.{kind}", columns={"overtime": "text"})
+    assert rows == [("01:30:00",), ("00:00:00",), ("22:30:00",), ("-01:30:00",), ("-08:00:00",), ("-365",)]
+
+
+def test_a_declared_nameless_column_may_start_in_a_late_piece(ws, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_SIZE", 700)
+    monkeypatch.setattr(reader, "_BATCH_CELLS", 50)
+    ws.write("a.xlsx", as_xlsx({"Sheet": [["id"], *([n] for n in range(300)), [300, None, "note"]]}), mtime=0)
+    ws.run("init", "inbox")
+    ws.apply()
+    assert ws.rows("id, column_3", table="a")[-2:] == [(299, None), (300, "note")]
 
 
 def test_a_workbook_past_the_limits_is_refused(ws):

@@ -130,3 +130,14 @@ def test_an_error_counts_records(ws):
     ws.write("a.json", '[{"a": 1}, {"a": "x"}]')
     ws.spec(columns={"a": "integer"})
     assert 'a.json, record 2, column "a"' in ws.apply(status=1).err
+
+
+@pytest.mark.parametrize("bad", ['{"n":2.50,"a":"\\ud83d"}', '{"n":2.50,"a":["\\ud83d"]}', '{"n":2.50,"\\ud83d":1}'])
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_half_a_surrogate_pair_makes_a_bad_row_where_it_is_read(ws, name, bad):
+    records = ['{"n":1,"a":"\\ud83d\\ude00"}', bad, '{"n":3,"a":"x","unread":"\\ud83d"}']
+    content = "\n".join(records) if name == "a.jsonl" else f"[{','.join(records)}]"
+    options = {"type": name[2:], "exclude_fields": "unread"}
+    assert ws.fault(content, name, format=options)["line"] == 2
+    assert ws.load(content, name, format=options, on_bad_row="reject") == [("1", "😀"), ("3", "x")]
+    assert ws.query("SELECT line, raw FROM _reconciler_rejects") == [(2, bad)]

@@ -71,3 +71,12 @@ def test_faults(ws, content, options, message):
 @pytest.mark.parametrize(("content", "root"), [("<r/>", "/r/i"), ("<r><i n='1'/></r>", "/r/i[@n > 1]")])
 def test_no_records_is_not_a_wrong_root(ws, content, root):
     assert load(ws, content, root=root) == []
+
+
+def test_a_path_with_a_prefix_takes_its_field_unless_another_namespace_shares_the_name(ws):
+    columns = {"mine": {"path": "p:n"}}
+    alone, shared = (f'<r xmlns:p="p" xmlns:q="q"><i><p:n>1</p:n>{more}</i></r>' for more in ("", "<q:n>2</q:n>"))
+    assert 'undeclared columns: "n"' in ws.fault(shared, "a.xml", columns=columns, extra_columns="fail")["text"]
+    assert ws.load(alone, "a.xml", columns=columns, extra_columns="fail") == [("1",)]
+    both = columns | {"theirs": {"path": "q:n"}}
+    assert ws.load(shared, "a.xml", columns=both, extra_columns="fail") == [("1", "2")]

@@ -130,7 +130,27 @@ WRITERS = {
 }
 
 
-def as_xlsb(rows):
+def with_times(kind, days):
+    """A workbook whose column `overtime` starts in B2, and shows these numbers as times of day."""
+    import xlsxwriter
+    import xlwt
+
+    data = io.BytesIO()
+    if kind == "xlsb":
+        return as_xlsb([["", ""], ["", "overtime"], *(["", number] for number in days)], number_format=20)
+    if kind == "xls":
+        workbook = xlwt.Workbook()
+        sheet, style = workbook.add_sheet("Sheet"), xlwt.easyxf(num_format_str="hh:mm")
+    else:
+        workbook = xlsxwriter.Workbook(data, {"date_1904": True})
+        sheet, style = workbook.add_worksheet(), workbook.add_format({"num_format": "hh:mm"})
+    for line, value in enumerate(["overtime", *days], 1):
+        sheet.write(line, 1, value, style)
+    workbook.save(data) if kind == "xls" else workbook.close()
+    return data.getvalue()
+
+
+def as_xlsb(rows, number_format=0):
     """No library writes these. The record numbers are those of Microsoft's [MS-XLSB]."""
 
     def record(number, body=b""):
@@ -157,6 +177,7 @@ def as_xlsb(rows):
         "_rels/.rels": link % ("officeDocument", "xl/workbook.bin"),
         "xl/_rels/workbook.bin.rels": link % ("worksheet", "worksheets/sheet1.bin"),
         "xl/workbook.bin": record(156, bytes(8) + wide("a") + wide("Sheet")) + record(144) + record(132),
+        "xl/styles.bin": record(617, struct.pack("<I", 1)) + record(47, struct.pack("<2xH12x", number_format)),
         "xl/worksheets/sheet1.bin": record(129) + extent + record(145) + cells + record(146) + record(130),
     }
     with zipfile.ZipFile(data := io.BytesIO(), "w") as package:

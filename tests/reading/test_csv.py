@@ -216,6 +216,18 @@ def test_a_row_of_totals_is_never_loaded_in_silence(ws, columns):
     assert len(ws.load(TOTALLED, columns=columns, format={"type": "csv", "total_rows": "load"})) == 3
 
 
+@pytest.mark.parametrize("above", [{"cell": "B1"}, {"cell": "B2", "type": "date"}])
+def test_a_value_from_above_the_table_hides_no_row_of_totals(ws, above):
+    content, columns = f"Branch,North\nDay,2024-01-31\n\n{TOTALLED}", {"shop": "text", "sales": "float", "above": above}
+    assert ws.fault(content, columns=columns)["line"] == 7
+
+
+def test_subtotals_and_their_grand_total_are_all_found(ws):
+    content = "shop,sales\nA,10\nB,20\nSubtotal,30\nC,5\nD,7\nSubtotal,12\nSum,4\nGrand Total,46\n"
+    rows = ws.load(content, format={"type": "csv", "total_rows": "skip"})
+    assert [shop for shop, _ in rows] == ["A", "B", "C", "D", "Sum"]
+
+
 def test_a_shop_called_total_is_data_and_a_total_added_later_is_not(ws):
     assert len(ws.load("shop,sales\nA,10\nTotal,7\n")) == 2
     ws.append("a.csv", "TOTAL:,17\n")

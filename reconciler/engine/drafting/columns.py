@@ -23,7 +23,7 @@ def draft_total_rows(sample: Sample) -> None:
     sketch = sample.sketch
     plain = {name: value for name, value in sketch.settings.items() if (name, value) != ("skip_footer", 1)}
     batches = sample.batches(plain or {"total_rows": "load"})
-    totals = find_totals(Typed({str(at): cells for at, cells in enumerate(batch.cells)}) for batch in batches)
+    totals = find_totals(Typed({str(at): b.cells[at] for at in range(len(b.names))}, sheet=b.sheet) for b in batches)
     if totals and "total_rows" not in sample.given.model_fields_set:
         if sketch.rows in totals:
             sketch.settings = plain

@@ -36,25 +36,29 @@ class Repacked:
     """By sheet, the names of those that follow it."""
     unsaved_formulas: dict[str, str | None] = field(default_factory=dict)
     """By sheet, the cell of the first."""
+    never_negative: set[str] = field(default_factory=set)
+    """The sheets that have no number below zero."""
 
 
 def repack(
-    package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool
+    package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool, styled: bool
 ) -> Repacked:
     """Writes only what the library reads, under the names at which it looks.
 
     `main` is the workbook's part. `is_wanted` is given a sheet's name and whether it is visible.
+    Unless `styled`, dates and times are read as the numbers that they are stored as.
     """
     folder, file = posixpath.split(main)
     workbook, links = package.parse(main), package.parse(posixpath.join(folder, "_rels", f"{file}.rels"))
-    distrusts_zeros = any(e.get("fullCalcOnLoad") in ("1", "true") for e in workbook.iter("{*}calcPr"))
+    calculation = next((dict(element.attrib) for element in workbook.iter("{*}calcPr")), {})
     worksheets, repacked = {link.get("Id"): link for link in links if kind_of(link) == "worksheet"}, Repacked()
     for entry in list(workbook.iterfind("{*}sheets/{*}sheet")):
         name, key = entry.get("name", ""), next((key for key in entry.attrib if str(key).endswith("}id")), "id")
         link = worksheets.get(entry.get(key))
         if link is None or not is_wanted(name, entry.get("state", "visible") == "visible"):
             continue
-        search, later = FormulaSearch(distrusts_zeros), repacked.later_pieces.setdefault(name, [])
+        search, later = FormulaSearch(calculation), repacked.later_pieces.setdefault(name, [])
+        repacked.never_negative.add(name)
         with package.open(target_of(link, folder)) as stream, closing(Prefetch(_runs(stream), 2)) as runs:
             for number, piece in itertools.groupby(_numbered(map(search.look, runs), may_cut), lambda pair: pair[0]):
                 label = uuid.uuid4().hex
@@ -66,9 +70,12 @@ def repack(
                 else:
                     entry.set(key, label)
                 with into.open(part, "w", force_zip64=True) as output:
-                    output.writelines(xml for _, xml in piece)
+                    for _, xml in piece:
+                        output.write(xml)
+                        if b"-" in xml and b"v>-" in xml:
+                            repacked.never_negative.discard(name)
         repacked.unsaved_formulas[name] = search.unsaved
-    for kind in ("sharedStrings", "styles"):
+    for kind in ("sharedStrings", "styles") if styled else ("sharedStrings",):
         linked = (target_of(link, folder) for link in links if kind_of(link) == kind)
         if (part := next(linked, posixpath.join(folder, f"{kind}.xml"))) in package:
             with package.open(part) as stream, into.open(f"xl/{kind}.xml", "w", force_zip64=True) as output:

@@ -83,6 +83,9 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
     names = headers.names_in(top.cells) if options.header else ("",) * len(top.cells)
     rows = sheet.rows()
     names += ("",) * (len(next(sheet.rows())) - len(names))
+    if wanted.found_in(names)[1] < wanted.declared:
+        # A nameless column may have its first value far down.
+        names += ("",) * (sheet.width - len(names))
     head = list(itertools.islice(rows, top.line - (not options.header)))
 
     def cell_at(line: int, column: int) -> tuple[str | None, bool]:

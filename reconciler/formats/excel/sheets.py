@@ -1,12 +1,15 @@
 """A sheet's rows, put together from its pieces."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from python_calamine import CalamineSheet
+
+from reconciler.formats.excel.negatives import Place, as_negative_time
 
 
 class Piece(NamedTuple):
@@ -23,6 +26,8 @@ class Sheet:
     pieces: Callable[[], Iterator[Piece]]
     """From the top down. Each may have to be waited for."""
     fills_merged: bool
+    negatives: Callable[[], Mapping[Place, float]] | None = None
+    """Its cells that are below zero, unless it is known that no time can have lost its sign."""
 
     @cached_property
     def first_column(self) -> int:
@@ -35,10 +40,15 @@ class Sheet:
     def height(self) -> int:
         return max(piece.rows.stop for piece in self.pieces())
 
+    @property
+    def width(self) -> int:
+        return max(piece.columns.stop for piece in self.pieces()) - self.first_column
+
     def rows(self) -> Iterator[list[Any]]:
         """From the sheet's first row and `first_column`. An empty cell is None. Later rows may be longer."""
         rows = itertools.chain.from_iterable(self._runs())
-        return self._filled(rows) if self.fills_merged else rows
+        signed = self._signed(rows, self.negatives) if self.negatives else rows
+        return self._filled(signed) if self.fills_merged else signed
 
     def _runs(self) -> Iterator[Iterable[list[Any]]]:
         top = right = 0
@@ -53,6 +63,13 @@ class Sheet:
             before, after = [None] * (columns.start - self.first_column), [None] * (right - columns.stop)
             yield (before + row + after for row in rows) if before or after else rows
             top = own.stop
+
+    def _signed(self, rows: Iterator[list[Any]], negatives: Callable[[], Mapping[Place, float]]) -> Iterator[list[Any]]:
+        for index, row in enumerate(rows):
+            for column, value in enumerate(row) if time in map(type, row) else ():
+                if type(value) is time and (number := negatives().get((index, self.first_column + column))):
+                    row[column] = as_negative_time(number)
+            yield row
 
     def _filled(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:
         [whole] = self.pieces()

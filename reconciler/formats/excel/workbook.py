@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import BinaryIO
 
 import python_calamine as calamine
@@ -16,7 +16,7 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats.compression import is_damage
-from reconciler.formats.excel import ExcelOptions, formulas
+from reconciler.formats.excel import ExcelOptions, formulas, negatives
 from reconciler.formats.excel.package import Package
 from reconciler.formats.excel.pieces import Repacked, repack
 from reconciler.formats.excel.sheets import Piece, Sheet
@@ -57,15 +57,15 @@ def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = F
     if not (data := limits.read_document(stream)):
         return
     with _translated():
+        data = _prepared(data, options)
         workbook, repacked = _open(data, options, named)
-    del data
     added = {piece for later in repacked.later_pieces.values() for piece in later}
     grids = [s for s in workbook.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet and s.name not in added]
     visible = [sheet.name for sheet in grids if sheet.visible == calamine.SheetVisibleEnum.Visible]
     names = dict.fromkeys(_spelling(name, [sheet.name for sheet in grids]) for name in named) or visible
     parsing = ThreadPoolExecutor(1, "sheets")
     try:
-        started = (_start(workbook, repacked, name, options, parsing) for name in names)
+        started = (_start(workbook, repacked, name, options, parsing, data) for name in names)
         sheets = (sheet for sheet in started if any(sheet.pieces()))
         if options.sheet or all_filled:
             yield from sheets
@@ -82,18 +82,30 @@ def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = F
         parsing.shutdown(cancel_futures=True)
 
 
-def _open(data: bytes, options: ExcelOptions, named: Sequence[str]) -> tuple[calamine.CalamineWorkbook, Repacked]:
-    main = None
+def _prepared(data: bytes, options: ExcelOptions) -> bytes:
+    """Within the limits, and recalculated if that is asked for."""
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             size = sum(info.file_size for info in archive.infolist())
-            limits.check_decompressed_size(size, limits.most_decompressed(len(data), options.max_decompressed_size))
-            main = Package(archive).workbook
-    if options.formulas == "recalculate":
-        if not main:
-            raise FileError("only the formulas of an xlsx file can be recalculated.", setting=("format", "formulas"))
-        data = formulas.recalculated(data)
-    if not main:
+        limits.check_decompressed_size(size, limits.most_decompressed(len(data), options.max_decompressed_size))
+    if options.formulas == "cached":
+        return data
+    if not _xlsx_part(data):
+        raise FileError("only the formulas of an xlsx file can be recalculated.", setting=("format", "formulas"))
+    return formulas.recalculated(data)
+
+
+def _xlsx_part(data: bytes) -> str | None:
+    if not data.startswith(b"PK"):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return Package(archive).workbook
+
+
+def _open(
+    data: bytes, options: ExcelOptions, named: Sequence[str], *, styled: bool = True
+) -> tuple[calamine.CalamineWorkbook, Repacked]:
+    if not (main := _xlsx_part(data)):
         return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), Repacked()
 
     def is_wanted(name: str, is_visible: bool) -> bool:
@@ -104,7 +116,7 @@ def _open(data: bytes, options: ExcelOptions, named: Sequence[str]) -> tuple[cal
     # A file with no name cannot be left behind. Given a stream instead of a path, the library would copy it to memory.
     with tempfile.TemporaryFile() as file:
         with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(file, "w") as into:
-            repacked = repack(Package(archive), main, into, is_wanted, may_cut=may_cut)
+            repacked = repack(Package(archive), main, into, is_wanted, may_cut=may_cut, styled=styled)
         return calamine.CalamineWorkbook.from_path(f"/dev/fd/{file.fileno()}"), repacked
 
 
@@ -122,7 +134,12 @@ def _spelling(name: str, sheets: Sequence[str]) -> str:
 
 
 def _start(
-    workbook: calamine.CalamineWorkbook, repacked: Repacked, name: str, options: ExcelOptions, on: ThreadPoolExecutor
+    workbook: calamine.CalamineWorkbook,
+    repacked: Repacked,
+    name: str,
+    options: ExcelOptions,
+    on: ThreadPoolExecutor,
+    data: bytes,
 ) -> Sheet:
     if options.formulas == "cached" and (cell := repacked.unsaved_formulas.get(name)):
         raise FileError(
@@ -132,7 +149,22 @@ def _start(
         )
     fills, names = options.merged_cells == "fill", [name, *repacked.later_pieces.get(name, ())]
     parsed = _parse(workbook, names, fills)
-    return Sheet(name, partial(_as_they_come, [on.submit(next, parsed, None) for _ in names]), fills)
+    pieces = partial(_as_they_come, [on.submit(next, parsed, None) for _ in names])
+    if name in repacked.never_negative:
+        return Sheet(name, pieces, fills)
+    return Sheet(name, pieces, fills, cache(partial(_negatives, data, options, name)))
+
+
+def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.Place, float]:
+    with _translated():
+        if not data.startswith(b"PK"):
+            return negatives.negatives_in_xls(data, name)
+        if not _xlsx_part(data):
+            return negatives.negatives_in_xlsb(data, name)
+        workbook, repacked = _open(data, options, [name], styled=False)
+    pieces = list(_parse(workbook, [name, *repacked.later_pieces.get(name, ())], False))
+    numbers = Sheet(name, pieces.__iter__, False)
+    return negatives.negatives_among(numbers.rows(), numbers.first_column)
 
 
 def _as_they_come(pieces: Sequence[Future[Piece | None]]) -> Iterator[Piece]:

@@ -14,7 +14,7 @@ from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch,
 from reconciler.formats.json import JsonOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import Found, compile_path, find_records, names_of
-from reconciler.formats.records import as_json, as_record
+from reconciler.formats.records import as_json, as_raw_json, as_record
 from reconciler.formats.tabulating import Tabulator
 from reconciler.model import Batch
 
@@ -92,7 +92,7 @@ def _end_of_space(source: str, position: int) -> int:
 
 
 def _raw_of(records: list[Found]) -> Callable[[int], str]:
-    return lambda index: as_json(records[index].value)
+    return lambda index: as_raw_json(records[index].value)
 
 
 def likely_root(document: Any) -> str | None:

@@ -16,7 +16,7 @@ from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import find_records
 from reconciler.formats.json.plain import parse_plain
 from reconciler.formats.lines import LineFormat, LineRecords
-from reconciler.formats.records import Key, as_json, as_record
+from reconciler.formats.records import Key, as_raw_json, as_record
 from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.text import Block, count_line_ends
 from reconciler.model import BadRow, Batch
@@ -72,7 +72,7 @@ class JsonLines(LineFormat):
             for record in records or ():
                 found.records.append(as_record(record.value))
                 found.lines.append(number)
-                found.texts.append(line if len(records or ()) == 1 else partial(as_json, record.value))
+                found.texts.append(line if len(records or ()) == 1 else partial(as_raw_json, record.value))
                 for name, pick in picks.items():
                     found.picked[name].append(pick(record))
         return found

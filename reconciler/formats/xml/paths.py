@@ -28,9 +28,14 @@ def compile_path(path: str, namespaces: Mapping[str, str]) -> etree.XPath:
 
 
 def key_of(path: str) -> tuple[str, ...]:
-    """The field that a path picks, if it is just that."""
-    steps = path.removeprefix("./").split("/")
-    return tuple(step.lstrip("@") for step in steps) if all(re.fullmatch(f"@?{_NAME}", s) for s in steps) else ()
+    """The field that a path picks, if it is just that. A field's name has no prefix."""
+    steps = [re.fullmatch(f"@?(?:{_NAME}:)?({_NAME})", step) for step in path.removeprefix("./").split("/")]
+    return tuple(step[1] for step in steps if step) if all(steps) else ()
+
+
+def without_prefixes(path: str) -> str:
+    """For one that has a key."""
+    return re.sub(f"{_NAME}:", "", path)
 
 
 def parent_of(path: str) -> tuple[str, str] | None:

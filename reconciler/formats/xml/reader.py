@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
@@ -12,11 +12,11 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
-from reconciler.formats.records import OWN_VALUE, add_pair
+from reconciler.formats.records import OWN_VALUE, Key, add_pair
 from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.paths import compile_path, key_of, parent_of
+from reconciler.formats.xml.paths import compile_path, key_of, parent_of, without_prefixes
 from reconciler.model import Batch
 
 Element = etree._Element
@@ -36,7 +36,7 @@ class Xml(Format):
         namespaces = self._namespaces(top, wanted)
         records = self._records(top, namespaces)
         picks = {name: compile_path(path, namespaces) for name, path in wanted.paths.items()}
-        picked_keys = [key_of(path) for path in wanted.paths.values()]
+        picked_keys = _picked_keys(wanted.paths.values(), records, namespaces)
         tabulator = Tabulator(self._options, wanted, map(_as_record, records), picked_keys)
         for start in range(0, len(records), _BATCH_ROWS):
             some = records[start : start + _BATCH_ROWS]
@@ -131,6 +131,19 @@ def _evaluate(path: etree.XPath, element: Element) -> Any:
     except etree.XPathError as error:
         remedy = "Declare any prefix that the file does not under namespaces."
         raise FileError(f"a path cannot be followed: {str(error).lower()}.", remedy, setting=("format",)) from None
+
+
+def _picked_keys(paths: Iterable[str], records: Sequence[Element], namespaces: dict[str, str]) -> list[Key]:
+    """The fields that these paths take whole. One with a prefix does not, if the name is in another namespace too."""
+    by_key: dict[Key, list[str]] = {}
+    for path in filter(key_of, paths):
+        by_key.setdefault(key_of(path), []).append(path)
+
+    def take_all(own: list[str]) -> bool:
+        is_all = compile_path(f"count({' | '.join(own)}) = count({without_prefixes(own[0])})", namespaces)
+        return all(_evaluate(is_all, record) for record in records)
+
+    return [key for key, own in by_key.items() if any(":" not in path for path in own) or take_all(own)]
 
 
 def _value(element: Element) -> Any:
