@@ -46,6 +46,8 @@ class Stamp(NamedTuple):
 
 NO_STAMP = Stamp("", None)
 """The file is fetched and hashed in every run."""
+REFUTED = "refuted"
+"""Cached in place of a token once a file turns out not to hold what its stamp vouched for."""
 
 
 class Content(NamedTuple):

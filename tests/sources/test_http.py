@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import itertools
 import os
 import re
 import ssl
@@ -85,6 +86,22 @@ def test_post_with_headers_and_a_token(ws, site, payload, body):
     last = site.requests[-1]
     assert (last.method, last.body.decode()) == ("POST", body)
     assert [last.headers[name] for name in ("Authorization", "X-Key", "If-None-Match")] == ["Bearer t0ken", "k", None]
+
+
+def test_a_stamp_that_proves_false_is_not_trusted_again(ws, site):
+    numbers = itertools.count()
+
+    def weakly(handler):
+        if handler.headers["If-None-Match"]:
+            return handler.reply(304)
+        return handler.reply(200, f"id\n{next(numbers)}\n".encode(), {"ETag": 'W/"1"'})
+
+    site.script = [weakly] * 9
+    ws.declare({"t": {"files": "a.csv"}}, site.spec)
+    ws.apply()
+    ws.declare({"t": {"files": "a.csv", "columns": {"id": "integer"}}}, site.spec)
+    assert [ws.apply().summary for _ in range(3)] == [{"ignored": 1}, {"replace": 1}, {"unchanged": 1}]
+    assert (ws.values(), next(numbers)) == ([2], 3)
 
 
 def test_one_connection_serves_many_files(ws, site):

@@ -16,7 +16,7 @@ from reconciler.engine.reading.hashing import REMOVED, STILL_WRITTEN, Answer, Qu
 from reconciler.engine.session import Session
 from reconciler.engine.settings import HASHING
 from reconciler.errors import FileError, ReconcilerError, SourceError
-from reconciler.model import CURRENT_STATES, Content, Receipt, Stamp
+from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp
 from reconciler.spec.placeholders import PlaceholderError
 
 
@@ -96,11 +96,12 @@ class Scanner:
         """Fill in the contents that stamps vouch for. Returns the paths for which no receipt's stamp does."""
         files, current, origin, unvouched = self._scan.files, self._current, self._feed.origin, []
         for path in paths:
-            token = self._scan.stamps[path].token
+            token, content = self._scan.stamps[path].token, cached.get(path)
+            receipt = None if content and content.stamp == REFUTED else current.get(path)
             # The cache comes first: after --checksum it knows of edits that a receipt's stamp does not show.
-            if (content := cached.get(path)) is not None and content.stamp == token:
+            if content is not None and content.stamp == token:
                 files[path] = content
-            elif (receipt := current.get(path)) is not None and receipt.stamp == token and receipt.origin == origin:
+            elif receipt is not None and receipt.stamp == token and receipt.origin == origin:
                 files[path] = Content(receipt.sha256, receipt.size, receipt.head, token)
                 continue
             unvouched.append(path)
