@@ -1,4 +1,7 @@
+import pytest
+
 import reconciler
+from reconciler.engine.settings import LOADING
 
 ID = {"id": "integer"}
 
@@ -26,6 +29,19 @@ def test_moves_and_copies_never_overwrite(ws):
     assert ws.files("ok") == ws.files("bad") == ["in/a.1.csv", "in/a.csv"]
     assert (ws.inbox / "done/in/a.csv").read_text() == "id\n1\n"
     assert ws.values() == [1, 2]
+
+
+@pytest.mark.parametrize(("later", "copies"), [("id\n2\n", []), ("id\n1\n2\n", ["a.csv"])], ids=["rewritten", "grown"])
+def test_a_file_that_no_longer_has_what_was_loaded_is_not_copied(ws, later, copies):
+    class Meddler(reconciler.Progress):
+        def advance(self, activity, files, size):
+            if files and activity == LOADING:
+                ws.write("a.csv", later)
+
+    ws.write("a.csv", "id\n1\n")
+    ws.spec(columns=ID, success_dir="ok")
+    result = reconciler.apply(reconciler.load_project(ws.folder), runtime=reconciler.Runtime(progress=Meddler()))
+    assert (ws.values(), ws.files("ok"), result.ok) == ([1], copies, bool(copies))
 
 
 def test_moving_a_file_to_where_it_is_does_not_lose_it(ws):

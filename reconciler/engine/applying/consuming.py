@@ -107,7 +107,7 @@ class Consumer:
         # Copies come first, in case a crash fell between a load and its copy.
         for taker, receipt in loads:
             if taker.mapping.success_dir:
-                await copy_to(self._session, taker, receipt.path, receipt.sha256, taker.mapping.success_dir)
+                await copy_to(self._session, taker, receipt.path, receipt, taker.mapping.success_dir)
         # Where mappings disagree, moving wins over deleting.
         afters = [(taker, r.path, taker.mapping.after.move_to) for taker, r in loads if taker.mapping.after]
         remover, theirs, move_to = min(afters, key=lambda after: after[2] is None)

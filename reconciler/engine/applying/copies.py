@@ -7,9 +7,11 @@ import posixpath
 from reconciler.engine import entries
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.fingerprints import fingerprint
 from reconciler.engine.session import Session
-from reconciler.errors import SourceError
+from reconciler.errors import ChangedError, SourceError
 from reconciler.files import deposit, under
+from reconciler.model import Content, Receipt
 from reconciler.spec.placeholders import PlaceholderError, Template
 
 
@@ -21,16 +23,22 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
             continue
         for path in paths:
             try:
-                await copy_to(session, tracker.feed, path, files[path].sha256, folder)
+                await copy_to(session, tracker.feed, path, files[path], folder)
             except SourceError as error:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
 
 
-async def copy_to(session: Session, feed: Feed, path: str, sha256: str, template: Template) -> None:
+async def copy_to(session: Session, feed: Feed, path: str, read: Content | Receipt, template: Template) -> None:
     folder = folder_for(session, feed, path, template, local=True)
-    file = await session.unless_stopped(feed.fetch_one(path, sha256))
+    file = await session.unless_stopped(feed.fetch_one(path, read.sha256))
     try:
+        # A log that has only grown since is still copied.
+        found = await asyncio.to_thread(fingerprint, file, read.size, (), lambda _: session.check_stop())
+        if found.sha256 != read.sha256:
+            raise ChangedError
         await asyncio.to_thread(deposit, file, under(session.project.path(folder), feed.name_of(path)))
+    except ChangedError:
+        raise SourceError(f"it is not copied to {folder}, as it has changed since it was read.") from None
     except OSError as error:
         raise SourceError(f"it cannot be copied to {folder}: {error.strerror}.") from error
 
