@@ -162,6 +162,8 @@ class Plan(Report):
     specs: dict[str, str] = field(default_factory=dict)
     """A hash of each mapping's settings, with its source's and its target's."""
     variables: dict[str, str] = field(default_factory=dict)
+    withheld_variables: list[str] = field(default_factory=list)
+    """The names of those that were given for a credential, a header or a payload. They have to be given again."""
 
 
 @dataclass

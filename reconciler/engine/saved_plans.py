@@ -11,7 +11,6 @@ from pydantic import TypeAdapter
 from reconciler.engine.report import FORMAT_VERSION, LISTS, Entry, Plan
 from reconciler.errors import StalePlanError, UsageError
 from reconciler.spec.project import Project
-from reconciler.spec.substitution import credentials_in
 
 _MOST_DIFFERENCES = 10
 
@@ -22,6 +21,7 @@ def save_plan(plan: Plan, file: str | os.PathLike[str]) -> None:
         "options": asdict(plan.options),
         "specs": plan.specs,
         "variables": plan.variables,
+        "withheld_variables": plan.withheld_variables,
     }
     try:
         Path(file).parent.mkdir(parents=True, exist_ok=True)
@@ -50,10 +50,13 @@ def read_plan(file: str | os.PathLike[str]) -> Plan:
         raise UsageError(f'"{file}" is not a saved plan.', "Save one with `reconciler plan --out FILE`.") from error
 
 
-def shareable_variables(project: Project) -> dict[str, str]:
-    """Those given by the caller, less any that a credential is made from."""
-    secrets = list(credentials_in(project.spec))
-    return {name: value for name, value in project.given_variables.items() if not any(value in s for s in secrets)}
+def require_withheld_variables(saved: Plan, project: Project) -> None:
+    """Their defaults could lead to another database, and nothing that the plan pins would show it."""
+    if lacking := [name for name in saved.withheld_variables if name not in project.withheld_variables]:
+        raise UsageError(
+            f"the plan was made with --var {lacking[0]}, which it does not hold, as that may be a secret.",
+            f"Give it again: {' '.join(f'--var {name}=...' for name in lacking)}",
+        )
 
 
 def require_same_specs(saved: Plan, now: Mapping[str, str]) -> None:

@@ -15,7 +15,7 @@ from reconciler.spec.documents import Places, read_document
 from reconciler.spec.models import Spec
 from reconciler.spec.problems import report_validation
 from reconciler.spec.project import Project
-from reconciler.spec.substitution import Substitution, redact
+from reconciler.spec.substitution import Substitution, credentials_in, redact
 
 AnyPath = str | os.PathLike[str]
 
@@ -53,7 +53,9 @@ def load_project(
     except ValidationError as error:
         report_validation(error, document, places)
     else:
-        project = Project(root, root / state, files, spec, places, given, substitution.secrets)
+        withheld = sorted(given.keys() & substitution.variables_in(credentials_in(spec)))
+        shareable = {name: value for name, value in given.items() if name not in withheld}
+        project = Project(root, root / state, files, spec, places, shareable, withheld, substitution.secrets)
         check_project(project)
     if places.problems:
         raise SpecError([replace(p, message=redact(p.message, substitution.secrets)) for p in places.problems])

@@ -22,6 +22,9 @@ class Project:
     spec: Spec = field(repr=False)
     places: Places = field(repr=False)
     given_variables: Mapping[str, str] = field(repr=False)
+    """Those from the caller that may be saved and sent."""
+    withheld_variables: list[str]
+    """The names of the caller's others, which a credential, a header or a payload is made from."""
     secrets: Mapping[str, str] = field(repr=False)
 
     def table_of(self, mapping: str) -> str:

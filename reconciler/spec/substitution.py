@@ -3,7 +3,8 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,12 @@ class Substitution:
         self.used_variables: set[str] = set()
         self.secrets: dict[str, str] = {}
         """Text that came from the environment or a file, with the placeholder to show in its stead."""
+        self._made_from: dict[str, set[str]] = defaultdict(set)
+        """By the text that they gave, the variables in a value, also those that came through another."""
+        self._in_current_value: set[str] = set()
+
+    def variables_in(self, values: Iterable[str]) -> set[str]:
+        return {name for value in values for name in self._made_from.get(value.strip(), ())}
 
     def define(self, declared: Mapping[str, Any], given: Mapping[str, str]) -> None:
         """A variable may use those above it. One without a value has to be given."""
@@ -43,12 +50,16 @@ class Substitution:
             return [self.apply(item, (*key, index)) for index, item in enumerate(value)]
         if not isinstance(value, str) or "${" not in value:
             return value
+        self._in_current_value = set()
         try:
             filled = parse(value).partly_filled(self._fill)
         except PlaceholderError as error:
             self._places.report(key, str(error))
             return value
-        return filled if filled.names else filled.fixed_start
+        if filled.names:
+            return filled
+        self._made_from[filled.fixed_start.strip()] |= self._in_current_value
+        return filled.fixed_start
 
     def _fill(self, placeholder: Placeholder) -> str | None:
         if placeholder.name in NAMES:
@@ -99,6 +110,7 @@ class Substitution:
                 hint = did_you_mean(name, list(self.variables)) or f" Set it under variables, or pass --var {name}=..."
                 raise PlaceholderError(f'the variable "{name}" has no value.{hint}')
             self.used_variables.add(name)
+            self._in_current_value |= {name, *self.variables_in([self.variables[name]])}
             return self.variables[name]
         choices = [*NAMES, *(f"var.{variable}" for variable in self.variables)]
         hint = did_you_mean(placeholder, choices) or f" For an environment variable, write ${{env.{name or scope}}}."

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -303,6 +304,31 @@ def test_a_worker_that_lacks_a_variable_or_has_other_settings_says_so(tmp_path, 
         ws.spec(columns={"id": "integer", "who": {"value": f"${{env.{name}}}"}})
         assert cause in ws.apply("--cluster", cluster.address, status=1).err
         assert ws.rows() == []
+
+
+def test_variables_reach_the_workers_or_are_refused(tmp_path, cluster):
+    ws, flags = Workspace(tmp_path, ParquetWarehouse), ["--cluster", cluster.address]
+    with serving() as site:
+        site.put("a.csv", numbered(1, 1).encode())
+        mapping = {"files": "a.csv", "columns": {"stage": {"value": "${var.stage}"}}}
+        source = site.spec | {"headers": {"X-Region": "${var.region}"}}
+        ws.declare({"t": mapping}, source, variables={"region": "europe", "stage": "dev"})
+        assert '"region" is part of' in ws.apply(*flags, "--var", "region=asia", status=1).err
+        assert not site.requests
+        ws.apply(*flags, "--var", "stage=eu")
+    assert ws.values("stage") == ["eu"]
+
+
+def test_a_worker_that_joins_after_all_have_died_takes_their_downloads_over(tmp_path):
+    ws = Workspace(tmp_path / "project", ParquetWarehouse)
+    with running_cluster(tmp_path / "cluster") as cluster, serving() as site, ThreadPoolExecutor() as thread:
+        site.put("a.csv", numbered(1, 2).encode())
+        ws.declare({"t": {"files": "a.csv", **TYPED}}, site.spec)
+        cluster.add_workers(1)
+        (cluster.folder / "die-in-commit").touch()
+        thread.submit(lambda: cluster.workers[0].wait(120) and cluster.add_workers(1))
+        assert ws.apply("--cluster", cluster.address).summary == {"add": 1}
+        assert (len(cluster.workers), ws.values()) == (2, [1, 2])
 
 
 def test_workers_that_see_another_folder_load_nothing(tmp_path):

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.sources.web_site import serving
 from tests.workspace import Workspace, numbered
 
 
@@ -60,6 +61,19 @@ def test_it_carries_its_variables(ws):
     ws.plan("--out", "plan.json", "--var", "region=us")
     ws.run("apply", "plan.json")
     assert ws.values("region") == ["us"]
+
+
+def test_a_variable_in_a_header_is_not_saved_and_has_to_be_given_again(ws):
+    with serving() as site:
+        site.put("a.csv", b"id\n1\n")
+        mapping = {"files": "a.csv", "columns": {"stage": {"value": "${var.stage}"}}}
+        variables = {"key": "default", "header": "Bearer ${var.key?upper_case}", "stage": "dev"}
+        ws.declare({"t": mapping}, site.spec | {"headers": {"X-Key": "${var.header}"}}, variables=variables)
+        ws.plan("--out", "plan.json", "--var", "key=hunter2", "--var", "stage=2")
+        assert "hunter2" not in (ws.folder / "plan.json").read_text().lower()
+        assert "Give it again: --var key=...\n" in ws.run("apply", "plan.json", status=1).err
+        ws.run("apply", "plan.json", "--var", "key=hunter2")
+    assert ws.values("stage") == ["2"]
 
 
 def test_no_secret_reaches_output_ledger_receipts_or_plan(ws, monkeypatch):

@@ -14,7 +14,13 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.notifying import notify
 from reconciler.engine.planning.project import ProjectWork, describe, plan_work, targets_written
 from reconciler.engine.report import Plan, Result
-from reconciler.engine.saved_plans import pin_of, refuse_if_stale, require_same_actions, require_same_specs
+from reconciler.engine.saved_plans import (
+    pin_of,
+    refuse_if_stale,
+    require_same_actions,
+    require_same_specs,
+    require_withheld_variables,
+)
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING, PlanOptions
 from reconciler.errors import ClusterError, StalePlanError, StoppedError, TargetError, UsageError
@@ -26,6 +32,7 @@ Approve = Callable[[Plan], bool]
 async def apply_project(session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None) -> Result:
     """The plan is always made under the locks. A saved one is compared with it, and narrows it."""
     if saved:
+        require_withheld_variables(saved, session.project)
         require_same_specs(saved, {name: feed.settings_hash for name, feed in session.feeds.items()})
         options = replace(saved.options, only=tuple(saved.specs), exclude=() if saved.specs else tuple(session.feeds))
     if session.runtime.cluster:

@@ -26,6 +26,11 @@ async def on_cluster(session: Session, address: str, feeds: Iterable[Feed]) -> A
                 f'the target "{feed.mapping.target}" cannot be shared among a cluster\'s workers: {reason}.',
                 f"Leave its mappings out, as with --exclude {feed.name}, and apply those without --cluster.",
             )
+    if withheld := session.project.withheld_variables:
+        raise UsageError(
+            f'the variable "{withheld[0]}" is part of a credential, a header or a payload, so no worker gets it.',
+            "Set its value in the specs, or write ${env.NAME} in its place and set that on every machine.",
+        )
     try:
         require_extra("cluster", "distributed")
     except ValueError as error:

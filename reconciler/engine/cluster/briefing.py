@@ -12,7 +12,6 @@ import distributed
 from reconciler.engine.cluster.lending import Loan, borrow, run_on_peer
 from reconciler.engine.cluster.scratch import scratch_of
 from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.saved_plans import shareable_variables
 from reconciler.engine.session import Session
 from reconciler.engine.settings import Runtime
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
@@ -56,7 +55,7 @@ def briefing_for(session: Session, run: str) -> Briefing:
         __version__,
         str(project.folder),
         str(specs.relative_to(project.folder) if specs.is_relative_to(project.folder) else specs),
-        shareable_variables(project),
+        dict(project.given_variables),
         session.now,
         {n: read[items] for n, items in enumerate(_item_lists(project)) if items in read and items.values is None},
         {name: feed.settings_hash for name, feed in session.feeds.items() if feed.is_prepared},
@@ -94,7 +93,7 @@ async def open_feed(project: Project, briefing: Briefing, mapping: str) -> Async
         ):
             raise ClusterError(
                 f"the worker {distributed.get_worker().address} has other settings than the coordinator.",
-                "Give it the same specs and environment. A variable that is part of a credential is not sent to it.",
+                "Give it the same specs and environment.",
             )
         session.downloads.borrow = partial(borrow, briefing.loans, run_on_peer, session.downloads.scratch)
         lists = _item_lists(project)

@@ -6,7 +6,7 @@ import logging
 import signal
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, aclosing, asynccontextmanager, contextmanager, suppress
 from multiprocessing import resource_tracker
@@ -160,28 +160,42 @@ class Connection:
         waiting, submitted = iter(tasks), dict[distributed.Future, Task]()
         finished = distributed.as_completed(loop=self._client.loop)
         watch = _WorkerWatch(self._session, self.threads)
+
+        def submit(task: Task) -> None:
+            placing = {"workers": [task.worker], "allow_other_workers": True} if task.worker else {}
+            future = self._client.submit(function, *task.arguments, task.files, pure=False, **placing)
+            submitted[future] = task
+            finished.add(future)
+
         try:
             with self._translated():
                 while True:
-                    while len(submitted) < _SUBMITTED_PER_THREAD * watch.threads() and (task := next(waiting, None)):
-                        placing = {"workers": [task.worker], "allow_other_workers": True} if task.worker else {}
-                        future = self._client.submit(function, *task.arguments, task.files, pure=False, **placing)
-                        submitted[future] = task
-                        finished.add(future)
+                    for future in self._stranded(submitted) if watch.look() else ():
+                        future.release()
+                        submit(submitted.pop(future)._replace(worker=None))
+                    while len(submitted) < _SUBMITTED_PER_THREAD * watch.threads and (task := next(waiting, None)):
+                        submit(task)
                     if not submitted:
                         return
                     if not finished.has_ready():
                         await self._session.pause(_POLL_SECONDS)
-                        continue
-                    result = await self._session.unless_stopped(asyncio.to_thread(_result, future := next(finished)))
-                    task = submitted.pop(future)
-                    if result is None:
-                        lost.append(task)
-                    else:
-                        yield result
+                    elif (future := next(finished)) in submitted:
+                        result = await self._session.unless_stopped(asyncio.to_thread(_result, future))
+                        task = submitted.pop(future)
+                        if result is None:
+                            lost.append(task)
+                        else:
+                            yield result
         finally:
             for future in submitted:
                 future.release()
+
+    def _stranded(self, submitted: Mapping[distributed.Future, Task]) -> list[distributed.Future]:
+        """If there is no worker at all when a task's own is gone, Dask offers it to none that joins later."""
+        placed = {future: task.worker for future, task in submitted.items() if task.worker and not future.done()}
+        at_work = self._client.processing() if placed else {}
+        taken = {key for keys in at_work.values() for key in keys}
+        return [future for future, worker in placed.items() if worker not in at_work and future.key not in taken]
 
 
 def _result(future: distributed.Future) -> Any:
@@ -206,13 +220,19 @@ class _WorkerWatch:
         self._threads = 1
         self._next_look = self._last_seen = time.monotonic()
 
+    @property
     def threads(self) -> int:
-        if (now := time.monotonic()) >= self._next_look:
-            had_some, self._threads, self._next_look = self._threads, self._count(), now + _LOOK_FOR_WORKERS_EVERY
-            if self._threads:
-                self._last_seen = now
-            elif had_some:
-                self._session.runtime.progress.waiting("the cluster has no workers.")
-            elif now - self._last_seen > _MOST_SECONDS_WITHOUT_WORKERS:
-                raise ClusterError("the cluster has had no workers for ten minutes.", "Start some, and apply again.")
         return max(1, self._threads)
+
+    def look(self) -> bool:
+        """False if it is too soon to look again."""
+        if (now := time.monotonic()) < self._next_look:
+            return False
+        had_some, self._threads, self._next_look = self._threads, self._count(), now + _LOOK_FOR_WORKERS_EVERY
+        if self._threads:
+            self._last_seen = now
+        elif had_some:
+            self._session.runtime.progress.waiting("the cluster has no workers.")
+        elif now - self._last_seen > _MOST_SECONDS_WITHOUT_WORKERS:
+            raise ClusterError("the cluster has had no workers for ten minutes.", "Start some, and apply again.")
+        return True

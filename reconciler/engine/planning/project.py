@@ -16,7 +16,6 @@ from reconciler.engine.planning.schema_changes import SchemaChange, combined, sc
 from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.report import Entry, Orphan, Plan
-from reconciler.engine.saved_plans import shareable_variables
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.store import Store
@@ -80,7 +79,8 @@ async def plan_work(session: Session, options: PlanOptions, now: str, feeds: Seq
 
 
 def describe(session: Session, work: ProjectWork) -> Plan:
-    plan = Plan([], work.orphans, work.now, work.options, variables=shareable_variables(session.project))
+    plan = Plan([], work.orphans, work.now, work.options)
+    plan.variables, plan.withheld_variables = dict(session.project.given_variables), session.project.withheld_variables
     sharing = [mapping for mapping in work.mappings if mapping.feed.may_be_consumed]
     takers = Takers(
         session, {(m.feed.name, a.path, a.content.sha256) for m in sharing for a in m.runnable if a.content}
