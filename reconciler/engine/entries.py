@@ -22,6 +22,7 @@ def of_action(action: Action, rows: int | None = None, rejected: int | None = No
         removes.row_count if removes else None,
         rows,
         rejected or None,
+        recipe=action.recipe or None,
     )
 
 

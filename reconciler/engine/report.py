@@ -39,6 +39,8 @@ class Entry:
     column: str | None = None
     value: str | None = None
     remedy: str | None = None
+    recipe: str | None = None
+    """Of the settings that the action loads with."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name in _ENTRY_FIELDS if (value := getattr(self, name)) is not None}

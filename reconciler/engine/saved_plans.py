@@ -57,6 +57,8 @@ def require_withheld_variables(saved: Plan, project: Project) -> None:
             f"the plan was made with --var {lacking[0]}, which it does not hold, as that may be a secret.",
             f"Give it again: {' '.join(f'--var {name}=...' for name in lacking)}",
         )
+    added = [name for name in project.withheld_variables if name not in saved.withheld_variables]
+    refuse_if_stale([f"it was made without --var {name}" for name in added])
 
 
 def require_same_specs(saved: Plan, now: Mapping[str, str]) -> None:
@@ -93,7 +95,7 @@ def require_same_actions(saved: Plan, fresh: Plan) -> None:
 
 
 def pin_of(entry: Entry) -> tuple[str | None, ...]:
-    return entry.path, entry.action, entry.moved_from, entry.sha256, entry.receipt
+    return entry.path, entry.action, entry.moved_from, entry.sha256, entry.receipt, entry.recipe
 
 
 def _what_became_of(pinned: Entry, found: tuple[str, Entry] | None) -> str:
@@ -102,7 +104,11 @@ def _what_became_of(pinned: Entry, found: tuple[str, Entry] | None) -> str:
     name, entry = found
     if name != "actions":
         return f"is now {name}: {entry.reason}"
-    return "has changed since the plan" if entry.sha256 != pinned.sha256 else "has been loaded anew since the plan"
+    if entry.sha256 != pinned.sha256:
+        return "has changed since the plan"
+    return (
+        "has been loaded anew since the plan" if entry.recipe == pinned.recipe else "would now load with other values"
+    )
 
 
 def refuse_if_stale(differences: list[str]) -> None:

@@ -16,6 +16,7 @@ from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.engine.store import Store
 from reconciler.errors import LockedError, StoppedError, TargetError
 from reconciler.ledger import Ledger, lock_ledger
+from reconciler.model import REFUTED, Content
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
 from reconciler.targets import StoppableTarget
@@ -117,6 +118,10 @@ class Session:
             self._stores[name] = store = Store(name, target, self.ledger, self.runtime.lock_timeout)
             self._resources.push_async_callback(store.aclose)
         return self._stores[name]
+
+    def refute(self, feed: Feed, path: str, content: Content) -> None:
+        """The file turned out to hold something else, so the next plan hashes it whatever its stamp says."""
+        self.ledger.update_hashes(feed.name, feed.origin, {path: content._replace(stamp=REFUTED)}, ())
 
     async def lock_targets(self, names: Collection[str]) -> None:
         """In one order for everyone, so that two applies cannot wait for each other."""

@@ -121,7 +121,9 @@ class Loop:
             self.log.event("error", "invalid_specs", f"The last good specs stay in use, since {error}")
             return
         was_faulty, self.spec_fault = self.spec_fault, None
-        if (project.spec, project.spec_files) != (self.project.spec, self.project.spec_files) or was_faulty:
+        # Equality overlooks the order of columns, and the text masks credentials.
+        new, old = ((p.spec, repr(p.spec), p.spec_files) for p in (project, self.project))
+        if new != old or was_faulty:
             self.project, self.statuses = project, {name: self.statuses.get(name) or Status() for name in names}
             self.log.event(
                 "info", "reloaded", f"The specs have changed. Running {phrases.count(len(names), 'mapping')}."

@@ -15,7 +15,7 @@ from reconciler.spec.documents import Places, read_document
 from reconciler.spec.models import Spec
 from reconciler.spec.problems import report_validation
 from reconciler.spec.project import Project
-from reconciler.spec.substitution import Substitution, credentials_in, redact
+from reconciler.spec.substitution import Substitution, hide, is_credential
 
 AnyPath = str | os.PathLike[str]
 
@@ -53,12 +53,14 @@ def load_project(
     except ValidationError as error:
         report_validation(error, document, places)
     else:
-        withheld = sorted(given.keys() & substitution.variables_in(credentials_in(spec)))
+        made_from = {key: found for key, found in substitution.made_from.items() if key[0] != "variables"}
+        in_credentials = (found.variables for key, found in made_from.items() if is_credential(spec, key))
+        withheld = sorted(given.keys() & set[str]().union(*in_credentials))
         shareable = {name: value for name, value in given.items() if name not in withheld}
-        project = Project(root, root / state, files, spec, places, shareable, withheld, substitution.secrets)
+        project = Project(root, root / state, files, spec, places, shareable, withheld, substitution.secrets, made_from)
         check_project(project)
     if places.problems:
-        raise SpecError([replace(p, message=redact(p.message, substitution.secrets)) for p in places.problems])
+        raise SpecError([replace(p, message=hide(p.message, substitution.secrets)) for p in places.problems])
     return project
 
 

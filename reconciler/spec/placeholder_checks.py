@@ -26,6 +26,12 @@ def templates_of(mapping: Mapping) -> Iterator[tuple[Key, Template]]:
     return ((key, template) for key, template in places if template)
 
 
+def lists_used_by(mapping: Mapping) -> list[str]:
+    placeholders = (placeholder for _, template in templates_of(mapping) for placeholder in template.placeholders)
+    names = {str(placeholder.arguments[0]) for placeholder in placeholders if placeholder.name == "LOOKUP"}
+    return sorted(names | {mapping.items} if isinstance(mapping.items, str) else names)
+
+
 def check_placeholders(spec: Spec, places: Places) -> None:
     now = datetime.now(UTC)
     scope = Scope(Calendar(now), date=(now, ""))
@@ -42,6 +48,8 @@ def check_placeholders(spec: Spec, places: Places) -> None:
             try:
                 for placeholder in template.placeholders:
                     _check(placeholder, key == ("files",), mapping, spec, scope)
+                if key == ("ready_marker",):
+                    _check_marker(template)
                 if key == ("files",) and all(_is_literal(p) for p in template.placeholders if p.name == "DATE_ITEM"):
                     next(scope.for_each(template, [""]), None)
             except PlaceholderError as error:
@@ -56,6 +64,15 @@ def check_placeholders(spec: Spec, places: Places) -> None:
                 find_records({}, items.root)
             except ValueError as error:
                 places.report((*place, "root"), str(error))
+
+
+def _check_marker(template: Template) -> None:
+    if any(p.name in ("PATH", "DIRECTORY") and not p.calls for p in template.parts if not isinstance(p, str)):
+        raise PlaceholderError("a marker is looked for beside its file, so leave the folder out, as in ${FILE}.done.")
+    if not any(character.isalnum() for part in template.parts if isinstance(part, str) for character in part):
+        raise PlaceholderError(
+            "markers are told from files by their fixed text, as in ${FILE?remove_ending('.csv')}.done."
+        )
 
 
 def _is_literal(placeholder: Placeholder) -> bool:

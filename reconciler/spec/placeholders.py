@@ -154,6 +154,11 @@ class Template:
         """Of a folder's path: the folder that it is, or is in, whatever is filled in."""
         return posixpath.dirname(self.fixed_start) if self.names else self.fixed_start
 
+    @property
+    def names_a_series(self) -> bool:
+        """Of a folder's path: whether its first placeholder goes on with a name, as in `done-${TIME(...)}`."""
+        return bool(self.names and posixpath.basename(self.fixed_start).strip("."))
+
     def sample(self) -> str:
         """With a harmless letter for each placeholder, for checking the text around them."""
         return "".join(part if isinstance(part, str) else "x" for part in self.parts)

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 from reconciler.errors import UsageError
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
-from reconciler.spec.documents import Places
+from reconciler.spec.documents import Key, Places
 from reconciler.spec.models import Spec
-from reconciler.spec.substitution import credentials_in, redact
+from reconciler.spec.placeholder_checks import lists_used_by
+from reconciler.spec.substitution import Ingredients, credentials_in, redact
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Project:
     withheld_variables: list[str]
     """The names of the caller's others, which a credential, a header or a payload is made from."""
     secrets: Mapping[str, str] = field(repr=False)
+    """By the placeholder that is shown for each."""
+    made_from: Mapping[Key, Ingredients] = field(repr=False)
 
     def table_of(self, mapping: str) -> str:
         return self.spec.mappings[mapping].table or mapping
@@ -39,15 +43,22 @@ class Project:
 
     @cached_property
     def _everything_secret(self) -> dict[str, str]:
-        return dict.fromkeys(credentials_in(self.spec), "***") | dict(self.secrets)
+        labels = dict.fromkeys(credentials_in(self.spec), "***")
+        labels |= {secret: label for label, secret in reversed(list(self.secrets.items()))}
+        # A server may quote them back as they were in its URL.
+        spellings = (partial(spell, errors="surrogateescape") for spell in (quote, quote_plus))
+        return {spell(secret): label for spell in spellings for secret, label in labels.items()} | labels
 
-    def hide(self, path: str) -> str:
-        """A URL's path as it is stored and shown: with placeholders for its secrets, so that they can change."""
-        return redact(path, self.secrets)
+    def secrets_in_paths(self, mapping: str) -> dict[str, str]:
+        """Those that its `files` can be made from. Any other is in one of its paths only by chance."""
+        own = {("mappings", mapping, "files"), ("mappings", mapping, "items")}
+        lists = {("lists", name) for name in lists_used_by(self.spec.mappings[mapping])}
+        used = (found for key, found in self.made_from.items() if key[:3] in own or key[:2] in lists)
+        return {label: secret for found in used for label, secret in found.secrets.items()}
 
     def reveal(self, path: str) -> str:
-        values = {placeholder: secret for secret, placeholder in self.secrets.items()}
-        return re.sub(r"\$\{[^}]*\}", lambda found: values.get(found[0], found[0]), path)
+        """A URL's path is stored and shown with placeholders for its secrets, so that they can change."""
+        return re.sub(r"\$\{[^}]*\}", lambda found: self.secrets.get(found[0], found[0]), path)
 
     def path(self, written: str) -> Path:
         return in_project(self.folder, written)

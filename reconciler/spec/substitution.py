@@ -3,8 +3,8 @@
 import itertools
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,15 @@ from reconciler.spec.placeholders import Placeholder, PlaceholderError, parse
 from reconciler.spec.scope import NAMES
 
 
+@dataclass
+class Ingredients:
+    """Of one setting, also those that came through a variable."""
+
+    variables: set[str] = field(default_factory=set)
+    secrets: dict[str, str] = field(default_factory=dict)
+    """By placeholder."""
+
+
 class Substitution:
     def __init__(self, places: Places, folder: Path) -> None:
         self._folder = folder
@@ -25,13 +34,9 @@ class Substitution:
         self.variables: dict[str, str] = {}
         self.used_variables: set[str] = set()
         self.secrets: dict[str, str] = {}
-        """Text that came from the environment or a file, with the placeholder to show in its stead."""
-        self._made_from: dict[str, set[str]] = defaultdict(set)
-        """By the text that they gave, the variables in a value, also those that came through another."""
-        self._in_current_value: set[str] = set()
-
-    def variables_in(self, values: Iterable[str]) -> set[str]:
-        return {name for value in values for name in self._made_from.get(value.strip(), ())}
+        """By the placeholder to show in its stead, each text that came from the environment or a file."""
+        self.made_from: dict[Key, Ingredients] = {}
+        self._current = Ingredients()
 
     def define(self, declared: Mapping[str, Any], given: Mapping[str, str]) -> None:
         """A variable may use those above it. One without a value has to be given."""
@@ -50,16 +55,13 @@ class Substitution:
             return [self.apply(item, (*key, index)) for index, item in enumerate(value)]
         if not isinstance(value, str) or "${" not in value:
             return value
-        self._in_current_value = set()
+        self.made_from[key] = self._current = Ingredients()
         try:
             filled = parse(value).partly_filled(self._fill)
         except PlaceholderError as error:
             self._places.report(key, str(error))
             return value
-        if filled.names:
-            return filled
-        self._made_from[filled.fixed_start.strip()] |= self._in_current_value
-        return filled.fixed_start
+        return filled if filled.names else filled.fixed_start
 
     def _fill(self, placeholder: Placeholder) -> str | None:
         if placeholder.name in NAMES:
@@ -73,11 +75,11 @@ class Substitution:
         try:
             text = placeholder.fill(lambda *_: source)
         except PlaceholderError:
-            if is_secret or redact(source, self.secrets) != source:
+            if is_secret or hide(source, self.secrets) != source:
                 # The function's own message quotes the value cut short or changed, which redacting would miss.
                 raise PlaceholderError(f"the value of {name} does not suit the functions after it.") from None
             raise
-        if is_secret or (placeholder.calls and redact(source, self.secrets) != source):
+        if is_secret or (placeholder.calls and hide(source, self._current.secrets) != source):
             self._remember(text, name + "".join(f"|{call.function}" for call in placeholder.calls))
         if is_secret:
             self._remember(source, name)
@@ -87,7 +89,8 @@ class Substitution:
         """What stands in for a secret is part of URL paths: it is unique, and has no `?` or inner `}`."""
         name = re.sub("[?}]", "_", name)
         labels = (f"${{{name}{f'|{number}' * (number > 1)}}}" for number in itertools.count(1))
-        self.secrets.setdefault(secret, next(label for label in labels if label not in self.secrets.values()))
+        label = next(label for label in labels if self.secrets.get(label, secret) == secret)
+        self.secrets[label] = self._current.secrets[label] = secret
 
     def _read_secret(self, path: str) -> str:
         try:
@@ -110,7 +113,9 @@ class Substitution:
                 hint = did_you_mean(name, list(self.variables)) or f" Set it under variables, or pass --var {name}=..."
                 raise PlaceholderError(f'the variable "{name}" has no value.{hint}')
             self.used_variables.add(name)
-            self._in_current_value |= {name, *self.variables_in([self.variables[name]])}
+            within = self.made_from.get(("variables", name), Ingredients())
+            self._current.variables |= {name, *within.variables}
+            self._current.secrets |= within.secrets
             return self.variables[name]
         choices = [*NAMES, *(f"var.{variable}" for variable in self.variables)]
         hint = did_you_mean(placeholder, choices) or f" For an environment variable, write ${{env.{name or scope}}}."
@@ -123,6 +128,22 @@ def redact(text: str, secrets: Mapping[str, str]) -> str:
     """Values too short to be secrets are left, as they would match inside ordinary words."""
     long_enough = sorted((secret for secret in secrets if len(secret) >= 4 and secret in text), key=len, reverse=True)
     return re.sub("|".join(map(re.escape, long_enough)), lambda found: secrets[found[0]], text) if long_enough else text
+
+
+def hide(text: str, secrets: Mapping[str, str]) -> str:
+    """`secrets` are by placeholder. Of two for one text, the first is shown."""
+    return redact(text, {secret: label for label, secret in reversed(list(secrets.items()))})
+
+
+def is_credential(spec: BaseModel, key: Key) -> bool:
+    """Where the key cannot be followed to its end, as with a shorthand, any credential below there counts."""
+    value: Any = spec
+    for step in key:
+        fields: Any = vars(value) if isinstance(value, BaseModel) else value
+        if not isinstance(fields, Mapping) or step not in fields:
+            break
+        value = fields[step]
+    return any(True for _ in credentials_in(value))
 
 
 def credentials_in(value: Any) -> Iterator[str]:

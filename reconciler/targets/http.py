@@ -23,7 +23,7 @@ class Multipart(Options):
     field: Name = "file"
     """The name of the part that has the file."""
     fields: dict[Name, SecretStr] = Field(default_factory=dict)
-    """The form's other parts."""
+    """The form's other parts. Their values are treated as secrets."""
 
 
 class HttpTargetOptions(WebOptions):

@@ -315,8 +315,8 @@ def test_variables_reach_the_workers_or_are_refused(tmp_path, cluster):
         ws.declare({"t": mapping}, source, variables={"region": "europe", "stage": "dev"})
         assert '"region" is part of' in ws.apply(*flags, "--var", "region=asia", status=1).err
         assert not site.requests
-        ws.apply(*flags, "--var", "stage=eu")
-    assert ws.values("stage") == ["eu"]
+        ws.apply(*flags, "--var", "stage=europe")
+    assert ws.values("stage") == ["europe"]
 
 
 def test_a_worker_that_joins_after_all_have_died_takes_their_downloads_over(tmp_path):

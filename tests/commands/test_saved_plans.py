@@ -69,11 +69,22 @@ def test_a_variable_in_a_header_is_not_saved_and_has_to_be_given_again(ws):
         mapping = {"files": "a.csv", "columns": {"stage": {"value": "${var.stage}"}}}
         variables = {"key": "default", "header": "Bearer ${var.key?upper_case}", "stage": "dev"}
         ws.declare({"t": mapping}, site.spec | {"headers": {"X-Key": "${var.header}"}}, variables=variables)
+        ws.plan("--out", "plan.json")
+        assert "made without --var key" in ws.run("apply", "plan.json", "--var", "key=hunter2", status=1).err
         ws.plan("--out", "plan.json", "--var", "key=hunter2", "--var", "stage=2")
         assert "hunter2" not in (ws.folder / "plan.json").read_text().lower()
         assert "Give it again: --var key=...\n" in ws.run("apply", "plan.json", status=1).err
         ws.run("apply", "plan.json", "--var", "key=hunter2")
     assert ws.values("stage") == ["2"]
+
+
+def test_it_pins_the_values_that_columns_look_up(ws):
+    ws.write("a.csv", "id\n1\n")
+    ws.declare({"t": {"columns": {"zone": {"value": "${LOOKUP('zones', FILE)}"}}}}, lists={"zones": {"file": "zones"}})
+    (ws.folder / "zones").write_text("a.csv=reviewed")
+    ws.plan("--out", "plan.json")
+    (ws.folder / "zones").write_text("a.csv=edited")
+    assert "a.csv would now load with other values" in ws.run("apply", "plan.json", status=1).err
 
 
 def test_no_secret_reaches_output_ledger_receipts_or_plan(ws, monkeypatch):

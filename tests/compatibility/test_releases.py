@@ -78,7 +78,8 @@ def test_it_reads_as_it_did_and_plans_as_unchanged(stored):
     assert states >= {"present", "gone", "consumed", "superseded", "displaced"}
     assert {reject["mapping"] for reject in reported["rejects"]["rejects"]} == ORDERS
 
-    plan = stored.plan("--repair", "--deep", status=1)
+    # Another release reads a failed file again, and --check shows that it still fails.
+    plan = stored.plan("--repair", "--deep", "--check", status=1)
     assert plan.actions == []
     assert [(m["error"], m["schema_changes"]) for m in plan.json["mappings"]] == [(None, [])] * len(
         plan.json["mappings"]

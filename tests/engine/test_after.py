@@ -108,6 +108,43 @@ def test_a_files_marker_goes_with_it(ws):
     assert ws.files() == []
 
 
+@pytest.mark.parametrize("flags", [[], ["--only", "t"]])
+def test_a_marker_stays_while_another_file_needs_it(ws, flags):
+    batch = {"columns": ID, "after": "delete", "ready_marker": "${FILE?keep_before('_')}.done"}
+    ws.declare({"t": batch | {"files": "*_a.csv"}, "u": batch | {"files": "*_b.csv"}})
+    for name, content in (("1_a.csv", "id\n1\n"), ("1_b.csv", "id\nx\n"), ("1.done", "")):
+        ws.write(name, content)
+    ws.apply(*flags, status=None)
+    assert ws.files() == ["1.done", "1_b.csv"]
+    ws.write("1_b.csv", "id\n2\n")
+    ws.apply()
+    assert (ws.values(table="u"), ws.files()) == ([2], [])
+
+
+def test_a_marker_that_a_mapping_takes_as_data_stays(ws):
+    ws.declare({"t": {"files": "*.csv", "after": "delete", "ready_marker": "${FILE}.json"}, "u": {"files": "*.json"}})
+    ws.write("a.csv", "id\n1\n")
+    ws.write("a.csv.json", "{broken")
+    ws.apply(status=1)
+    assert ws.files() == ["a.csv.json"]
+
+
+@pytest.mark.parametrize(
+    ("marker", "cause"), [("${FILE?replace('.csv','.done')}", "fixed text"), ("${PATH}.done", "beside its file")]
+)
+def test_a_marker_that_could_not_work_is_refused(ws, marker, cause):
+    ws.spec(ready_marker=marker)
+    assert cause in ws.run("validate", status=1).err
+
+
+@pytest.mark.parametrize("folder", ["", "orders/"])
+def test_dated_folders_beside_the_files_hide_only_themselves(ws, folder):
+    ws.spec(columns=ID, after={"move_to": f"inbox/{folder}done-${{TIME('now','yyyy')}}"})
+    ws.write(f"{folder}done-a.csv", "id\n1\n")
+    assert [ws.apply().summary for _ in range(2)] == [{"add": 1}, {}]
+    assert [path[: len(folder) + 7] for path in ws.files()] == [f"{folder}done-20"]
+
+
 def test_a_file_that_the_consuming_mapping_fails_on_is_corrected_in_all(ws):
     ws.declare({"t": {}, "u": {"columns": ID, "after": "delete"}})
     ws.write("a.csv", "id\n1\nx\n")

@@ -207,6 +207,23 @@ def test_lookup(ws):
     assert 'the list "zones" has no "8"' in ws.apply(status=1).json["failed"][0]["reason"]
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"columns": {"zone": {"value": "${LOOKUP('zones', FILE)}"}}},
+        {"checks": {"contains": "${LOOKUP('zones', FILE)}"}},
+    ],
+    ids=["column", "check"],
+)
+def test_a_file_that_failed_for_a_list_is_read_again_once_that_has_it(ws, settings):
+    ws.write("a.csv", "id\nnorth\n")
+    ws.declare({"t": settings}, lists={"zones": {"file": "zones.txt"}})
+    for items, status in (("b.csv=south", 1), ("a.csv=north", 0)):
+        (ws.folder / "zones.txt").write_text(items)
+        ws.apply(status=status)
+    assert ws.values("id") == ["north"]
+
+
 def test_a_secret_from_a_file_is_used_and_not_shown(ws):
     (ws.folder / "secret").write_text("s3cret-folder\n")
     ws.declare({"t": {}}, source="${file('secret')}")

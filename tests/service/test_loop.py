@@ -85,6 +85,16 @@ def test_edited_specs_are_picked_up_and_invalid_ones_reported(ws):
         eventually(lambda: ws.values(table="u") == ["1", "2"])
 
 
+def test_a_new_order_of_columns_is_picked_up(ws):
+    ws.write("a.csv", "1,2\n")
+    settings = {"format": {"type": "csv", "header": False}, "schedule": "100ms"}
+    ws.spec(columns={"x": "integer", "y": "integer"}, **settings)
+    with loop(ws):
+        eventually(lambda: ws.rows("x, y") == [(1, 2)])
+        ws.spec(columns={"y": "integer", "x": "integer"}, **settings)
+        eventually(lambda: ws.rows("x, y") == [(2, 1)])
+
+
 def test_holds_stay_held(ws):
     ws.load(numbered(1, 100))
     ws.write("a.csv", "id\n")

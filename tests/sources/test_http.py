@@ -88,7 +88,8 @@ def test_post_with_headers_and_a_token(ws, site, payload, body):
     assert [last.headers[name] for name in ("Authorization", "X-Key", "If-None-Match")] == ["Bearer t0ken", "k", None]
 
 
-def test_a_stamp_that_proves_false_is_not_trusted_again(ws, site):
+@pytest.mark.parametrize("finder", [["apply", "--auto-approve"], ["plan", "--check"], ["drift", "--deep"]])
+def test_a_stamp_that_proves_false_is_not_trusted_again(ws, site, finder):
     numbers = itertools.count()
 
     def weakly(handler):
@@ -99,9 +100,9 @@ def test_a_stamp_that_proves_false_is_not_trusted_again(ws, site):
     site.script = [weakly] * 9
     ws.declare({"t": {"files": "a.csv"}}, site.spec)
     ws.apply()
-    ws.declare({"t": {"files": "a.csv", "columns": {"id": "integer"}}}, site.spec)
-    assert [ws.apply().summary for _ in range(3)] == [{"ignored": 1}, {"replace": 1}, {"unchanged": 1}]
-    assert (ws.values(), next(numbers)) == ([2], 3)
+    ws.run(*finder, *["--reload", "a.csv"] * (finder[0] != "drift"), status=int(finder[0] == "drift"))
+    assert [ws.apply().summary for _ in range(2)] == [{"replace": 1}, {"unchanged": 1}]
+    assert (ws.values(), next(numbers)) == (["2"], 3)
 
 
 def test_one_connection_serves_many_files(ws, site):
@@ -273,6 +274,16 @@ def test_no_secret_is_shown_or_kept(ws, site, monkeypatch):
     assert any(request.target.endswith(f"key=KEY-{PASSWORD}") for request in site.requests)
     assert PASSWORD not in "".join([*(outcome.out + outcome.err for outcome in shown), *ws.files("out")])
     assert PASSWORD.encode() not in everything_kept(ws)
+
+
+def test_a_secret_that_is_in_a_path_only_by_chance_makes_no_new_file(ws, site, monkeypatch):
+    monkeypatch.setenv("LOGIN", "acme")
+    site.put("acme_orders.csv", ONE)
+    mapping = {"files": "acme_orders.csv", "columns": {"firm": {"value": "${FILE?keep_before('_')}"}}}
+    for login in ("acme", "${env.LOGIN}"):
+        ws.declare({"t": mapping}, site.spec | {"username": login, "password": PASSWORD})
+        ws.apply()
+    assert ws.values("firm") == ["acme"]
 
 
 def test_a_secret_in_a_path_can_change(ws, site, monkeypatch):

@@ -679,6 +679,14 @@ class TestHttp:
         assert failure(ws)["reason"].endswith(": no Basic *** *** [...].")
         assert [request.body for request in web.requests] == [b"a"] * attempts + [b"b"]
 
+    @pytest.mark.parametrize("echo", ["sEc/r+t=", "sEc%2Fr%2Bt%3D"])
+    def test_a_secret_is_hidden_also_as_a_url_spells_it(self, ws, web, monkeypatch, echo):
+        monkeypatch.setenv("KEY", "sEc/r+t=")
+        ws.write("a.csv", "a")
+        web.script.append((400, f"bad k={echo}", {}))
+        declare(ws, {"type": "http", "url": web.url + "?k=${env.KEY}"})
+        assert failure(ws)["reason"].endswith("bad k=${env.KEY}.")
+
     def test_a_body_that_arrived_is_not_repeated_to_a_slow_server(self, ws, web):
         ws.write("a.csv", "a")
         web.script.append("stall")

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
 from reconciler.engine.applying.copies import copy_to, folder_for
+from reconciler.engine.applying.markers import Markers
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.planning.auditing import Audit, audit_table
@@ -28,6 +29,7 @@ class Consumer:
         self._trackers = [tracker for tracker in trackers if not tracker.report.error]
         self._in_run = {tracker.feed.name for tracker in trackers}
         self._only = only
+        self._markers = Markers({tracker.feed.name: tracker.work.scan.stamps for tracker in self._trackers})
         # Through a link, one local file has several paths. Its stamp is the same under all of them.
         self._unloaded = {
             stamp.token
@@ -75,6 +77,8 @@ class Consumer:
         removed: _Loads = []
         try:
             stamps = await self._session.unless_stopped(retrying(feed.source.stamps, ready)) if ready else {}
+            if stamps:
+                await self._session.unless_stopped(self._markers.count(feed))
             for path, stamp in sorted(stamps.items()):
                 self._session.check_stop()
                 try:
@@ -107,7 +111,7 @@ class Consumer:
         # Copies come first, in case a crash fell between a load and its copy.
         for taker, receipt in loads:
             if taker.mapping.success_dir:
-                await copy_to(self._session, taker, receipt.path, receipt, taker.mapping.success_dir)
+                await copy_to(self._session, taker, receipt.path, content, taker.mapping.success_dir)
         # Where mappings disagree, moving wins over deleting.
         afters = [(taker, r.path, taker.mapping.after.move_to) for taker, r in loads if taker.mapping.after]
         remover, theirs, move_to = min(afters, key=lambda after: after[2] is None)
@@ -115,7 +119,8 @@ class Consumer:
         folder = folder_for(self._session, remover, theirs, move_to, local=local) if move_to else None
         if not await self._session.unless_stopped(retrying(remover.source.remove, theirs, stamp, folder)):
             return False
-        await self._remove_markers(loads)
+        for taker, receipt in loads:
+            await self._markers.release(taker, receipt.path)
         return True
 
     async def _still_holds(self, feed: Feed, path: str, stamp: Stamp, content: Content) -> bool:
@@ -129,14 +134,6 @@ class Consumer:
         except (ChangedError, OSError):
             return False
         return now.sha256 == content.sha256
-
-    async def _remove_markers(self, loads: _Loads) -> None:
-        """A marker named after the file would let a later file of its name in too soon."""
-        for taker, receipt in loads:
-            template = taker.mapping.ready_marker
-            if template and "FILE" in template.names and (marker := taker.marker_of(receipt.path)):
-                for stamp in (await retrying(taker.source.stamps, [marker])).values():
-                    await retrying(taker.source.remove, marker, stamp, None)
 
     async def _mark(self, loads: Iterable[tuple[Feed, Receipt]], state: State) -> None:
         by_target: dict[str, list[Receipt]] = defaultdict(list)

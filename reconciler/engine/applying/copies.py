@@ -11,7 +11,7 @@ from reconciler.engine.reading.fingerprints import fingerprint
 from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, SourceError
 from reconciler.files import deposit, under
-from reconciler.model import Content, Receipt
+from reconciler.model import Content
 from reconciler.spec.placeholders import PlaceholderError, Template
 
 
@@ -28,7 +28,7 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
 
 
-async def copy_to(session: Session, feed: Feed, path: str, read: Content | Receipt, template: Template) -> None:
+async def copy_to(session: Session, feed: Feed, path: str, read: Content, template: Template) -> None:
     folder = folder_for(session, feed, path, template, local=True)
     file = await session.unless_stopped(feed.fetch_one(path, read.sha256))
     try:
@@ -38,6 +38,7 @@ async def copy_to(session: Session, feed: Feed, path: str, read: Content | Recei
             raise ChangedError
         await asyncio.to_thread(deposit, file, under(session.project.path(folder), feed.name_of(path)))
     except ChangedError:
+        session.refute(feed, path, read)
         raise SourceError(f"it is not copied to {folder}, as it has changed since it was read.") from None
     except OSError as error:
         raise SourceError(f"it cannot be copied to {folder}: {error.strerror}.") from error
@@ -54,7 +55,7 @@ def folder_for(session: Session, feed: Feed, path: str, template: Template, *, l
     if f"{base}/".startswith(feed.source.root) and not inside.startswith(("/", "../")) and feed.covers(inside):
         raise SourceError(
             f'it would be loaded again from "{folder}", or that is where it is already.',
-            "Choose a folder outside the source, or one whose name starts with fixed text and a slash.",
+            "Choose a folder outside the source, or one whose name starts with fixed text.",
         )
     return folder
 

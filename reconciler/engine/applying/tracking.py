@@ -10,7 +10,7 @@ from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError
 from reconciler.ledger import Event
-from reconciler.model import REFUTED, Action
+from reconciler.model import Action
 
 _CHANGED = "changed while it was read; left for the next run"
 
@@ -59,12 +59,11 @@ class Tracker:
             elif isinstance(outcome, Failed):
                 self._failed(action, outcome.error)
             elif isinstance(outcome, Changed):
+                self._session.refute(self.feed, action.path, outcome.job.content)
                 self._close(action, report.waiting, Entry(action.path, _CHANGED))
             else:
                 self._close(action, report.held, entries.of_action(action._replace(hold=outcome.reason)))
         self._record(done)
-        changed = {o.job.action.path: o.job.content._replace(stamp=REFUTED) for o in outcomes if isinstance(o, Changed)}
-        self._session.ledger.update_hashes(self.feed.name, self.feed.origin, changed, ())
         for note in notes:
             report.note(note)
 

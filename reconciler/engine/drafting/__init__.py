@@ -115,7 +115,7 @@ async def draft_mapping(session: Session, mapping: str, progress: Progress) -> D
     if len(draft.mappings) == 1:
         # With placeholders in them, the files are left for the user to carry over.
         plain = not any(template.names for template in feed.mapping.files)
-        draft.mappings[0].files = [session.project.hide(t.fixed_start) for t in feed.mapping.files] if plain else []
+        draft.mappings[0].files = [feed.hide(t.fixed_start) for t in feed.mapping.files] if plain else []
         draft.mappings[0].members = list(feed.mapping.members) if "members" in feed.mapping.model_fields_set else []
     return draft
 

@@ -43,7 +43,7 @@ class Choice:
             raise SourceError(f"its files cannot be worked out: {error}") from None
         self.globs = [*self._scopes, *self._wild]
         markers = [mapping.ready_marker.as_glob()] if mapping.ready_marker else []
-        excluded = [*mapping.exclude, *markers, BOOKKEEPING, *(f"./{literal_glob(folder)}" for folder in unlisted)]
+        excluded = [*mapping.exclude, *markers, BOOKKEEPING, *(f"./{glob}" for glob in unlisted)]
         self.selection = Selection(
             self.globs,
             excluded,

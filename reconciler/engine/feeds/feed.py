@@ -18,16 +18,17 @@ from reconciler.extensions import EXTENSIONS, type_by_extension
 from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import Table
 from reconciler.sources import Listing, Source
-from reconciler.sources.selection import Selection
+from reconciler.sources.selection import Selection, literal_glob
 from reconciler.spec import models
 from reconciler.spec.calendar import Calendar
 from reconciler.spec.delivery import filled
 from reconciler.spec.item_lists import ItemList
-from reconciler.spec.placeholder_checks import templates_of
+from reconciler.spec.placeholder_checks import lists_used_by, templates_of
 from reconciler.spec.placeholders import PlaceholderError
 from reconciler.spec.project import Project
 from reconciler.spec.recipe import OwnRecipes, Recipes, digest, settings_of
 from reconciler.spec.scope import Scope
+from reconciler.spec.substitution import hide
 
 
 class Feed:
@@ -35,9 +36,9 @@ class Feed:
     """There once `prepare` has succeeded."""
 
     def __init__(
-        self, project: Project, name: str, source: Source, written: Iterable[str], downloads: Downloads
+        self, project: Project, name: str, source: Source, written: Iterable[tuple[str, str]], downloads: Downloads
     ) -> None:
-        """`written` are the addresses of what the project writes, which no source lists."""
+        """`written` are the addresses of what the project writes, which no source lists, each with a glob to end it."""
         self.project = project
         self.name = name
         self.mapping = mapping = project.spec.mappings[name]
@@ -58,10 +59,14 @@ class Feed:
             kind: mapping.parsed_as(kind) for kind in (self.target_options.converts if mapping.is_raw else ())
         }
         """Of a raw mapping: what stands in for it, by format, for the files that the target needs parsed."""
+        self.hide = partial(hide, secrets=project.secrets_in_paths(name))
+        """Puts placeholders for the secrets in one of its paths."""
         self._downloads = downloads
         self._delivery = mapping.delivery
         self._unlisted = [
-            a.removeprefix(source.root) for a in written if a.startswith(source.root) and a != source.root
+            literal_glob(address.removeprefix(source.root)) + ending
+            for address, ending in written
+            if address.startswith(source.root) and address != source.root
         ]
         self.members = Selection(mapping.members)
         self.neighbours: list[Feed] = []
@@ -73,7 +78,8 @@ class Feed:
         """Of everything that the specs say about this mapping. Credentials are masked when dumped."""
         spec, mapping = self.project.spec, self.mapping
         ends = (spec.sources[mapping.source], spec.targets[mapping.target])
-        return digest([settings_of(mapping), *(end.model_dump(mode="json", exclude_defaults=True) for end in ends)])
+        settings = [settings_of(mapping), *(end.model_dump(mode="json", exclude_defaults=True) for end in ends)]
+        return digest([*settings, *(spec.lists[name].values for name in lists_used_by(mapping))])
 
     @cached_property
     def declared_table(self) -> Table:
@@ -94,14 +100,13 @@ class Feed:
         """Reads the item lists, and works out today's paths."""
         mapping, named = self.mapping, self.project.spec.lists
         own = named[mapping.items] if isinstance(mapping.items, str) else mapping.items
-        used = {str(p.arguments[0]) for _, t in templates_of(mapping) for p in t.placeholders if p.name == "LOOKUP"}
         try:
             calendar = Calendar(now.astimezone(ZoneInfo(mapping.timezone)), mapping.holidays)
             scope, items = (
-                Scope(calendar, {name: await read(named[name]) for name in used}),
+                Scope(calendar, {name: await read(named[name]) for name in lists_used_by(mapping)}),
                 await read(own) if own else [],
             )
-            self.choice = Choice(mapping, self.source_options, scope, items, self._unlisted, self.project.hide)
+            self.choice = Choice(mapping, self.source_options, scope, items, self._unlisted, self.hide)
         except SourceError as error:
             self.error = error
 
@@ -178,6 +183,13 @@ class Feed:
             return delivery and dict(filled(delivery, lambda template: template.fill(self.scope_of(path))))
         except PlaceholderError as error:
             raise FileError(f"its place in the target cannot be worked out: {error}") from None
+
+    def checked_texts(self, path: str) -> list[str]:
+        """What `checks` looks for in this file today."""
+        try:
+            return [t.fill(self.scope_of(path)) for key, t in templates_of(self.mapping) if key[0] == "checks"]
+        except PlaceholderError:
+            return []
 
     def marker_of(self, path: str) -> str | None:
         marker = self.mapping.ready_marker

@@ -9,7 +9,11 @@ from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.feeds.feed import Feed
 from reconciler.files import database_files
 from reconciler.sources import Surroundings
+from reconciler.spec.models import Mapping
+from reconciler.spec.placeholders import Template
 from reconciler.spec.project import Project
+
+_REST_OF_A_FOLDER = "*/*"
 
 
 def open_feeds(project: Project, downloads: Downloads, parallelism: int, resources: AsyncExitStack) -> dict[str, Feed]:
@@ -18,10 +22,17 @@ def open_feeds(project: Project, downloads: Downloads, parallelism: int, resourc
     surroundings = Surroundings(project.folder, downloads.scratch, parallelism, written, project.reveal)
     used = {mapping.source for mapping in project.spec.mappings.values()}
     sources = {name: project.spec.sources[name].open(surroundings) for name in used}
-    addresses = [os.path.realpath(path) for path in written]
+    addresses = [(os.path.realpath(path), "") for path in written]
     for mapping in project.spec.mappings.values():
-        if mapping.after and mapping.after.move_to and not project.spec.sources[mapping.source].is_local:
-            addresses.append(sources[mapping.source].root + posixpath.normpath(mapping.after.move_to.fixed_folder))
+        for folder in _local_folders(project, mapping):
+            if folder.names_a_series:
+                addresses.append((os.path.realpath(project.path(folder.fixed_start)), _REST_OF_A_FOLDER))
+        move_to = mapping.after and mapping.after.move_to
+        if move_to and not project.spec.sources[mapping.source].is_local:
+            start, rest = (
+                (move_to.fixed_start, _REST_OF_A_FOLDER) if move_to.names_a_series else (move_to.fixed_folder, "")
+            )
+            addresses.append((sources[mapping.source].root + posixpath.normpath(start), rest))
     for source in sources.values():
         resources.push_async_callback(source.close)
     feeds = {
@@ -50,7 +61,11 @@ def written_paths(project: Project) -> list[Path]:
     for target in project.spec.targets.values():
         paths += target.local_paths(project.folder)
     for mapping in project.spec.mappings.values():
-        move_to = mapping.after.move_to if mapping.after and project.spec.sources[mapping.source].is_local else None
-        folders = (folder.fixed_folder for folder in (move_to, mapping.success_dir, mapping.error_dir) if folder)
+        folders = (folder.fixed_folder for folder in _local_folders(project, mapping) if not folder.names_a_series)
         paths += [project.path(folder) for folder in folders if folder]
     return paths
+
+
+def _local_folders(project: Project, mapping: Mapping) -> list[Template]:
+    move_to = mapping.after.move_to if mapping.after and project.spec.sources[mapping.source].is_local else None
+    return [folder for folder in (move_to, mapping.success_dir, mapping.error_dir) if folder]

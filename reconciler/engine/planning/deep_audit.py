@@ -8,7 +8,7 @@ from typing import Any
 
 from reconciler.engine.planning.auditing import Damage
 from reconciler.engine.planning.work import MappingWork
-from reconciler.engine.reading.parcels import Failed, Job, Loaded
+from reconciler.engine.reading.parcels import Changed, Failed, Job, Loaded
 from reconciler.engine.reading.pipeline import read_parcels
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING
@@ -56,6 +56,9 @@ async def compare_values(
             for outcome in parcel.outcomes:
                 if isinstance(outcome, Loaded):
                     compared.add(outcome.job.file_id)
+                elif isinstance(outcome, Changed):
+                    session.refute(feed, path := outcome.job.action.path, outcome.job.content)
+                    raise SourceError(f"{path} has changed, so it cannot be compared.", "The next apply loads it.")
                 elif isinstance(outcome, Failed):
                     raise SourceError(f"{outcome.job.action.path} cannot be compared: {outcome.error.message}")
             progress.advance(CHECKING, len(parcel.outcomes), parcel.size)

@@ -17,7 +17,8 @@ class Failures:
 
     def _attempt(self, action: Action) -> str:
         feed = self._feed
-        return digest([action.content and action.content.sha256, feed.settings_hash, feed.types_of_others, __version__])
+        file = [action.content and action.content.sha256, action.recipe, feed.checked_texts(action.path)]
+        return digest([*file, feed.settings_hash, feed.types_of_others, __version__])
 
     def recall(self, action: Action) -> Entry | None:
         """The fault that this action met before and would meet again."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
-from reconciler.engine.reading.parcels import Failed, Held, Job, Loaded
+from reconciler.engine.reading.parcels import Changed, Failed, Held, Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, PlanOptions
 from reconciler.model import Action
@@ -26,6 +26,8 @@ async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action
         elif isinstance(outcome, Held):
             verdicts[id(action)] = action._replace(hold=outcome.reason)
             work.marks[outcome.receipt.file_id] = outcome.receipt
+        elif isinstance(outcome, Changed):
+            session.refute(feed, action.path, outcome.job.content)
         elif isinstance(outcome, Failed) and options.check:
             verdicts[id(action)] = None
             work.report.failed.append(entries.of_fault(feed.project, feed.name, action.path, outcome.error))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from urllib.parse import urlencode
 
 import httpx
 import orjson
@@ -72,7 +73,8 @@ class WebClient:
         with _translated():
             url = httpx.URL(self._url)
             url = url.copy_with(path=url.path.rstrip("/") + path) if path else url
-            url = url.copy_with(params=(*url.params.multi_items(), *query)) if query else url
+            # The URL's own query stays as it is spelled, or a secret in it would come back unrecognized.
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, urlencode(query).encode())))) if query else url
         try:
             return self._pace.send(self._attempt, method, url, body, headers or {})
         except _InternalError as error:
