@@ -207,6 +207,7 @@ class Table:
     name: str
     columns: Mapping[str, str] = field(default_factory=dict)
     merge: Merge | None = None
+    partition_by: tuple[str, ...] = ()
 
     def find(self, column: str) -> str | None:
         """The table's own spelling of a column. Databases do not tell names apart by case."""

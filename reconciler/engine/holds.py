@@ -21,6 +21,7 @@ class ShrinkHold(NamedTuple):
     size: int
     recipe: str
     rows: int
+    path: str
     has_grown: bool = False
     """The content is not the one that was counted, but a later one that grew from no rows."""
 
@@ -45,7 +46,7 @@ def judge_count(action: Action, rows: int, max_percent: float) -> tuple[str, Rec
     reason = shrinkage(receipt.row_count, rows, max_percent)
     if reason is None:
         return None
-    hold = ShrinkHold(content.sha256, content.size, action.recipe, rows)
+    hold = ShrinkHold(content.sha256, content.size, action.recipe, rows, action.path)
     return reason, receipt._replace(hold=_encoded(hold))
 
 

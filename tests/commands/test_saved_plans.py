@@ -87,6 +87,15 @@ def test_it_pins_the_values_that_columns_look_up(ws):
     assert "a.csv would now load with other values" in ws.run("apply", "plan.json", status=1).err
 
 
+def test_a_new_file_does_not_spoil_a_planned_change_of_type(ws):
+    ws.load("id\n1\n", columns={"id": "text"})
+    ws.spec(columns={"id": "integer"})
+    ws.plan("--out", "plan.json")
+    ws.write("b.csv", "id\n2\n")
+    ws.run("apply", "plan.json")
+    assert ws.values() == [1]
+
+
 def test_no_secret_reaches_output_ledger_receipts_or_plan(ws, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2-s3cret")
     ws.declare({"t": {"checks": {"contains": "${env.TOKEN}"}}}, source="drop/${env.TOKEN}")

@@ -197,6 +197,13 @@ def test_a_short_snapshot_stays_held_as_it_grows(ws):
         assert ws.apply(status=1).summary == {"held": 1, "ignored": 1}
 
 
+def test_a_short_snapshot_does_not_hold_a_later_one_that_starts_like_it(ws):
+    ws.load(numbered(1, 100), "1.csv", mode="snapshot")
+    ws.write("2.csv", numbered(1, 20))
+    assert ws.apply(status=1).summary["held"] == 1
+    assert len(ws.load(numbered(1, 110), "3.csv", mode="snapshot")) == 110
+
+
 def test_absences_that_wait_on_an_unread_file_count_towards_the_majority(ws):
     for number in range(1, 11):
         ws.write(f"{number}.csv", numbered(number * 1000, number * 1010))

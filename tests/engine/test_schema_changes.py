@@ -98,3 +98,48 @@ def test_a_column_that_the_user_added_is_never_written_to(ws):
     ws.write("c.csv", "a\n3\n")
     assert "did not make" in ws.apply(status=1).err
     assert ws.rows() == [("1", None), ("3", None)]
+
+
+def test_converted_rows_are_reloaded_when_their_file_and_their_type_are_back(ws):
+    load_then_lose(ws, "007\nn/a", "text")
+    ws.spec(columns={"v": "integer"})
+    ws.apply("--allow-destroy")
+    assert ws.values("v") == [7, None]
+    assert ws.load("v\n007\nn/a\n", "gone.csv", columns={"v": "text"}) == [("007",), ("n/a",)]
+
+
+def test_a_change_of_type_reloads_no_mapping_that_lacks_the_column(ws):
+    ws.write("a.csv", "v\n1\n")
+    ws.write("b.csv", "w\n2\n")
+    other = {"files": "b.csv", "table": "t", "columns": {"w": "text"}}
+    for kind, summary in (("integer", {"add": 2}), ("text", {"replace": 1, "unchanged": 1})):
+        ws.declare({"t": {"files": "a.csv", "columns": {"v": kind}}, "u": other})
+        assert ws.apply().summary == summary
+    assert ws.plan().summary == {"unchanged": 2}
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_gone", "outcome"),
+    [({"id": "text", "ref": {"from": "id"}}, True, "held"), ({}, False, "held"), ({"ref": "text"}, False, "failed")],
+    ids=["its file is gone", "a typo", "a typo that fails the file"],
+)
+def test_a_key_that_the_rows_lack_does_not_merge_them(ws, columns, is_gone, outcome):
+    ws.load("id\n1\n2\n3\n", mode="merge", key="id")
+    if is_gone:
+        ws.remove("a.csv")
+    ws.spec(mode="merge", key="ref", columns=columns)
+    assert ws.apply(status=1).summary[outcome] == 1
+    assert ws.values("id") == ["1", "2", "3"]
+
+
+def test_a_key_may_gain_a_column_that_older_rows_lack(ws):
+    ws.load("id\n1\n2\n", mode="merge", key="id", columns={"id": "text"})
+    ws.remove("a.csv")
+    columns = {"id": "text", "variant": {"optional": True}}
+    assert len(ws.load("id,variant\n1,b\n", "b.csv", mode="merge", key=["id", "variant"], columns=columns)) == 3
+
+
+def test_the_table_in_another_letter_case_is_not_called_foreign(ws):
+    ws.load("id\n1\n")
+    ws.spec(table="T")
+    assert "Set table: t " in ws.apply(status=1).err

@@ -56,6 +56,14 @@ def test_copying_does_not_import_arrow(ws):
     assert ("'pyarrow'" in modules, "'reconciler'" in modules, ws.warehouse.copies()) == (False, True, {"a.csv": "1"})
 
 
+def test_going_from_rows_to_a_raw_copy_is_no_loss(ws):
+    ws.write("a.csv", content := "id\n" + "1\n" * 30)
+    for keys in ({"write_as": "jsonl"}, {}):
+        ws.spec(**keys)
+        ws.apply()
+    assert ws.warehouse.copies() == {"a.csv": content}
+
+
 def test_odd_names_are_copied_as_they_are(ws):
     names = ["a b;$(x)'.csv", " #100%.csv", "日本語 [1].csv", "-rf", "a\\b", "line\nbreak", ".hidden", "é" * 127, "x:y"]
     deliver(ws, {name: name for name in names})

@@ -227,3 +227,14 @@ def test_a_new_column_does_not_hide_that_a_gone_files_part_was_removed(ws):
     ws.remove("a.csv"), part.unlink()
     ws.load("id,more\n3,x\n", "c.csv")
     assert [finding["kind"] for finding in ws.run("drift", "--json").json["findings"]] == ["copy_removed", "gone"]
+
+
+def test_other_partitions_are_a_change_of_schema_and_can_be_undone(ws):
+    content = 'k,id\n"",1\nb,2\n'
+    ws.load(content, columns=KEYED)
+    ws.remove("a.csv")
+    ws.spec(columns=KEYED, partition_by="k")
+    assert 'partition by "k"' in ws.run("plan").out
+    ws.apply()
+    assert [name.partition("=")[0] for name in ws.files("out/t")] == ["k", "k"]
+    assert sorted(ws.load(content, columns=KEYED)) == [("", 1), ("b", 2)]

@@ -64,7 +64,7 @@ def _keep_only_saved(work: ProjectWork, saved: Plan) -> None:
         for mapping in table.mappings:
             name = mapping.feed.name
             extra = {id(a): a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned}
-            later += [f"{name}: {action.path} has changed" for action in extra.values() if table.all_or_nothing]
+            later += [f"{name}: {a.path} has changed" for a in extra.values() if table.all_or_nothing and a.receipt]
             mapping.actions = [action for action in mapping.actions if id(action) not in extra]
             if extra:
                 mapping.report.note("files have changed or arrived since the plan was saved; the next plan has them")

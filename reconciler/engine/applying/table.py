@@ -27,7 +27,7 @@ class TableApplier:
         table = self._table
         loads = {tracker: [action for action in tracker.work.runnable if action.loads] for tracker in self.trackers}
         if table.all_or_nothing:
-            # New files need not hold up a change of type, but a full reload is of everything.
+            # New files need not hold up a change of type or key, but a full reload is of everything.
             joint = {t: [a for a in loads[t] if a.receipt or self._options.initialize] for t in self.trackers}
             if not await self._all_or_nothing(joint):
                 return
@@ -88,7 +88,7 @@ class TableApplier:
             outcomes = end.outcomes.get(tracker.feed.name, ())
             await tracker.conclude([o for o in outcomes if end.is_committed or not isinstance(o, Loaded)], ())
             if not end.is_committed:
-                change = "a full reload" if self._options.initialize else "a change of type"
+                change = "a full reload" if self._options.initialize else "a change of type or key"
                 tracker.report.note(f'{change} takes every file or none, so "{self._table.wanted.name}" is as it was')
         return end.is_committed
 

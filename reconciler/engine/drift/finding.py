@@ -78,7 +78,7 @@ def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
             Finding(name, entries.printable(path), "foreign_file", "reconciler did not write it")
             for path in audit.foreign_files
         )
-        if table.existing and not table.expired:
+        if table.existing and not table.has_lost_a_column:
             yield from (Finding(name, "", "schema_changed", change.description) for change in table.changes)
 
 

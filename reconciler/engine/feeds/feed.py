@@ -84,7 +84,7 @@ class Feed:
     @cached_property
     def declared_table(self) -> Table:
         columns = {name: column.type for name, column in self.mapping.table_columns.items()}
-        return Table(self.table, columns, self.mapping.merge)
+        return Table(self.table, columns, self.mapping.merge, self.mapping.partition_by)
 
     @cached_property
     def types_of_others(self) -> dict[str, str]:

@@ -145,7 +145,9 @@ class _Differ:
             self._file(last, self._files[last], holder)
         else:
             return
-        self._result.ignored = {path: f"the table holds {last}, which comes later" for path in present if path < last}
+        self._result.ignored = {
+            path: f"a snapshot holds one file, and {last} comes later" for path in present if path < last
+        }
         for receipt in self._receipts:
             if receipt is not holder:
                 if receipt.path == last and receipt.state in CURRENT_STATES:
@@ -216,6 +218,9 @@ class _Differ:
                 return _RELOCATED
             if self._keeps_versions:
                 return _UNREADABLE
+        if self._mapping.mode == "snapshot" and (cut := holds.shrink_hold_of(receipt)) and cut.path != action.path:
+            # A later dump may well start with all that was in the one that was cut short.
+            return None
         standing = holds.standing_hold(action, self._mapping.max_shrink_percent)
         if standing:
             self._mark(receipt, hold=standing[1])

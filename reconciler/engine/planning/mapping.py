@@ -33,7 +33,7 @@ class MappingPlanner:
         work, feed, options = self._work, self._feed, self._options
         try:
             receipts = await self._scan()
-            if options.deep and not self._table.expired:
+            if options.deep and not self._table.has_lost_a_column:
                 await self._compare_values(receipts)
         except TargetError as error:
             work.report.error, work.marks = feed.target_fault(error), {}
@@ -90,8 +90,8 @@ class MappingPlanner:
         vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in scan.stamps]
         session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
         receipts: Sequence[Receipt]
-        if table.voided or table.expired:
-            receipts = [receipt for receipt in table.expired if receipt.mapping in feed.names]
+        if (expired := [receipt for receipt in table.expired if receipt.mapping in feed.names]) or table.voided:
+            receipts = expired
         elif self._needs_every_file():
             receipts = table.store.receipts(table_name=[feed.table], mapping=feed.names)
         else:
@@ -191,7 +191,7 @@ class MappingPlanner:
         mended = {a.receipt.file_id for a in self._work.actions if a.receipt and a.effect is not Effect.NOTHING}
         if lasting := len(damaged - mended):
             self._work.report.note(
-                f"{phrases.count(lasting, 'file')} cannot be repaired, being no longer in the source"
+                f"{phrases.count(lasting, 'file')} cannot be repaired, as the source no longer has what was loaded"
             )
 
     def _hold_repeats(self, orphaned: Sequence[Receipt]) -> None:

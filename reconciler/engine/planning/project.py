@@ -1,7 +1,7 @@
 """Plans a project: reads each target's receipts, plans each mapping, and weighs what concerns whole tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from reconciler import phrases
@@ -12,7 +12,7 @@ from reconciler.engine.planning.auditing import audit_table
 from reconciler.engine.planning.destinations import check_destinations
 from reconciler.engine.planning.failures import Failures
 from reconciler.engine.planning.mapping import MappingPlanner
-from reconciler.engine.planning.schema_changes import SchemaChange, combined, schema_changes
+from reconciler.engine.planning.schema_changes import SchemaChange, combined, converts, schema_changes
 from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.report import Entry, Orphan, Plan
@@ -46,6 +46,9 @@ class ProjectWork:
 def targets_written(feeds: Iterable[Feed]) -> set[str]:
     """Those of the feeds, and of others whose receipts `after` has to consult and mark."""
     return {f.mapping.target for feed in feeds for f in (feed.neighbours if feed.mapping.after else [feed])}
+
+
+_CONVERTED = "converted"
 
 
 async def plan_project(session: Session, options: PlanOptions) -> Plan:
@@ -145,8 +148,10 @@ class _TablePlanner:
                 store.error = error
         if self._name in store.lost:
             work.voided = store.receipts(table_name=[self._name])
-        elif self._name in store.survey.damaged:
+        elif work.has_lost_a_column:
             work.expired = [receipt._replace(recipe="") for receipt in store.receipts(table_name=[self._name])]
+        elif work.existing and work.has_schema and converts(work.existing, work.wanted):
+            work.expired = self._to_be_converted(work.existing)
         totals = [total for total in store.totals if total.table == self._name and not work.voided]
         undeclared = {total.mapping for total in totals} - {name for feed in self._sharers for name in feed.names}
         orphaned = store.receipts(table_name=[self._name], mapping=undeclared)
@@ -154,6 +159,12 @@ class _TablePlanner:
         if not all(mapping.report.error for mapping in work.mappings):
             await self._plan_schema(sum(total.rows for total in totals))
         return work
+
+    def _to_be_converted(self, existing: Table) -> list[Receipt]:
+        """With a recipe that no settings give, or going back to the old ones would leave their rows as converted."""
+        spared = {name for feed in self._sharers if not converts(existing, feed.declared_table) for name in feed.names}
+        receipts = self._store.receipts(table_name=[self._name])
+        return [receipt._replace(recipe=_CONVERTED) for receipt in receipts if receipt.mapping not in spared]
 
     async def _plan_mapping(self, work: MappingWork, orphaned: Sequence[Receipt]) -> None:
         work.report.error = self._obstacle(work.feed)
@@ -165,6 +176,9 @@ class _TablePlanner:
         if store.error:
             return feed.target_fault(store.error)
         if self._name in store.survey.foreign:
+            spellings = {total.table for total in store.totals if total.table.lower() == self._name.lower()}
+            if own := min(spellings - {self._name}, default=None):
+                return f'the table is spelled "{own}".\nSet table: {own} ({feed.project.where(feed.name, ("table",))}).'
             return (
                 f'the table "{self._name}" in target "{store.name}" was not made by reconciler, so it is left alone.\n'
                 f"Give the mapping another table ({feed.project.where(feed.name, ('table',))}), or drop that one."
@@ -187,23 +201,39 @@ class _TablePlanner:
         seen = Table(self._name, {name: "text" for mapping in work.mappings for name in mapping.undeclared})
         work.changes = schema_changes(work.existing, combined([work.wanted, seen]))
         work.changes += self._no_longer_declared(seen)
-        narrowing = {change.narrows: change.description for change in work.changes if change.narrows}
-        work.all_or_nothing = self._options.initialize or bool(narrowing and rows)
-        if not narrowing:
-            return
-        # Rows stay as they are unless reloaded, and a column has one type, so all must reload together.
-        actions = [action for mapping in work.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail)]
-        renewed = {a.receipt.file_id for a in actions if a.receipt and a.effect in (Effect.LOAD_WHOLE, Effect.DROP)}
-        filled = await self._store.call(self._store.target.count_filled, self._name, list(narrowing))
-        stranded = sum(count for file_id, count in filled.items() if file_id not in renewed)
-        if stranded and not self._options.allow_destroy:
-            reason = f"would alter {phrases.count(stranded, 'row')} that cannot be reloaded"
+        narrowed = [change.narrows for change in work.changes if change.narrows]
+        altered = await self._store.call(self._store.target.count_filled, self._name, narrowed) if narrowed else {}
+        keyless = await self._without_values([name for change in work.changes for name in change.merges_by])
+        work.all_or_nothing = self._options.initialize or bool(narrowed and rows) or bool(keyless)
+        if not self._options.allow_destroy:
+            self._hold_schema(altered, keyless)
+
+    async def _without_values(self, columns: Sequence[str]) -> Mapping[int | None, int]:
+        """By file id, the rows of the files that have no value in any of these columns."""
+        if not columns or not (existing := self._work.existing) or self._work.voided:
+            return {}
+        own = [name for name in map(existing.find, columns) if name]
+        filled = await self._store.call(self._store.target.count_filled, self._name, own) if own else {}
+        receipts = self._store.receipts(table_name=[self._name])
+        return {r.file_id: r.row_count for r in receipts if r.row_count and r.file_id not in filled}
+
+    def _hold_schema(self, altered: Mapping[int | None, int], keyless: Mapping[int | None, int]) -> None:
+        """Rows stay as they are unless reloaded, and a table has one shape, so all must reload together."""
+        work, held = self._work, []
+        actions = (action for mapping in work.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail))
+        renewing = (Effect.LOAD_WHOLE, Effect.DROP)
+        renewed = (
+            {a.receipt.file_id for a in actions if a.receipt and a.effect in renewing} if altered or keyless else ()
+        )
+        for change in (change for change in work.changes if change.narrows or change.merges_by):
+            at_risk = altered if change.narrows else keyless
+            if stranded := sum(count for file_id, count in at_risk.items() if file_id not in renewed):
+                rows = phrases.count(stranded, "row")
+                harm = f"alter {rows} that cannot be reloaded" if change.narrows else f"merge {rows} with no such value"
+                held.append(Entry(self._name, f"{change.description}, which would {harm}", "alter", old_rows=stranded))
+        if held:
             for mapping in work.mappings:
-                mapping.hold("it has to wait for the change of type")
-            held = [
-                Entry(self._name, f"{change}, which {reason}", "alter", old_rows=stranded)
-                for change in narrowing.values()
-            ]
+                mapping.hold("it has to wait for the change of schema")
             work.mappings[0].report.held += held
             work.changes, work.all_or_nothing = [], False
 

@@ -1,10 +1,10 @@
 """How a table has to change to be what its mappings declare."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler import phrases
-from reconciler.model import Table, decimal_digits
+from reconciler.model import Merge, Table, decimal_digits
 
 _INTEGER_DIGITS = 19
 
@@ -14,16 +14,27 @@ class SchemaChange:
     description: str
     narrows: str | None = None
     """The column, if a value that it holds may not survive."""
+    merges_by: tuple[str, ...] = ()
+    """The columns of a new key, if rows that have no value in them would be taken for one."""
 
 
 def combined(tables: Iterable[Table]) -> Table:
     """The table that several mappings declare between them."""
-    first, *others = tables
-    table = Table(first.name, dict(first.columns), first.merge)
+    table, *others = tables
     for other in others:
         added = {name: kind for name, kind in other.columns.items() if not table.find(name)}
-        table = Table(table.name, {**table.columns, **added}, table.merge)
+        table = replace(table, columns={**table.columns, **added})
     return table
+
+
+def converts(old: Table, new: Table) -> bool:
+    """Whether rows that are not reloaded would have their values converted."""
+    retyped = (old.columns[own] != kind for name, kind in new.columns.items() if (own := old.find(name)))
+    return any(retyped) or _lower(old.partition_by) != _lower(new.partition_by)
+
+
+def _lower(names: Iterable[str]) -> list[str]:
+    return [name.lower() for name in names]
 
 
 def schema_changes(old: Table | None, new: Table) -> list[SchemaChange]:
@@ -43,8 +54,18 @@ def schema_changes(old: Table | None, new: Table) -> list[SchemaChange]:
     if old.merge != new.merge:
         shown = f"one row for each {phrases.listed(new.merge.key)}" if new.merge else "every row"
         order = f", the greatest by {phrases.listed(new.merge.order_by)}" if new.merge and new.merge.order_by else ""
-        changes.append(SchemaChange(f"show {shown}{order}"))
+        changes.append(SchemaChange(f"show {shown}{order}", merges_by=_newly_telling(old.merge, new.merge)))
+    if _lower(old.partition_by) != _lower(new.partition_by):
+        changes.append(SchemaChange(f"partition by {phrases.listed(new.partition_by) or 'nothing'}"))
     return changes
+
+
+def _newly_telling(old: Merge | None, new: Merge | None) -> tuple[str, ...]:
+    """A key that keeps all the old one's columns still tells apart what that did."""
+    before = set(_lower(old.key if old else ()))
+    if new is None or (old and before <= set(_lower(new.key))):
+        return ()
+    return tuple(name for name in new.key if name.lower() not in before)
 
 
 def _widens(old: str, new: str) -> bool:

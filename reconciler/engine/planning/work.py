@@ -67,13 +67,17 @@ class TableWork:
     voided: list[Receipt] = field(default_factory=list)
     """Receipts whose rows the target has lost."""
     expired: list[Receipt] = field(default_factory=list)
-    """Receipts marked for reloading, because the table has lost a column."""
+    """Receipts marked for reloading, because the table has lost a column or their values are to be converted."""
     all_or_nothing: bool = False
     audit: Audit = field(default_factory=Audit)
 
     @property
     def has_schema(self) -> bool:
         return self.mappings[0].feed.target_options.has_schema
+
+    @property
+    def has_lost_a_column(self) -> bool:
+        return self.wanted.name in self.store.survey.damaged
 
     @property
     def loads_anything(self) -> bool:

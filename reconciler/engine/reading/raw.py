@@ -61,5 +61,6 @@ class ByteReader(Reader):
 
     def _judge(self, job: Job) -> Outcome:
         rows = min(1, job.content.size)
-        hold = judge_count(job.action, rows, self._max_shrink)
+        # The rows that it replaces may be parsed ones, which are not to be compared with this one.
+        hold = None if rows else judge_count(job.action, rows, self._max_shrink)
         return Held(job, "would leave an empty copy", hold[1]) if hold else Loaded(job, Tally(rows))

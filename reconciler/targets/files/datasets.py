@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import TargetError
-from reconciler.model import Delivery, Table
+from reconciler.model import Table
 from reconciler.targets import Inventory
 from reconciler.targets.files.log import Entry, Layout, Log
 from reconciler.targets.files.partitions import PART, folder_of
@@ -79,13 +79,8 @@ class DatasetTransaction(FolderTransaction):
     def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
         super().__init__(storage, log, share)
         self._writers: dict[str, PartWriter] = {}
-        self._partition_by: dict[str, tuple[str, ...]] = {}
         self._carried: set[str] = set()
         self._incomplete: set[int] = set()
-
-    def announce(self, files: Sequence[Delivery]) -> None:
-        super().announce(files)
-        self._partition_by.update((file.table, tuple(file.settings.get("partition_by", ()))) for file in files)
 
     def put(self, file_id: int, data: bytes) -> None:
         raise TargetError("a Parquet dataset takes rows, not raw files.")
@@ -96,7 +91,7 @@ class DatasetTransaction(FolderTransaction):
         name, old = table.name, self._tables.get(table.name, Layout())
         known = Table(name, old.columns)
         columns = {**old.columns, **{known.find(column) or column: kind for column, kind in table.columns.items()}}
-        keys = tuple(known.find(key) or key for key in self._partition_by.get(name, old.partition_by))
+        keys = tuple(known.find(key) or key for key in table.partition_by)
         self._set_layout(name, replace(old, columns=columns, partition_by=keys))
         if name not in self._writers:
             self._writers[name] = PartWriter(self._staging, name, partial(self._carry, name))

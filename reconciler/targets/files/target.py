@@ -48,7 +48,8 @@ class FolderTarget(ABC):
             receipts = [entry.receipt for entry in self._log.entries().values()]
         head = self._log.head
         foreign, empty = self._foreign_and_empty(tables)
-        ours = {name: Table(name, head.tables[name].columns) for name in tables if name in head.tables}
+        layouts = {name: head.tables[name] for name in tables if name in head.tables}
+        ours = {name: Table(name, layout.columns, None, layout.partition_by) for name, layout in layouts.items()}
         return Survey(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
 
     def _faults(self, table: str, deep: bool) -> dict[int, tuple[str, str]]:
