@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.columns.casts import matching
+from reconciler.columns.numbers import number_regex
 from reconciler.columns.shaping import Typed
 from reconciler.model import TOTAL_WORDS
 
@@ -19,7 +20,8 @@ _WORDS = {
     for end in ("", ":")
 }
 _LABELS = pa.array(sorted(_WORDS))
-_NUMBER = r"^-?\d[\d,]*(\.\d+)?$"
+_PADDING = "$€£¥%+'’ \u00a0\u202f"
+"""What may stand around and between a number's digits without changing it."""
 
 
 def labelled_rows(typed: Typed) -> set[int]:
@@ -34,18 +36,43 @@ def labelled_rows(typed: Typed) -> set[int]:
     return in_text | {index for index, faults in typed.faults.items() if any(fault.text in _WORDS for fault in faults)}
 
 
-@dataclass
-class _Sums:
-    """Of one column, from the top of its sheet."""
+class _Tally:
+    """Adds something up from the top of a sheet. Indexes are into the latest batch."""
 
-    of_earlier_batches: float = 0
-    of_totals: float = 0
-    through_last_total: float = 0
+    def __init__(self) -> None:
+        self._values = self._running = pa.array([0.0])
+        self._of_totals = self._through_last_total = 0.0
 
-    def explain(self, value: float, running: float) -> bool:
-        """Whether it adds up all the rows above, those that are no totals, or those since the last total."""
-        left_out = (0, self.of_totals, self.through_last_total)
-        return bool(value) and any(math.isclose(value, running - value - part, rel_tol=2e-6) for part in left_out)
+    def next_batch(self, values: pa.Array) -> None:
+        self._values = pc.fill_null(values.cast(pa.float64()), 0.0)
+        self._running = pc.cumulative_sum(self._values, start=self._running[-1].as_py())
+
+    def above(self, index: int) -> list[float]:
+        """Of all the rows above, of those that are no totals, and of those since the last total."""
+        whole = self._running[index].as_py() - self._values[index].as_py()
+        return [whole - part for part in (0, self._of_totals, self._through_last_total)]
+
+    def count_as_total(self, index: int) -> None:
+        self._of_totals += self._values[index].as_py()
+        self._through_last_total = self._running[index].as_py()
+
+
+class _Reading:
+    """A column's numbers, read with one decimal mark."""
+
+    def __init__(self) -> None:
+        self.values = pa.array([], pa.float64())
+        self.sums, self.counts = _Tally(), _Tally()
+
+    def next_batch(self, values: pa.Array) -> None:
+        self.values = values
+        self.sums.next_batch(values)
+        self.counts.next_batch(pc.is_valid(values))
+
+    def addends(self, index: int) -> list[float]:
+        """How many numbers above add up to this row's, for each way in which some do."""
+        value, spans = self.values[index].as_py(), zip(self.sums.above(index), self.counts.above(index), strict=True)
+        return [count if value else 0 for total, count in spans if math.isclose(value, total, rel_tol=2e-6)]
 
 
 def find_totals(batches: Iterable[Typed]) -> set[int]:
@@ -53,46 +80,75 @@ def find_totals(batches: Iterable[Typed]) -> set[int]:
     totals: set[int] = set()
     start = 0
     for _, of_one_sheet in itertools.groupby(batches, lambda typed: typed.sheet):
-        sums: dict[str, _Sums] = defaultdict(_Sums)
+        readings: dict[tuple[str, str], _Reading] = defaultdict(_Reading)
+        found: dict[int, float] = {}
+        last_with_numbers = 0
         for typed in of_one_sheet:
             if count := max(map(len, typed.columns.values()), default=0):
-                totals.update(start + index for index in _totals_in(typed, sums))
+                numbers = {
+                    (name, mark): values
+                    for name, column in _own_columns(typed).items()
+                    for mark, values in _as_numbers(column).items()
+                }
+                for key, values in numbers.items():
+                    readings[key].next_batch(values)
+                    if values.null_count < count:
+                        last = pc.indices_nonzero(pc.is_valid(values))[-1].as_py()
+                        last_with_numbers = max(last_with_numbers, start + last)
+                found |= {start + i: rows for i, rows in _totals_in(typed, {key: readings[key] for key in numbers})}
                 start += count
+        # Amid a table that has no other total, a row that repeats the one above is just a tie.
+        if last_with_numbers in found or any(rows > 1 for rows in found.values()):
+            totals.update(found)
     return totals
 
 
-def _totals_in(typed: Typed, sums: dict[str, _Sums]) -> list[int]:
-    """Brings `sums` to the end of the batch."""
-    columns, totals = _own_columns(typed), []
-    numbers = {name: values for name, column in columns.items() if (values := _as_numbers(column)) is not None}
-    running = {
-        name: pc.cumulative_sum(pc.fill_null(values, 0.0), start=sums[name].of_earlier_batches)
-        for name, values in numbers.items()
-    }
+def _totals_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Iterator[tuple[int, float]]:
+    """Each one's index in the batch, and how many rows it adds up."""
     for index in sorted(labelled_rows(typed)):
-        own = {name: value for name, values in numbers.items() if (value := values[index].as_py()) is not None}
-        # A label that is merged across cells may be in each of them.
-        texts = {column[index].as_py() for name, column in columns.items() if name not in own}
-        texts.update(fault.text for fault in typed.faults.get(index, ()))
-        reached = {name: values[index].as_py() for name, values in running.items()}
-        if len(texts - {None, ""}) == 1 and any(sums[name].explain(v, reached[name]) for name, v in own.items()):
-            totals.append(index)
-            for name in numbers:
-                sums[name].of_totals += own.get(name, 0)
-                sums[name].through_last_total = reached[name]
-    for name, values in running.items():
-        sums[name].of_earlier_batches = values[-1].as_py()
-    return totals
+        addends: dict[str, list[float]] = defaultdict(list)
+        for (name, _), reading in readings.items():
+            if reading.values[index].is_valid:
+                addends[name] += reading.addends(index)
+        rows = max(itertools.chain(*addends.values()), default=0)
+        # Beside a real sum may stand an average or a year. Of one row, those are the same number too.
+        if (rows > 1 or (rows and all(addends.values()))) and _has_one_label(typed, index, addends):
+            for reading in readings.values():
+                reading.sums.count_as_total(index)
+                reading.counts.count_as_total(index)
+            yield index, rows
+
+
+def _has_one_label(typed: Typed, index: int, numbers: Container[str]) -> bool:
+    """A label that is merged across neighbouring cells may be in each of them."""
+    bad = {fault.column: fault.text for fault in typed.faults.get(index, ())}
+    cells = (
+        None if name in numbers else bad.get(name, column[index].as_py())
+        for name, column in _own_columns(typed).items()
+    )
+    return sum(text not in (None, "") for text, _ in itertools.groupby(cells)) == 1
 
 
 def _own_columns(typed: Typed) -> dict[str, pa.Array]:
     return {name: column for name, column in typed.columns.items() if name not in typed.inherited}
 
 
-def _as_numbers(column: pa.Array) -> pa.Array | None:
+def _as_numbers(column: pa.Array) -> dict[str, pa.Array]:
+    """By decimal mark, since text does not say which it has."""
     kind = column.type
     if pa.types.is_string(kind):
-        digits = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None)
-        return pc.replace_substring(digits, ",", "").cast(pa.float64())
+        return _spelled_numbers(column)
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    return column.cast(pa.float64(), safe=False) if is_number else None
+    return {".": column.cast(pa.float64(), safe=False)} if is_number else {}
+
+
+def _spelled_numbers(column: pa.Array) -> dict[str, pa.Array]:
+    """A number that only the other mark explains is NaN, so that no sum with the wrong mark leaves it out."""
+    texts = pc.replace_substring_regex(matching(column, f"[-()0-9.,{_PADDING}]+"), f"[{_PADDING}]", "")
+    texts = pc.replace_substring_regex(texts, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    read = {}
+    for mark, thousands in (".", ","), (",", "."):
+        digits = pc.replace_substring(matching(texts, number_regex(mark, thousands)), thousands, "")
+        read[mark] = pc.replace_substring(digits, mark, ".").cast(pa.float64())
+    misread = pc.if_else(pc.is_valid(pc.coalesce(*read.values())), math.nan, None)
+    return {mark: pc.coalesce(values, misread) for mark, values in read.items()}

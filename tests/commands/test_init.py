@@ -189,3 +189,15 @@ def test_a_doubt_about_many_files_is_one_warning(ws):
         ws.write(f"{month}.csv", f"item,amount\na,1\nb,{month}\nTotal,{month + 1}\n")
     [warning] = ws.run("init", "inbox").err.splitlines()
     assert "1.csv and 2 more: " in warning
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("k;v\nA;1.000,50\nB;0,25\nSumme;1.000,75\nC;5,00\nSumme;5,00\nGesamt;1.005,75\n", ["1000.50", "0.25", "5.00"]),
+        ("k,v\nA,$1.00\nB,$2.00\nSubtotal,$3.00\nC,$5.00\nSubtotal,$5.00\nTotal,$8.00\n", ["1.00", "2.00", "5.00"]),
+    ],
+)
+def test_subtotals_are_found_however_their_numbers_are_spelled(ws, content, values):
+    init(ws, {"t.csv": content})
+    assert ws.values("v") == values

@@ -232,3 +232,34 @@ def test_a_shop_called_total_is_data_and_a_total_added_later_is_not(ws):
     assert len(ws.load("shop,sales\nA,10\nTotal,7\n")) == 2
     ws.append("a.csv", "TOTAL:,17\n")
     assert ws.apply(status=1).json["failed"][0]["line"] == 4
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "year,measure,n\n2021,Exports,40\n2021,Total,100\n2022,Exports,45\n2022,Total,120\n",
+        "brand,pumps,litres\nShell,4,1200\nTotal,4,900\nEsso,6,700\nTotal,6,810\n",
+        "brand,price\nShell,1.79\nTotal,1.79\nEsso,1.75\n",
+        "year,sex,age,rate\n2023,Total,Under 65,4.1\n2023,Total,Total,5.2\n2023,Male,Total,5.5\n",
+        "brand,n,owner\nA,1,x\nB,2,y\nTotal,3,Total\n",
+        "brand,n\nA,1.5\nB,2\nC,3\nTotal,5\n",
+    ],
+)
+def test_a_number_that_happens_to_match_makes_no_total(ws, content):
+    assert len(ws.load(content)) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "A;10;2021\nB;20;2021\nTotal;30;2021\n",
+        "A;10;1.5\nTotal;10;1.5\nB;20;2.5\nTotal;20;2.5\n",
+        "A;10;0\nSubtotal;10;0\nB;20;0\nSubtotal;20;0\nTotal;30;0\n",
+        "A;1.000;\nB;200;\nSumme;1.200;\n",
+        "A;1 000,50 €;\nB;0,25-;\nSumme;1 000,25 €;\n",
+        "A;$1,000.50;+1%\nB;($.50);5.%\nTotal;$1,000.00;3%\n",
+    ],
+)
+def test_totals_of_one_row_or_beside_other_numbers_or_in_any_spelling(ws, rows):
+    loaded = ws.load(f"shop;n;other\n{rows}", format={"type": "csv", "delimiter": ";", "total_rows": "skip"})
+    assert [row[0] for row in loaded] == ["A", "B"]
