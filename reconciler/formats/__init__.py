@@ -14,6 +14,8 @@ from reconciler.registry import Registry
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from reconciler.formats.headers import Row
+
 
 class Wanted(Protocol):
     """What a format needs to know of the declared columns."""
@@ -113,8 +115,10 @@ class Sketch:
     """Why, by setting."""
     paths: dict[str, str] = field(default_factory=dict)
     """Columns that are worth picking from around the records."""
-    doubts: list[str] = field(default_factory=list)
-    """Guesses that leave something out, which the user should hear of."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Guesses that leave something out, which the user should hear of, by setting."""
+    footer: Sequence[Row] = ()
+    """The rows at the end that the settings leave out."""
     names: tuple[str, ...] = ()
     rows: int = 0
     broken: BadRow | None = None

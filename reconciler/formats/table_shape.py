@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from reconciler import phrases
@@ -12,6 +12,7 @@ from reconciler.model import NULL_WORDS, TOTAL_LABEL
 
 LAST_ROWS = 200
 """How many rows at the end are looked at for a footer."""
+FOOTER_SETTINGS = ("stop_at", "skip_footer")
 _TYPED = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[\d\s.,:/TZeE+'-]*[%)]?|\d\d?[- ][A-Z]{3}[- ]\d+|true|false|[0-9A-F]{8}(-[0-9A-F]+){4}",
     re.IGNORECASE,
@@ -33,9 +34,9 @@ def sketch_top(sketch: Sketch, rows: Sequence[Row], width: int, given: dict[str,
     if not is_header and "header" not in given:
         sketch.settings |= {"header": False} | {name: value for name, value in sketch.found.items() if value}
         sketch.reasons["header"] = "the first row looks like data"
-        sketch.doubts.append(f"line {top.line} looks like data, so the columns have no names")
+        sketch.doubts["header"] = f"line {top.line} looks like data, so the columns have no names"
     elif "skip_rows" not in given and any(row.line < top.line and 2 * len(row.filled) > width for row in rows):
-        sketch.doubts.append(f"line {top.line} is taken for the header, and the rows above it are left out")
+        sketch.doubts["skip_rows"] = f"line {top.line} is taken for the header, and the rows above it are left out"
 
 
 def _find_top(rows: Sequence[Row], width: int) -> tuple[Row, bool]:
@@ -111,19 +112,33 @@ def _find_footer(last_rows: Sequence[Row], width: int) -> Sequence[Row]:
 def sketch_footer(
     sketch: Sketch, last_rows: Sequence[Row], width: int, rows_left_out: Callable[[dict[str, Any]], int]
 ) -> None:
-    """Fills in how to leave out totals and notes. A name is tried first, as it does no harm to a file without them."""
-    footer = _find_footer(last_rows, width)
+    """Fills in how to leave out totals and notes."""
+    leave_out(sketch, _find_footer(last_rows, width), rows_left_out)
+
+
+def leave_out(sketch: Sketch, footer: Sequence[Row], rows_left_out: Callable[[dict[str, Any]], int]) -> None:
+    """Fills in a setting that leaves out just these last rows. A count is tried last: it costs other files rows."""
     if not footer:
         return
     first = footer[0]
-    kind, label = "totals" if is_total(first) else "notes", phrases.quoted(first.filled[0][:40])
+    kind, label = "totals" if is_total(first) else "notes", phrases.quoted("".join(first.filled[:1])[:40])
     what = f"{kind}, from {label} on line {first.line:,}"
-    start = re.match(r"[^\d:\s]*(?: [^\d:\s]+){0,4}:?", first.cells[0] or "")
-    ways: list[dict[str, Any]] = [{"skip_footer": len(footer)}]
-    if start and start[0]:
-        literal = re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", start[0])
-        ways.insert(0, {"stop_at": f"^{literal}{'$' if start[0] == first.cells[0] else ''}"})
+    ways: list[dict[str, Any]] = [{"stop_at": pattern} for pattern in _patterns(first.cells[0] or "")]
+    ways.append({"skip_footer": len(footer)})
     if way := next((way for way in ways if rows_left_out(way) == len(footer)), None):
-        sketch.settings |= way
-        sketch.reasons |= dict.fromkeys(way, f"the table is followed by {what}")
-        sketch.doubts.append(f"{phrases.count(len(footer), 'line')} at the end left out as {what}")
+        [(name, value)] = way.items()
+        risk = ""
+        if name == "skip_footer":
+            risk = "; skip_footer takes as many from every file, so check that each will end this way"
+        elif value == "^$":
+            risk = "; stop_at ends every file at the first row whose first cell is empty"
+        sketch.footer, sketch.settings[name] = footer, value
+        sketch.reasons[name] = f"the table is followed by {what}"
+        sketch.doubts[name] = f"{phrases.count(len(footer), 'line')} at the end left out as {what}{risk}"
+
+
+def _patterns(cell: str) -> Iterator[str]:
+    """For a footer's first cell: its first words, then all of it. Its numbers may differ in the next file."""
+    for text in dict.fromkeys([*re.findall(r"^[^\d:\s]+(?: [^\d:\s]+){0,4}:?", cell), cell]):
+        literal = re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", text)
+        yield "^" + re.sub(r"\d+", r"\\d+", literal) + "$" * (text == cell)

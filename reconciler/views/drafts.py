@@ -19,7 +19,7 @@ def show_doubts(draft: Draft) -> None:
     ]
     files_by_doubt = defaultdict(list)
     for sample in (sample for mapping in draft.mappings for sample in mapping.samples):
-        for doubt in sample.sketch.doubts:
+        for doubt in sample.sketch.doubts.values():
             files_by_doubt[doubt].append(sample.shown)
     for doubt, (first, *others) in files_by_doubt.items():
         doubts.append(f"{first}{f' and {len(others):,} more' * bool(others)}: {doubt}.")

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from reconciler import load_project
+from tests.formats.writers import as_xlsx
 
 
 def init(ws, files):
@@ -201,3 +202,36 @@ def test_a_doubt_about_many_files_is_one_warning(ws):
 def test_subtotals_are_found_however_their_numbers_are_spelled(ws, content, values):
     init(ws, {"t.csv": content})
     assert ws.values("v") == values
+
+
+def table(kind, text):
+    rows = [[int(c) if c.isdigit() else c or None for c in line.split(",")] for line in f"k,v,w\n{text}".splitlines()]
+    return as_xlsx({"Sheet": rows}) if kind == "xlsx" else f"k,v,w\n{text}"
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("A,1,\nSubtotal,1,\nB,2,\nSubtotal,2,\nGrand Total,3,\n", "C,3,\nD,4,\nGrand Total,7,\n"),
+        ("A,1,\nB,2,\nTotal,3,\n", "C,3,\nTotal,3,\nD,4,\nTotal,4,\n"),
+        ("A,1,\nB,2,\nTotal,3,\n\nSource: our books,,\n", "C,3,\nTotal,3,\nD,4,\nTotal,4,\nSource: ours,,\n"),
+        ("A,1,x\nB,2,x\n\n,,Figures are provisional until audited\n", "C,3,x\n\n,,\nD,4,x\n"),
+        ("A,1,x\nB,2,x\n\n2 rows in this export,,\n", "C,3,x\nD,4,x\n"),
+    ],
+)
+def test_a_footer_costs_a_later_file_no_row(ws, kind, first, later):
+    init(ws, {f"t_1.{kind}": table(kind, first)})
+    ws.write(f"t_2.{kind}", table(kind, later), mtime=0)
+    ws.apply()
+    assert ws.values("v") == [1, 2, 3, 4]
+
+
+def test_a_count_of_lines_is_the_last_resort_and_says_what_it_risks(ws):
+    ws.write("t.csv", "k,v,w\nA,1,x\n,2,x\n\n,,Figures are provisional until audited\n")
+    assert "from every file" in ws.run("init", "inbox").err
+
+
+def test_a_total_that_is_rounded_in_one_file_needs_no_second_mapping(ws):
+    init(ws, {"t_1.csv": "k,v\nA,1\nB,2\nTotal,3\n", "t_2.csv": "k,v\nC,3\nD,4\nTotal,8\n"})
+    assert (list(load_project(ws.folder).spec.mappings), ws.values("v")) == (["t"], [1, 2, 3, 4])

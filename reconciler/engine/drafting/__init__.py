@@ -9,11 +9,12 @@ from typing import Any
 
 from reconciler.columns.guessing import Guess
 from reconciler.columns.names import unused
-from reconciler.engine.drafting.columns import draft_columns, draft_total_rows
+from reconciler.engine.drafting.columns import draft_columns
 from reconciler.engine.drafting.dates import from_its_date_on
 from reconciler.engine.drafting.grouping import by_settings, globs_for, into_tables, table_name
 from reconciler.engine.drafting.places import Place, find_place
 from reconciler.engine.drafting.samples import EMPTY, UNKNOWN_FORMAT, Sample, Sketcher
+from reconciler.engine.drafting.totals import draft_total_rows
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.session import Session
 from reconciler.engine.settings import Progress

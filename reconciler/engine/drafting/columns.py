@@ -9,28 +9,11 @@ import pyarrow.compute as pc
 from reconciler import phrases
 from reconciler.columns.guessing import Guess, guess_columns
 from reconciler.columns.names import column_names, loosely, normalise
-from reconciler.columns.shaping import Typed
-from reconciler.columns.totals import find_totals
 from reconciler.engine.drafting.samples import Sample
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.options import did_you_mean
 
 _CHUNK_ROWS = 50_000
-
-
-def draft_total_rows(sample: Sample) -> None:
-    """Leaving out just the rows that add up is safer than a count of lines, which a later file may not have."""
-    sketch = sample.sketch
-    plain = {name: value for name, value in sketch.settings.items() if (name, value) != ("skip_footer", 1)}
-    batches = sample.batches(plain or {"total_rows": "load"})
-    totals = find_totals(Typed({str(at): b.cells[at] for at in range(len(b.names))}, sheet=b.sheet) for b in batches)
-    if totals and "total_rows" not in sample.given.model_fields_set:
-        if sketch.rows in totals:
-            sketch.settings = plain
-        else:
-            sketch.doubts.append(f"{phrases.count(len(totals), 'row')} of totals left out")
-        sketch.settings["total_rows"], sketch.reasons["total_rows"] = "skip", "a row adds up those above it"
-        sample.totals = totals
 
 
 class _Values:

@@ -51,7 +51,9 @@ class Sample:
             yield next(part.stream for part in parts if part.member == self.member)
 
     def batches(self, settings: Mapping[str, Any] | None = None) -> Iterator[Batch]:
-        options = self.given.model_copy(update=self.sketch.found | dict(settings or self.sketch.settings))
+        options = self.given.model_copy(
+            update=self.sketch.found | dict(self.sketch.settings if settings is None else settings)
+        )
         with self.open() as stream:
             yield from options.open().read(stream, NoColumns(self.sketch.paths), Ending())
 
