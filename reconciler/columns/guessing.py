@@ -1,7 +1,7 @@
 """Guesses columns' types from all their values, for `init` to write down. A load never guesses."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,10 +13,12 @@ from reconciler.columns.numbers import CONVENTIONS, INFINITY, Marks, number_rege
 from reconciler.columns.options import MOST_DIGITS, Column
 from reconciler.columns.profile import Profile
 from reconciler.columns.time_guessing import formats_by_order, has_clock
-from reconciler.columns.types import cast_column
+from reconciler.columns.types import cast_column, in_standard_spelling
 from reconciler.options import CellOptions
 
-Chunks = Callable[[], Iterable[Mapping[str, pa.Array]]]
+Chunk = Mapping[tuple[str, bool], pa.Array]
+"""Values by column, and by whether the file typed them itself, and so spells them the standard way."""
+Chunks = Callable[[], Iterable[Chunk]]
 """Reads all the values again each time it is called."""
 
 _CODE_NAME = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|tel|fips|isbn|ean|upc|sku|ssn|iban)(_|$)")
@@ -33,25 +35,42 @@ class Guess:
     """It stays text although it looks like something else."""
 
 
+class _Spelling:
+    """What a column's shapes say of its marks. Numbers that the file typed say nothing of how its text is spelled."""
+
+    def __init__(self, shapes: Counter[str], native: Counter[str]) -> None:
+        self.native, self.text = list(native), list(shapes - native)
+        are_numbers = all(_fits(shape, (".", None)) for shape in self.native)
+        self.conventions = [m for m in CONVENTIONS if are_numbers and all(_fits(shape, m) for shape in self.text)]
+
+    @property
+    def proves_mark(self) -> bool:
+        marks = {mark for mark, _ in self.conventions}
+        used = set("".join(self.text)) & {".", ","}
+        return len(marks) == 1 and marks <= used and (len(used) == 1 or _shows_both(self.text))
+
+
 def guess_columns(chunks: Chunks, given: CellOptions, *, commas_separate: bool) -> dict[str, Guess]:
     """Shapes suggest types. Each is then tried on every value, so that what is guessed will load."""
     profiles: dict[str, Profile] = defaultdict(Profile)
+    natives: dict[str, Profile] = defaultdict(Profile)
     for chunk in chunks():
-        for name, cells in chunk.items():
-            profiles[name].add(_without(cells, given))
-    fitting = {name: _fitting_conventions(profile) for name, profile in profiles.items()}
-    proven = {marks[0][0] for name, marks in fitting.items() if _proves_mark(profiles[name], marks)}
+        for (name, is_native), cells in chunk.items():
+            for profile in (profiles[name], natives[name]) if is_native else (profiles[name],):
+                profile.add(_without(cells, given))
+    spellings = {name: _Spelling(profile.shapes, natives[name].shapes) for name, profile in profiles.items()}
+    proven = {spelling.conventions[0][0] for spelling in spellings.values() if spelling.proves_mark}
     usual_mark = given.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     candidates = {
-        name: _candidates(name, profile, fitting[name], usual_mark, commas_separate)
+        name: _candidates(name, profile, spellings[name], usual_mark, commas_separate)
         for name, profile in profiles.items()
     }
 
     misfits: dict[str, str] = {}
     for chunk in chunks():
-        for name, cells in chunk.items():
+        for (name, is_native), cells in chunk.items():
             for guess in list(candidates[name]):
-                if (misfit := _first_misfit(_without(cells, given), guess)) is not None:
+                if (misfit := _first_misfit(_without(cells, given), guess, is_native)) is not None:
                     candidates[name].remove(guess)
                     misfits[name] = f"{phrases.quoted(misfit)} is no {guess.settings['type']}"
     return {name: _decide(candidates[name], misfits.get(name), profiles[name]) for name in profiles}
@@ -61,8 +80,10 @@ def _without(cells: pa.Array, given: CellOptions) -> pa.Array:
     return cast_column(cells, Column(null_values=given.null_values)).values
 
 
-def _first_misfit(cells: pa.Array, guess: Guess) -> str | None:
+def _first_misfit(cells: pa.Array, guess: Guess, is_native: bool) -> str | None:
     column = Column.model_validate(guess.settings).with_defaults(CellOptions(), "UTC", "fail")
+    if is_native and column.is_number:
+        column = in_standard_spelling(column)
     # A few values first: a wrong guess is slow to try on all of them.
     for sample in (cells[:200], cells):
         if faults := cast_column(sample, column).faults:
@@ -90,7 +111,7 @@ def _decide(fitting: list[Guess], misfit: str | None, profile: Profile) -> Guess
 
 
 def _candidates(
-    name: str, profile: Profile, conventions: list[Marks], usual_mark: str | None, commas_separate: bool
+    name: str, profile: Profile, spelling: _Spelling, usual_mark: str | None, commas_separate: bool
 ) -> list[Guess]:
     """The likeliest first."""
     shapes = profile.shapes
@@ -102,8 +123,8 @@ def _candidates(
         guesses = []
     elif any({shape.lower() for shape in shapes} <= words for words in _BOOLEANS):
         guesses = [Guess({"type": "boolean"})]
-    elif conventions:
-        guesses = _numbers(name, profile, conventions, usual_mark, commas_separate)
+    elif spelling.conventions:
+        guesses = _numbers(name, profile, spelling, usual_mark, commas_separate)
     else:
         kind = "timestamp" if any(map(has_clock, shapes)) else "date"
         orders = formats_by_order(profile.examples.values())
@@ -121,18 +142,8 @@ def _fits(shape: str, marks: Marks) -> bool:
     return bool(re.fullmatch(number_regex(*marks), signed_in_front(shape, _UNITS)) or INFINITY.fullmatch(shape))
 
 
-def _fitting_conventions(profile: Profile) -> list[Marks]:
-    return [marks for marks in CONVENTIONS if all(_fits(shape, marks) for shape in profile.shapes)]
-
-
-def _proves_mark(profile: Profile, conventions: list[Marks]) -> bool:
-    marks = {mark for mark, _ in conventions}
-    used = set("".join(profile.shapes)) & {".", ","}
-    return len(marks) == 1 and marks <= used and (len(used) == 1 or _shows_both(list(profile.shapes)))
-
-
 def _numbers(
-    name: str, profile: Profile, conventions: list[Marks], usual_mark: str | None, commas_separate: bool
+    name: str, profile: Profile, spelling: _Spelling, usual_mark: str | None, commas_separate: bool
 ) -> list[Guess]:
     shapes = [signed_in_front(shape, _UNITS) for shape in profile.shapes]
     units = [unit for unit in _UNITS if any(unit in shape for shape in profile.shapes)]
@@ -144,7 +155,8 @@ def _numbers(
     if _CODE_NAME.search(name) and all(shape.isdigit() for shape in shapes):
         return [Guess(comment="a code, which may start with a zero")]
 
-    marked = next((profile.examples[shape] for shape in profile.shapes if re.search("[.,]", shape)), None)
+    conventions = spelling.conventions
+    marked = next((profile.examples[shape] for shape in spelling.text if re.search("[.,]", shape)), None)
     mark, thousands = conventions[0]
     marks = {mark for mark, _ in conventions}
     if marked and (len(marks) > 1 or (thousands in (",", ".") and not commas_separate and not _shows_both(shapes))):
@@ -154,13 +166,14 @@ def _numbers(
             advice = "set a type, and thousands or decimal_mark"
             return [Guess(comment=f"no value shows what the mark in {marked} is; {advice}", doubtful=True)]
         mark, thousands = next(convention for convention in conventions if convention[0] == usual_mark)
-    spelling = {} if mark == "." else {"decimal_mark": mark}
+    settings = {} if mark == "." else {"decimal_mark": mark}
     if thousands:
-        spelling["thousands"] = thousands
+        settings["thousands"] = thousands
     if units:
-        spelling["unit"] = units[0]
+        settings["unit"] = units[0]
 
-    parts = [shape.lstrip("+-").replace(thousands or "_", "").partition(mark) for shape in shapes]
+    plain = [signed_in_front(shape, _UNITS).replace(thousands or "_", "").replace(mark, ".") for shape in spelling.text]
+    parts = [shape.lstrip("+-").partition(".") for shape in (*plain, *spelling.native)]
     whole, places = max(len(part[0]) for part in parts), {len(part[2]) for part in parts}
     scale = max(places)
     if any(re.search("[ei]", shape.lower()) for shape in shapes):
@@ -171,7 +184,7 @@ def _numbers(
         exact = [f"decimal({18 if whole + scale <= 15 else MOST_DIGITS},{scale})"] * (whole + scale <= MOST_DIGITS)
         like_money = len(places) == 1 and scale in (2, 3, 4)
         types = exact if like_money or profile.exceeds_float or whole > 15 else ["float"]
-    return [Guess({"type": kind} | spelling) for kind in types]
+    return [Guess({"type": kind} | settings) for kind in types]
 
 
 def _shows_both(shapes: list[str]) -> bool:

@@ -235,3 +235,17 @@ def test_a_count_of_lines_is_the_last_resort_and_says_what_it_risks(ws):
 def test_a_total_that_is_rounded_in_one_file_needs_no_second_mapping(ws):
     init(ws, {"t_1.csv": "k,v\nA,1\nB,2\nTotal,3\n", "t_2.csv": "k,v\nC,3\nD,4\nTotal,8\n"})
     assert (list(load_project(ws.folder).spec.mappings), ws.values("v")) == (["t"], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.json", '[{"kg": 1.125, "size": "2,5"}, {"kg": 2.375, "size": "3,5"}]'),
+        ("t.xlsx", as_xlsx({"Sheet": [["kg", "size"], [1.125, "2,5"], [2.375, "3,5"]]})),
+        ("t.json", '[{"kg": 1.125, "size": 2.5}, {"kg": "2,375", "size": "3,5"}]'),
+    ],
+    ids=["json", "xlsx", "mixed"],
+)
+def test_a_number_that_the_file_types_is_not_read_as_spelled_text(ws, name, content):
+    init(ws, {name: content})
+    assert ws.rows() == [("1.125", 2.5), ("2.375", 3.5)]

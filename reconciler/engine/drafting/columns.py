@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
-from reconciler.columns.guessing import Guess, guess_columns
+from reconciler.columns.guessing import Chunk, Guess, guess_columns
 from reconciler.columns.names import column_names, loosely, normalise
 from reconciler.engine.drafting.samples import Sample
 from reconciler.engine.settings import GUESSING, Progress
@@ -31,39 +31,40 @@ class _Values:
         self.patchy: set[str] = set()
         """The columns that some records leave out, so that a whole file may."""
 
-    def chunks(self) -> Iterator[dict[str, pa.Array]]:
+    def chunks(self) -> Iterator[Chunk]:
         self._progress.begin(GUESSING, len(self._samples), 0)
-        pending: dict[str, list[pa.Array]] = defaultdict(list)
+        pending: dict[tuple[str, bool], list[pa.Array]] = defaultdict(list)
         rows = 0
         for sample in self._samples:
             for columns in self._columns_of(sample):
-                for name, cells in columns.items():
-                    pending[name].append(cells)
+                for key, cells in columns.items():
+                    pending[key].append(cells)
                 if (rows := rows + max(map(len, columns.values()), default=0)) >= _CHUNK_ROWS:
-                    yield {name: pa.concat_arrays(pending.pop(name)) for name in list(pending)}
+                    yield {key: pa.concat_arrays(pending.pop(key)) for key in list(pending)}
                     rows = 0
             self._progress.advance(GUESSING, 1, 0)
-        yield {name: pa.concat_arrays(parts) for name, parts in pending.items()}
+        yield {key: pa.concat_arrays(parts) for key, parts in pending.items()}
 
-    def _columns_of(self, sample: Sample) -> Iterator[dict[str, pa.Array]]:
+    def _columns_of(self, sample: Sample) -> Iterator[Chunk]:
         names, start = self.names_of[sample.sketch.names], 0
+        totals = pa.array(sample.totals, pa.int64())
         for batch in sample.batches():
-            columns = dict(zip(names[: len(batch.names)], batch.cells, strict=False))
-            columns |= {name: batch.cells[position] for name, position in batch.picked.items()}
+            positions = dict(zip(names, range(len(batch.names)), strict=False)) | dict(batch.picked)
+            columns = {name: batch.cells[position] for name, position in positions.items()}
             for position, indexes in batch.errors.items():
                 name = names[position]
                 self.errors[name].update(columns[name].take(indexes).to_pylist())
                 columns[name] = pc.if_else(pc.is_in(columns[name], pa.array(self.errors[name])), None, columns[name])
             if batch.sparse:
                 self.patchy.update(name for name in names if name not in columns or columns[name].null_count)
-            is_total = pc.is_in(
-                pa.arange(start, start := start + len(batch.lines)), pa.array(sample.totals, pa.int64())
-            )
-            yield (
-                {name: cells.filter(pc.invert(is_total)) for name, cells in columns.items()}
-                if sample.totals
-                else columns
-            )
+            is_data = pc.invert(pc.is_in(pa.arange(start, start := start + len(batch.lines)), totals))
+            chunk = {}
+            for name, cells in columns.items():
+                is_native = batch.native(positions[name]) if batch.native else False
+                chunk[name, False] = cells.filter(pc.and_not(is_data, is_native))
+                if batch.native:
+                    chunk[name, True] = cells.filter(pc.and_(is_data, is_native))
+            yield chunk
 
 
 def draft_columns(samples: Sequence[Sample], progress: Progress) -> dict[str, Guess]:
