@@ -249,3 +249,8 @@ def test_a_total_that_is_rounded_in_one_file_needs_no_second_mapping(ws):
 def test_a_number_that_the_file_types_is_not_read_as_spelled_text(ws, name, content):
     init(ws, {name: content})
     assert ws.rows() == [("1.125", 2.5), ("2.375", 3.5)]
+
+
+def test_names_that_match_loosely_stay_apart_if_one_file_has_both(ws):
+    init(ws, {"t_1.csv": "user_id,UserID,v\nu-1,17,1\n", "t_2.csv": "v,UserID\n2,18\n"})
+    assert ws.rows("user_id, userid") == [("u-1", 17), (None, 18)]

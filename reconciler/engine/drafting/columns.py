@@ -22,10 +22,15 @@ class _Values:
     def __init__(self, samples: Sequence[Sample], progress: Progress) -> None:
         self._samples = samples
         self._progress = progress
+        own = {header: column_names(header) for header in dict.fromkeys(sample.sketch.names for sample in samples)}
+        # Names that match loosely are one column, unless some file has two of them.
+        twice = {key for names in own.values() for key, count in Counter(map(loosely, names)).items() if count > 1}
         self.spellings: dict[str, str] = {}
         self.names_of = {
-            header: [self.spellings.setdefault(loosely(name), name) for name in column_names(header)]
-            for header in dict.fromkeys(sample.sketch.names for sample in samples)
+            header: [
+                self.spellings.setdefault(name if loosely(name) in twice else loosely(name), name) for name in names
+            ]
+            for header, names in own.items()
         }
         self.errors: dict[str, set[str]] = defaultdict(set)
         self.patchy: set[str] = set()
