@@ -4,6 +4,7 @@ import pytest
 
 from reconciler import load_project
 from tests.formats.writers import as_xlsx
+from tests.formats.test_containers import as_zip
 
 
 def init(ws, files):
@@ -254,3 +255,19 @@ def test_a_number_that_the_file_types_is_not_read_as_spelled_text(ws, name, cont
 def test_names_that_match_loosely_stay_apart_if_one_file_has_both(ws):
     init(ws, {"t_1.csv": "user_id,UserID,v\nu-1,17,1\n", "t_2.csv": "v,UserID\n2,18\n"})
     assert ws.rows("user_id, userid") == [("u-1", 17), (None, 18)]
+
+
+@pytest.mark.parametrize("folders", [("e-2024-01", "e-2024-02"), ("January", "February"), ("e/2024/12", "e/2025/01")])
+def test_the_next_archive_may_have_another_folder(ws, folders):
+    first, later = (as_zip({f"{f}/orders.csv": "id,v\n1,2\n", f"{f}/people.csv": "name,age\nx,3\n"}) for f in folders)
+    init(ws, {"e_1.zip": first})
+    ws.write("e_2.zip", later, mtime=0)
+    ws.apply()
+    assert (ws.values("v", "orders"), ws.values("age", "people")) == ([2, 2], [3, 3])
+
+
+def test_later_files_may_be_in_the_folder_of_another_date(ws):
+    init(ws, {"2024/12/t.csv": "k,v\na,1\n"})
+    ws.write("2025/01/t.csv", "k,v\nb,2\n", mtime=0)
+    ws.apply()
+    assert ws.values("v") == [1, 2]

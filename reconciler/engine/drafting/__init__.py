@@ -148,6 +148,6 @@ def _add_table(
         own, inside = {sample.path for sample in suited}, {sample.member for sample in suited if sample.member}
         beside = {member for path in own for member in sketcher.members.get(path, ())} - inside
         files = globs_for(sorted(own), set(paths) - own - empty)
-        members = globs_for(sorted(inside), beside) if beside else []
+        members = globs_for(sorted(inside), beside, in_archive=True) if beside else []
         name = unused(name, {mapping.name for mapping in draft.mappings})
         draft.mappings.append(DraftMapping(name, table, files, members, settings, reasons, columns, suited))

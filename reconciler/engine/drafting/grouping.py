@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from reconciler.columns.names import column_names, loosely, normalise
+from reconciler.engine.drafting.dates import of_any_date
 from reconciler.engine.drafting.samples import Sample
 from reconciler.errors import FileError
 from reconciler.extensions import COMPRESSED_EXTENSIONS, without_compression
@@ -116,19 +117,19 @@ def table_name(samples: Sequence[Sample], place: str, *, alone: bool) -> str:
     return f"data_{name}" if name[0].isdigit() or name.startswith("sqlite_") else name
 
 
-def globs_for(paths: Sequence[str], others: Collection[str]) -> list[str]:
+def globs_for(paths: Sequence[str], others: Collection[str], *, in_archive: bool = False) -> list[str]:
     """The widest globs that take these paths and none of the others, so that later files are taken too."""
     folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
-    base = f"{literal_glob(folder)}/" if folder else ""
+    bases = [f"{of_any_date(folder)}/", f"{literal_glob(folder)}/"] if folder else [""]
+    if in_archive and folder and all(other.startswith(f"{folder.partition('/')[0]}/") for other in others):
+        # A folder around all of an archive is named after it, and so will have another name in the next.
+        bases.insert(0, f"*/{bases[0].partition('/')[2]}")
     depth = "**/" if any(posixpath.dirname(path) != folder for path in paths) else ""
     endings = sorted({_ending(path) for path in paths})
     prefix = re.sub(r"\d.*", "", "".join(_common_start([posixpath.basename(path).partition(".")[0] for path in paths])))
-    choices = [
-        [f"{base}{depth}*{ending}" for ending in endings],
-        [f"{base}{depth}{literal_glob(prefix)}*{ending}" for ending in endings],
-        sorted(set(map(_name_pattern, paths))),
-    ]
-    for globs in choices:
+    starts, patterns = ("", literal_glob(prefix)), sorted(set(map(_name_pattern, paths)))
+    choices = [[f"{base}{depth}{start}*{ending}" for ending in endings] for base in bases for start in starts]
+    for globs in (*choices, patterns):
         covers = Selection(globs).covers
         if all(map(covers, paths)) and not any(map(covers, others)):
             return globs
