@@ -122,11 +122,13 @@ class Sketch:
     names: tuple[str, ...] = ()
     rows: int = 0
     broken: BadRow | None = None
+    counts: str = "line"
+    """What the number of the broken record is a number of."""
 
     def count(self, batches: Iterator[Batch]) -> Sketch:
         for batch in batches:
             self.names, self.rows = batch.names, self.rows + len(batch.lines)
-            self.broken = self.broken or next(iter(batch.broken), None)
+            self.broken, self.counts = self.broken or next(iter(batch.broken), None), batch.counts
         return self
 
 

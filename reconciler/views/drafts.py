@@ -12,7 +12,7 @@ _MOST_LISTED = 10
 def show_doubts(draft: Draft) -> None:
     doubts = [f"{path} is left out: {reason.rstrip('.')}." for path, reason in draft.left_out.items()]
     doubts += [
-        f"{sample.shown} will fail at line {broken.line}: {broken.reason}"
+        f"{sample.shown} will fail at {sample.sketch.counts} {broken.line}: {broken.reason}"
         for mapping in draft.mappings
         for sample in mapping.samples
         if (broken := sample.sketch.broken)

@@ -271,3 +271,8 @@ def test_later_files_may_be_in_the_folder_of_another_date(ws):
     ws.write("2025/01/t.csv", "k,v\nb,2\n", mtime=0)
     ws.apply()
     assert ws.values("v") == [1, 2]
+
+
+def test_a_fault_is_placed_as_apply_places_it(ws):
+    ws.write("t.json", '[{"t": "ok"}, {"t": "cut \\ud83d"}]')
+    assert "will fail at record 2" in ws.run("init", "inbox").err
