@@ -276,3 +276,12 @@ def test_later_files_may_be_in_the_folder_of_another_date(ws):
 def test_a_fault_is_placed_as_apply_places_it(ws):
     ws.write("t.json", '[{"t": "ok"}, {"t": "cut \\ud83d"}]')
     assert "will fail at record 2" in ws.run("init", "inbox").err
+
+
+def test_nested_xml_records_get_the_values_of_the_elements_around_them(ws):
+    lines = "<line><id>1</id></line><line><id>2</id></line>"
+    orders = f'<order day="x"><ID>7</ID>{lines}</order><order><ID>8</ID><Cust>B</Cust>{lines}<to><a>1</a></to></order>'
+    ws.write("t.xml", f"<orders>{orders}</orders>", mtime=0)
+    assert "order/to left out" in ws.run("init", "inbox").err
+    ws.apply()
+    assert ws.rows("day, order_id, cust, id")[1:3] == [("x", 7, None, 2), (None, 8, "B", 1)]

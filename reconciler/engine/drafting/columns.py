@@ -61,7 +61,9 @@ class _Values:
                 self.errors[name].update(columns[name].take(indexes).to_pylist())
                 columns[name] = pc.if_else(pc.is_in(columns[name], pa.array(self.errors[name])), None, columns[name])
             if batch.sparse:
-                self.patchy.update(name for name in names if name not in columns or columns[name].null_count)
+                self.patchy.update(
+                    name for name in (*names, *batch.picked) if name not in columns or columns[name].null_count
+                )
             is_data = pc.invert(pc.is_in(pa.arange(start, start := start + len(batch.lines)), totals))
             chunk = {}
             for name, cells in columns.items():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from reconciler import phrases
+from reconciler.columns.names import column_names
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.errors import FileError
 from reconciler.extensions import type_by_extension
@@ -113,6 +114,7 @@ class Sketcher:
         for sketch in sample.given.model_copy(update=settings).open().sketch(stream):
             sketch.settings |= settings
             sketch.reasons |= dict.fromkeys(settings, reason)
+            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
             if sketch.names:
                 self._samples.append(replace(sample, sketch=sketch))
             else:

@@ -17,6 +17,7 @@ from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
 from reconciler.formats.xml.paths import compile_path, key_of, parent_of, without_prefixes
+from reconciler.formats.xml.surroundings import sketch_surroundings
 from reconciler.model import Batch
 
 Element = etree._Element
@@ -108,17 +109,14 @@ class Xml(Format):
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         sketch, top = Sketch(), self._parse(stream)
-        if top is not None and self._options.root is None:
-            root, first = _likely_root(top)
-            sketch.settings["root"], sketch.reasons["root"] = root, "the element that repeats most"
-            for levels, ancestor in enumerate(list(first.iterancestors())[:-1], 1):
-                for name in map(_name, ancestor.attrib):
-                    column = f"{_name(ancestor.tag)}_{name}" if name in _as_record(first) else name
-                    sketch.paths.setdefault(column, f"{'../' * levels}@{name}")
+        if top is None:
+            return [sketch]
+        if self._options.root is None:
+            sketch.settings["root"], sketch.reasons["root"] = _likely_root(top)[0], "the element that repeats most"
+        reader = Xml(self._options.model_copy(update=sketch.settings))
+        sketch_surroundings(sketch, reader._records(top, reader._namespaces(top, NoColumns())))
         stream.seek(0)
-        return [
-            sketch.count(self._options.model_copy(update=sketch.settings).open().read(stream, NoColumns(), Ending()))
-        ]
+        return [sketch.count(reader.read(stream, NoColumns(), Ending()))]
 
 
 def _name(tag: Any) -> str:

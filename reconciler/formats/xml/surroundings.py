@@ -1,0 +1,52 @@
+"""Finds the values around XML records that belong in their rows, for `init`."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from lxml import etree
+
+from reconciler import phrases
+from reconciler.formats import Sketch
+
+Element = etree._Element
+
+
+def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
+    """Fills in paths to the attributes and simple children of the elements between the top one and the records."""
+    taken = {_key(name) for record in records for name in _names([record, *record], record.attrib)}
+    left_out: dict[str, None] = {}
+    inner = list(records)
+    for levels in itertools.count(1):
+        parents = dict.fromkeys(element.getparent() for element in inner)
+        outer = [parent for parent in parents if parent is not None and parent.getparent() is not None]
+        if not outer:
+            break
+        on_the_way, steps = set(_names(inner)), dict[str, str]()
+        for parent in outer:
+            [own] = _names([parent])
+            steps |= dict.fromkeys((f"@{name}" for name in _names((), parent.attrib)), own)
+            for child, name in zip(parent, _names(parent), strict=True):
+                if name not in on_the_way and (len(child) or (child.attrib and not (child.text or "").strip())):
+                    left_out[f"{own}/{name}"] = None
+                elif name not in on_the_way:
+                    steps[name] = own
+        for step, own in steps.items():
+            name = step.removeprefix("@")
+            while _key(name) in taken:
+                name = f"{own}_{name}"
+            taken.add(_key(name))
+            sketch.paths[name] = "../" * levels + step
+        inner = outer
+    if left_out:
+        sketch.doubts["root"] = (
+            f"{phrases.listed(list(left_out))} left out, as outside the records; a path can pick them"
+        )
+
+
+def _names(elements: Iterable[Element], attributes: Iterable[str] = ()) -> list[str]:
+    return [str(name).rpartition("}")[2] for name in (*(element.tag for element in elements), *attributes)]
+
+
+def _key(name: str) -> str:
+    """Columns match without regard to case and punctuation."""
+    return "".join(filter(str.isalnum, name)).casefold()
