@@ -115,6 +115,8 @@ class Sketch:
     """Why, by setting."""
     paths: dict[str, str] = field(default_factory=dict)
     """Columns that are worth picking from around the records."""
+    roots: Sequence[str] = ()
+    """What `root` could be, in the file's order, if it had to be guessed."""
     doubts: dict[str, str] = field(default_factory=dict)
     """Guesses that leave something out, which the user should hear of, by setting."""
     footer: Sequence[Row] = ()

@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -285,3 +286,37 @@ def test_nested_xml_records_get_the_values_of_the_elements_around_them(ws):
     assert "order/to left out" in ws.run("init", "inbox").err
     ws.apply()
     assert ws.rows("day, order_id, cust, id")[1:3] == [("x", 7, None, 2), (None, 8, "B", 1)]
+
+
+def as_page(ids):
+    return json.dumps({"n": len(ids), "data": [{"id": n} for n in ids], "links": [{"rel": "self"}, {"rel": "next"}]})
+
+
+def as_bare_page(ids):
+    return json.dumps({"n": len(ids), "data": [{"id": n} for n in ids]})
+
+
+def as_export(ids):
+    orders = "".join(f"<order><id>{n}</id><v>x</v></order>" for n in ids)
+    return f"<export><header><by>x</by><to>y</to></header><orders>{orders}</orders></export>"
+
+
+@pytest.mark.parametrize(("kind", "write"), [("json", as_page), ("json", as_bare_page), ("xml", as_export)])
+def test_small_and_empty_files_share_the_root_of_the_others(ws, kind, write):
+    init(ws, {f"t_{n}.{kind}": write(ids) for n, ids in enumerate([[1], [], [2, 3]])})
+    ws.write(f"t_3.{kind}", write([4]), mtime=0)
+    ws.apply()
+    assert (list(load_project(ws.folder).spec.mappings), ws.values("id")) == (["t"], [1, 2, 3, 4])
+
+
+def test_a_file_of_another_shape_keeps_its_own_root(ws):
+    orders = {"orders": [{"id": 1}, {"id": 2}], "people": [{"name": "a"}]}
+    init(ws, {"orders.json": json.dumps(orders), "people.json": json.dumps({"people": [{"name": "a"}] * 3})})
+    assert ws.values("id", "orders") == [1, 2]
+
+
+def test_a_file_without_the_shared_root_is_reported_and_makes_no_table(ws):
+    ws.write("t_1.xml", as_export([1, 2]))
+    ws.write("t_2.xml", as_export([]).replace("<orders></orders>", ""))
+    assert "t_2.xml is left out: it lacks the root" in ws.run("init", "inbox").err
+    assert 'files: "*.xml"' in (ws.folder / "specs/main.yaml").read_text(encoding="utf-8")

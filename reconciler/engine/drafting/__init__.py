@@ -13,7 +13,8 @@ from reconciler.engine.drafting.columns import draft_columns
 from reconciler.engine.drafting.dates import from_its_date_on
 from reconciler.engine.drafting.grouping import by_settings, globs_for, into_tables, table_name
 from reconciler.engine.drafting.places import Place, find_place
-from reconciler.engine.drafting.samples import EMPTY, UNKNOWN_FORMAT, Sample, Sketcher
+from reconciler.engine.drafting.roots import share_roots
+from reconciler.engine.drafting.samples import EMPTY, NO_ROOT, UNKNOWN_FORMAT, Sample, Sketcher
 from reconciler.engine.drafting.totals import draft_total_rows
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.session import Session
@@ -128,7 +129,8 @@ async def _sample(
     files = {
         path.partition("?")[0] if queries else path: file for path, file in fetched.items() if isinstance(file, Path)
     }
-    return await asyncio.to_thread(sketcher.sketch, files, progress)
+    samples = await asyncio.to_thread(sketcher.sketch, files, progress)
+    return await asyncio.to_thread(share_roots, samples, sketcher.left_out)
 
 
 def _add_table(
@@ -143,7 +145,7 @@ def _add_table(
     for sample in samples:
         draft_total_rows(sample)
     columns = draft_columns(samples, progress)
-    empty = {path for path, reason in draft.left_out.items() if reason == EMPTY}
+    empty = {path for path, reason in draft.left_out.items() if reason in (EMPTY, NO_ROOT)}
     for settings, reasons, suited in by_settings(samples):
         own, inside = {sample.path for sample in suited}, {sample.member for sample in suited if sample.member}
         beside = {member for path in own for member in sketcher.members.get(path, ())} - inside

@@ -20,7 +20,7 @@ Variant = tuple[dict[str, Any], dict[str, str], list[Sample]]
 """Format settings, the reasons for them, and the files that they suit."""
 
 
-def _name_pattern(path: str) -> str:
+def name_pattern(path: str) -> str:
     return re.sub(r"\d+(?:[-_. ]\d+)*", "*", literal_glob(path))
 
 
@@ -40,7 +40,7 @@ def into_tables(samples: Sequence[Sample]) -> list[list[Sample]]:
     for sample in samples:
         names = sample.sketch.names
         columns = map(loosely, column_names(names)) if any(names) else [f"{len(names)} nameless"]
-        kinds[frozenset(columns), _name_pattern(_title(sample)).lower()].append(sample)
+        kinds[frozenset(columns), name_pattern(_title(sample)).lower()].append(sample)
 
     def alike(one: tuple[frozenset[str], str], other: tuple[frozenset[str], str]) -> bool:
         shared = len(one[0] & other[0])
@@ -127,7 +127,7 @@ def globs_for(paths: Sequence[str], others: Collection[str], *, in_archive: bool
     depth = "**/" if any(posixpath.dirname(path) != folder for path in paths) else ""
     endings = sorted({_ending(path) for path in paths})
     prefix = re.sub(r"\d.*", "", "".join(_common_start([posixpath.basename(path).partition(".")[0] for path in paths])))
-    starts, patterns = ("", literal_glob(prefix)), sorted(set(map(_name_pattern, paths)))
+    starts, patterns = ("", literal_glob(prefix)), sorted(set(map(name_pattern, paths)))
     choices = [[f"{base}{depth}{start}*{ending}" for ending in endings] for base in bases for start in starts]
     for globs in (*choices, patterns):
         covers = Selection(globs).covers

@@ -19,6 +19,7 @@ from reconciler.formats.text import detect_encoding
 from reconciler.model import Batch
 
 EMPTY = "it is empty"
+NO_ROOT = "it lacks the root of the files that are named like it, so it will fail"
 UNKNOWN_FORMAT = "its name does not tell its format"
 _EVIDENCE = 200_000
 
@@ -50,6 +51,14 @@ class Sample:
     def open(self) -> Iterator[BinaryIO]:
         with self.file.open("rb") as stream, closing(containers.parts_of(stream, self.path, self.given, bool)) as parts:
             yield next(part.stream for part in parts if part.member == self.member)
+
+    def sketches(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[Sketch]:
+        """With these settings taken as given."""
+        for sketch in self.given.model_copy(update=settings).open().sketch(stream):
+            sketch.settings |= settings
+            sketch.reasons |= reasons
+            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
+            yield sketch
 
     def batches(self, settings: Mapping[str, Any] | None = None) -> Iterator[Batch]:
         options = self.given.model_copy(
@@ -111,10 +120,7 @@ class Sketcher:
                 self._undecoded[part.stream.read(200).partition(b"\n")[0]].append(sample)
 
     def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str) -> None:
-        for sketch in sample.given.model_copy(update=settings).open().sketch(stream):
-            sketch.settings |= settings
-            sketch.reasons |= dict.fromkeys(settings, reason)
-            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
+        for sketch in sample.sketches(stream, settings, dict.fromkeys(settings, reason)):
             if sketch.names:
                 self._samples.append(replace(sample, sketch=sketch))
             else:

@@ -77,9 +77,9 @@ class JsonDocuments(Format):
         if self._options.root is None:
             source, _ = text.read_text(stream, self._options.encoding)
             documents = list(self._documents(source, NoColumns()))
-            roots = {likely_root(document) if isinstance(document, dict) else None for document in documents}
-            if len(documents) == 1 and (root := roots.pop()):
+            if len(documents) == 1 and isinstance(documents[0], dict) and (root := likely_root(documents[0])):
                 sketch.settings["root"], sketch.reasons["root"] = root, "the longest array of objects"
+                sketch.roots = [path for _, path in _arrays(documents[0])]
             stream.seek(0)
         return [
             sketch.count(self._options.model_copy(update=sketch.settings).open().read(stream, NoColumns(), Ending()))
@@ -97,12 +97,12 @@ def _raw_of(records: list[Found]) -> Callable[[int], str]:
 
 def likely_root(document: Any) -> str | None:
     """The path of the longest array of objects that is reached through objects alone."""
+    return max(_arrays(document), key=lambda found: found[0], default=(0, None))[1]
 
-    def arrays(value: Any, path: str, levels: int) -> Iterator[tuple[int, str]]:
-        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-            yield len(value), f"{path}[*]"
-        for name, item in value.items() if isinstance(value, dict) and levels else ():
-            step = f".{name}" if name.isascii() and name.isidentifier() else f"[{as_json(name)}]"
-            yield from arrays(item, path + step, levels - 1)
 
-    return max(arrays(document, "$", 8), key=lambda found: found[0], default=(0, None))[1]
+def _arrays(value: Any, path: str = "$", levels: int = 8) -> Iterator[tuple[int, str]]:
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        yield len(value), f"{path}[*]"
+    for name, item in value.items() if isinstance(value, dict) and levels else ():
+        step = f".{name}" if name.isascii() and name.isidentifier() else f"[{as_json(name)}]"
+        yield from _arrays(item, path + step, levels - 1)

@@ -112,7 +112,8 @@ class Xml(Format):
         if top is None:
             return [sketch]
         if self._options.root is None:
-            sketch.settings["root"], sketch.reasons["root"] = _likely_root(top)[0], "the element that repeats most"
+            sketch.settings["root"], sketch.roots = _likely_root(top)
+            sketch.reasons["root"] = "the element that repeats most"
         reader = Xml(self._options.model_copy(update=sketch.settings))
         sketch_surroundings(sketch, reader._records(top, reader._namespaces(top, NoColumns())))
         stream.seek(0)
@@ -191,22 +192,19 @@ def _frame(record: Element) -> Frame:
     return Frame(f"{opening}\n", "\n", f"\n{''.join(f'</{name}>' for name, _ in around)}\n")
 
 
-def _likely_root(top: Element) -> tuple[str, Element]:
-    """The path of the elements with fields that there are most of, and the first of them. The outermost wins a tie."""
+def _likely_root(top: Element) -> tuple[str, list[str]]:
+    """The path of the elements with fields that there are most of, and of all such. The outermost wins a tie."""
     counts: Counter[str] = Counter()
-    first: dict[str, Element] = {}
     level = [(f"/{_name(top.tag)}", top)]
     while level := [(f"{path}/{_name(child.tag)}", child) for path, parent in level for child in parent]:
         for path, element in level:
             has_fields = len(element) or len(element.attrib) > bool((element.text or "").strip())
             if has_fields and (len(element) != 1 or element.attrib or not len(element[0])):
                 counts[path] += 1
-                first.setdefault(path, element)
         if len(counts) > limits.COLUMNS:
             # The names are data, and each level would multiply the paths.
             break
     if counts:
-        best = max(counts, key=counts.__getitem__)
-        return best, first[best]
+        return max(counts, key=counts.__getitem__), list(counts)
     repeated = len({child.tag for child in top}) == 1
-    return (f"/{_name(top.tag)}/{_name(top[0].tag)}", top[0]) if repeated else (f"/{_name(top.tag)}", top)
+    return f"/{_name(top.tag)}/{_name(top[0].tag)}" if repeated else f"/{_name(top.tag)}", []

@@ -1,0 +1,52 @@
+"""Gives files of one shape one `root`. In a file with few records, something else may be more numerous."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reconciler.engine.drafting.grouping import name_pattern
+from reconciler.engine.drafting.samples import EMPTY, NO_ROOT, Sample
+from reconciler.errors import FileError
+
+
+def share_roots(samples: Sequence[Sample], left_out: dict[str, str]) -> list[Sample]:
+    """The file with the most records leads. Those that turn out to have none are added to `left_out`."""
+    leaders: dict[tuple[str, str], Sample] = {}
+    for sample in sorted((sample for sample in samples if sample.sketch.roots), key=_rank):
+        leaders.setdefault((sample.given.type, sample.sketch.settings["root"]), sample)
+    shared = []
+    for sample in samples:
+        outcome = _following(sample, [leader for (kind, _), leader in leaders.items() if kind == sample.given.type])
+        if isinstance(outcome, Sample):
+            shared.append(outcome)
+        else:
+            left_out[sample.shown] = outcome
+    return shared
+
+
+def _rank(sample: Sample) -> tuple[int, int]:
+    """As within one file, the first wins a tie."""
+    return -sample.sketch.rows, sample.sketch.roots.index(sample.sketch.settings["root"])
+
+
+def _following(sample: Sample, leaders: Sequence[Sample]) -> Sample | str:
+    """The sample with the first root that suits it, or why it has no records."""
+    own, lacks_root = sample.sketch.settings.get("root"), False
+    for leader in leaders:
+        root = leader.sketch.settings["root"]
+        if root == own:
+            break
+        # A leader speaks only for files whose choice it had too, and passed over.
+        if sample.sketch.roots and own not in leader.sketch.roots and not root.startswith(f"{own}/"):
+            continue
+        reasons = sample.sketch.reasons | {"root": leader.sketch.reasons["root"]}
+        try:
+            with sample.open() as stream:
+                [sketch] = sample.sketches(stream, sample.sketch.settings | {"root": root}, reasons)
+        except FileError:
+            lacks_root |= own in leader.sketch.roots and name_pattern(sample.name) == name_pattern(leader.name)
+            continue
+        if not (sketch.rows or sketch.broken):
+            return EMPTY
+        if root in sample.sketch.roots:
+            return replace(sample, sketch=sketch)
+    return NO_ROOT if lacks_root else sample
