@@ -4,8 +4,8 @@ import os
 import pytest
 
 from reconciler import load_project
-from tests.formats.writers import as_xlsx
 from tests.formats.test_containers import as_zip
+from tests.formats.writers import as_xlsx
 
 
 def init(ws, files):
@@ -283,7 +283,7 @@ def test_nested_xml_records_get_the_values_of_the_elements_around_them(ws):
     lines = "<line><id>1</id></line><line><id>2</id></line>"
     orders = f'<order day="x"><ID>7</ID>{lines}</order><order><ID>8</ID><Cust>B</Cust>{lines}<to><a>1</a></to></order>'
     ws.write("t.xml", f"<orders>{orders}</orders>", mtime=0)
-    assert "order/to left out" in ws.run("init", "inbox").err
+    assert '"order/to" left out' in ws.run("init", "inbox").err
     ws.apply()
     assert ws.rows("day, order_id, cust, id")[1:3] == [("x", 7, None, 2), (None, 8, "B", 1)]
 

@@ -23,9 +23,10 @@ def share_roots(samples: Sequence[Sample], left_out: dict[str, str]) -> list[Sam
     return shared
 
 
-def _rank(sample: Sample) -> tuple[int, int]:
-    """As within one file, the first wins a tie."""
-    return -sample.sketch.rows, sample.sketch.roots.index(sample.sketch.settings["root"])
+def _rank(sample: Sample) -> tuple[int, int, int]:
+    """A tie goes to the file that had more to choose from, and then, as within a file, to the first root."""
+    sketch = sample.sketch
+    return -sketch.rows, -len(sketch.roots), sketch.roots.index(sketch.settings["root"])
 
 
 def _following(sample: Sample, leaders: Sequence[Sample]) -> Sample | str:

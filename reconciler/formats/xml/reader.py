@@ -206,5 +206,6 @@ def _likely_root(top: Element) -> tuple[str, list[str]]:
             break
     if counts:
         return max(counts, key=counts.__getitem__), list(counts)
-    repeated = len({child.tag for child in top}) == 1
-    return f"/{_name(top.tag)}/{_name(top[0].tag)}" if repeated else f"/{_name(top.tag)}", []
+    if len({child.tag for child in top}) == 1:
+        return (only := f"/{_name(top.tag)}/{_name(top[0].tag)}"), [only]
+    return f"/{_name(top.tag)}", []
