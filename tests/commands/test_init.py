@@ -320,3 +320,8 @@ def test_a_file_without_the_shared_root_is_reported_and_makes_no_table(ws):
     ws.write("t_2.xml", as_export([]).replace("<orders></orders>", ""))
     assert "t_2.xml is left out: it lacks the root" in ws.run("init", "inbox").err
     assert 'files: "*.xml"' in (ws.folder / "specs/main.yaml").read_text(encoding="utf-8")
+
+
+def test_the_top_element_may_be_the_one_around_the_records(ws):
+    init(ws, {"t.xml": "<order><id>7</id><line><n>1</n></line><line><n>2</n></line></order>"})
+    assert ws.rows() == [(7, 1), (7, 2)]

@@ -12,19 +12,21 @@ Element = etree._Element
 
 
 def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
-    """Fills in paths to the attributes and simple children of the elements between the top one and the records."""
+    """Fills in paths to the attributes and simple children of the elements that hold the records."""
     taken = {_key(name) for record in records for name in _names([record, *record], record.attrib)}
     left_out: dict[str, None] = {}
     inner = list(records)
     for levels in itertools.count(1):
         parents = dict.fromkeys(element.getparent() for element in inner)
-        outer = [parent for parent in parents if parent is not None and parent.getparent() is not None]
+        outer = [parent for parent in parents if parent is not None]
         if not outer:
             break
         on_the_way, steps = set(_names(inner)), dict[str, str]()
         for parent in outer:
             [own] = _names([parent])
-            steps |= dict.fromkeys((f"@{name}" for name in _names((), parent.attrib)), own)
+            # The top element's attributes are about the document: its version, schema and the like.
+            if parent.getparent() is not None:
+                steps |= dict.fromkeys((f"@{name}" for name in _names((), parent.attrib)), own)
             for child, name in zip(parent, _names(parent), strict=True):
                 if name not in on_the_way and (len(child) or (child.attrib and not (child.text or "").strip())):
                     left_out[f"{own}/{name}"] = None
@@ -39,7 +41,7 @@ def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
         inner = outer
     if left_out:
         sketch.doubts["root"] = (
-            f"{phrases.listed(list(left_out))} left out, as outside the records; a path can pick them"
+            f"{phrases.listed(list(left_out))} left out, being outside the records; a column's path can reach there"
         )
 
 
