@@ -41,20 +41,22 @@ class _Tally:
 
     def __init__(self) -> None:
         self._values = self._running = pa.array([0.0])
-        self._of_totals = self._through_last_total = 0.0
+        self._of_totals = self._at_last_total = 0.0
+        self._at_last_labelled: dict[str, float] = {}
 
     def next_batch(self, values: pa.Array) -> None:
         self._values = pc.fill_null(values.cast(pa.float64()), 0.0)
         self._running = pc.cumulative_sum(self._values, start=self._running[-1].as_py())
 
-    def above(self, index: int) -> list[float]:
-        """Of all the rows above, of those that are no totals, and of those since the last total."""
+    def above(self, index: int, label: str) -> list[float]:
+        """Of all the rows above, and of those that are no totals: all, since the last total, and since its like."""
         whole = self._running[index].as_py() - self._values[index].as_py()
-        return [whole - part for part in (0, self._of_totals, self._through_last_total)]
+        starts = (0, self._at_last_total, self._at_last_labelled.get(label, 0))
+        return [whole, *(whole - self._of_totals - start for start in starts)]
 
-    def count_as_total(self, index: int) -> None:
+    def count_as_total(self, index: int, label: str) -> None:
         self._of_totals += self._values[index].as_py()
-        self._through_last_total = self._running[index].as_py()
+        self._at_last_total = self._at_last_labelled[label] = self._running[index].as_py() - self._of_totals
 
 
 class _Reading:
@@ -69,9 +71,10 @@ class _Reading:
         self.sums.next_batch(values)
         self.counts.next_batch(pc.is_valid(values))
 
-    def addends(self, index: int) -> list[float]:
+    def addends(self, index: int, label: str) -> list[float]:
         """How many numbers above add up to this row's, for each way in which some do."""
-        value, spans = self.values[index].as_py(), zip(self.sums.above(index), self.counts.above(index), strict=True)
+        value = self.values[index].as_py()
+        spans = zip(self.sums.above(index, label), self.counts.above(index, label), strict=True)
         return [count if value else 0 for total, count in spans if math.isclose(value, total, rel_tol=2e-6)]
 
 
@@ -106,27 +109,27 @@ def find_totals(batches: Iterable[Typed]) -> set[int]:
 def _totals_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Iterator[tuple[int, float]]:
     """Each one's index in the batch, and how many rows it adds up."""
     for index in sorted(labelled_rows(typed)):
+        numbers = {key: reading for key, reading in readings.items() if reading.values[index].is_valid}
+        if (label := _only_text(typed, index, {name for name, _ in numbers})) is None:
+            continue
         addends: dict[str, list[float]] = defaultdict(list)
-        for (name, _), reading in readings.items():
-            if reading.values[index].is_valid:
-                addends[name] += reading.addends(index)
+        for (name, _), reading in numbers.items():
+            addends[name] += reading.addends(index, label)
         rows = max(itertools.chain(*addends.values()), default=0)
         # Beside a real sum may stand an average or a year. Of one row, those are the same number too.
-        if (rows > 1 or (rows and all(addends.values()))) and _has_one_label(typed, index, addends):
+        if rows > 1 or (rows and all(addends.values())):
             for reading in readings.values():
-                reading.sums.count_as_total(index)
-                reading.counts.count_as_total(index)
+                reading.sums.count_as_total(index, label)
+                reading.counts.count_as_total(index, label)
             yield index, rows
 
 
-def _has_one_label(typed: Typed, index: int, numbers: Container[str]) -> bool:
+def _only_text(typed: Typed, index: int, numbers: Container[str]) -> str | None:
     """A label that is merged across neighbouring cells may be in each of them."""
-    bad = {fault.column: fault.text for fault in typed.faults.get(index, ())}
-    cells = (
-        None if name in numbers else bad.get(name, column[index].as_py())
-        for name, column in _own_columns(typed).items()
-    )
-    return sum(text not in (None, "") for text, _ in itertools.groupby(cells)) == 1
+    bad, columns = {fault.column: fault.text for fault in typed.faults.get(index, ())}, _own_columns(typed)
+    cells = (None if name in numbers else bad.get(name, column[index].as_py()) for name, column in columns.items())
+    texts = [text for text, _ in itertools.groupby(cells) if text not in (None, "")]
+    return str(texts[0]) if len(texts) == 1 else None
 
 
 def _own_columns(typed: Typed) -> dict[str, pa.Array]:

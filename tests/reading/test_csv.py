@@ -263,3 +263,9 @@ def test_a_number_that_happens_to_match_makes_no_total(ws, content):
 def test_totals_of_one_row_or_beside_other_numbers_or_in_any_spelling(ws, rows):
     loaded = ws.load(f"shop;n;other\n{rows}", format={"type": "csv", "delimiter": ";", "total_rows": "skip"})
     assert [row[0] for row in loaded] == ["A", "B"]
+
+
+def test_totals_of_three_levels_are_all_found(ws):
+    groups = "A,1\nSubtotal,1\nB,2\nSubtotal,2\nTotal,3\nC,4\nSubtotal,4\nD,8\nSubtotal,8\nTotal,12\n"
+    rows = ws.load(f"shop,sales\n{groups}Grand Total,15\n", format={"type": "csv", "total_rows": "skip"})
+    assert [shop for shop, _ in rows] == ["A", "B", "C", "D"]
