@@ -12,14 +12,14 @@ _MOST_LISTED = 10
 def show_doubts(draft: Draft) -> None:
     doubts = [f"{path} is left out: {reason.rstrip('.')}." for path, reason in draft.left_out.items()]
     doubts += [
-        f"{sample.shown} will fail at line {broken.line}: {broken.reason}"
+        f"{sample.shown} will fail at {sample.sketch.counts} {broken.line}: {broken.reason}"
         for mapping in draft.mappings
         for sample in mapping.samples
         if (broken := sample.sketch.broken)
     ]
     files_by_doubt = defaultdict(list)
     for sample in (sample for mapping in draft.mappings for sample in mapping.samples):
-        for doubt in sample.sketch.doubts:
+        for doubt in sample.sketch.doubts.values():
             files_by_doubt[doubt].append(sample.shown)
     for doubt, (first, *others) in files_by_doubt.items():
         doubts.append(f"{first}{f' and {len(others):,} more' * bool(others)}: {doubt}.")

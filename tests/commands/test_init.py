@@ -1,8 +1,11 @@
+import json
 import os
 
 import pytest
 
 from reconciler import load_project
+from tests.formats.test_containers import as_zip
+from tests.formats.writers import as_xlsx
 
 
 def init(ws, files):
@@ -189,3 +192,136 @@ def test_a_doubt_about_many_files_is_one_warning(ws):
         ws.write(f"{month}.csv", f"item,amount\na,1\nb,{month}\nTotal,{month + 1}\n")
     [warning] = ws.run("init", "inbox").err.splitlines()
     assert "1.csv and 2 more: " in warning
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("k;v\nA;1.000,50\nB;0,25\nSumme;1.000,75\nC;5,00\nSumme;5,00\nGesamt;1.005,75\n", ["1000.50", "0.25", "5.00"]),
+        ("k,v\nA,$1.00\nB,$2.00\nSubtotal,$3.00\nC,$5.00\nSubtotal,$5.00\nTotal,$8.00\n", ["1.00", "2.00", "5.00"]),
+    ],
+)
+def test_subtotals_are_found_however_their_numbers_are_spelled(ws, content, values):
+    init(ws, {"t.csv": content})
+    assert ws.values("v") == values
+
+
+def table(kind, text):
+    rows = [[int(c) if c.isdigit() else c or None for c in line.split(",")] for line in f"k,v,w\n{text}".splitlines()]
+    return as_xlsx({"Sheet": rows}) if kind == "xlsx" else f"k,v,w\n{text}"
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("A,1,\nSubtotal,1,\nB,2,\nSubtotal,2,\nGrand Total,3,\n", "C,3,\nD,4,\nGrand Total,7,\n"),
+        ("A,1,\nB,2,\nTotal,3,\n", "C,3,\nTotal,3,\nD,4,\nTotal,4,\n"),
+        ("A,1,\nB,2,\nTotal,3,\n\nSource: our books,,\n", "C,3,\nTotal,3,\nD,4,\nTotal,4,\nSource: ours,,\n"),
+        ("A,1,x\nB,2,x\n\n,,Figures are provisional until audited\n", "C,3,x\n\n,,\nD,4,x\n"),
+        ("A,1,x\nB,2,x\n\n2 rows in this export,,\n", "C,3,x\nD,4,x\n"),
+    ],
+)
+def test_a_footer_costs_a_later_file_no_row(ws, kind, first, later):
+    init(ws, {f"t_1.{kind}": table(kind, first)})
+    ws.write(f"t_2.{kind}", table(kind, later), mtime=0)
+    ws.apply()
+    assert ws.values("v") == [1, 2, 3, 4]
+
+
+def test_a_count_of_lines_is_the_last_resort_and_says_what_it_risks(ws):
+    ws.write("t.csv", "k,v,w\nA,1,x\n,2,x\n\n,,Figures are provisional until audited\n")
+    assert "from every file" in ws.run("init", "inbox").err
+
+
+def test_a_total_that_is_rounded_in_one_file_needs_no_second_mapping(ws):
+    init(ws, {"t_1.csv": "k,v\nA,1\nB,2\nTotal,3\n", "t_2.csv": "k,v\nC,3\nD,4\nTotal,8\n"})
+    assert (list(load_project(ws.folder).spec.mappings), ws.values("v")) == (["t"], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.json", '[{"kg": 1.125, "size": "2,5"}, {"kg": 2.375, "size": "3,5"}]'),
+        ("t.xlsx", as_xlsx({"Sheet": [["kg", "size"], [1.125, "2,5"], [2.375, "3,5"]]})),
+        ("t.json", '[{"kg": 1.125, "size": 2.5}, {"kg": "2,375", "size": "3,5"}]'),
+    ],
+    ids=["json", "xlsx", "mixed"],
+)
+def test_a_number_that_the_file_types_is_not_read_as_spelled_text(ws, name, content):
+    init(ws, {name: content})
+    assert ws.rows() == [("1.125", 2.5), ("2.375", 3.5)]
+
+
+def test_names_that_match_loosely_stay_apart_if_one_file_has_both(ws):
+    init(ws, {"t_1.csv": "user_id,UserID,v\nu-1,17,1\n", "t_2.csv": "v,UserID\n2,18\n"})
+    assert ws.rows("user_id, userid") == [("u-1", 17), (None, 18)]
+
+
+@pytest.mark.parametrize("folders", [("e-2024-01", "e-2024-02"), ("January", "February"), ("e/2024/12", "e/2025/01")])
+def test_the_next_archive_may_have_another_folder(ws, folders):
+    first, later = (as_zip({f"{f}/orders.csv": "id,v\n1,2\n", f"{f}/people.csv": "name,age\nx,3\n"}) for f in folders)
+    init(ws, {"e_1.zip": first})
+    ws.write("e_2.zip", later, mtime=0)
+    ws.apply()
+    assert (ws.values("v", "orders"), ws.values("age", "people")) == ([2, 2], [3, 3])
+
+
+def test_later_files_may_be_in_the_folder_of_another_date(ws):
+    init(ws, {"2024/12/t.csv": "k,v\na,1\n"})
+    ws.write("2025/01/t.csv", "k,v\nb,2\n", mtime=0)
+    ws.apply()
+    assert ws.values("v") == [1, 2]
+
+
+def test_a_fault_is_placed_as_apply_places_it(ws):
+    ws.write("t.json", '[{"t": "ok"}, {"t": "cut \\ud83d"}]')
+    assert "will fail at record 2" in ws.run("init", "inbox").err
+
+
+def test_nested_xml_records_get_the_values_of_the_elements_around_them(ws):
+    lines = "<line><id>1</id></line><line><id>2</id></line>"
+    orders = f'<order day="x"><ID>7</ID>{lines}</order><order><ID>8</ID><Cust>B</Cust>{lines}<to><a>1</a></to></order>'
+    ws.write("t.xml", f"<orders>{orders}</orders>", mtime=0)
+    assert '"order/to" left out' in ws.run("init", "inbox").err
+    ws.apply()
+    assert ws.rows("day, order_id, cust, id")[1:3] == [("x", 7, None, 2), (None, 8, "B", 1)]
+
+
+def as_page(ids):
+    return json.dumps({"n": len(ids), "data": [{"id": n} for n in ids], "links": [{"rel": "self"}, {"rel": "next"}]})
+
+
+def as_bare_page(ids):
+    return json.dumps({"n": len(ids), "data": [{"id": n} for n in ids]})
+
+
+def as_export(ids):
+    orders = "".join(f"<order><id>{n}</id><v>x</v></order>" for n in ids)
+    return f"<export><header><by>x</by><to>y</to></header><orders>{orders}</orders></export>"
+
+
+@pytest.mark.parametrize(("kind", "write"), [("json", as_page), ("json", as_bare_page), ("xml", as_export)])
+def test_small_and_empty_files_share_the_root_of_the_others(ws, kind, write):
+    init(ws, {f"t_{n}.{kind}": write(ids) for n, ids in enumerate([[1], [], [2, 3]])})
+    ws.write(f"t_3.{kind}", write([4]), mtime=0)
+    ws.apply()
+    assert (list(load_project(ws.folder).spec.mappings), ws.values("id")) == (["t"], [1, 2, 3, 4])
+
+
+def test_a_file_of_another_shape_keeps_its_own_root(ws):
+    orders = {"orders": [{"id": 1}, {"id": 2}], "people": [{"name": "a"}]}
+    init(ws, {"orders.json": json.dumps(orders), "people.json": json.dumps({"people": [{"name": "a"}] * 3})})
+    assert ws.values("id", "orders") == [1, 2]
+
+
+def test_a_file_without_the_shared_root_is_reported_and_makes_no_table(ws):
+    ws.write("t_1.xml", as_export([1, 2]))
+    ws.write("t_2.xml", as_export([]).replace("<orders></orders>", ""))
+    assert "t_2.xml is left out: it lacks the root" in ws.run("init", "inbox").err
+    assert 'files: "*.xml"' in (ws.folder / "specs/main.yaml").read_text(encoding="utf-8")
+
+
+def test_the_top_element_may_be_the_one_around_the_records(ws):
+    init(ws, {"t.xml": "<order><id>7</id><line><n>1</n></line><line><n>2</n></line></order>"})
+    assert ws.rows() == [(7, 1), (7, 2)]

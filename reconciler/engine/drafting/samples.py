@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from reconciler import phrases
+from reconciler.columns.names import column_names
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.errors import FileError
 from reconciler.extensions import type_by_extension
@@ -18,6 +19,7 @@ from reconciler.formats.text import detect_encoding
 from reconciler.model import Batch
 
 EMPTY = "it is empty"
+NO_ROOT = "it lacks the root of the files that are named like it, so it will fail"
 UNKNOWN_FORMAT = "its name does not tell its format"
 _EVIDENCE = 200_000
 
@@ -50,8 +52,18 @@ class Sample:
         with self.file.open("rb") as stream, closing(containers.parts_of(stream, self.path, self.given, bool)) as parts:
             yield next(part.stream for part in parts if part.member == self.member)
 
+    def sketches(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[Sketch]:
+        """With these settings taken as given."""
+        for sketch in self.given.model_copy(update=settings).open().sketch(stream):
+            sketch.settings |= settings
+            sketch.reasons |= reasons
+            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
+            yield sketch
+
     def batches(self, settings: Mapping[str, Any] | None = None) -> Iterator[Batch]:
-        options = self.given.model_copy(update=self.sketch.found | dict(settings or self.sketch.settings))
+        options = self.given.model_copy(
+            update=self.sketch.found | dict(self.sketch.settings if settings is None else settings)
+        )
         with self.open() as stream:
             yield from options.open().read(stream, NoColumns(self.sketch.paths), Ending())
 
@@ -108,9 +120,7 @@ class Sketcher:
                 self._undecoded[part.stream.read(200).partition(b"\n")[0]].append(sample)
 
     def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str) -> None:
-        for sketch in sample.given.model_copy(update=settings).open().sketch(stream):
-            sketch.settings |= settings
-            sketch.reasons |= dict.fromkeys(settings, reason)
+        for sketch in sample.sketches(stream, settings, dict.fromkeys(settings, reason)):
             if sketch.names:
                 self._samples.append(replace(sample, sketch=sketch))
             else:

@@ -17,6 +17,7 @@ from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
 from reconciler.formats.xml.paths import compile_path, key_of, parent_of, without_prefixes
+from reconciler.formats.xml.surroundings import sketch_surroundings
 from reconciler.model import Batch
 
 Element = etree._Element
@@ -108,17 +109,15 @@ class Xml(Format):
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         sketch, top = Sketch(), self._parse(stream)
-        if top is not None and self._options.root is None:
-            root, first = _likely_root(top)
-            sketch.settings["root"], sketch.reasons["root"] = root, "the element that repeats most"
-            for levels, ancestor in enumerate(list(first.iterancestors())[:-1], 1):
-                for name in map(_name, ancestor.attrib):
-                    column = f"{_name(ancestor.tag)}_{name}" if name in _as_record(first) else name
-                    sketch.paths.setdefault(column, f"{'../' * levels}@{name}")
+        if top is None:
+            return [sketch]
+        if self._options.root is None:
+            sketch.settings["root"], sketch.roots = _likely_root(top)
+            sketch.reasons["root"] = "the element that repeats most"
+        reader = Xml(self._options.model_copy(update=sketch.settings))
+        sketch_surroundings(sketch, reader._records(top, reader._namespaces(top, NoColumns())))
         stream.seek(0)
-        return [
-            sketch.count(self._options.model_copy(update=sketch.settings).open().read(stream, NoColumns(), Ending()))
-        ]
+        return [sketch.count(reader.read(stream, NoColumns(), Ending()))]
 
 
 def _name(tag: Any) -> str:
@@ -193,22 +192,20 @@ def _frame(record: Element) -> Frame:
     return Frame(f"{opening}\n", "\n", f"\n{''.join(f'</{name}>' for name, _ in around)}\n")
 
 
-def _likely_root(top: Element) -> tuple[str, Element]:
-    """The path of the elements with fields that there are most of, and the first of them. The outermost wins a tie."""
+def _likely_root(top: Element) -> tuple[str, list[str]]:
+    """The path of the elements with fields that there are most of, and of all such. The outermost wins a tie."""
     counts: Counter[str] = Counter()
-    first: dict[str, Element] = {}
     level = [(f"/{_name(top.tag)}", top)]
     while level := [(f"{path}/{_name(child.tag)}", child) for path, parent in level for child in parent]:
         for path, element in level:
             has_fields = len(element) or len(element.attrib) > bool((element.text or "").strip())
             if has_fields and (len(element) != 1 or element.attrib or not len(element[0])):
                 counts[path] += 1
-                first.setdefault(path, element)
         if len(counts) > limits.COLUMNS:
             # The names are data, and each level would multiply the paths.
             break
     if counts:
-        best = max(counts, key=counts.__getitem__)
-        return best, first[best]
-    repeated = len({child.tag for child in top}) == 1
-    return (f"/{_name(top.tag)}/{_name(top[0].tag)}", top[0]) if repeated else (f"/{_name(top.tag)}", top)
+        return max(counts, key=counts.__getitem__), list(counts)
+    if len({child.tag for child in top}) == 1:
+        return (only := f"/{_name(top.tag)}/{_name(top[0].tag)}"), [only]
+    return f"/{_name(top.tag)}", []
