@@ -228,6 +228,13 @@ def test_subtotals_and_their_grand_total_are_all_found(ws):
     assert [shop for shop, _ in rows] == ["A", "B", "C", "D", "Sum"]
 
 
+def test_a_row_that_was_taken_for_a_total_loads_once_rows_follow_it(ws):
+    assert len(ws.load("k,v\nShell,5\nTotal,5\n", format={"type": "csv", "total_rows": "skip"})) == 1
+    ws.append("a.csv", "Esso,4\n")
+    ws.apply()
+    assert ws.values("k") == ["Shell", "Total", "Esso"]
+
+
 def test_a_shop_called_total_is_data_and_a_total_added_later_is_not(ws):
     assert len(ws.load("shop,sales\nA,10\nTotal,7\n")) == 2
     ws.append("a.csv", "TOTAL:,17\n")

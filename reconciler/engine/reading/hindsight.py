@@ -25,6 +25,8 @@ class Hindsight:
         self._instants: dict[str, dict[int, datetime]] = {}
         self.rows = 0
         """How many came before the current batch."""
+        self.has_found_totals = False
+        """Rows that are added later may show one to be data."""
 
     def advance(self, rows: int) -> None:
         self.rows += rows
@@ -35,7 +37,9 @@ class Hindsight:
         return self._instants[column].get(self.rows + index)
 
     def totals_among(self, typed: Typed) -> set[int]:
-        return {index for index in labelled_rows(typed) if self.rows + index in self._totals}
+        totals = {index for index in labelled_rows(typed) if self.rows + index in self._totals}
+        self.has_found_totals |= bool(totals)
+        return totals
 
     @cached_property
     def _totals(self) -> set[int]:

@@ -165,7 +165,7 @@ class Parser:
             tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None))
         # Until a sparse file has a record, nothing has shown that it has the declared columns.
         unproven = bool(not resume and not hindsight.rows and (last is None or last.sparse))
-        tally.resume = None if self.shaper.infers_dst or unproven else ending.resume
+        tally.resume = None if self.shaper.infers_dst or unproven or hindsight.has_found_totals else ending.resume
         for sheet in sheets_with_rejects:
             tally.frames[_part_name(member, sheet)] = ending.sheet_frames[sheet] if sheet else ending.frame
         tally.notes.update(f"{path}: {note}" for note in ending.notes)
