@@ -1,14 +1,15 @@
 """Values that a file has typed itself, as the text that casts read back exactly."""
 
 import base64
-from datetime import date, time, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler.formats.records import as_json
+_NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_DAYS_IN_400_YEARS = 146_097
 
 
 def plain_number(number: float) -> str:
@@ -26,31 +27,45 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, float):
         return plain_number(value)
     if isinstance(value, timedelta):
-        hours, rest = divmod(abs(value), timedelta(hours=1))
-        return f"{'-' * (value < timedelta())}{hours:02}{str(rest)[1:]}"
+        return _duration(value // timedelta(microseconds=1) * 1000)
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if isinstance(value, list | tuple | dict):
-        return as_json(for_json(value))
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
-def for_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: for_json(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [for_json(item) for item in value]
-    if isinstance(value, Decimal):
-        return f"{value:f}".encode()
-    return text_of(value) if isinstance(value, bytes | timedelta | date | time) else value
+def _duration(nanoseconds: int) -> str:
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    whole = f"{'-' * (nanoseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{whole}.{fraction:09}".removesuffix("000") if fraction else whole
+
+
+def _calendar_text(values: pa.Array) -> pa.Array:
+    """Arrow writes a placeholder for years beyond 32,767. Those are worked out by the calendar's 400-year cycle."""
+    text = values.cast(pa.string())
+    far = pc.fill_null(pc.starts_with(text, "<"), False)
+    if not far.true_count:
+        return text
+    is_date = pa.types.is_date32(values.type)
+    stored = pa.int32() if is_date else pa.int64()
+    cycle = _DAYS_IN_400_YEARS * (1 if is_date else 86_400 * 10**9 // _NANOSECONDS_IN[values.type.unit])
+    cycles, rests = zip(*(divmod(number, cycle) for number in values.filter(far).view(stored).to_pylist()), strict=True)
+    near = pa.array(rests, stored).view(values.type).cast(pa.string()).to_pylist()
+    moved = [f"{int(day[:4]) + 400 * count}{day[4:]}" for day, count in zip(near, cycles, strict=True)]
+    return pc.replace_with_mask(text, far, pa.array(moved, pa.string()))
 
 
 def as_text(values: pa.Array) -> pa.Array:
+    """For any type that is not nested."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return as_text(values.dictionary_decode())
+    if pa.types.is_duration(kind):
+        counts, unit = values.view(pa.int64()).to_pylist(), _NANOSECONDS_IN[kind.unit]
+        return pa.array([None if count is None else _duration(count * unit) for count in counts], pa.string())
+    if pa.types.is_date32(kind):
+        return _calendar_text(values)
     if pa.types.is_timestamp(kind):
-        text = values.view(pa.timestamp(kind.unit)).cast(pa.string())
+        text = _calendar_text(values.view(pa.timestamp(kind.unit)))
         if kind.unit == "ns":
             text = pc.replace_substring_regex(text, "000$", "")
         return pc.binary_join_element_wise(text, "Z", "") if kind.tz else text

@@ -68,6 +68,12 @@ def as_parquet(table, **options):
     return data.getvalue()
 
 
+def with_int96(table, **options):
+    """Parquet in which each value of twelve bytes is an INT96, as no library writes those at their full range."""
+    content = as_parquet(table, store_schema=False, **options)
+    return content.replace(b"\x15\x0e\x15\x18", b"\x15\x06\x15\x18").replace(b"\x1c\x15\x0e\x19", b"\x1c\x15\x06\x19")
+
+
 def _grid(rows):
     return [["id", "name"], *([row["id"], row["name"]] for row in rows)]
 
