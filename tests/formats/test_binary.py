@@ -152,6 +152,41 @@ def test_protobuf_faults(ws, schema, content, options, message):
     assert message in ws.fault(content, format=PROTOBUF | options)["text"]
 
 
+NESTED_PROTO = """syntax = "proto3"; package shop; import "google/protobuf/any.proto";
+message Part { int32 n = 1; Part part = 3; }
+message Row {
+  Part one = 1; repeated Part many = 2; map<string, Part> named = 3; google.protobuf.Any any = 4;
+  map<string, string> tags = 5;
+}"""
+
+
+def field(number, data):
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+@pytest.mark.parametrize(
+    ("place", "around"),
+    [
+        ("one", lambda part: field(1, part)),
+        ("one.part", lambda part: field(1, field(3, part))),
+        ("many", lambda part: field(2, b"") + field(2, part)),
+        ("named", lambda part: field(3, field(1, b"k") + field(2, part))),
+        ("any", lambda part: field(4, field(1, b"x/shop.Part") + field(2, part))),
+    ],
+)
+def test_an_unknown_field_in_a_nested_message_makes_a_bad_row(ws, schema, place, around):
+    schema.write_text(NESTED_PROTO)
+    options, tags = PROTOBUF | {"framing": "single"}, field(5, field(1, b"k") + field(2, b"v"))
+    assert f'field number 2 in "{place}"' in ws.fault(tags + around(b"\x08\x05\x10\x07"), format=options)["text"]
+    assert "5" in str(ws.load(tags + around(b"\x08\x05"), format=options))
+
+
+def test_an_any_of_a_type_that_the_schema_lacks_makes_a_bad_row(ws, schema):
+    schema.write_text(NESTED_PROTO)
+    fault = ws.fault(field(4, field(1, b"x/shop.Other")), format=PROTOBUF | {"framing": "single"})
+    assert "the sender's current one" in fault["text"]
+
+
 def test_a_missing_extra_gives_the_install_command(ws, schema, monkeypatch):
     monkeypatch.setitem(sys.modules, "grpc_tools", None)
     ws.spec(format=PROTOBUF)

@@ -7,11 +7,12 @@ import itertools
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import orjson
 import pyarrow as pa
 from google.protobuf import descriptor_pb2, json_format, message_factory
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -35,21 +36,24 @@ class Protobuf(RecordPerLine):
     def __init__(self, options: ProtobufOptions, schema: Path) -> None:
         super().__init__(LinesOptions(type="lines"), options)
         self._options = options
-        self._message = _message_class(schema, options.message)
+        self._pool = DescriptorPool()
+        self._message = _message_class(schema, options.message, self._pool)
 
     def parse(self, line: str) -> Any:
         try:
             message = self._message.FromString(base64.b64decode(line.strip(), validate=True))
             record = json_format.MessageToDict(
-                message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+                message,
+                preserving_proto_field_name=True,
+                always_print_fields_with_no_presence=True,
+                descriptor_pool=self._pool,
             )
-        except (binascii.Error, DecodeError, json_format.Error, ValueError):
+            # An Any comes as an OrderedDict, and records hold only plain ones.
+            record = orjson.loads(orjson.dumps(record))
+        # The TypeError is for an Any that holds a message which the schema lacks.
+        except (binascii.Error, DecodeError, json_format.Error, RecursionError, TypeError, ValueError):
             raise BadLine(f"this is not a {self._options.message} message.", _REMEDY) from None
-        # Nearly any bytes decode as some message, with the fields that do not fit left unknown.
-        if len(unknown := UnknownFieldSet(message)):
-            raise BadLine(
-                f"the message has a field number {unknown[0].field_number} that does not fit the schema.", _REMEDY
-            )
+        _refuse_unknown_fields(message)
         return record
 
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
@@ -96,6 +100,22 @@ class Protobuf(RecordPerLine):
             stream.detach()
 
 
+def _refuse_unknown_fields(message: Any, path: tuple[str, ...] = ()) -> None:
+    """Nearly any bytes decode as some message, with the fields that do not fit left unknown."""
+    if len(unknown := UnknownFieldSet(message)):
+        place = f' in "{".".join(path)}"' if path else ""
+        number = unknown[0].field_number
+        raise BadLine(f"the message has a field number {number}{place} that does not fit the schema.", _REMEDY)
+    if message.DESCRIPTOR.full_name == "google.protobuf.Any" and message.type_url:
+        packed = message.DESCRIPTOR.file.pool.FindMessageTypeByName(message.type_url.rpartition("/")[2])
+        _refuse_unknown_fields(message_factory.GetMessageClass(packed).FromString(message.value), path)
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in value.values() if isinstance(value, Mapping) else value if field.is_repeated else [value]:
+                if isinstance(inner, Message):
+                    _refuse_unknown_fields(inner, (*path, field.name))
+
+
 def _uint32(stream: io.BufferedIOBase) -> int | None:
     return int.from_bytes(prefix) if len(prefix := stream.read(4)) == 4 else None
 
@@ -111,11 +131,11 @@ def _varint(stream: io.BufferedIOBase) -> int | None:
     return None
 
 
-def _message_class(schema: Path, name: str) -> type[Message]:
+def _message_class(schema: Path, name: str, pool: DescriptorPool) -> type[Message]:
     setting = ("format", "schema")
     try:
         files = descriptor_pb2.FileDescriptorSet.FromString(_compiled(schema)).file
-        classes: dict[str, type[Message]] = message_factory.GetMessages(files, pool=DescriptorPool())
+        classes: dict[str, type[Message]] = message_factory.GetMessages(files, pool=pool)
     except (DecodeError, TypeError, KeyError):
         raise FileError(
             "the schema is not a complete descriptor set.", "Name the .proto file.", setting=setting
