@@ -99,6 +99,23 @@ def test_titles_cells_blank_rows_and_footers(ws, footer):
     assert ws.rows("_line, item, n, store") == [(5, "a", 1, 7), (7, "b", 2, 7)]
 
 
+@pytest.mark.parametrize("margin", [[], [None] * 4])
+@pytest.mark.parametrize("footer", [{"skip_footer": 2}, {"stop_at": "^Total"}])
+def test_a_row_of_the_table_that_is_left_out_gets_a_note(ws, footer, margin):
+    def sheet(last):
+        return [["Sales"], *([*margin, *row] for row in (["shop", "n"], ["A", 1], ["Total", 1], [], last))]
+
+    def notes(sheets, **options):
+        ws.write("a.xlsx", as_xlsx(sheets))
+        ws.spec(format={"type": "excel", **footer, **options}, columns={"shop": "text", "n": "integer"})
+        return ws.apply().notes
+
+    note = f"{next(iter(footer))} leaves out line 6, which looks like a row of the table"
+    assert f"a.xlsx: {note}" in notes({"Feb": sheet(["B", 2])})
+    several = notes({"Jan": sheet(["Provisional"]), "Feb": sheet(["B", 2])}, sheet="*")
+    assert (f'a.xlsx: in "Feb", {note}' in several, "Jan" in several) == (True, False)
+
+
 def test_sheets(ws):
     content = as_xlsx({"Jan": [["n"], [1]], "Empty": [], "Feb": [["n"], [2]]})
     assert '"*"' in ws.fault(content, "a.xlsx")["text"]

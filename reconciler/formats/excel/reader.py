@@ -28,9 +28,11 @@ class Excel(Format):
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
         several = len(self._options.sheet) > 1 or self._options.sheet == ("*",)
         for sheet in open_sheets(stream, self._options):
-            for batch in _read_sheet(sheet, self._options, wanted, ending):
+            own = Ending()
+            for batch in _read_sheet(sheet, self._options, wanted, own):
                 yield replace(batch, sheet=sheet.name) if several else batch
-            ending.sheet_frames[sheet.name] = ending.frame
+            ending.frame = ending.sheet_frames[sheet.name] = own.frame
+            ending.notes += [f'in "{sheet.name}", {note}' if several else note for note in own.notes]
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         given = self._options
@@ -94,7 +96,7 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
         return cell_text(value), not isinstance(value, str)
 
     above = headers.values_above(wanted.cells, top.line, cell_at)
-    line, end = len(head) + 1, _end_of_table(sheet, options, len(head), names)
+    line, (end, setting) = len(head) + 1, _end_of_table(sheet, options, len(head), names)
     while True:
         some = list(itertools.islice(rows, min(_BATCH_CELLS // len(names) + 1, max(0, end - line))))
         names += ("",) * (len(some[-1]) - len(names) if some else 0)
@@ -107,10 +109,14 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
             break
         line += len(some)
     ending.frame = Frame(as_csv([_padded(row, len(names)) for row in head]), extension=".csv")
+    # Rows are as wide as the sheet, and a title or a margin can make that wider than the table.
+    width = sum(map(bool, names)) or len(names)
+    left_out = (Row(row.line, _padded(row.filled[:width], width)) for row in _filled(rows, line))
+    ending.notes += headers.note_rows_left_out(left_out, width, setting)
 
 
-def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequence[str]) -> int:
-    """The number of the first row that is not part of it."""
+def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequence[str]) -> tuple[int, str]:
+    """The number of the first row that is not part of it, and the setting that says so, if there is such a row."""
     end = sys.maxsize
     if options.skip_footer:
         rows = enumerate(itertools.islice(sheet.rows(), above, None), above + 1)
@@ -122,8 +128,8 @@ def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequen
         for line, row in enumerate(itertools.islice(sheet.rows(), above, end - 1), above + 1):
             label = next(filter(None, map(cell_text, row[: first + 1])), "")
             if stop_at.search(label) and any(map(cell_text, row)):
-                return line
-    return end
+                return line, "stop_at"
+    return end, "skip_footer"
 
 
 def _sketch_sheet(sheet: Sheet, given: ExcelOptions) -> Sketch:
