@@ -56,8 +56,9 @@ def guess_columns(chunks: Chunks, given: CellOptions, *, commas_separate: bool) 
     natives: dict[str, Profile] = defaultdict(Profile)
     for chunk in chunks():
         for (name, is_native), cells in chunk.items():
-            for profile in (profiles[name], natives[name]) if is_native else (profiles[name],):
-                profile.add(_without(cells, given))
+            profiles[name].add(values := _without(cells, given))
+            if is_native:
+                natives[name].add(values)
     spellings = {name: _Spelling(profile.shapes, natives[name].shapes) for name, profile in profiles.items()}
     proven = {spelling.conventions[0][0] for spelling in spellings.values() if spelling.proves_mark}
     usual_mark = given.decimal_mark or (proven.pop() if len(proven) == 1 else None)

@@ -78,31 +78,46 @@ class _Reading:
         return [count if value else 0 for total, count in spans if math.isclose(value, total, rel_tol=2e-6)]
 
 
+class _Sheet:
+    """Gathers the totals of one sheet, or of a file without sheets. Indexes are into the file."""
+
+    def __init__(self, start: int) -> None:
+        self.end = start
+        self._readings: dict[tuple[str, str], _Reading] = defaultdict(_Reading)
+        self._found: dict[int, float] = {}
+        self._last_with_numbers = 0
+
+    def add(self, typed: Typed) -> None:
+        if not (count := max(map(len, typed.columns.values()), default=0)):
+            return
+        readings = {}
+        for name, column in _own_columns(typed).items():
+            for mark, values in _as_numbers(column).items():
+                readings[name, mark] = self._readings[name, mark]
+                readings[name, mark].next_batch(values)
+                if values.null_count < count:
+                    last = pc.indices_nonzero(pc.is_valid(values))[-1].as_py()
+                    self._last_with_numbers = max(self._last_with_numbers, self.end + last)
+        self._found |= {self.end + index: rows for index, rows in _totals_in(typed, readings)}
+        self.end += count
+
+    @property
+    def totals(self) -> set[int]:
+        """Amid a table that has no other total, a row that repeats the one above is just a tie."""
+        is_totalled = self._last_with_numbers in self._found or any(rows > 1 for rows in self._found.values())
+        return set(self._found) if is_totalled else set()
+
+
 def find_totals(batches: Iterable[Typed]) -> set[int]:
     """By index in the file: the rows with that label, no other text, and a number that is a sum of those above."""
     totals: set[int] = set()
     start = 0
     for _, of_one_sheet in itertools.groupby(batches, lambda typed: typed.sheet):
-        readings: dict[tuple[str, str], _Reading] = defaultdict(_Reading)
-        found: dict[int, float] = {}
-        last_with_numbers = 0
+        sheet = _Sheet(start)
         for typed in of_one_sheet:
-            if count := max(map(len, typed.columns.values()), default=0):
-                numbers = {
-                    (name, mark): values
-                    for name, column in _own_columns(typed).items()
-                    for mark, values in _as_numbers(column).items()
-                }
-                for key, values in numbers.items():
-                    readings[key].next_batch(values)
-                    if values.null_count < count:
-                        last = pc.indices_nonzero(pc.is_valid(values))[-1].as_py()
-                        last_with_numbers = max(last_with_numbers, start + last)
-                found |= {start + i: rows for i, rows in _totals_in(typed, {key: readings[key] for key in numbers})}
-                start += count
-        # Amid a table that has no other total, a row that repeats the one above is just a tie.
-        if last_with_numbers in found or any(rows > 1 for rows in found.values()):
-            totals.update(found)
+            sheet.add(typed)
+        totals |= sheet.totals
+        start = sheet.end
     return totals
 
 

@@ -13,7 +13,7 @@ from reconciler.options import did_you_mean
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.models import Spec
 from reconciler.spec.placeholder_checks import lists_used_by
-from reconciler.spec.substitution import Ingredients, credentials_in, redact
+from reconciler.spec.substitution import Ingredients, credentials_in, labels_of, redact
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class Project:
 
     @cached_property
     def _everything_secret(self) -> dict[str, str]:
-        labels = dict.fromkeys(credentials_in(self.spec), "***")
-        labels |= {secret: label for label, secret in reversed(list(self.secrets.items()))}
+        labels = dict.fromkeys(credentials_in(self.spec), "***") | labels_of(self.secrets)
         # A server may quote them back as they were in its URL.
         spellings = (partial(spell, errors="surrogateescape") for spell in (quote, quote_plus))
         return {spell(secret): label for spell in spellings for secret, label in labels.items()} | labels

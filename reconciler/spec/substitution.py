@@ -130,9 +130,13 @@ def redact(text: str, secrets: Mapping[str, str]) -> str:
     return re.sub("|".join(map(re.escape, long_enough)), lambda found: secrets[found[0]], text) if long_enough else text
 
 
-def hide(text: str, secrets: Mapping[str, str]) -> str:
+def labels_of(secrets: Mapping[str, str]) -> dict[str, str]:
     """`secrets` are by placeholder. Of two for one text, the first is shown."""
-    return redact(text, {secret: label for label, secret in reversed(list(secrets.items()))})
+    return {secret: label for label, secret in reversed(list(secrets.items()))}
+
+
+def hide(text: str, secrets: Mapping[str, str]) -> str:
+    return redact(text, labels_of(secrets))
 
 
 def is_credential(spec: BaseModel, key: Key) -> bool:

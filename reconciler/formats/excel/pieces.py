@@ -39,6 +39,9 @@ class Repacked:
     never_negative: set[str] = field(default_factory=set)
     """The sheets that have no number below zero."""
 
+    def pieces_of(self, sheet: str) -> list[str]:
+        return [sheet, *self.later_pieces.get(sheet, ())]
+
 
 def repack(
     package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool, styled: bool

@@ -147,7 +147,7 @@ def _start(
             "Open the workbook in a spreadsheet and save it, or set formulas: recalculate.",
             setting=("format",),
         )
-    fills, names = options.merged_cells == "fill", [name, *repacked.later_pieces.get(name, ())]
+    fills, names = options.merged_cells == "fill", repacked.pieces_of(name)
     parsed = _parse(workbook, names, fills)
     pieces = partial(_as_they_come, [on.submit(next, parsed, None) for _ in names])
     if name in repacked.never_negative:
@@ -162,7 +162,7 @@ def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.
         if not _xlsx_part(data):
             return negatives.negatives_in_xlsb(data, name)
         workbook, repacked = _open(data, options, [name], styled=False)
-    pieces = list(_parse(workbook, [name, *repacked.later_pieces.get(name, ())], False))
+    pieces = list(_parse(workbook, repacked.pieces_of(name), False))
     numbers = Sheet(name, pieces.__iter__, False)
     return negatives.negatives_among(numbers.rows(), numbers.first_column)
 

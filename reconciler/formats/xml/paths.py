@@ -27,6 +27,11 @@ def compile_path(path: str, namespaces: Mapping[str, str]) -> etree.XPath:
         raise ValueError(f'"{path}" is not an XPath. An example is /feed/entry, or @id from a record.') from None
 
 
+def local_name(name: object) -> str:
+    """A tag's or an attribute's, without its namespace."""
+    return str(name).rpartition("}")[2]
+
+
 def key_of(path: str) -> tuple[str, ...]:
     """The field that a path picks, if it is just that. A field's name has no prefix."""
     steps = [re.fullmatch(f"@?(?:{_NAME}:)?({_NAME})", step) for step in path.removeprefix("./").split("/")]

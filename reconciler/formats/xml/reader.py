@@ -16,7 +16,7 @@ from reconciler.formats.records import OWN_VALUE, Key, add_pair
 from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.paths import compile_path, key_of, parent_of, without_prefixes
+from reconciler.formats.xml.paths import compile_path, key_of, local_name, parent_of, without_prefixes
 from reconciler.formats.xml.surroundings import sketch_surroundings
 from reconciler.model import Batch
 
@@ -86,7 +86,7 @@ class Xml(Format):
     def _records(self, top: Element, namespaces: dict[str, str]) -> list[Element]:
         root = self._options.root
         if root is None or root == "/":
-            names = {_name(child.tag) for child in top}
+            names = {local_name(child.tag) for child in top}
             if len(names) > 1 and len(names) == len(top) and not any(len(child) for child in top):
                 return [top]
             if len(names) <= 1:
@@ -120,10 +120,6 @@ class Xml(Format):
         return [sketch.count(reader.read(stream, NoColumns(), Ending()))]
 
 
-def _name(tag: Any) -> str:
-    return str(tag).rpartition("}")[2]
-
-
 def _evaluate(path: etree.XPath, element: Element) -> Any:
     try:
         return path(element)
@@ -151,10 +147,10 @@ def _value(element: Element) -> Any:
     fields: dict[str, Any] = {}
     for name, value in element.items():
         if not name.startswith(_SCHEMA_INSTANCE):
-            add_pair(fields, _name(name), value.strip() or None)
+            add_pair(fields, local_name(name), value.strip() or None)
     children: dict[str, list[Any]] = {}
     for child in element:
-        children.setdefault(_name(child.tag), []).append(_value(child))
+        children.setdefault(local_name(child.tag), []).append(_value(child))
     for name, values in children.items():
         add_pair(fields, name, values if len(values) > 1 else values[0])
     if (element.text or "").strip() or any((child.tail or "").strip() for child in element):
@@ -166,7 +162,7 @@ def _as_record(element: Element) -> dict[str, Any]:
     value = _value(element)
     record = value if isinstance(value, dict) else {} if value is None else {OWN_VALUE: value}
     if OWN_VALUE in record:
-        add_pair(record, _name(element.tag), record.pop(OWN_VALUE))
+        add_pair(record, local_name(element.tag), record.pop(OWN_VALUE))
     return record
 
 
@@ -187,7 +183,7 @@ def _raw_of(records: Sequence[Element]) -> Callable[[int], str]:
 
 def _frame(record: Element) -> Frame:
     """The elements around the first record, without their attributes, which may differ for the others."""
-    around = [(_name(element.tag), etree.QName(element).namespace or "") for element in record.iterancestors()]
+    around = [(local_name(element.tag), etree.QName(element).namespace or "") for element in record.iterancestors()]
     opening = "".join(f"<{name} xmlns={quoteattr(namespace)}>" for name, namespace in reversed(around))
     return Frame(f"{opening}\n", "\n", f"\n{''.join(f'</{name}>' for name, _ in around)}\n")
 
@@ -195,8 +191,8 @@ def _frame(record: Element) -> Frame:
 def _likely_root(top: Element) -> tuple[str, list[str]]:
     """The path of the elements with fields that there are most of, and of all such. The outermost wins a tie."""
     counts: Counter[str] = Counter()
-    level = [(f"/{_name(top.tag)}", top)]
-    while level := [(f"{path}/{_name(child.tag)}", child) for path, parent in level for child in parent]:
+    level = [(f"/{local_name(top.tag)}", top)]
+    while level := [(f"{path}/{local_name(child.tag)}", child) for path, parent in level for child in parent]:
         for path, element in level:
             has_fields = len(element) or len(element.attrib) > bool((element.text or "").strip())
             if has_fields and (len(element) != 1 or element.attrib or not len(element[0])):
@@ -207,5 +203,5 @@ def _likely_root(top: Element) -> tuple[str, list[str]]:
     if counts:
         return max(counts, key=counts.__getitem__), list(counts)
     if len({child.tag for child in top}) == 1:
-        return (only := f"/{_name(top.tag)}/{_name(top[0].tag)}"), [only]
-    return f"/{_name(top.tag)}", []
+        return (only := f"/{local_name(top.tag)}/{local_name(top[0].tag)}"), [only]
+    return f"/{local_name(top.tag)}", []

@@ -1,19 +1,21 @@
 """Finds the values around XML records that belong in their rows, for `init`."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from lxml import etree
 
 from reconciler import phrases
 from reconciler.formats import Sketch
+from reconciler.formats.xml.paths import local_name
 
 Element = etree._Element
 
 
 def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
     """Fills in paths to the attributes and simple children of the elements that hold the records."""
-    taken = {_key(name) for record in records for name in _names([record, *record], record.attrib)}
+    own_names = (name for record in records for name in (record.tag, *(child.tag for child in record), *record.attrib))
+    taken = {_key(local_name(name)) for name in set(own_names)}
     left_out: dict[str, None] = {}
     inner = list(records)
     for levels in itertools.count(1):
@@ -21,16 +23,18 @@ def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
         outer = [parent for parent in parents if parent is not None]
         if not outer:
             break
-        on_the_way, steps = set(_names(inner)), dict[str, str]()
+        on_the_way, steps = {local_name(element.tag) for element in inner}, dict[str, str]()
         for parent in outer:
-            [own] = _names([parent])
+            own = local_name(parent.tag)
             # The top element's attributes are about the document: its version, schema and the like.
             if parent.getparent() is not None:
-                steps |= dict.fromkeys((f"@{name}" for name in _names((), parent.attrib)), own)
-            for child, name in zip(parent, _names(parent), strict=True):
-                if name not in on_the_way and (len(child) or (child.attrib and not (child.text or "").strip())):
+                steps |= dict.fromkeys((f"@{local_name(name)}" for name in parent.attrib), own)
+            for child in parent:
+                if (name := local_name(child.tag)) in on_the_way:
+                    continue
+                if len(child) or (child.attrib and not (child.text or "").strip()):
                     left_out[f"{own}/{name}"] = None
-                elif name not in on_the_way:
+                else:
                     steps[name] = own
         for step, own in steps.items():
             name = step.removeprefix("@")
@@ -43,10 +47,6 @@ def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
         sketch.doubts["root"] = (
             f"{phrases.listed(list(left_out))} left out, being outside the records; a column's path can reach there"
         )
-
-
-def _names(elements: Iterable[Element], attributes: Iterable[str] = ()) -> list[str]:
-    return [str(name).rpartition("}")[2] for name in (*(element.tag for element in elements), *attributes)]
 
 
 def _key(name: str) -> str:
