@@ -42,6 +42,8 @@ class Stamp(NamedTuple):
     """For how many more seconds an edit might leave the token as it is, clocks being coarse."""
     mtime: float = 0
     """As the source gives it, for copies to keep. 0 if it gives none."""
+    mode: int | None = None
+    """The file's permission bits, so that no copy is more readable. None if the source has none."""
 
 
 NO_STAMP = Stamp("", None)
@@ -193,6 +195,8 @@ class Delivery(NamedTuple):
     """The mapping's `target_path`, `series` and the like that are set, with their placeholders filled in."""
     columns: Sequence[str] = ()
     """Of a file that turned out to have no rows: those that its rows would have had, if it has a header."""
+    mode: int | None = None
+    """The original's permission bits, if its source has any."""
 
 
 class Merge(NamedTuple):

@@ -136,8 +136,9 @@ class Loader:
         return {name: kind for name, kind in columns.values() if not self._order.table.find(name)}
 
     def _delivery(self, job: Job, columns: Sequence[str]) -> Delivery:
-        feed, path = self._feed, job.action.path
-        return Delivery(job.file_id, feed.table, path, job.mtime, feed.is_raw(path), feed.delivery_of(path), columns)
+        feed, path, stamp = self._feed, job.action.path, job.stamp
+        settings = feed.delivery_of(path)
+        return Delivery(job.file_id, feed.table, path, stamp.mtime, feed.is_raw(path), settings, columns, stamp.mode)
 
     def _receipt(self, loaded: Loaded, now: str) -> Receipt:
         feed, (action, content, file_id, _), tally = self._feed, loaded.job, loaded.tally

@@ -151,6 +151,5 @@ def _stamp(status: os.stat_result, now: int) -> Stamp:
     size, changed = status.st_size, status.st_ctime_ns
     tick, age = _FINE_TICK if changed % _SECOND else _COARSE_TICK, now - changed
     unsure_for = 0 if age > tick else min(tick, tick - age) / _SECOND
-    return Stamp(
-        f"{size}:{status.st_mtime_ns}:{changed}:{status.st_ino}", size, status.st_mtime, unsure_for, status.st_mtime
-    )
+    token, mtime = f"{size}:{status.st_mtime_ns}:{changed}:{status.st_ino}", status.st_mtime
+    return Stamp(token, size, mtime, unsure_for, mtime, status.st_mode & 0o777)

@@ -162,4 +162,5 @@ class SftpSource(ServerSource):
 def _stamp(attributes: asyncssh.SFTPAttrs) -> Stamp:
     if attributes.size is None or not attributes.mtime:
         return NO_STAMP
-    return stamp_by_time(attributes.size, attributes.mtime, time.time())
+    mode = None if attributes.permissions is None else attributes.permissions & 0o777
+    return stamp_by_time(attributes.size, attributes.mtime, time.time())._replace(mode=mode)

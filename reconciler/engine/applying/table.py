@@ -49,7 +49,7 @@ class TableApplier:
     def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
         stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
         return [
-            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP).mtime)
+            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP))
             for a in actions
             if a.content
         ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.errors import ReconcilerError
 from reconciler.formats import Frame
-from reconciler.model import Action, Content, Receipt, Reject
+from reconciler.model import NO_STAMP, Action, Content, Receipt, Reject, Stamp
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,7 +42,7 @@ class Job(NamedTuple):
     action: Action
     content: Content
     file_id: int
-    mtime: float = 0
+    stamp: Stamp = NO_STAMP
 
 
 class Loaded(NamedTuple):
