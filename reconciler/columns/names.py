@@ -1,21 +1,12 @@
 """Matches a file's header to declared columns, ignoring case, spacing and punctuation."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from reconciler.columns.options import Column
-
-
-@lru_cache(maxsize=20_000)
-def normalise(written: str) -> str:
-    """`Province/State` is `province_state`. Letters of any script stay, with their marks."""
-    text = unicodedata.normalize("NFKC", written).lower()
-    kept = "".join(c if c.isalnum() or unicodedata.category(c).startswith("M") else " " for c in text)
-    return "_".join(kept.split())
+from reconciler.names import loosely, normalise
 
 
 def column_names(header: Sequence[str]) -> list[str]:
@@ -34,11 +25,6 @@ def unused(name: str, taken: Collection[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
-
-
-def loosely(name: str) -> str:
-    """The form in which `OrderID` and `order_id` are the same."""
-    return re.sub(r"(?<!\d)_|_(?!\d)", "", normalise(name)).casefold()
 
 
 @dataclass(frozen=True)

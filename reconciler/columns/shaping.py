@@ -81,6 +81,20 @@ class Shaper:
     def keeps_whole(self, name: str) -> bool:
         return bool(self._whole and match_header([name], self._whole).positions)
 
+    def fits(self, names: Sequence[str], cells: Sequence[str | None]) -> bool:
+        """Whether one record under this header casts without a fault, and has every required value."""
+        if len(cells) != len(names):
+            return False
+        positions = self._match(tuple(names)).positions
+        for name, column in self._named.items():
+            if name not in positions and not column.optional:
+                return False
+            if name in positions:
+                faults = cast_column(pa.array([cells[positions[name][0]]], pa.string()), column).faults
+                if any(not isinstance(fault, RepeatedTime) for fault in faults.values()):
+                    return False
+        return True
+
     def cast_constant(self, name: str, texts: Sequence[str]) -> Cast:
         return cast_column(pa.array([text or None for text in texts], pa.string()), self._constants[name])
 

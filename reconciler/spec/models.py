@@ -15,10 +15,10 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from reconciler.columns.names import normalise
 from reconciler.columns.options import Column, Dst
 from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import LINEAGE, Merge
+from reconciler.names import normalise
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone, did_you_mean
 from reconciler.registry import Registry
 from reconciler.sources import SOURCES, SourceOptions
