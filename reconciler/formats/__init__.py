@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol
 
@@ -29,8 +29,16 @@ class Wanted(Protocol):
         """How many of those every file must have."""
 
     @property
+    def names(self) -> Sequence[str]:
+        """Every name that those answer to."""
+
+    @property
     def paths(self) -> Mapping[str, str]:
         """The others that are picked from each record, by name."""
+
+    @property
+    def json_paths(self) -> Collection[str]:
+        """Which of the `paths` are declared `json`."""
 
     @property
     def cells(self) -> Mapping[str, str]:
@@ -38,6 +46,9 @@ class Wanted(Protocol):
 
     def found_in(self, header: Sequence[str]) -> tuple[int, int]:
         """How many required columns, and how many declared ones, these names match."""
+
+    def fits(self, names: Sequence[str], cells: Sequence[str | None]) -> bool:
+        """Whether one record under this header casts without a fault, and has every required value."""
 
     def keeps_whole(self, name: str) -> bool:
         """Whether an object of this name is declared `json`, and so is not to be flattened."""
@@ -51,9 +62,14 @@ class NoColumns:
     cells: Mapping[str, str] = field(default_factory=dict)
     declared: int = 0
     required: int = 0
+    names: Sequence[str] = ()
+    json_paths: Collection[str] = ()
 
     def found_in(self, header: Sequence[str]) -> tuple[int, int]:
         return 0, 0
+
+    def fits(self, names: Sequence[str], cells: Sequence[str | None]) -> bool:
+        return len(names) == len(cells)
 
     def keeps_whole(self, name: str) -> bool:
         return False

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from reconciler.columns.names import column_names, loosely, normalise
+from reconciler.columns.names import column_names
 from reconciler.engine.drafting.dates import of_any_date
 from reconciler.engine.drafting.samples import Sample
 from reconciler.errors import FileError
 from reconciler.extensions import COMPRESSED_EXTENSIONS, without_compression
+from reconciler.names import loosely, normalise
 from reconciler.sources.selection import Selection, literal_glob
 
 _NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")
