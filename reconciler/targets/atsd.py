@@ -21,6 +21,7 @@ from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
 from reconciler.targets.sending.target import Sender, SendTarget
 
 _ARCHIVES = {b"\x1f\x8b": ("application/gzip", ".gz"), b"PK\x03\x04": ("application/zip", ".zip")}
+_NOT_FOR_ATSD = re.compile(r"\.(xls[xmb]?|ods|parquet|zst|bz2|xz)$", re.IGNORECASE)
 _ZIPPED_JSON = re.compile(r"\.(json|jsonl|ndjson)\.zip$", re.IGNORECASE)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 
@@ -78,9 +79,10 @@ class AtsdSender:
         else:
             content_type, name, upload = "text/csv", f"{posixpath.splitext(name)[0]}.csv", upload | {"encoding": None}
         reply = self._client.send(Body(spool.stream, content_type), "/api/v1/csv", _parameters(upload, name))
-        self._check(reply, is_finished=upload["wait"])
+        remedy = "Check the file and the parser. ATSD keeps the lines before a faulty one."
+        self._check(reply, is_finished=upload["wait"], remedy=remedy)
 
-    def _check(self, reply: bytes, *, is_finished: bool) -> None:
+    def _check(self, reply: bytes, *, is_finished: bool, remedy: str) -> None:
         """ATSD answers 200 to an upload that it could not parse."""
         if not (reply.strip() or is_finished):
             return
@@ -92,7 +94,6 @@ class AtsdSender:
         if not fault and is_finished and status != "COMPLETED":
             fault = f"the status of its task is {status or 'missing'}"
         if fault:
-            remedy = "Check the file and the parser. ATSD keeps the lines before a faulty one."
             raise RefusedError(f"ATSD refused it: {self._client.excerpt(str(fault))}.", remedy)
 
     def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
@@ -111,7 +112,8 @@ class AtsdSender:
             "message": f"{phrases.count(loaded, 'file')} sent, {failed:,} failed. {error or ''}".strip(),
         }
         try:
-            self._client.send(Body(orjson.dumps([message]), "application/json"), "/api/v1/messages/insert")
+            reply = self._client.send(Body(orjson.dumps([message]), "application/json"), "/api/v1/messages/insert")
+            self._check(reply, is_finished=False, remedy="")
         except TargetError as fault:
             remedy = f"{fault.remedy} To do without it, set status_message: false.".strip()
             raise TargetError(f"the status message was not taken: {fault.message}", remedy) from fault
@@ -125,6 +127,9 @@ def _describe(name: str, start: bytes) -> tuple[str, str]:
     if _ZIPPED_JSON.search(name) or _JSON_START.match(start):
         remedy = "Its extension does not say so. Set format: json or jsonl, and it is converted first."
         raise RefusedError("this is JSON, and ATSD parses only CSV.", remedy)
+    if found := _NOT_FOR_ATSD.search(name):
+        remedy = "Set format in the mapping, and the file is converted first."
+        raise RefusedError(f"ATSD cannot read a {found[0]} file: it takes CSV, plain or in a gzip or zip.", remedy)
     for magic, (content_type, ending) in _ARCHIVES.items():
         if start.startswith(magic):
             return content_type, re.sub(r"\.tgz$", ".tar.gz", name).removesuffix(ending) + ending

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from pydantic import model_validator
 
 from reconciler import phrases
+from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets.sending import BatchSize, WebOptions
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 _RESERVED = ("time", "_field", "_measurement")
 # A backslash cannot be escaped in a way that all servers read alike.
 _AMBIGUOUS_BACKSLASH = re.compile(r"\\([\\,= ]|$)")
+# Older and newer releases word it differently. If points were also dropped for another reason, that one is given.
+_EXPIRED = re.compile(
+    r"[\w ]+: (?:[\w ]+ writing points to database: )?partial write: "
+    r"(?:points beyond retention policy dropped=(\d+)|dropped (\d+) points outside retention policy of duration \S+ - )"
+)
 
 
 class InfluxOptions(WebOptions):
@@ -114,12 +120,25 @@ class InfluxSender:
         return PointSpool(InfluxLines(), file, outbox)
 
     def send(self, file: Delivery, spool: Spool) -> None:
+        expired = sum(self._write(b"".join(lines)) for lines in spool.batches(self._options.batch_size))
+        spool.skipped["older than the server's retention policy"] = expired
+
+    def _write(self, lines: bytes) -> int:
+        """Returns how many points were too old for the server, which has stored the others."""
         from reconciler.targets.sending.web import Body
 
         options = self._options
         path, query = "/api/v2/write" if options.bucket else "/write", [*options.place, ("precision", "ns")]
-        for lines in spool.batches(options.batch_size):
-            self._client.send(Body(b"".join(lines), "text/plain; charset=utf-8"), path, query)
+        try:
+            reply = self._client.send(Body(lines, "text/plain; charset=utf-8"), path, query)
+        except RefusedError as error:
+            if expired := _EXPIRED.match(error.message):
+                return int(expired[1] or expired[2])
+            raise
+        if reply.strip():
+            # A write that succeeds has an empty reply. A sign-in page, or the server's own web page, has not.
+            raise TargetError("the server's reply is not InfluxDB's.", "Check that url is the server's base address.")
+        return 0
 
     def close(self) -> None:
         self._client.close()

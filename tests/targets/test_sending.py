@@ -1,5 +1,6 @@
 """The send-only targets: what all of them promise, and then each one's protocol."""
 
+import bz2
 import gzip
 import json
 import re
@@ -20,7 +21,9 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
+from reconciler.errors import TargetError
 from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sql.transaction import SqlTransaction
 from tests.sources.servers import relay
 from tests.sources.serving import PASSWORD, free_port, in_background
 from tests.targets import receivers
@@ -411,6 +414,84 @@ class TestGraphite:
         assert ws.plan().summary == {"add": 1}
 
 
+class TestPerMinute:
+    @pytest.fixture
+    def received(self, ws):
+        with line_server() as (self.target, received):
+            self.declare(ws)
+            yield received
+
+    def declare(self, ws, **series):
+        columns = COLUMNS | {"room": {"type": "text", "optional": True}}
+        series = SERIES | {"per_minute": "sum", "tag_columns": ["room"]} | series
+        declare(ws, self.target | {"retries": 0}, columns=columns, series=series)
+
+    def lines(self, values):
+        return "".join(f"{START + second},{value}\n" for second, value in values.items())
+
+    def deliver(self, ws, path, values):
+        ws.write(path, "at,v\n" + self.lines(values))
+        return ws.apply()
+
+    def stored(self, received, metric="p.v"):
+        """By minute, the last point sent, which is the one that a server keeps."""
+        points = [line.split() for line in "".join(received).splitlines()]
+        return {(int(time) - START) // 60: float(value) for name, value, time in points if name == metric}
+
+    @pytest.mark.parametrize(("method", "first", "both"), [("sum", 200, 201), ("mean", 100, 67)])
+    @pytest.mark.parametrize("only_newer", [False, True])
+    def test_a_minute_that_is_split_between_tails(self, ws, received, method, first, both, only_newer):
+        self.declare(ws, per_minute=method, only_newer=only_newer)
+        self.deliver(ws, "a.csv", {0: 5, 60: 150, 70: 50})
+        assert self.stored(received) == {0: 5, 1: first}
+        ws.append("a.csv", self.lines({80: 1}))
+        assert ws.apply().summary == {"extend": 1}
+        assert received[1:] == [f"p.v {both} {START + 60}\n"]
+
+    def test_a_minute_that_files_share_follows_corrections_renames_and_reloads(self, ws, received):
+        self.deliver(ws, "a.csv", {0: 5, 60: 200})
+        self.deliver(ws, "b.csv", {70: 1, 120: 7})
+        assert self.stored(received) == {0: 5, 1: 201, 2: 7}
+        ws.rename("a.csv", "c.csv")
+        assert ws.apply().summary == {"move": 1, "unchanged": 1}
+        self.deliver(ws, "c.csv", {0: 5, 60: 300})
+        assert self.stored(received) == {0: 5, 1: 301, 2: 7}
+        self.deliver(ws, "b.csv", {120: 7, 130: 1})
+        assert self.stored(received) == {0: 5, 1: 300, 2: 8}
+        for again in (["--reload", "*"], ["--initialize"]):
+            ws.apply(*again)
+            assert self.stored(received) == {0: 5, 1: 300, 2: 8}
+        ws.run("destroy", "t", "--auto-approve")
+        received.clear()
+        ws.apply()
+        assert self.stored(received) == {0: 5, 1: 300, 2: 8}
+
+    def test_a_tail_that_is_sent_twice_counts_once(self, ws, received, monkeypatch):
+        def die(_):
+            raise TargetError("dead.")
+
+        self.deliver(ws, "a.csv", {0: 200})
+        ws.append("a.csv", self.lines({1: 1}))
+        with monkeypatch.context() as patch:
+            patch.setattr(SqlTransaction, "commit", die)
+            ws.apply(status=1)
+        ws.apply()
+        assert received[1:] == [f"p.v 201 {START}\n"] * 2
+
+    def test_points_that_only_newer_skips_stay_in_their_minute(self, ws, received):
+        self.declare(ws, only_newer=True)
+        self.deliver(ws, "a.csv", {0: 200})
+        self.deliver(ws, "a.csv", {0: 999, 1: 1})
+        assert self.stored(received) == {0: 201}
+
+    def test_other_metrics_and_tags_are_kept_apart(self, ws, received):
+        self.declare(ws, prefix="${FILE?keep_before('_')}")
+        for path, room, value in (("p_1.csv", "x", 1), ("p_2.csv", "y", 2), ("q_1.csv", "x", 4)):
+            ws.write(path, f"at,v,room\n{START},{value},{room}\n")
+        ws.apply()
+        assert received == [f"{point} {START}\n" for point in ("p.v;room=x 1", "p.v;room=y 2", "q.v;room=x 4")]
+
+
 class TestInflux:
     TAG = 'a b,c=d "é" C:\\tmp'
     FILE = 'at,v,n,d,t\n2026-03-02T00:00:00.123456Z,1e21,9007199254740993,0.00000001,"{}"\n'
@@ -443,6 +524,44 @@ class TestInflux:
         ws.apply()
         declare(ws, influxdb.spec, columns=COLUMNS | {"v": "integer"}, series=series)
         assert "field type conflict" in failure(ws)["reason"]
+
+    def test_expired_points_are_counted_and_the_rest_sent_but_a_conflict_among_them_fails(self, ws, influxdb, name):
+        influxdb.query(f"CREATE RETENTION POLICY {name} ON d DURATION 7d REPLICATION 1")
+        now, day = int(datetime.now(UTC).timestamp()), 86400
+        ws.write("a.csv", "at,v\n" + "".join(f"{now - age * day},{age}\n" for age in (30, 20, 15, 3, 2, 1)))
+        target, series = influxdb.spec | {"retention_policy": name, "batch_size": 2}, {"time": "at", "prefix": "p"}
+        declare(ws, target, columns=COLUMNS, series=series)
+        assert "a.csv: skipped 3 points, older than the server's retention policy" in ws.apply().notes
+        assert [point["v"] for point in influxdb.query(f"SELECT v FROM {name}.p")] == [3, 2, 1]
+        ws.write("b.csv", f"at,v\n{now},0\n")
+        assert "skipped" not in ws.apply().notes
+        ws.remove("b.csv")
+        declare(ws, target | {"batch_size": 6}, columns=COLUMNS | {"v": "integer"}, series=series)
+        assert "field type conflict" in failure(ws)["reason"]
+
+    @pytest.mark.parametrize(
+        ("words", "status"),
+        [
+            ("points beyond retention policy dropped=1", 0),
+            ("dropped 1 points outside retention policy of duration 24h0m0s - oldest point p at 2026", 0),
+            ("dropped 1 points outside retention policy of duration 24h0m0s and 1 points outside write window", 1),
+            ("max-values-per-tag limit exceeded: partial write: points beyond retention policy dropped=1", 1),
+        ],
+    )
+    def test_of_version_2s_partial_writes_only_expired_points_pass(self, ws, web, words, status):
+        ws.write("a.csv", readings(1, 2))
+        declare(ws, INFLUX | {"url": web.url, "bucket": "b"}, columns=COLUMNS, series=SERIES)
+        web.script.append(
+            (422, json.dumps({"message": f"failure writing points to database: partial write: {words}"}), {})
+        )
+        assert ("skipped 1 point" in ws.apply(status=status).notes) == (status == 0)
+
+    def test_a_web_page_is_no_success(self, ws, web):
+        ws.write("a.csv", readings(1))
+        declare(ws, INFLUX | {"url": web.url}, columns=COLUMNS, series=SERIES)
+        web.script.append((200, "<html>Log in</html>", {}))
+        assert "not InfluxDB's" in error(ws)
+        assert ws.apply().summary == {"add": 1}
 
     def test_version_2_gets_its_own_path_and_token_in_batches(self, ws, web):
         ws.write("a.csv", readings(1, 2, 3))
@@ -537,6 +656,19 @@ class TestAtsd:
         first = atsd.messages[0]
         assert (first["entity"], first["type"], first["source"]) == ("box", "collector-job", "t")
         assert first["message"] == "1 file sent, 1 failed."
+
+    def test_what_atsd_cannot_unpack_is_converted_or_not_sent(self, ws, atsd):
+        ws.write("a.csv.bz2", bz2.compress(b"time,v\n1,2\n"))
+        declare(ws, atsd.spec, atsd={"parser": "p"})
+        assert "Set format" in failure(ws)["remedy"]
+        declare(ws, atsd.spec, atsd={"parser": "p"}, format="csv")
+        ws.apply()
+        assert [request.body for request in atsd.uploads] == [b"time,v\n1,2\n"]
+
+    def test_an_error_in_the_reply_to_the_status_message_is_reported(self, ws, atsd):
+        declare(ws, atsd.spec, atsd={"parser": "p"})
+        atsd.script.append((200, '{"error": "no such entity"}', {}))
+        assert "no such entity" in error(ws)
 
     def test_a_missing_parser_a_login_page_and_a_wrong_password_are_no_success(self, ws, atsd):
         ws.write("a.csv", "time,v\n1,1\n")

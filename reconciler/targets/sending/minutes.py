@@ -1,12 +1,17 @@
-"""Combines the points of one file that fall in the same minute, for a series with `per_minute`."""
+"""Combines the points that fall in the same minute, for a series with `per_minute`."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.targets.sending.minute_sums import MinuteSums
+
 _KEYS = ["tags", "minute"]
+_BATCH_ROWS = 1 << 16
 
 
 class Minutes:
@@ -23,10 +28,14 @@ class Minutes:
         groups = points.filter(values.is_valid()).group_by(_KEYS, use_threads=False)
         self._sums[field].append(groups.aggregate([("value", "sum"), ("value", "count")]))
 
-    def points(self) -> Iterator[tuple[str, pa.Array, pa.Array, pa.Array]]:
-        """A field, with tags, times and values."""
+    def points(self, stored: MinuteSums) -> Iterator[tuple[str, pa.Array, pa.Array, pa.Array]]:
+        """Adds this file's sums to those stored. Gives each field, with the tags, times and values to send."""
         for field, parts in self._sums.items():
             groups = pa.concat_tables(parts).group_by(_KEYS, use_threads=False)
-            for batch in groups.aggregate([("value_sum", "sum"), ("value_count", "sum")]).to_batches():
-                sums, counts = batch["value_sum_sum"], batch["value_count_sum"]
-                yield field, batch["tags"], batch["minute"], sums if self._method == "sum" else pc.divide(sums, counts)
+            summed = groups.aggregate([("value_sum", "sum"), ("value_count", "sum")])
+            for batch in summed.select([*_KEYS, "value_sum_sum", "value_count_sum"]).to_batches(_BATCH_ROWS):
+                stored.add(field, zip(*batch.to_pydict().values(), strict=True))
+        for field, totals in itertools.groupby(stored.totals(), itemgetter(0)):
+            while rows := list(itertools.islice(totals, _BATCH_ROWS)):
+                _, tags, minutes, sums, counts = map(pa.array, zip(*rows, strict=True))
+                yield field, tags, minutes, sums if self._method == "sum" else pc.divide(sums, counts)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import LINE, LINEAGE, Delivery
+from reconciler.targets.sending.minute_sums import MinuteSums, forget_sums
 from reconciler.targets.sending.minutes import Minutes
 from reconciler.targets.sending.newest import NewestPoints
 from reconciler.targets.sending.series import LineProtocol
@@ -26,6 +27,8 @@ class PointSpool(Spool):
     def __init__(self, protocol: LineProtocol, file: Delivery, outbox: Outbox) -> None:
         self._protocol = protocol
         self._path = file.path
+        self._file_id = file.file_id
+        self._database = outbox.database
         self._series = series = file.settings["series"]
         try:
             self._prefix = protocol.prefix(series["prefix"])
@@ -59,10 +62,18 @@ class PointSpool(Spool):
         for field, values in fields.items():
             self._minutes.add(field, tags, times, values)
 
-    def finish(self) -> None:
-        for field, tags, times, values in self._minutes.points() if self._minutes else ():
-            self._put_points(tags, times, {field: self._finite(values)})
-        super().finish()
+    def finish(self, *, replaces: bool) -> None:
+        # Under `only_newer` the points that were sent before are skipped, so what they added has to stay.
+        takes_back = replaces and not self._series["only_newer"]
+        if self._minutes:
+            stored = MinuteSums(self._database, self._file_id, self._series)
+            if takes_back:
+                stored.take_back()
+            for field, tags, times, values in self._minutes.points(stored):
+                self._put_points(tags, times, {field: self._finite(values)})
+        elif takes_back:
+            forget_sums(self._database, [self._file_id])
+        super().finish(replaces=replaces)
 
     def _put_points(self, tags: pa.Array, times: pa.Array, fields: Mapping[str, pa.Array]) -> None:
         for lines in self._protocol.lines(self._prefix, tags, times, fields) if fields else ():
@@ -125,6 +136,7 @@ class PointSpool(Spool):
     def conclude(self) -> Sequence[str]:
         self._newest.confirm()
         skipped = {"no newer than the last sent for the metric": self._not_newer, "not finite": self._not_finite}
+        skipped |= self.skipped
         notes = [f"{self._path}: skipped {phrases.count(n, 'point')}, {why}" for why, n in skipped.items() if n]
         if self._left_out:
             notes.append(f"not sent, being neither declared numbers nor tags: {phrases.listed(sorted(self._left_out))}")

@@ -31,6 +31,8 @@ class Spool:
     def __init__(self, outbox: Outbox) -> None:
         self.stream = _temporary(outbox)
         self.size = 0
+        self.skipped: dict[str, int] = {}
+        """How many points the server passed over, by its reason."""
 
     def put(self, data: bytes) -> None:
         self.size += self.stream.write(data)
@@ -40,8 +42,8 @@ class Spool:
 
         self.put(b"".join(line + b"\n" for line in json_lines(_data(rows), nested)))
 
-    def finish(self) -> None:
-        """Makes `stream` ready to be read."""
+    def finish(self, *, replaces: bool) -> None:
+        """Makes `stream` ready to be read. With `replaces`, it is all of the file and not a tail."""
         self.stream.seek(0)
 
     def batches(self, size: int) -> Iterator[list[bytes]]:
@@ -77,7 +79,7 @@ class CsvSpool(Spool):
         with pa.ipc.new_stream(self._waiting, rows.schema) as writer:
             writer.write_batch(rows)
 
-    def finish(self) -> None:
+    def finish(self, *, replaces: bool) -> None:
         import pyarrow as pa
 
         from reconciler.targets.row_text import csv_header, csv_lines
@@ -89,7 +91,7 @@ class CsvSpool(Spool):
             for _ in range(self._batches):
                 [rows] = pa.ipc.open_stream(self._waiting)
                 self.put(csv_lines(rows, names))
-        super().finish()
+        super().finish(replaces=replaces)
 
     def close(self) -> None:
         with suppress(OSError):

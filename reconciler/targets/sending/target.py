@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets import Survey, Transaction
+from reconciler.targets.sending.minute_sums import forget_sums
 from reconciler.targets.sending.pacing import Pace
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sql.target import SqlTarget
@@ -82,11 +83,13 @@ class SendTransaction:
 
     def __init__(self, receipts: Transaction, sender: Sender, outbox: Outbox) -> None:
         self.notes: Sequence[str] = []
+        self.undelivered: Mapping[int, TargetError] = {}
         self._receipts = receipts
         self._sender = sender
         self._outbox = outbox
         self._files: dict[int, tuple[Delivery, Spool]] = {}
         self._recorded: set[int] = set()
+        self._cleared: set[int] = set()
         self._nested: Sequence[str] = ()
 
     def announce(self, files: Sequence[Delivery]) -> None:
@@ -106,6 +109,7 @@ class SendTransaction:
 
     def clear(self, table: str, file_ids: Collection[int]) -> None:
         self._discard(file_ids)
+        self._cleared.update(file_ids)
         self._receipts.clear(table, file_ids)
 
     def put(self, file_id: int, data: bytes) -> None:
@@ -128,13 +132,14 @@ class SendTransaction:
 
     def forget(self, file_ids: Collection[int]) -> None:
         self._receipts.forget(file_ids)
+        forget_sums(self._outbox.database, file_ids)
         self._recorded.difference_update(file_ids)
 
     def commit(self) -> Commit:
         for file, spool in self._files.values():
             if file.file_id in self._recorded:
                 with self._spooling():
-                    spool.finish()
+                    spool.finish(replaces=file.file_id in self._cleared)
                     self._sender.send(file, spool)
                 self.notes = [*self.notes, *spool.conclude()]
         self._discard(list(self._files))
