@@ -1,12 +1,13 @@
 """S3, Google Cloud Storage and Azure Blob Storage, for sources and targets: settings, credentials and faults."""
 
 import configparser
+import math
 import os
 import re
 from abc import abstractmethod
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, Self
 
 from pydantic import SecretStr, model_validator
 
@@ -16,6 +17,11 @@ from reconciler.options import Duration, Name, Options, require_extra
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
+
+# The limits of an upload in parts, in S3 and Google Cloud Storage. Azure's are wider.
+_MOST_PARTS = 10_000
+_SMALLEST_PART = 5 << 20
+_PARTS_AT_ONCE = 4
 
 
 class Bucket(Options):
@@ -243,6 +249,46 @@ class AzureBucket(Bucket):
             keys["credential_type"] = "access_key" if "account_key" in keys else "sas_token"
         place = _revealed(account_name=self.account, endpoint=self.endpoint)
         return AzureStore(self.container, **place, **keys or self._ambient_credentials(), **settings)
+
+
+def upload_object(store: "ObjectStore", key: str, content: BinaryIO) -> None:
+    size = content.seek(0, os.SEEK_END)
+    content.seek(0)
+    store.put(key, content, chunk_size=_part_size(size), max_concurrency=_PARTS_AT_ONCE)
+
+
+def move_object(store: "ObjectStore", old: str, new: str) -> None:
+    """Moves an object of any size. One that the server will not copy passes through this machine."""
+    import obstore
+
+    if not _copy_on_server(store, old, new):
+        original = store.get(old)
+        part_size, attributes = _part_size(original.meta["size"]), original.attributes
+        copy = obstore.open_writer(
+            store, new, attributes=attributes, buffer_size=part_size, max_concurrency=_PARTS_AT_ONCE
+        )
+        for data in original.stream(1 << 20):
+            copy.write(data)
+        # Closing completes the upload, so it must not happen after a fault.
+        copy.close()
+    store.delete(old)
+
+
+def _copy_on_server(store: "ObjectStore", old: str, new: str) -> bool:
+    from obstore import exceptions
+    from obstore.store import AzureStore
+
+    try:
+        store.copy(old, new)
+    except exceptions.GenericError:
+        # S3 refuses to copy over 5 GB, other servers have limits of their own, and a large copy may time out.
+        return False
+    # Azure may answer before it has made the copy, which is empty until then.
+    return not isinstance(store, AzureStore) or store.head(new)["size"] == store.head(old)["size"]
+
+
+def _part_size(size: int) -> int:
+    return max(_SMALLEST_PART, math.ceil(size / _MOST_PARTS))
 
 
 def _revealed(**values: str | SecretStr | None) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from reconciler.targets.storage import StorageOptions
 
 class DirectoryOptions(StorageOptions):
     type: Literal["directory"]
+    keep_permissions: bool = True
+    """Make no copy more readable than its original. Otherwise the umask alone decides."""
 
     kind = "file"
     why_unshared = None
@@ -27,4 +29,4 @@ class DirectoryOptions(StorageOptions):
             raise ValueError(f"target_path cannot be in {BOOKKEEPING}, where the target keeps its receipts.")
 
     def open(self, project: Path, state: Path) -> FileTarget:
-        return DirectoryTarget(self.open_storage(project), self.type)
+        return DirectoryTarget(self.open_storage(project), self.type, keep_permissions=self.keep_permissions)

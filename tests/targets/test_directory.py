@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reconciler.targets.storage.local import LocalStorage
 from tests.targets.file_warehouses import CopyFolder
 from tests.workspace import Workspace
 
@@ -46,6 +47,54 @@ def test_copies_keep_their_paths_bytes_and_mtimes(ws, out):
     assert {path: (out / "in/here" / path).read_bytes() for path in files} == files
     assert {(out / "in/here" / path).stat().st_mtime for path in files} == {1_600_000_000}
     assert ws.warehouse.records("staging") == []
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def mode_of(file):
+    return file.stat().st_mode & 0o777
+
+
+@pytest.mark.usefixtures("usual_umask")
+@pytest.mark.parametrize("mapping", [{}, {"write_as": "csv"}])
+def test_no_copy_is_more_readable_than_its_original(ws, out, mapping):
+    modes = {"private.csv": 0o600, "group.csv": 0o640, "public.csv": 0o644, "large.csv": 0o400, "open.csv": 0o777}
+    for name, mode in modes.items():
+        ws.write(name, f"id\n{name}\n" + f"{'x' * 999}\n" * (9000 if name == "large.csv" else 0)).chmod(mode)
+    deliver(ws, {}, **mapping)
+    ws.append("private.csv", "2\n")
+    ws.apply()
+    assert {name: mode_of(out / name) for name in modes} == modes | {"large.csv": 0o600, "open.csv": 0o644}
+
+
+@pytest.mark.usefixtures("usual_umask")
+def test_staged_files_and_rejects_are_as_private_as_the_original(ws, out, monkeypatch):
+    staged, flush = set(), LocalStorage.flush
+
+    def look(storage):
+        staged.update(mode_of(file) for file in out.glob("_reconciler/staging/*") if not file.suffix)
+        flush(storage)
+
+    monkeypatch.setattr(LocalStorage, "flush", look)
+    ws.write("a.csv", "id\n1\nbad\n").chmod(0o600)
+    deliver(ws, {}, columns={"id": "integer"}, on_bad_row="reject")
+    assert (staged, [mode_of(file) for file in out.glob("_reconciler/rejects/*")]) == ({0o600}, [0o600])
+
+
+@pytest.mark.usefixtures("usual_umask")
+@pytest.mark.parametrize(
+    ("target", "written"), [({"keep_permissions": False}, "a.csv"), ({"type": "parquet"}, "t/part-000001.parquet")]
+)
+def test_the_umask_alone_decides_for_a_dataset_or_when_asked(ws, out, target, written):
+    ws.warehouse.spec |= target
+    ws.write("a.csv", "id\n1\n").chmod(0o600)
+    deliver(ws, {})
+    assert mode_of(out / written) == 0o644
 
 
 def test_copying_does_not_import_arrow(ws):

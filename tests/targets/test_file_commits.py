@@ -6,9 +6,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager, nullcontext
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import reconciler
 from reconciler.errors import TargetError
@@ -17,6 +20,8 @@ from tests.targets.file_warehouses import CopyFolder, ParquetWarehouse
 from tests.workspace import Workspace
 
 WRITES = ("create", "writer", "write", "rename", "delete", "prune", "flush")
+NAMES = ("X", "Y", "Z")
+MIRRORS = st.dictionaries(st.sampled_from(NAMES), st.sampled_from("123"))
 
 
 @pytest.fixture
@@ -127,6 +132,129 @@ def test_recovery_does_not_overwrite_what_came_meanwhile(ws):
     (ws.folder / "out/a").unlink()
     ws.apply()
     assert (ws.warehouse.copies(), ws.files()) == ({"a": "1"}, [])
+
+
+@contextmanager
+def guarding(*parts):
+    """No file can be put at, or taken from, a path that has one of these in it."""
+
+    def guarded(method):
+        def call(storage, *paths):
+            if any(part in path for part in parts for path in paths):
+                raise TargetError("permission denied.")
+            return method(storage, *paths)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("rename", "delete"):
+            patch.setattr(LocalStorage, name, guarded(getattr(LocalStorage, name)))
+        yield
+
+
+def errors(result):
+    return {mapping["name"]: mapping["error"] for mapping in result.json["mappings"] if mapping.get("error")}
+
+
+class TestAStepThatKeepsFailing:
+    def test_it_is_reported_and_stops_no_other_file_or_mapping(self, ws):
+        ws.declare({"t": {"files": "*.a"}, "u": {"files": "*.b"}})
+        with guarding("stuck"):
+            for name in ("stuck.a", "y.a"):
+                ws.write(name, name)
+            assert 'has yet to write "stuck.a" in the target: permission denied' in errors(ws.apply(status=1))["t"]
+            for name in ("z.a", "z.b"):
+                ws.write(name, name)
+            assert list(errors(ws.apply(status=1))) == ["t"]
+            assert sorted(ws.warehouse.copies()) == ["y.a", "z.a", "z.b"]
+            assert "stuck.a" in ws.run("drift", status=None).out
+            assert list(errors(ws.apply("--initialize", status=1))) == ["t"]
+        ws.apply()
+        assert ws.warehouse.copies() == {name: name for name in ("stuck.a", "y.a", "z.a", "z.b")}
+        assert ws.warehouse.records("staging") == []
+
+    def test_destroy_ends_it(self, ws):
+        ws.spec()
+        for name in ("stuck", "z"):
+            ws.write(name, name)
+        with guarding("stuck"):
+            ws.apply(status=1)
+            ws.run("destroy", "t", "--auto-approve")
+            ws.remove("stuck")
+            ws.apply()
+        assert (ws.warehouse.copies(), ws.warehouse.records("staging")) == ({"z": "z"}, [])
+
+    def test_a_removal_is_reported_to_its_own_mapping_until_it_is_done(self, ws):
+        ws.declare({"t": {"files": "*.a", "on_missing": "delete"}, "u": {"files": "*.b"}})
+        for name in ("stuck.a", "z.a"):
+            ws.write(name, name)
+        ws.apply()
+        ws.remove("stuck.a")
+        with guarding("stuck"):
+            for name in ("1.b", "2.b"):
+                ws.write(name, name)
+                [(mapping, error)] = errors(ws.apply(status=1)).items()
+                assert (mapping, 'has yet to remove "stuck.a"' in error) == ("t", True)
+        ws.apply()
+        assert sorted(ws.warehouse.copies()) == ["1.b", "2.b", "z.a"]
+
+    @pytest.mark.parametrize("target", [CopyFolder, ParquetWarehouse])
+    def test_a_file_can_grow_meanwhile(self, tmp_path, target):
+        ws = Workspace(tmp_path, target)
+        ws.spec(columns={"id": "integer"})
+        ws.write("a.csv", "id\n1\n")
+        ws.apply()
+        with guarding("a.csv", "part-"):
+            for line in ("2\n", "3\n"):
+                ws.append("a.csv", line)
+                ws.apply(status=1)
+        ws.remove("a.csv")
+        ws.apply()
+        if target is CopyFolder:
+            assert ws.warehouse.copies() == {"a.csv": "id\n1\n2\n3\n"}
+        else:
+            assert ws.values() == [1, 2, 3]
+
+    def test_steps_stored_without_their_mappings_are_finished(self, ws):
+        ws.spec()
+        ws.write("a", "1")
+        kill_at_the_first_rename(ws)
+        [file] = ws.warehouse.path.glob("_reconciler/staging/*.steps")
+        file.write_text(json.dumps({key: json.loads(file.read_text())[key] for key in ("remove", "place")}))
+        assert (ws.apply().summary, ws.warehouse.copies()) == ({"unchanged": 1}, {"a": "1"})
+
+    @settings(max_examples=settings().max_examples // 4)
+    @given(st.lists(st.tuples(MIRRORS, st.sets(st.sampled_from(NAMES))), min_size=2, max_size=4))
+    def test_any_history_of_them_ends_in_a_mirror(self, history):
+        with tempfile.TemporaryDirectory() as folder:
+            ws = Workspace(folder, CopyFolder)
+            ws.spec(on_missing="delete")
+            for files, stuck in history:
+                for name in ws.files():
+                    ws.remove(name)
+                for name, content in (files := files | {"kept": "0"}).items():
+                    ws.write(name, content)
+                with guarding(*stuck):
+                    status = ws.apply("--allow-destroy", status=None).status
+                assert status == 1 or ws.warehouse.copies() == files
+            ws.apply("--allow-destroy")
+            assert (ws.warehouse.copies(), ws.warehouse.records("staging")) == (files, [])
+
+
+def test_a_file_that_comes_between_the_commit_and_the_rename_is_not_overwritten(ws, monkeypatch):
+    create = LocalStorage.create
+
+    def intrude(*arguments):
+        (ws.folder / "out/a").write_text("theirs")
+        return create(*arguments)
+
+    monkeypatch.setattr(LocalStorage, "create", intrude)
+    ws.spec()
+    ws.write("a", "1")
+    assert ("something else is there" in errors(ws.apply(status=1))["t"], ws.warehouse.copies()) == (
+        True,
+        {"a": "theirs"},
+    )
 
 
 def test_without_a_lock_the_log_refuses_the_slower_of_two_applies(ws, monkeypatch):

@@ -4,6 +4,7 @@ import base64
 import os
 import shutil
 import uuid
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from azure.storage.blob import BlobServiceClient
 from obstore.store import AzureStore, S3Store
 
+from reconciler import buckets
 from tests.sources import servers
 from tests.sources.serving import PASSWORD, web_server
 from tests.targets import hdfs
@@ -43,22 +45,57 @@ class InBucket:
         return {path.removeprefix(f"{folder}/"): bytes(self._store.get(path).bytes()) for path in paths}
 
 
-class GcsAsS3(BaseHTTPRequestHandler):
-    """GCS's XML API is S3's but for the headers of a copy and of a conditional write, which this puts into moto's."""
+class Gateway(BaseHTTPRequestHandler):
+    """Passes each request on to the server's `behind`."""
 
     def forward(self):
-        headers = {name.lower().replace("x-goog-copy-", "x-amz-copy-"): value for name, value in self.headers.items()}
-        if headers.pop("x-goog-if-generation-match", None) == "0":
-            headers["if-none-match"] = "*"
-        body, url = self.rfile.read(int(headers.get("content-length", 0))), self.server.moto + self.path
-        answer = httpx.request(self.command, url, headers=headers, content=body, trust_env=False)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        answer = self.answer(headers, self.rfile.read(int(headers.get("content-length", 0))))
         self.send_response_only(answer.status_code)
         for name, value in answer.headers.items():
-            self.send_header(name, value)
+            if name != "transfer-encoding":
+                self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer.content)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def answer(self, headers, body):
+        url = self.server.behind + self.path
+        return httpx.request(self.command, url, headers=headers, content=body, trust_env=False)
+
+
+class GcsAsS3(Gateway):
+    """GCS's XML API is S3's but for the headers of a copy and of a conditional write, which this puts into moto's."""
+
+    def answer(self, headers, body):
+        headers = {name.replace("x-goog-copy-", "x-amz-copy-"): value for name, value in headers.items()}
+        if headers.pop("x-goog-if-generation-match", None) == "0":
+            headers["if-none-match"] = "*"
+        return super().answer(headers, body)
+
+
+class SmallS3(Gateway):
+    """S3's limits, scaled down: it copies up to 1 MB in place of 5 GB, and takes 2 parts in place of 10,000."""
+
+    def answer(self, headers, body):
+        source, part = headers.get("x-amz-copy-source"), httpx.URL(self.path).params.get("partNumber", 0)
+        original = source and httpx.head(f"{self.server.behind}/{source}", trust_env=False)
+        if int(part) > 2 or (original and int(original.headers.get("content-length", 0)) > 1 << 20):
+            return httpx.Response(400, text="<Error><Code>InvalidRequest</Code></Error>")
+        if self.command == "GET" and "/staging/" in self.path:
+            self.server.downloads.append(self.path)
+        return super().answer(headers, body)
+
+
+class HttpFs(Gateway):
+    """Hadoop's gateway, whose RENAME takes no options. The server's `meddle` may answer in the NameNode's place."""
+
+    def answer(self, headers, body):
+        url = httpx.URL(self.path).copy_remove_param("renameoptions")
+        self.path = str(url)
+        ask = partial(super().answer, headers, body)
+        return self.server.meddle(url.params["op"], url.params.get("destination", url.path), ask) or ask()
 
 
 class InHdfs:
@@ -72,9 +109,15 @@ class InHdfs:
     def put(self, path, content):
         self._call("PUT", path, "CREATE", content=content).raise_for_status()
 
+    def _statuses(self, folder):
+        return self._call("GET", folder, "LISTSTATUS").json()["FileStatuses"]["FileStatus"]
+
+    def permissions(self, folder):
+        return {s["pathSuffix"]: s["permission"] for s in self._statuses(folder) if s["type"] == "FILE"}
+
     def files(self, folder):
         found = {}
-        for status in self._call("GET", folder, "LISTSTATUS").json()["FileStatuses"]["FileStatus"]:
+        for status in self._statuses(folder):
             if status["type"] == "FILE":
                 found[status["pathSuffix"]] = self._call("GET", f"{folder}/{status['pathSuffix']}", "OPEN").content
             elif (name := status["pathSuffix"]) != "_reconciler":
@@ -89,7 +132,7 @@ def place(request, tmp_path_factory, require):
         with servers.moto(folder) as (url, _), web_server(GcsAsS3) as gcs:
             servers.make_bucket(url, name)
             settings = {"endpoint": url, "region": "us-east-1", "access_key_id": "id", "secret_access_key": PASSWORD}
-            store, gcs.moto = S3Store(name, client_options=plain, **settings), url
+            store, gcs.behind = S3Store(name, client_options=plain, **settings), url
             if request.param == "s3":
                 yield InBucket(store, f"s3://{name}", settings)
             else:
@@ -141,6 +184,98 @@ def test_a_dataset(ws, place):
         "k=y/part-000002.parquet": ([4], ["n"]),
     }
     assert [reject["value"] for reject in ws.run("rejects", "--json").json["rejects"]] == ["bad"]
+
+
+def test_a_file_that_s3_will_not_copy_is_delivered_and_renamed(ws, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(buckets, "_MOST_PARTS", 2)
+    with servers.moto(tmp_path_factory.mktemp("moto")) as (url, _), web_server(SmallS3) as s3:
+        servers.make_bucket(url, "bucket")
+        s3.behind, s3.downloads = url, []
+        settings = {"region": "us-east-1", "access_key_id": "id", "secret_access_key": PASSWORD}
+        store = S3Store("bucket", endpoint=url, client_options={"allow_http": True}, **settings)
+        bucket = InBucket(store, "s3://bucket/out", settings | {"endpoint": s3.url})
+        ws.warehouse.spec = bucket.spec | {"type": "directory"}
+        ws.spec()
+        ws.write("small", "1")
+        ws.apply()
+        assert [path for path in s3.downloads if not path.endswith(".steps")] == []
+        ws.write("large", large := os.urandom(11 << 20))
+        assert (ws.apply().summary, bucket.files("out")) == (
+            {"add": 1, "unchanged": 1},
+            {"small": b"1", "large": large},
+        )
+        ws.rename("large", "moved")
+        ws.apply()
+        assert bucket.files("out") == {"small": b"1", "moved": large}
+        assert [meta for page in store.list("out/_reconciler/staging") for meta in page] == []
+
+
+class TestHttpFs:
+    NO = httpx.Response(200, json={"boolean": False})
+
+    @pytest.fixture
+    def gateway(self, ws, name_node):
+        with web_server(HttpFs) as server:
+            folder = uuid.uuid4().hex
+            server.behind, server.meddle = name_node.replace("webhdfs", "http"), lambda *_: None
+            server.files = partial(InHdfs(name_node).files, folder)
+            ws.warehouse.spec = {"type": "directory", "path": f"{server.url.replace('http', 'webhdfs')}/{folder}"}
+            ws.spec(on_missing="delete")
+            ws.write("a", "old")
+            ws.write("b", "other")
+            ws.apply()
+            ws.write("a", "new")
+            yield server
+
+    def test_a_changed_file_is_replaced(self, ws, gateway):
+        assert (ws.apply().summary["replace"], gateway.files()) == (1, {"a": b"new", "b": b"other"})
+
+    def test_it_is_replaced_after_a_crash_between_the_removal_and_the_rename(self, ws, gateway):
+        def die_after_the_removal(operation, path, _):
+            if operation == "DELETE" and path.endswith("/a"):
+                gateway.meddle = lambda *_: httpx.Response(503)
+
+        gateway.meddle = die_after_the_removal
+        ws.apply(status=1)
+        assert gateway.files() == {"b": b"other"}
+        gateway.meddle = lambda *_: None
+        ws.apply()
+        assert gateway.files() == {"a": b"new", "b": b"other"}
+
+    def test_a_rename_that_is_repeated_does_not_remove_its_own_result(self, ws, gateway):
+        def ask_twice(operation, _, ask):
+            if operation == "RENAME":
+                ask()
+
+        gateway.meddle = ask_twice
+        ws.apply()
+        assert gateway.files() == {"a": b"new", "b": b"other"}
+
+    @pytest.mark.parametrize(
+        ("operation", "ending", "answer", "words"),
+        [
+            ("RENAME", "/a", NO, "declined to rename"),
+            ("RENAME", ".json", NO, "declined to create"),
+            ("DELETE", "/a", NO, "declined to remove"),
+            ("MKDIRS", "", NO, "declined to make"),
+            ("RENAME", "/a", httpx.Response(302, headers={"Location": "/login"}), "302 Found"),
+        ],
+    )
+    def test_a_reply_that_is_no_error_may_be_no_success(self, ws, gateway, operation, ending, answer, words):
+        gateway.meddle = lambda asked, path, _: answer if asked == operation and path.endswith(ending) else None
+        assert words in ws.apply(status=1).json["mappings"][0]["error"]
+        gateway.meddle = lambda *_: None
+        ws.apply()
+        assert gateway.files() == {"a": b"new", "b": b"other"}
+
+
+def test_a_copy_in_hdfs_is_no_more_readable_than_its_original(ws, name_node):
+    ws.warehouse.spec = {"type": "directory", "path": f"{name_node}/modes"}
+    ws.spec()
+    ws.write("private", "1").chmod(0o600)
+    ws.write("public", "2").chmod(0o664)
+    ws.apply()
+    assert InHdfs(name_node).permissions("modes") == {"private": "600", "public": "644"}
 
 
 def example(name, folder):

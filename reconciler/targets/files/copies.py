@@ -19,7 +19,7 @@ from reconciler.targets.files.staging import Draft, Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.sharing import Share
-from reconciler.targets.storage import Storage
+from reconciler.targets.storage import Metadata, Storage
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,8 +46,12 @@ def _placing(settings: Mapping[str, Any], is_raw: bool) -> tuple[str, str | None
 
 
 class DirectoryTarget(FolderTarget):
+    def __init__(self, storage: Storage, target_type: str, *, keep_permissions: bool) -> None:
+        super().__init__(storage, target_type)
+        self._keep_permissions = keep_permissions
+
     def _transaction(self, share: Share | None) -> CopyTransaction:
-        return CopyTransaction(self._storage, self._log, share)
+        return CopyTransaction(self._storage, self._log, share, keep_permissions=self._keep_permissions)
 
     def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> str:
         if not name_of(path, "", None):
@@ -81,14 +85,19 @@ class DirectoryTarget(FolderTarget):
 
 
 class CopyTransaction(FolderTransaction):
-    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
+    def __init__(self, storage: Storage, log: Log, share: Share | None, *, keep_permissions: bool) -> None:
         super().__init__(storage, log, share)
+        self._keep_permissions = keep_permissions
         self._columns: Mapping[str, str] = {}
         self._raw: dict[int, str] = {}
         self._tails: set[int] = set()
         self._texts: dict[int, TextCopy] = {}
         self._writing: tuple[int, Draft | TextCopy] | None = None
         self._held: tuple[int, bytes] | None = None
+
+    def _metadata(self, file_id: int) -> Metadata:
+        metadata = super()._metadata(file_id)
+        return metadata if self._keep_permissions else Metadata(metadata.mtime)
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         self._set_layout(table.name, Layout())
@@ -97,7 +106,7 @@ class CopyTransaction(FolderTransaction):
     def put(self, file_id: int, data: bytes) -> None:
         """The first bytes are held back. Most files have no more, and are then written in one call."""
         if self._held and self._held[0] == file_id:
-            draft = self._staging.open(self._announced[file_id].mtime)
+            draft = self._staging.open(self._metadata(file_id))
             first, self._held, self._writing, self._raw[file_id] = self._held[1], None, (file_id, draft), draft.path
             draft.write(first)
         if self._writing and self._writing[0] == file_id:
@@ -110,7 +119,7 @@ class CopyTransaction(FolderTransaction):
         if self._held:
             file_id, data = self._held
             self._raw[file_id] = self._staging.new_path()
-            self._storage.write(self._raw[file_id], data, self._announced[file_id].mtime)
+            self._storage.write(self._raw[file_id], data, self._metadata(file_id))
         self._close_writers()
 
     def _close_writers(self) -> None:
@@ -133,11 +142,11 @@ class CopyTransaction(FolderTransaction):
         if file_id not in self._texts:
             delivery, kept = self._announced[file_id], self._kept(file_id)
             is_csv = _placing(delivery.settings, False)[1] == "csv"
-            self._texts[file_id] = text = TextCopy(self._staging, delivery.mtime, is_csv=is_csv)
+            self._texts[file_id] = text = TextCopy(self._staging, self._metadata(file_id), is_csv=is_csv)
             is_there = kept and kept.outputs and self._names.take_over(kept.outputs[0])
             if kept and kept.receipt.row_count:
                 if is_there:
-                    text.start_with(kept.outputs[0].name, kept.columns)
+                    text.start_with(self._names.location(kept.outputs[0].name), kept.columns)
                 else:
                     self._tails.add(file_id)
                     self._note("where the copy of a file that grew had been removed, the new one has only the new rows")

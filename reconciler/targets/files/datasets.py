@@ -109,7 +109,8 @@ class DatasetTransaction(FolderTransaction):
 
                 self._carried.add(output.name)
                 if self._names.take_over(output):
-                    for rows in read_part(self._storage, output.name, self._before[table]):
+                    location = self._names.location(output.name)
+                    for rows in read_part(self._storage, output.name, self._before[table], location):
                         self._writers[table].add_stored(rows, self._before[table].columns)
                 else:
                     self._incomplete.add(file_id)

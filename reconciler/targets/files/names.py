@@ -63,6 +63,35 @@ class Names:
         self._vacated: set[str] = set()
         self._claimed: set[str] = set()
         self._folders: set[str] = set()
+        self._unplaced: set[str] = set()
+        self._locations: dict[str, str] = {}
+
+    def carry(self, left: Steps) -> None:
+        """Takes on the steps that earlier commits could not take."""
+        self.steps.park |= left.park
+        self.steps.remove |= left.remove
+        self.steps.place |= left.place
+        self.steps.mappings |= left.mappings
+        self._unplaced.update(left.place)
+        self._vacated.update(map(self._key, (*left.park, *left.remove)))
+        self._claimed.update(map(self._key, left.place))
+
+    def withdraw(self, name: str) -> bool:
+        """If a file is still waiting for this name, has it removed from where it waits."""
+        if name not in self._unplaced:
+            return False
+        self._unplaced.remove(name)
+        self._claimed.discard(self._key(name))
+        sha256, staged = self.steps.place.pop(name)
+        location = next((old for old, (_, parked) in self.steps.park.items() if parked == staged), staged)
+        self.steps.park.pop(location, None)
+        self.steps.remove[location] = sha256
+        self._locations[name] = location
+        return True
+
+    def location(self, name: str) -> str:
+        """Where the content of an output that was vacated can be read."""
+        return self._locations.get(name, name)
 
     @cached_property
     def _ignores_case(self) -> bool:
@@ -73,7 +102,7 @@ class Names:
 
     def vacate(self, output: Output, *, even_if_altered: bool = False) -> bool:
         """Have it removed, if it is still there as it was written."""
-        if output.name in self.steps.remove:
+        if self.withdraw(output.name) or self.location(output.name) in self.steps.remove:
             return True
         found = content_of(self._storage, output.name)
         if found and (found == output.sha256 or even_if_altered):
@@ -85,13 +114,15 @@ class Names:
 
     def take_over(self, output: Output) -> bool:
         """The same, for one whose content is needed. False if it has been removed."""
-        if not self.vacate(output) and output.name in self.left_alone:
+        is_there = self.vacate(output)
+        if not is_there and output.name in self.left_alone:
             raise self._taken(output.name)
-        return output.name in self.steps.remove
+        return is_there
 
     def park(self, output: Output, staged: str) -> None:
         """For one that was vacated."""
-        self.steps.park[output.name] = (self.steps.remove.pop(output.name), staged)
+        location = self.location(output.name)
+        self.steps.park[location] = (self.steps.remove.pop(location), staged)
 
     def claim(self, name: str, staged: Output) -> Output:
         key = self._key(valid(name))

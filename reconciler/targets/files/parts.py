@@ -50,12 +50,12 @@ def _is_stored_as_integer(kind: str) -> bool:
     return digits[0] <= _INTEGER_DIGITS if digits else kind in ("integer", "date", "timestamp")
 
 
-def read_part(storage: Storage, name: str, layout: Layout) -> Iterator[pa.RecordBatch]:
-    """With the values that its folders' names hold."""
+def read_part(storage: Storage, name: str, layout: Layout, location: str = "") -> Iterator[pa.RecordBatch]:
+    """With the values that its folders' names hold. `location` is for a part that is not in its place yet."""
     values = {
         c: pa.scalar(text, pa.string()).cast(arrow_type(layout.columns[c])) for c, text in values_in(name).items()
     }
-    for rows in _read(storage, name):
+    for rows in _read(storage, location or name):
         for column, value in values.items():
             rows = rows.append_column(column, pa.repeat(value, len(rows)))
         yield rows

@@ -1,10 +1,12 @@
 """Files on their way into the folder, and the steps that put them there.
 
 The steps are stored before the commit and removed once done. Whoever finds those of the latest commit finishes it.
+A step that fails stops no other. It becomes a step of the next commit too, and so on until it succeeds or is needless.
 """
 
 import hashlib
 import posixpath
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,7 +16,7 @@ from reconciler.errors import RefusedError, TargetError
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.files.log import Head, Output
 from reconciler.targets.sharing import team_of
-from reconciler.targets.storage import Storage
+from reconciler.targets.storage import NO_METADATA, Metadata, Storage
 
 STAGING = f"{BOOKKEEPING}/staging"
 
@@ -30,11 +32,11 @@ def content_of(storage: Storage, name: str) -> str | None:
 class Draft:
     """A staged file that is being written. It is enough of a stream for Arrow."""
 
-    def __init__(self, storage: Storage, path: str, mtime: float) -> None:
+    def __init__(self, storage: Storage, path: str, metadata: Metadata) -> None:
         self.path = path
         self.closed = False
         self.size = 0
-        self._stream = storage.writer(path, mtime)
+        self._stream = storage.writer(path, metadata)
         self._digest = hashlib.sha256()
 
     def write(self, data: bytes) -> None:
@@ -64,8 +66,8 @@ class Staging:
         self._paths.append(f"{STAGING}/{self._label}-{len(self._paths)}")
         return self._paths[-1]
 
-    def open(self, mtime: float = 0) -> Draft:
-        self._drafts.append(Draft(self.storage, self.new_path(), mtime))
+    def open(self, metadata: Metadata = NO_METADATA) -> Draft:
+        self._drafts.append(Draft(self.storage, self.new_path(), metadata))
         return self._drafts[-1]
 
     def discard(self, *, but: set[str]) -> None:
@@ -89,6 +91,10 @@ class Steps:
     """One whose name is in `place` too is replaced in one step."""
     place: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each name, the hash and the staged path of the file that gets it."""
+    mappings: dict[str, str] = field(default_factory=dict)
+    """The mapping that wrote each file that goes, since no receipt names the file any longer."""
+    faults: dict[str, TargetError] = field(default_factory=dict)
+    """Of steps that were tried and are left: why, by name. These are not stored."""
 
     def __bool__(self) -> bool:
         return bool(self.remove or self.place)
@@ -97,7 +103,8 @@ class Steps:
         if self.park:
             storage.write(f"{STAGING}/{label}.park", orjson.dumps(self.park))
         if self:
-            storage.write(f"{STAGING}/{label}.steps", orjson.dumps({"remove": self.remove, "place": self.place}))
+            stored = {"remove": self.remove, "place": self.place, "mappings": self.mappings}
+            storage.write(f"{STAGING}/{label}.steps", orjson.dumps(stored))
 
     @classmethod
     def left_by(cls, storage: Storage, head: Head) -> "Steps":
@@ -106,45 +113,122 @@ class Steps:
             return cls()
         return cls(orjson.loads(storage.read(f"{STAGING}/{head.label}.park") or b"{}"), **orjson.loads(steps))
 
-    def take(self, storage: Storage, label: str, *, again: bool = False) -> None:
-        """With `again`, any of them may be done already, and others may have changed the folder since."""
-        for name, (sha256, parked) in self.park.items():
-            if not again or content_of(storage, name) == sha256:
-                storage.rename(name, parked)
-        if self.park:
-            # Once another file has such a name, a hash no longer tells whether the first has left.
-            storage.flush()
-            storage.delete(f"{STAGING}/{label}.park")
-            storage.flush()
-        for name, sha256 in self.remove.items():
-            if name not in self.place and (not again or content_of(storage, name) == sha256):
-                storage.delete(name)
-        waiting = storage.list(STAGING) if again else {}
-        for name, (sha256, staged) in self.place.items():
-            if again and posixpath.basename(staged) not in waiting:
-                continue
-            if again and content_of(storage, name) not in (None, sha256, self.remove.get(name)):
-                raise TargetError(
-                    f'an interrupted apply has yet to write "{name}" in {storage.name}, and something else is there.',
-                    "Move that away, and apply again.",
-                )
-            storage.rename(staged, name)
+    def fault_of(self, name: str) -> RefusedError:
+        """Says why the step for this name is left."""
+        cause, verb = self.faults[name], "write" if name in self.place else "remove"
+        remedy = f"{cause.remedy} Every apply tries again.".strip()
+        return RefusedError(f'reconciler has yet to {verb} "{name}" in the target: {cause.message}', remedy)
+
+    def take(self, storage: Storage, label: str, *, again: bool = False) -> "Steps":
+        """Returns the steps that are left.
+
+        With `again`, any of them may be done already, and others may have changed the folder since.
+        """
+        if not self:
+            return Steps()
+        taker = _Taker(self, storage, label, again)
+        taker.park()
+        taker.remove()
+        taker.place()
         for folder in {posixpath.dirname(name) for name in (*self.park, *self.remove) if name not in self.place}:
             if not folder.startswith(f"{BOOKKEEPING}/"):
                 storage.prune(folder)
-        if self:
-            storage.flush()
+        storage.flush()
+        left = taker.left
+        if not left:
             storage.delete(f"{STAGING}/{label}.steps")
+        left.mappings = {name: self.mappings[name] for name in self.mappings.keys() & {*left.park, *left.remove}}
+        return left
 
 
-def finish_last_commit(storage: Storage, head: Head) -> None:
-    Steps.left_by(storage, head).take(storage, head.label, again=True)
+class _Taker:
+    """Takes one commit's steps, and gathers those that fail."""
+
+    def __init__(self, steps: Steps, storage: Storage, label: str, again: bool) -> None:
+        self._steps = steps
+        self._storage = storage
+        self._label = label
+        self._again = again
+        self.left = Steps()
+
+    def _succeeds(self, step: Callable[[str], None], name: str) -> bool:
+        try:
+            step(name)
+        except TargetError as error:
+            # If the whole storage is out of reach, this raises too, and the other steps need not be tried.
+            self._storage.has(f"{STAGING}/{self._label}.steps")
+            self.left.faults[name] = error
+            return False
+        return True
+
+    def _is_still_there(self, name: str, sha256: str) -> bool:
+        return not self._again or content_of(self._storage, name) == sha256
+
+    def park(self) -> None:
+        self.left.park = {name: step for name, step in self._steps.park.items() if not self._succeeds(self._park, name)}
+        if self._steps.park and not self.left.park:
+            # Once another file has such a name, a hash no longer tells whether the first has left.
+            self._storage.flush()
+            self._storage.delete(f"{STAGING}/{self._label}.park")
+            self._storage.flush()
+
+    def _park(self, name: str) -> None:
+        sha256, parked = self._steps.park[name]
+        if self._is_still_there(name, sha256):
+            self._storage.rename(name, parked)
+
+    def remove(self) -> None:
+        for name, sha256 in self._steps.remove.items():
+            if name not in self._steps.place and not self._succeeds(self._remove, name):
+                self.left.remove[name] = sha256
+
+    def _remove(self, name: str) -> None:
+        if self._is_still_there(name, self._steps.remove[name]):
+            self._storage.delete(name)
+
+    def place(self) -> None:
+        steps, left = self._steps, self.left
+        waiting = self._storage.list(STAGING) if self._again else {}
+        unparked = {parked: left.faults[name] for name, (_, parked) in left.park.items()}
+        for name, (sha256, staged) in steps.place.items():
+            if staged in unparked:
+                left.faults[name] = unparked[staged]
+            elif self._again and posixpath.basename(staged) not in waiting:
+                continue
+            elif unparked and name in steps.park:
+                # No parked file's name is taken while the list of them is still stored.
+                left.faults[name] = next(iter(unparked.values()))
+            elif self._succeeds(self._place, name):
+                continue
+            left.place[name] = sha256, staged
+            if name in steps.remove:
+                left.remove[name] = steps.remove[name]
+
+    def _place(self, name: str) -> None:
+        sha256, staged = self._steps.place[name]
+        replaced = self._steps.remove.get(name)
+        was_just_checked = replaced is not None and not self._again
+        if not was_just_checked and self._storage.has(name):
+            found = content_of(self._storage, name)
+            if not found or found not in (sha256, replaced):
+                raise RefusedError("something else is there.", "Move that away.")
+        self._storage.rename(staged, name)
 
 
-def sweep(storage: Storage, head: Head) -> None:
+def finish_last_commit(storage: Storage, head: Head) -> Steps:
+    """Returns the steps that still fail."""
+    return Steps.left_by(storage, head).take(storage, head.label, again=True)
+
+
+def sweep(storage: Storage, head: Head, left: Steps) -> None:
     """Where there is no lock, files for the next commit may be those of an apply that is still at work."""
+    needed = {*left.park, *(staged for _, staged in left.place.values())}
+    if left:
+        needed |= {f"{STAGING}/{head.label}.steps", f"{STAGING}/{head.label}.park"}
     for name in storage.list(STAGING):
         # A worker can commit until its team is shut out, whatever has become of its coordinator.
         is_a_workers = f"-{team_of(head.generation)}." in name and not name.endswith((".steps", ".park"))
-        if (storage.is_local or head.rules_out(name)) and not is_a_workers:
-            storage.delete(f"{STAGING}/{name}")
+        if (storage.is_local or head.rules_out(name)) and not is_a_workers and f"{STAGING}/{name}" not in needed:
+            # A leftover that cannot be removed does no harm.
+            with suppress(TargetError):
+                storage.delete(f"{STAGING}/{name}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
+from reconciler import phrases
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import DeliveryTransaction, Survey
@@ -16,6 +17,7 @@ from reconciler.targets.files import staging
 from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
 from reconciler.targets.files.staging import Steps, content_of
+from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
@@ -29,7 +31,7 @@ class FolderTarget(ABC):
         self._log = Log(storage, target_type)
 
     @abstractmethod
-    def _transaction(self, share: Share | None) -> DeliveryTransaction: ...
+    def _transaction(self, share: Share | None) -> FolderTransaction: ...
 
     def _foreign_and_empty(self, tables: Collection[str]) -> tuple[Collection[str], Collection[str]]:
         return (), ()
@@ -37,10 +39,22 @@ class FolderTarget(ABC):
     @contextmanager
     def lock(self) -> Iterator[None]:
         with self._storage.lock():
-            staging.finish_last_commit(self._storage, self._log.refresh())
-            staging.sweep(self._storage, self._log.head)
+            left = staging.finish_last_commit(self._storage, self._log.refresh())
+            staging.sweep(self._storage, self._log.head, left)
             self._log.sweep()
             yield
+
+    def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
+        """Keeps a mapping in trouble for as long as a step for one of its files fails."""
+        left = staging.finish_last_commit(self._storage, self._log.head)
+        if not left:
+            return
+        entries, owners = self._log.entries(), self._log.owners()
+        mappings = left.mappings | {name: entries[owners[name]].receipt.mapping for name in left.place.keys() & owners}
+        if names := sorted(name for name in {*left.place, *left.remove} if mappings.get(name, mapping) == mapping):
+            fault = left.fault_of(names[0])
+            others = f" The same goes for {phrases.count(len(names) - 1, 'other file')}." if names[1:] else ""
+            raise TargetError(fault.message + others, fault.remedy)
 
     def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
         receipts = None
@@ -52,17 +66,25 @@ class FolderTarget(ABC):
         ours = {name: Table(name, layout.columns, None, layout.partition_by) for name, layout in layouts.items()}
         return Survey(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
 
+    def _unplaced(self) -> Collection[str]:
+        steps = Steps.left_by(self._storage, self._log.head)
+        if not steps:
+            return ()
+        waiting = {f"{staging.STAGING}/{name}" for name in self._storage.list(staging.STAGING)}
+        waiting.update(parked for _, parked in steps.park.values())
+        return {name for name, (_, staged) in steps.place.items() if staged in waiting}
+
     def _faults(self, table: str, deep: bool) -> dict[int, tuple[str, str]]:
         """Hashing a remote file is a download, so it waits for `deep`."""
         storage, listings, faults = self._storage, Listings(self._storage), {}
-        unplaced = Steps.left_by(storage, self._log.head).place
+        unplaced = self._unplaced()
         for file_id, entry in self._log.entries().items():
             if entry.is_partial and entry.receipt.table_name == table:
                 faults[file_id] = ("copy_removed", "some of its rows are no longer in the target")
             for name, sha256, size in entry.outputs if entry.receipt.table_name == table else ():
                 if name in unplaced:
-                    continue
-                if not listings.has(name):
+                    faults[file_id] = ("copy_removed", f'"{name}" has yet to be put in place, which an apply does')
+                elif not listings.has(name):
                     faults[file_id] = ("copy_removed", f'"{name}" is no longer in the target')
                 elif listings.size_of(name) != size or (
                     (deep or storage.is_local) and content_of(storage, name) != sha256
@@ -76,10 +98,9 @@ class FolderTarget(ABC):
     def begin(self, generation: str, lock_timeout: float) -> DeliveryTransaction:
         self._log.refresh()
         transaction = self._transaction(None)
-        head = self._log.head
-        if head.generation != generation:
+        if self._log.head.generation != generation:
             raise self._log.stale()
-        staging.finish_last_commit(self._storage, head)
+        transaction.finish_last_commit()
         return transaction
 
     def begin_share(self, share: Share, lock_timeout: float) -> DeliveryTransaction:

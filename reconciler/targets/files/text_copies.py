@@ -9,6 +9,7 @@ from reconciler.model import FILE_ID, LINE
 from reconciler.targets.files.batches import runs
 from reconciler.targets.files.staging import Draft, Staging
 from reconciler.targets.row_text import csv_header, csv_lines, json_lines
+from reconciler.targets.storage import Metadata
 
 _BLOCK = 1 << 20
 
@@ -21,9 +22,9 @@ def by_file(rows: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
 class TextCopy:
     """Rows that bring a new column start a new piece. The pieces are joined at the end, under the last header."""
 
-    def __init__(self, staging: Staging, mtime: float, *, is_csv: bool) -> None:
+    def __init__(self, staging: Staging, metadata: Metadata, *, is_csv: bool) -> None:
         self._staging = staging
-        self._mtime = mtime
+        self._metadata = metadata
         self._is_csv = is_csv
         self.columns: tuple[str, ...] = ()
         self._pieces: list[tuple[Draft, int]] = []
@@ -31,7 +32,7 @@ class TextCopy:
     def start_with(self, name: str, columns: tuple[str, ...]) -> None:
         """The rows of an earlier copy."""
         self.columns = columns
-        self._pieces.append((self._staging.open(self._mtime), len(columns)))
+        self._pieces.append((self._staging.open(self._metadata), len(columns)))
         self._copy(name)
 
     def _copy(self, name: str) -> None:
@@ -41,7 +42,7 @@ class TextCopy:
 
     def _start_piece(self) -> None:
         self.close()
-        self._pieces.append((self._staging.open(self._mtime), len(self.columns)))
+        self._pieces.append((self._staging.open(self._metadata), len(self.columns)))
         if self.columns:
             self.write(csv_header(self.columns))
 

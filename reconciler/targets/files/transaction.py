@@ -1,18 +1,24 @@
 """Stages files, commits their receipts, and then puts the files in place."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import orjson
 
 from reconciler.errors import StalePlanError, TargetError
-from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Receipt, Reject
+from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
-from reconciler.targets.files.staging import Draft, Staging, finish_last_commit
+from reconciler.targets.files.staging import Draft, Staging, Steps, finish_last_commit
 from reconciler.targets.sharing import Overtaken, Share, new_generation, require_solitude
-from reconciler.targets.storage import Storage
+from reconciler.targets.storage import Metadata, Storage
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 REJECTS = f"{BOOKKEEPING}/rejects"
 
@@ -20,6 +26,7 @@ REJECTS = f"{BOOKKEEPING}/rejects"
 class FolderTransaction(ABC):
     def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
         self.notes: Sequence[str] = ()
+        self.undelivered: Mapping[int, TargetError] = {}
         self._storage = storage
         self._log = log
         self._entries = log.entries()
@@ -35,6 +42,28 @@ class FolderTransaction(ABC):
         self._rejects: dict[int, list[tuple[str, Draft]]] = {}
         self._open_rejects: tuple[tuple[int, str], Draft] | None = None
         self._may_have_committed = False
+        self._has_carried_steps = False
+
+    def finish_last_commit(self) -> None:
+        left = finish_last_commit(self._storage, self._log.head)
+        self._names.carry(left)
+        self._has_carried_steps = bool(left)
+
+    def _metadata(self, file_id: int) -> Metadata:
+        """For a file with this one's content, which others may read only if they may read the original."""
+        delivery = self._announced[file_id]
+        if delivery.mode is None:
+            return Metadata(delivery.mtime)
+        return Metadata(delivery.mtime, delivery.mode & 0o066 | 0o600)
+
+    @abstractmethod
+    def shape(self, table: Table, *, lossy: bool = False) -> None: ...
+
+    @abstractmethod
+    def write(self, table: str, rows: pa.RecordBatch) -> None: ...
+
+    @abstractmethod
+    def put(self, file_id: int, data: bytes) -> None: ...
 
     @abstractmethod
     def _discard(self, file_id: int) -> None:
@@ -93,7 +122,7 @@ class FolderTransaction(ABC):
             origin = reject.file_id, reject.part or ""
             if not self._open_rejects or self._open_rejects[0] != origin:
                 self._close_rejects()
-                self._open_rejects = origin, self._staging.open()
+                self._open_rejects = origin, self._staging.open(Metadata(mode=self._metadata(reject.file_id).mode))
                 self._rejects.setdefault(reject.file_id, []).append((origin[1], self._open_rejects[1]))
             self._open_rejects[1].write(orjson.dumps(reject._asdict(), option=orjson.OPT_APPEND_NEWLINE))
 
@@ -125,7 +154,7 @@ class FolderTransaction(ABC):
         share.require_same(self._log.receipts(share.file_ids))
         if head.tables != self._before:
             raise Overtaken
-        finish_last_commit(self._storage, head)
+        self.finish_last_commit()
 
     def _publish(self) -> Commit:
         storage, log, steps, forgotten = self._storage, self._log, self._names.steps, self._commit.forgotten
@@ -136,6 +165,9 @@ class FolderTransaction(ABC):
             self._note(f'"{name}" was changed by someone else, and is left alone')
         self._staging.discard(but={staged for _, staged in steps.place.values()})
         label = label_of(log.head.number + 1, self._commit.after)
+        owners = log.owners()
+        for name in owners.keys() & {*steps.park, *steps.remove}:
+            steps.mappings.setdefault(name, self._entries[owners[name]].receipt.mapping)
         steps.store(storage, label)
         head = log.draft(self._commit.after, self._tables, changed, forgotten)
         storage.flush()
@@ -145,10 +177,16 @@ class FolderTransaction(ABC):
         except StalePlanError:
             self._may_have_committed = False
             raise
-        steps.take(storage, label)
+        self._tell(steps.take(storage, label, again=self._has_carried_steps))
         if len(head.changes) == 1:
             log.sweep()
         return self._commit
+
+    def _tell(self, left: Steps) -> None:
+        owners = self._log.owners()
+        self.undelivered = {owners[name]: left.fault_of(name) for name in left.place if name in owners}
+        for name in sorted(left.remove.keys() - left.place.keys()):
+            self._note(left.fault_of(name).message.rstrip("."))
 
     def _changed_entries(self) -> dict[int, Entry]:
         changed = {}
@@ -157,7 +195,8 @@ class FolderTransaction(ABC):
             for output in entry.outputs:
                 self._names.vacate(output, even_if_altered=file_id in self._repaired)
             for _, name in entry.rejects:
-                self._names.steps.remove[name] = self._storage.sha256(name) or ""
+                if not self._names.withdraw(name):
+                    self._names.steps.remove[name] = self._storage.sha256(name) or ""
             if file_id not in self._commit.forgotten:
                 changed[file_id] = Entry(entry.receipt)
         for file_id, receipt in self._commit.recorded.items():

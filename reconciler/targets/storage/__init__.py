@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, Self
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
@@ -22,6 +22,17 @@ _BUCKETS: dict[str, tuple[str, type[Bucket]]] = {
 }
 _NO_NAMES = frozenset(("", ".", ".."))
 _HDFS_SCHEMES = ("webhdfs", "swebhdfs")
+
+
+class Metadata(NamedTuple):
+    """What a new file takes from its original. Object stores keep none of it."""
+
+    mtime: float = 0
+    mode: int = 0o666
+    """The most that the file may allow, from the moment when it is created."""
+
+
+NO_METADATA = Metadata()
 
 
 class Storage(Protocol):
@@ -42,14 +53,15 @@ class Storage(Protocol):
     def create(self, path: str, data: bytes) -> bool:
         """Atomic and durable. False if the path is taken."""
 
-    def writer(self, path: str, mtime: float = 0) -> BinaryIO:
-        """The file is there once this is closed, and durable after `flush`. Object stores keep no mtime."""
+    def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
+        """The file is there once this is closed, and durable after `flush`."""
 
-    def write(self, path: str, data: bytes, mtime: float = 0) -> None: ...
+    def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None: ...
 
     def local_copy(self, path: str) -> AbstractContextManager[Path]: ...
 
-    def has(self, path: str) -> bool: ...
+    def has(self, path: str) -> bool:
+        """Whether a file or a folder has this name."""
 
     def sha256(self, path: str) -> str | None: ...
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from obstore import exceptions
 
-from reconciler.buckets import Bucket
+from reconciler.buckets import Bucket, move_object, upload_object
 from reconciler.errors import RefusedError, TargetError, UnreachableError
-from reconciler.targets.storage import checked
+from reconciler.targets.storage import Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 
 if TYPE_CHECKING:
@@ -54,9 +54,9 @@ class CloudStorage(RemoteStorage):
         # A request whose answer was lost is repeated, and then meets its own object.
         return self.read(path) == data
 
-    def upload(self, path: str, mtime: float, content: BinaryIO) -> None:
+    def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None:
         with self._store() as store:
-            store.put(self._key(path), content, max_concurrency=4)
+            upload_object(store, self._key(path), content)
 
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
         with self._store() as store, suppress(FileNotFoundError):
@@ -65,9 +65,15 @@ class CloudStorage(RemoteStorage):
             return True
         return False
 
+    def has(self, path: str) -> bool:
+        with self._store() as store, suppress(FileNotFoundError):
+            store.head(self._key(path))
+            return True
+        return False
+
     def rename(self, old: str, new: str) -> None:
         with self._store() as store:
-            store.rename(self._key(old), self._key(new))
+            move_object(store, self._key(old), self._key(new))
 
     def delete(self, path: str) -> None:
         with self._store() as store, suppress(FileNotFoundError):

@@ -16,13 +16,16 @@ import tenacity
 from reconciler.errors import RefusedError, TargetError, UnreachableError
 from reconciler.files import in_project
 from reconciler.network import trusted_certificates, untrusted
-from reconciler.targets.storage import HdfsSettings, checked
+from reconciler.targets.storage import NO_METADATA, HdfsSettings, Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 
 _OF_ONE_NAME = ("ParentNotDirectoryException", "InvalidPathException", "PathComponentTooLongException")
 
 # Some releases' DataNodes decode a path twice. A file can still be renamed to such a name, and read by its inode.
 _MISREAD = frozenset("%;+")
+
+# WebHDFS has no umask of its own.
+_UMASK = 0o022
 
 _repeated = tenacity.retry(
     retry=tenacity.retry_if_exception_type(httpx.TransportError),
@@ -76,7 +79,7 @@ class HdfsStorage(RemoteStorage):
 
     def _succeeded(self, response: httpx.Response, *expected: str) -> bool:
         """False for the exceptions that are expected. Raises for others."""
-        if not response.is_error:
+        if response.is_success:
             return True
         response.read()
         kind, message = "", f"{response.status_code} {response.reason_phrase}"
@@ -96,6 +99,18 @@ class HdfsStorage(RemoteStorage):
             response = _repeated(self._client.request)(method, url)
             return (response.json() if response.content else {}) if self._succeeded(response, *expected) else None
 
+    def _confirmed(self, method: str, url: httpx.URL, *expected: str) -> bool:
+        """For the operations that answer 200 when they fail, and tell so only in the body."""
+        reply = self._call(method, url, *expected)
+        with self._translated():
+            return reply is not None and reply["boolean"] is True
+
+    def _declined(self, doing: str) -> TargetError:
+        return TargetError(f"{self.name} declined to {doing}.", "See the NameNode's log, and check user under storage.")
+
+    def has(self, path: str) -> bool:
+        return self._call("GET", self._url(path, "GETFILESTATUS"), "FileNotFoundException") is not None
+
     def list(self, folder: str) -> Mapping[str, int | None]:
         reply = self._call("GET", self._url(folder, "LISTSTATUS"), "FileNotFoundException")
         with self._translated():
@@ -105,13 +120,15 @@ class HdfsStorage(RemoteStorage):
     def create(self, path: str, data: bytes) -> bool:
         # A file can be seen while it is written. A rename is atomic, and does not overwrite.
         draft = posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.tmp")
-        self.upload(draft, 0, io.BytesIO(data))
-        if self._call("PUT", self._url(draft, "RENAME", destination=self._full(path))).get("boolean"):
+        self.upload(draft, NO_METADATA, io.BytesIO(data))
+        if self._confirmed("PUT", self._url(draft, "RENAME", destination=self._full(path))):
             return True
         self.delete(draft)
-        return self.read(path) == data
+        if (found := self.read(path)) is None:
+            raise self._declined(f'create "{path}"')
+        return found == data
 
-    def upload(self, path: str, mtime: float, content: BinaryIO) -> None:
+    def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None:
         if _MISREAD & {*self._full(path)}:
             raise RefusedError(
                 f'WebHDFS cannot make a file at "{self._full(path)}".', "Choose a path without % ; or +."
@@ -119,17 +136,21 @@ class HdfsStorage(RemoteStorage):
 
         @_repeated
         def send() -> None:
-            response = self._client.put(self._url(path, "CREATE", overwrite="true"))
-            self._succeeded(response)
+            permission = f"{metadata.mode & ~_UMASK:o}"
+            response = self._client.put(self._url(path, "CREATE", overwrite="true", permission=permission))
+            if response.status_code != httpx.codes.TEMPORARY_REDIRECT:
+                self._succeeded(response)
             content.seek(0)
             chunks = iter(partial(content.read, 1 << 20), b"")
             headers = {"Content-Type": "application/octet-stream"}
-            self._succeeded(self._client.put(response.headers["Location"], content=chunks, headers=headers))
+            response = self._client.put(response.headers["Location"], content=chunks, headers=headers)
+            if self._succeeded(response) and response.status_code != httpx.codes.CREATED:
+                raise self._declined(f'create "{path}"')
 
         with self._translated():
             send()
-        if mtime:
-            self._call("PUT", self._url(path, "SETTIMES", modificationtime=int(mtime * 1000)))
+        if metadata.mtime:
+            self._call("PUT", self._url(path, "SETTIMES", modificationtime=int(metadata.mtime * 1000)))
 
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
         url = self._url(path, "OPEN")
@@ -148,17 +169,36 @@ class HdfsStorage(RemoteStorage):
 
     def rename(self, old: str, new: str) -> None:
         if (folder := posixpath.dirname(new)) not in self._made:
-            self._call("PUT", self._url(folder, "MKDIRS"))
+            if not self._confirmed("PUT", self._url(folder, "MKDIRS")):
+                raise self._declined(f'make the folder "{folder}"')
             self._made.add(folder)
-        self._call("PUT", self._url(old, "RENAME", destination=self._full(new), renameoptions="OVERWRITE"))
+        if self._renamed(old, new):
+            return
+        if self.has(old):
+            # HttpFS does not overwrite. After a crash between these two steps, the next apply renames again.
+            self.delete(new)
+            if self._renamed(old, new):
+                return
+        elif self.has(new):
+            # A request whose answer was lost is repeated, and then finds its work done.
+            return
+        raise self._declined(f'rename "{old}" to "{new}"')
+
+    def _renamed(self, old: str, new: str) -> bool:
+        url = self._url(old, "RENAME", destination=self._full(new), renameoptions="OVERWRITE")
+        reply = self._call("PUT", url, "FileNotFoundException")
+        # A NameNode that heeds `renameoptions` sends no body.
+        return reply in ({}, {"boolean": True})
 
     def delete(self, path: str) -> None:
-        self._call("DELETE", self._url(path, "DELETE"))
+        if not self._confirmed("DELETE", self._url(path, "DELETE")) and self.has(path):
+            raise self._declined(f'remove "{path}"')
 
     def prune(self, folder: str) -> None:
         self._made.clear()
-        while folder and self._call("DELETE", self._url(folder, "DELETE"), "PathIsNotEmptyDirectoryException"):
-            folder = posixpath.dirname(folder)
+        with suppress(TargetError):
+            while folder and self._confirmed("DELETE", self._url(folder, "DELETE")):
+                folder = posixpath.dirname(folder)
 
     def close(self) -> None:
         if "_client" in vars(self):

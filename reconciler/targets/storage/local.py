@@ -16,7 +16,7 @@ from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
 from reconciler.files import with_descriptor
 from reconciler.model import BOOKKEEPING
-from reconciler.targets.storage import checked
+from reconciler.targets.storage import NO_METADATA, Metadata, checked
 
 _OF_ONE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENOTEMPTY)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
@@ -92,20 +92,20 @@ class LocalStorage:
         finally:
             self.delete(draft)
 
-    def writer(self, path: str, mtime: float = 0) -> BinaryIO:
+    def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
         with self._translated(path):
-            descriptor = os.open(self._full(path, make_folder=True), _NEW_FILE, 0o666)
-        return io.BufferedWriter(_Output(descriptor, mtime, lambda error: self._fault(error, path)))
+            descriptor = os.open(self._full(path, make_folder=True), _NEW_FILE, metadata.mode)
+        return io.BufferedWriter(_Output(descriptor, metadata.mtime, lambda error: self._fault(error, path)))
 
-    def write(self, path: str, data: bytes, mtime: float = 0) -> None:
+    def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None:
         try:
-            descriptor = os.open(self._full(path, make_folder=True), _NEW_FILE, 0o666)
+            descriptor = os.open(self._full(path, make_folder=True), _NEW_FILE, metadata.mode)
             try:
                 done = 0
                 while done < len(data):
                     done += os.write(descriptor, data[done:])
-                if mtime:
-                    os.utime(descriptor, (mtime, mtime))
+                if metadata.mtime:
+                    os.utime(descriptor, (metadata.mtime, metadata.mtime))
             finally:
                 os.close(descriptor)
         except OSError as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from reconciler.errors import TargetError
+from reconciler.targets.storage import NO_METADATA, Metadata
 
 
 class RemoteStorage(ABC):
@@ -18,7 +19,7 @@ class RemoteStorage(ABC):
     name: str
 
     @abstractmethod
-    def upload(self, path: str, mtime: float, content: BinaryIO) -> None: ...
+    def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None: ...
 
     @abstractmethod
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
@@ -31,11 +32,11 @@ class RemoteStorage(ABC):
         data = bytearray()
         return bytes(data) if self.download(path, data.extend) else None
 
-    def writer(self, path: str, mtime: float = 0) -> BinaryIO:
-        return cast(BinaryIO, _Spool(partial(self.upload, path, mtime)))
+    def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
+        return cast(BinaryIO, _Spool(partial(self.upload, path, metadata)))
 
-    def write(self, path: str, data: bytes, mtime: float = 0) -> None:
-        self.upload(path, mtime, io.BytesIO(data))
+    def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None:
+        self.upload(path, metadata, io.BytesIO(data))
 
     @contextmanager
     def local_copy(self, path: str) -> Iterator[Path]:
@@ -44,9 +45,6 @@ class RemoteStorage(ABC):
                 raise TargetError(f'"{path}" is missing from {self.name}.')
             file.flush()
             yield Path(file.name)
-
-    def has(self, path: str) -> bool:
-        return self.download(path, len)
 
     def sha256(self, path: str) -> str | None:
         digest = hashlib.sha256()
