@@ -163,6 +163,8 @@ class Plan(Report):
     options: PlanOptions = field(default_factory=PlanOptions)
     specs: dict[str, str] = field(default_factory=dict)
     """A hash of each mapping's settings, with its source's and its target's."""
+    addresses: dict[str, str] = field(default_factory=dict)
+    """A hash of where each mapping's target is, which `specs` misses if a secret says it. Older plans have none."""
     variables: dict[str, str] = field(default_factory=dict)
     withheld_variables: list[str] = field(default_factory=list)
     """The names of those that were given for a credential, a header or a payload. They have to be given again."""

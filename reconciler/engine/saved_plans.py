@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from reconciler.engine.report import FORMAT_VERSION, LISTS, Entry, Plan
 from reconciler.errors import StalePlanError, UsageError
 from reconciler.spec.project import Project
+from reconciler.spec.recipe import digest
 
 _MOST_DIFFERENCES = 10
 
@@ -20,6 +21,7 @@ def save_plan(plan: Plan, file: str | os.PathLike[str]) -> None:
         "created_at": plan.created_at,
         "options": asdict(plan.options),
         "specs": plan.specs,
+        "addresses": plan.addresses,
         "variables": plan.variables,
         "withheld_variables": plan.withheld_variables,
     }
@@ -67,8 +69,16 @@ def require_same_specs(saved: Plan, now: Mapping[str, str]) -> None:
     )
 
 
+def address_hash(project: Project, target: str) -> str:
+    """An address has no credentials. A local one is left out: it differs between checkouts, and the spec pins it."""
+    options = project.spec.targets[target]
+    return "" if options.local_paths(project.folder) else digest(options.address(project.folder))
+
+
 def require_same_actions(saved: Plan, fresh: Plan) -> None:
     """Files that have arrived since do not make a plan stale: they are for the next one."""
+    moved = [m for m in fresh.mappings if saved.addresses.get(m.name) not in (None, fresh.addresses.get(m.name))]
+    refuse_if_stale([f'{m.name}: the target "{m.target}" has another address than in the plan' for m in moved])
     differences = []
     for pinned, today in ((m, n) for m in saved.mappings for n in fresh.mappings if m.name == n.name):
         if today.error and pinned.has_changes:

@@ -1,5 +1,6 @@
 """A schema of a PostgreSQL database."""
 
+import os
 import re
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,14 @@ from reconciler.targets.sql.target import SqlTarget
 
 # A stray @ or / would make part of a password the host or the database, which messages show.
 _URL = re.compile(r"postgres(?:ql)?://(?:([^@/?:]*)(?::[^@/]*)?@)?([^@/?]*)(?:/([^@?]*))?(?:\?([^@]*))?")
+_PLACE_VARIABLES = {
+    "host": "PGHOST",
+    "hostaddr": "PGHOSTADDR",
+    "port": "PGPORT",
+    "dbname": "PGDATABASE",
+    "service": "PGSERVICE",
+}
+"""What says where a database is, each with the variable that libpq reads if the url leaves it out."""
 
 
 class PostgresOptions(TargetOptions):
@@ -49,9 +58,13 @@ class PostgresOptions(TargetOptions):
     def address(self, project: Path) -> str:
         [(user, server, database, query)] = _URL.findall(self.url.get_secret_value())
         host, port = (server, "") if not re.search(r":\d*$", server) else server.rsplit(":", 1)
-        place = {"host": host.lower(), "port": port or "5432", "dbname": database or user, "service": ""}
-        place |= {key: value for key, _, value in (pair.partition("=") for pair in query.split("&")) if key in place}
-        return f"postgres:{[*map(unquote, place.values()), self.schema_]}"
+        given = {"host": host, "port": port, "dbname": database, "user": user}
+        given |= {key: value for key, _, value in (pair.partition("=") for pair in query.split("&"))}
+        place = {key: unquote(given.get(key, "")) or os.environ.get(name, "") for key, name in _PLACE_VARIABLES.items()}
+        place["host"] = place["host"].lower()
+        place["port"] = place["port"] or "5432"
+        place["dbname"] = place["dbname"] or unquote(given["user"]) or os.environ.get("PGUSER", "")
+        return f"postgres:{[*place.values(), self.schema_]}"
 
     def open(self, project: Path, state: Path) -> Target:
         from reconciler.targets.postgres.database import PostgresDatabase
