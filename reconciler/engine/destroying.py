@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from reconciler.engine.inspection import stores_of, targets_used
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.store import Store
 from reconciler.engine.writer import notes_of
@@ -30,10 +31,13 @@ class Removal:
 async def destroy(
     session: Session, mapping: str, table: str | None, approve: Callable[[Sequence[Removal]], bool] | None
 ) -> list[Removal]:
-    targets = sorted(session.project.spec.targets)
-    await session.lock_targets(targets)
+    await session.lock_targets(known := targets_used(session, mapping))
+    await stores_of(session, mapping)
+    # With a new ledger, the surveys can show rows where the specs no longer send any.
+    targets = targets_used(session, mapping) | known
+    await session.lock_targets(targets - known)
     doomed: dict[tuple[Store, str], list[Receipt]] = defaultdict(list)
-    for store in map(session.store, targets):
+    for store in map(session.store, sorted(targets)):
         if store.error:
             raise store.error
         await store.refresh()

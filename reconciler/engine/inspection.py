@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from reconciler.engine.session import Session
-from reconciler.errors import UsageError
+from reconciler.engine.store import Store
+from reconciler.errors import TargetError, UsageError
 from reconciler.ledger import Event
 from reconciler.model import Receipt, Reject
 from reconciler.options import did_you_mean
@@ -14,13 +15,42 @@ class LoadedFile(NamedTuple):
     receipt: Receipt
 
 
+def targets_used(session: Session, mapping: str | None) -> set[str]:
+    """The declared targets that the specs or the ledger tie to a mapping, or to any."""
+    spec, totals = session.project.spec, session.ledger.totals
+    declared = {own.target for name, own in spec.mappings.items() if mapping in (None, name)}
+    return declared | {name for name in spec.targets if any(mapping in (None, t.mapping) for t in totals(name))}
+
+
+async def stores_of(session: Session, mapping: str | None) -> list[Store]:
+    """The targets that may have receipts of a mapping, or of any, freshly surveyed.
+
+    Only those that it is known to use have to answer. The others are asked if the ledger cannot rule them out.
+    """
+    declared, used = session.project.spec.mappings, targets_used(session, mapping)
+    stores, errors = [], []
+    for name in sorted(session.project.spec.targets):
+        if name not in used and mapping in declared and session.ledger.generation(name) is not None:
+            continue
+        try:
+            store = session.store(name)
+            await store.refresh()
+            stores.append(store)
+        except TargetError as error:
+            if name in used:
+                raise
+            errors.append(error)
+    if errors and not targets_used(session, mapping):
+        raise errors[0]
+    return stores
+
+
 async def loaded_files(session: Session, mapping: str | None = None, path: str | None = None) -> list[LoadedFile]:
     """The targets' receipts, orphaned ones too, by mapping and path."""
     found = []
-    for name in sorted(session.project.spec.targets):
-        store = session.store(name)
-        await store.refresh()
-        found += [LoadedFile(name, r) for r in (store.receipts(mapping=[mapping]) if mapping else store.receipts())]
+    for store in await stores_of(session, mapping):
+        receipts = store.receipts(mapping=[mapping]) if mapping else store.receipts()
+        found += [LoadedFile(store.name, receipt) for receipt in receipts]
     if mapping and not found:
         session.project.require_mapping(mapping)
     found = [file for file in found if path in (None, file.receipt.path)]
@@ -29,7 +59,9 @@ async def loaded_files(session: Session, mapping: str | None = None, path: str |
 
 async def file_history(session: Session, mapping: str, path: str | None) -> tuple[list[LoadedFile], list[Event]]:
     """Without a path, `mapping` may itself be the path of a loaded file."""
-    if path is None and mapping not in session.feeds and (found := await loaded_files(session, None, mapping)):
+    ledger = session.ledger
+    names = {*session.feeds, *(total.mapping for target in ledger.targets() for total in ledger.totals(target))}
+    if path is None and mapping not in names and (found := await loaded_files(session, None, mapping)):
         return found, [
             event for name in {r.mapping for _, r in found} for event in session.ledger.events_of_file(name, mapping)
         ]
