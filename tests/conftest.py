@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,13 @@ pytest.register_assert_rewrite(
     "tests.workspace", "tests.fuzz.targets", "tests.sources.conformance", "tests.targets.conformance"
 )
 
-from tests.targets.postgres_server import postgres_programs, running_postgres  # noqa: E402
+from tests.targets.postgres_server import (  # noqa: E402
+    pgbouncer_program,
+    postgres_programs,
+    running_pgbouncer,
+    running_postgres,
+)
+from tests.targets.warehouses import DuckdbWarehouse, PostgresWarehouse  # noqa: E402
 from tests.workspace import Workspace  # noqa: E402
 
 _SHARED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -27,6 +34,22 @@ def pytest_configure(config):
 @pytest.fixture
 def ws(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def duck(tmp_path):
+    return Workspace(tmp_path / "duck", DuckdbWarehouse)
+
+
+@pytest.fixture
+def pg(tmp_path, postgres_server):
+    return Workspace(tmp_path / "pg", partial(PostgresWarehouse, server=postgres_server))
+
+
+@pytest.fixture(params=["ws", "duck", "pg"])
+def sql(request):
+    """A project with each SQL target in turn."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +75,13 @@ def postgres_server(require):
     require(postgres_programs(), "Postgres")
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pools(require, postgres_server):
+    require(pgbouncer_program(), "PgBouncer")
+    with running_pgbouncer(postgres_server) as urls:
+        yield urls
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from reconciler.engine.reading.parcels import Job, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.engine.writer import Undo, Writer, notes_of
 from reconciler.model import Effect, Receipt
-from reconciler.targets import DeliveryTransaction, Transaction
+from reconciler.targets import DeliveryTransaction, RestoringTransaction, Transaction
 
 
 class Joint(NamedTuple):
@@ -58,4 +58,6 @@ def _prepare(transaction: Transaction, joint: Joint) -> None:
     jobs = (job for own in joint.jobs.values() for job in own if job.action.receipt)
     transaction.clear(table.name, [job.file_id for job in jobs if job.action.effect is Effect.LOAD_WHOLE])
     if joint.reshapes:
+        if isinstance(transaction, RestoringTransaction):
+            transaction.restore_types(table.name)
         transaction.shape(table, lossy=joint.order.allow_destroy)

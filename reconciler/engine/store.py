@@ -60,7 +60,8 @@ class Store(Writer):
         return self.target.survey(names, self._generation).tables
 
     def has_rows_of(self, receipt: Receipt) -> bool:
-        intact = receipt.table_name not in self.lost and receipt.table_name not in self.survey.damaged
+        table, survey = receipt.table_name, self.survey
+        intact = table not in self.lost and table not in survey.damaged and table not in survey.retyped
         return intact or receipt.file_id in self.loaded
 
     def new_file_id(self) -> int:

@@ -22,6 +22,23 @@ Encode = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
 
 
 @dataclass(frozen=True)
+class Retyped:
+    """A column that someone else gave a type which does not hold every value of its own."""
+
+    column: str
+    made_as: str
+    stored_as: str
+
+    REMEDY: ClassVar[str] = (
+        "`reconciler apply --repair` restores the type and reloads the files. To have another type, declare it."
+    )
+
+    def describe(self, table: str) -> str:
+        change = f"was changed to {self.stored_as}, which does not hold every {self.made_as} value"
+        return f'the column "{self.column}" of "{table}" {change}'
+
+
+@dataclass(frozen=True)
 class Survey:
     """What a target holds, as of one moment."""
 
@@ -37,6 +54,8 @@ class Survey:
     """Those from which someone dropped a column."""
     receipts: Sequence[Receipt] | None = ()
     """None where the generation is the one that the caller knows."""
+    retyped: Mapping[str, Sequence[Retyped]] = field(default_factory=dict)
+    """By table. In `tables` such a column has the type that it is stored as."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +119,14 @@ class DeliveryTransaction(Transaction, Protocol):
 
     def put(self, file_id: int, data: bytes) -> None:
         """The next bytes of a raw file."""
+
+
+@runtime_checkable
+class RestoringTransaction(Transaction, Protocol):
+    """That of a target whose columns others can give another type."""
+
+    def restore_types(self, table: str) -> None:
+        """Lets `shape` convert the table's `Retyped` columns, where it would otherwise refuse the table."""
 
 
 class Target(Protocol):

@@ -1,4 +1,4 @@
-"""A Postgres server of the tests' own, on loopback."""
+"""A Postgres server of the tests' own, and a PgBouncer in front of it, on loopback."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.sources.serving import PASSWORD, free_port
@@ -18,15 +18,20 @@ def postgres_programs():
     return found and Path(found).resolve().parent
 
 
+def _account_for(folder):
+    """Postgres and PgBouncer refuse to run as root."""
+    if os.getuid() != 0:
+        return {"cwd": folder}
+    shutil.chown(folder, "nobody")
+    return {"cwd": folder, "user": "nobody"}
+
+
 class PostgresServer:
     def __init__(self, folder, durable):
         self.port = free_port()
         self.url = f"postgresql://test:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         self._folder, self._durable, self._connection = folder, durable, None
-        # It refuses to run as root.
-        self._account = {"cwd": folder} | ({"user": "nobody"} if os.getuid() == 0 else {})
-        if "user" in self._account:
-            shutil.chown(folder, "nobody")
+        self._account = _account_for(folder)
         (folder / "password").write_text(PASSWORD)
         settings = ["-U", "test", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-locale", "--no-sync"]
         initdb = [postgres_programs() / "initdb", "-D", "data", *settings]
@@ -82,3 +87,51 @@ def running_postgres(*, durable=False):
             yield server
         finally:
             server.kill()
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+_POOLER = """
+[databases]
+one = host=127.0.0.1 port={server} dbname=postgres pool_size=1
+several = host=127.0.0.1 port={server} dbname=postgres pool_size=3
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = md5
+auth_file = users
+pool_mode = transaction
+server_round_robin = 1
+query_wait_timeout = 30
+"""
+
+
+@contextmanager
+def running_pgbouncer(server):
+    """Gives the URLs of two transaction pools: `one` has one connection, and `several` goes round three."""
+    import psycopg
+
+    port, deadline = free_port(), time.monotonic() + 60
+    urls = {name: f"postgresql://test:{PASSWORD}@127.0.0.1:{port}/{name}" for name in ("one", "several")}
+    with tempfile.TemporaryDirectory(prefix="reconciler-pgbouncer-") as name, open(f"{name}/log", "wb") as log:
+        folder = Path(name)
+        (folder / "pgbouncer.ini").write_text(_POOLER.format(server=server.port, port=port))
+        (folder / "users").write_text(f'"test" "{PASSWORD}"\n')
+        command = [pgbouncer_program(), "pgbouncer.ini"]
+        with subprocess.Popen(command, stdout=log, stderr=log, **_account_for(folder)) as process:
+            try:
+                while True:
+                    with suppress(psycopg.OperationalError), ExitStack() as clients:
+                        # A transaction each, so that the pool opens all its connections.
+                        for _ in range(3):
+                            clients.enter_context(psycopg.connect(urls["several"])).execute("SELECT 1")
+                        break
+                    assert process.poll() is None, (folder / "log").read_text()
+                    assert time.monotonic() < deadline
+                    time.sleep(0.05)
+                yield urls
+            finally:
+                process.kill()

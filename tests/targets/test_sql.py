@@ -8,7 +8,6 @@ import sys
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -23,24 +22,8 @@ from tests.reading.test_covid import SPEC
 from tests.sources.serving import PASSWORD, free_port
 from tests.targets.conformance import as_csv, typed
 from tests.targets.file_warehouses import ParquetWarehouse
-from tests.targets.warehouses import DuckdbWarehouse, PostgresWarehouse, SqliteWarehouse
+from tests.targets.warehouses import DuckdbWarehouse, SqliteWarehouse
 from tests.workspace import ROOT, Workspace
-
-
-@pytest.fixture
-def duck(tmp_path):
-    return Workspace(tmp_path / "duck", DuckdbWarehouse)
-
-
-@pytest.fixture
-def pg(tmp_path, postgres_server):
-    return Workspace(tmp_path / "pg", partial(PostgresWarehouse, server=postgres_server))
-
-
-@pytest.fixture(params=["ws", "duck", "pg"])
-def sql(request):
-    return request.getfixturevalue(request.param)
-
 
 CHANGES = [
     ("text", "integer", {"7": "7", "1.0": "1", "1.6": None, "x": None, "0x10": None, "1_0": None, "9" * 19: None}),
@@ -304,8 +287,8 @@ class TestPostgres:
 
     def test_a_type_changed_by_hand_is_not_misread(self, pg):
         pg.load("id\n1\n", columns={"id": "integer"})
-        pg.query("ALTER TABLE t ALTER id TYPE float8")
-        assert pg.load("id\n1234\n", "b.csv", columns={"id": "integer"}) == [(1.0,), (1234.0,)]
+        pg.query("ALTER TABLE t ALTER id TYPE numeric(30,2)")
+        assert pg.load("id\n1234\n", "b.csv", columns={"id": "integer"}) == [(1,), (1234,)]
 
     def test_names_that_it_would_cut_or_refuse_are_respelled(self, pg):
         long = "x" * 69

@@ -21,3 +21,12 @@ class TestPostgres(TableConformance):
     @pytest.fixture
     def ws(self, tmp_path, postgres_server):
         return Workspace(tmp_path, partial(PostgresWarehouse, server=postgres_server))
+
+
+class TestPostgresBehindPgbouncer(TableConformance):
+    @pytest.fixture
+    def ws(self, tmp_path, postgres_server, pools):
+        return Workspace(tmp_path, partial(PostgresWarehouse, server=postgres_server, url=pools["several"]))
+
+    @pytest.mark.skip(reason="behind a pooler one of the two may be stopped, as test_sql_pooling shows")
+    def test_applies_with_different_ledgers_load_each_file_once(self): ...

@@ -128,13 +128,13 @@ class DuckdbWarehouse(SqlWarehouse):
 
 
 class PostgresWarehouse(SqlWarehouse):
-    """A schema of its own on the `postgres_server` fixture's."""
+    """A schema of its own on the `postgres_server` fixture's, which reconciler may reach by another `url`."""
 
     cascade = " CASCADE"
 
-    def __init__(self, folder, server):
+    def __init__(self, folder, server, url=None):
         self.server, self.schema = server, f"test_{uuid.uuid4().hex}"
-        self.spec = {"type": "postgres", "url": server.url, "schema": self.schema}
+        self.spec = {"type": "postgres", "url": url or server.url, "schema": self.schema}
 
     def fetch(self, sql, values=()):
         connection = self.server.connection()

@@ -8,6 +8,7 @@ from reconciler import phrases
 from reconciler.engine import entries
 from reconciler.engine.drift.report import SIDES, Drift, Finding, Health, RejectedRow
 from reconciler.engine.planning.project import ProjectWork, plan_work
+from reconciler.engine.planning.table import unrestored
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
@@ -78,8 +79,13 @@ def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
             Finding(name, entries.printable(path), "foreign_file", "reconciler did not write it")
             for path in audit.foreign_files
         )
-        if table.existing and not table.has_lost_a_column:
+        is_told_by_file = table.has_lost_a_column or (_is_retyped(table) and audit.damage)
+        if table.existing and not is_told_by_file:
             yield from (Finding(name, "", "schema_changed", change.description) for change in table.changes)
+
+
+def _is_retyped(table: TableWork) -> bool:
+    return table.wanted.name in table.store.survey.retyped
 
 
 def _cause(action: Action) -> str:
@@ -99,12 +105,13 @@ async def _health(table: TableWork, work: MappingWork, found: list[Finding], rej
             )
             rejects += [RejectedRow(feed.name, receipt.path, r.line, r.column_name, r.value, r.reason) for r in some]
     drifted = any(finding.is_drift for finding in found)
+    fails = not work.held_report().ok or bool(unrestored(store, feed.declared_table))
     return Health(
         feed.name,
         mapping.source,
         mapping.target,
         feed.table,
-        "failing" if not work.held_report().ok else "drifted" if drifted else "in step",
+        "failing" if fails else "drifted" if drifted else "in step",
         len(receipts),
         None if mapping.is_raw else sum(receipt.row_count for receipt in receipts),
         sum(receipt.rejected_count for receipt in receipts),

@@ -10,7 +10,7 @@ SIDES = {
     "source": ("error", "failed", "held", "overdue", "new", "changed", "moved", "gone", "ignored"),
     "spec": ("recipe_changed", "schema_changed", "orphaned"),
     "target": (
-        *("missing_table", "missing_column", "rows_missing", "rows_added", "values_changed"),
+        *("missing_table", "missing_column", "column_retyped", "rows_missing", "rows_added", "values_changed"),
         *("copy_removed", "copy_altered", "foreign_rows", "foreign_file"),
     ),
 }

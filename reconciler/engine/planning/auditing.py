@@ -36,6 +36,8 @@ async def audit_table(store: Store, table: str, *, deep: bool) -> Audit:
         fault = found.faults.get(receipt.file_id) or _miscount(receipt, found.rows)
         if table in store.survey.damaged:
             fault = ("missing_column", "its table has lost a column")
+        elif retyped := store.survey.retyped.get(table):
+            fault = ("column_retyped", retyped[0].describe(table))
         if fault:
             audit.damage[receipt.file_id] = Damage(receipt, *fault)
     if found.rows:

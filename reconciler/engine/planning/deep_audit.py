@@ -24,6 +24,8 @@ async def compare_values(
     feed, files, target = work.feed, work.scan.files, store.target
     if not isinstance(target, QueriedTarget) or (table := store.survey.tables.get(feed.table)) is None:
         return {}
+    if feed.table in store.survey.retyped:
+        return {}
     readable = {
         r.file_id: r
         for r in receipts

@@ -13,10 +13,18 @@ from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.engine.settings import PlanOptions
-from reconciler.errors import TargetError
+from reconciler.engine.store import Store
+from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Effect, Receipt, Table
+from reconciler.targets import Retyped
 
 _CONVERTED = "converted"
+
+
+def unrestored(store: Store, declared: Table) -> list[Retyped]:
+    """The columns that someone else has retyped, unless the spec now changes their type anyway."""
+    found = store.survey.retyped.get(declared.name, ())
+    return [r for r in found if declared.columns.get(declared.find(r.column) or "", r.made_as) == r.made_as]
 
 
 class TablePlanner:
@@ -24,18 +32,29 @@ class TablePlanner:
         self._session = session
         self._options = options
         self._now = now
+        self._refusal: RefusedError | None = None
         self._name = name = feeds[0].table
         self._store = store = session.store(feeds[0].mapping.target)
         self._sharers = [f for f in session.feeds.values() if (f.mapping.target, f.table) == (store.name, name)]
         mappings = [MappingWork(feed, Failures(session.ledger, feed), feed.empty_report()) for feed in feeds]
-        wanted = combined(feed.declared_table for feed in feeds)
+        self._declared = combined(feed.declared_table for feed in self._sharers)
+        self._restored = Table(name, {r.column: self._type_of(r) for r in store.survey.retyped.get(name, ())})
+        wanted = combined([*(feed.declared_table for feed in feeds), self._restored])
         self._work = TableWork(store, wanted, store.survey.tables.get(name), mappings)
+
+    def _type_of(self, retyped: Retyped) -> str:
+        """Undeclared columns are text, unless files bring their own settings."""
+        if name := self._declared.find(retyped.column):
+            return self._declared.columns[name]
+        return retyped.made_as if any(feed.has_own_settings for feed in self._sharers) else "text"
 
     async def plan(self) -> TableWork:
         work, store = self._work, self._store
         if self._options.repair and not store.error and self._name not in store.survey.foreign:
             try:
                 work.audit = await audit_table(store, self._name, deep=self._options.deep)
+            except RefusedError as error:
+                self._refusal = error
             except TargetError as error:
                 store.error = error
         if self._name in store.lost:
@@ -48,13 +67,19 @@ class TablePlanner:
         undeclared = {total.mapping for total in totals} - {name for feed in self._sharers for name in feed.names}
         orphaned = store.receipts(table_name=[self._name], mapping=undeclared)
         await together(self._plan_mapping(mapping, orphaned) for mapping in work.mappings)
-        if not all(mapping.report.error for mapping in work.mappings):
-            await self._plan_schema(sum(total.rows for total in totals))
+        try:
+            if not all(mapping.report.error for mapping in work.mappings):
+                await self._plan_schema(sum(total.rows for total in totals))
+        except TargetError as error:
+            for mapping in work.mappings:
+                mapping.report.error, mapping.actions, mapping.marks = mapping.feed.target_fault(error), [], {}
+            work.changes = []
         return work
 
     def _to_be_converted(self, existing: Table) -> list[Receipt]:
         """With a recipe that no settings give, or going back to the old ones would leave their rows as converted."""
-        spared = {name for feed in self._sharers if not converts(existing, feed.declared_table) for name in feed.names}
+        unaffected = (f for f in self._sharers if not converts(existing, combined([f.declared_table, self._restored])))
+        spared = {name for feed in unaffected for name in feed.names}
         receipts = self._store.receipts(table_name=[self._name])
         return [receipt._replace(recipe=_CONVERTED) for receipt in receipts if receipt.mapping not in spared]
 
@@ -65,8 +90,10 @@ class TablePlanner:
 
     def _obstacle(self, feed: Feed) -> str | None:
         store = self._store
-        if store.error:
-            return feed.target_fault(store.error)
+        if error := store.error or self._refusal:
+            return feed.target_fault(error)
+        if not self._options.repair and (retyped := unrestored(store, self._declared)):
+            return feed.target_fault(TargetError(f"{retyped[0].describe(self._name)}.", Retyped.REMEDY))
         if self._name in store.survey.foreign:
             spellings = {total.table for total in store.totals if total.table.lower() == self._name.lower()}
             if own := min(spellings - {self._name}, default=None):
@@ -96,7 +123,7 @@ class TablePlanner:
         narrowed = [change.narrows for change in work.changes if change.narrows]
         altered = await self._store.call(self._store.target.count_filled, self._name, narrowed) if narrowed else {}
         keyless = await self._without_values([name for change in work.changes for name in change.merges_by])
-        work.all_or_nothing = self._options.initialize or bool(narrowed and rows) or bool(keyless)
+        work.all_or_nothing = self._options.initialize or bool((narrowed and rows) or keyless or self._restored.columns)
         if not self._options.allow_destroy:
             self._hold_schema(altered, keyless)
 
@@ -131,7 +158,7 @@ class TablePlanner:
 
     def _no_longer_declared(self, seen: Table) -> list[SchemaChange]:
         """A column that is taken out of the spec is an undeclared one from then on, and those are text."""
-        work, declared = self._work, combined([seen, *(feed.declared_table for feed in self._sharers)])
+        work, declared = self._work, combined([seen, self._declared, self._restored])
         adding = [mapping for mapping in work.mappings if mapping.feed.mapping.extra_columns == "add"]
         if not work.existing or not any(
             a.loads and not (a.receipt and a.receipt.recipe == a.recipe) for m in adding for a in m.runnable

@@ -177,24 +177,29 @@ class DuckdbDatabase(DatabaseFile):
             table: pa.Table = connection.sql(sql).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
-    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
+    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
         import pyarrow as pa
 
         rows = pa.Table.from_batches(batches).rename_columns([f"c{index}" for index in range(len(columns))])
         with self._translated():
             connection = self._connection()
             connection.register(_INCOMING, rows.__arrow_c_stream__())
-            connection.execute(f"INSERT INTO {self.into(table, columns)} SELECT * FROM {_INCOMING}")
+            [(stored,)] = self.query(f"INSERT INTO {self.into(table, columns)} SELECT * FROM {_INCOMING}")
             connection.unregister(_INCOMING)
             self._inserted += rows.nbytes
             if self._inserted > _CACHED_BYTES:
                 self._inserted = 0
                 _trim_cache(connection)
+        return int(stored)
 
-    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
         import pyarrow as pa
 
-        self.insert(table, columns, [pa.record_batch(list(map(pa.array, zip(*rows, strict=True))), list(columns))])
+        batch = pa.record_batch(list(map(pa.array, zip(*rows, strict=True))), list(columns))
+        return self.insert(table, columns, [batch])
+
+    def has_triggers(self, table: str) -> bool:
+        return bool(list(self.query(f"SELECT 1 FROM duckdb_triggers() WHERE {_MINE} AND table_name = ?", [table])))
 
     def describe(self, name: str) -> Relation | None:
         if self._relations is None:
@@ -203,7 +208,7 @@ class DuckdbDatabase(DatabaseFile):
             # Only ASCII letters are the same in either case.
             if spelled.encode().lower() == name.encode().lower():
                 columns = () if is_view else self.query(f"DESCRIBE {quote(spelled)}")
-                return Relation(is_view, [column for column, *_ in columns])
+                return Relation(is_view, {column: kind.upper() for column, kind, *_ in columns})
         return None
 
     def retype(self, table: str, changes: Mapping[str, tuple[str, str]], *, lossy: bool) -> None:

@@ -1,22 +1,27 @@
-"""PostgreSQL's dialect, on psycopg. Rows go in by COPY."""
+"""PostgreSQL's dialect, on psycopg. Rows go in by COPY.
+
+A pooler may give each transaction another server connection. So every statement runs in a transaction, which makes
+its own settings and leaves nothing behind.
+"""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import platform
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.types.string import TextLoader
 from pydantic import SecretStr
 
-from reconciler.errors import LockedError, RefusedError, TargetError
+from reconciler.errors import RefusedError, TargetError
 from reconciler.targets.postgres.dependents import views_set_aside
+from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
 from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation, quote
 from reconciler.targets.sql.retyping import conversions
@@ -31,15 +36,10 @@ _DEFAULTS = {
     "keepalives_interval": 10,
     "keepalives_count": 6,
 }
-_SESSION = {
-    "TimeZone": "UTC",
-    "DateStyle": "ISO, YMD",
-    "extra_float_digits": "3",
-    "lock_timeout": f"{LEAST_LOCK_TIMEOUT}s",
-    # So that the server ends the lock of a machine that vanished.
-    "tcp_keepalives_idle": "60",
-    "tcp_keepalives_interval": "10",
-}
+_SETTINGS = {"TimeZone": "UTC", "DateStyle": "ISO, YMD", "extra_float_digits": "3"}
+_KEEPALIVES = {"tcp_keepalives_idle": "60", "tcp_keepalives_interval": "10"}
+"""So that the server ends the lock of a machine that vanished."""
+_SET = "SELECT set_config(name, value, ?) FROM unnest(?::text[], ?::text[]) AS wanted (name, value)"
 _REFUSALS = ("22", "23", "54", "P0", "42701")
 """SQLSTATEs: bad data, a constraint, a limit, a trigger's exception, and two columns of one name."""
 _REMEDIES = {
@@ -51,16 +51,19 @@ _REMEDIES = {
     "40": "Apply again.",
 }
 _LOST = "Check that the server is running, and apply again. Nothing will be loaded twice."
-_HOLDER = """
-SELECT application_name, pid FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND granted AND datname = current_database() AND (classid::int8 << 32 | objid::int8) = ?
-"""
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
 # An unqualified name is looked for in pg_catalog first.
 _RELATION = """
 SELECT relkind = 'v', array(
-    SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+    SELECT ARRAY[attname::text, upper(
+        CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END)]
+    FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace WHERE relname = ? AND nspname IN (?, 'pg_catalog')
+"""
+_TRIGGERS = """
+SELECT FROM pg_trigger WHERE NOT tgisinternal
+    AND (tgrelid = to_regclass(?) OR tgrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(?)))) LIMIT 1
 """
 
 
@@ -74,6 +77,7 @@ class PostgresDatabase(Database):
         self._url = url
         self._schema = schema
         self.name = f'the Postgres schema "{schema}"'
+        self._begun = 0
 
     @cached_property
     def _connection(self) -> psycopg.Connection[tuple[Any, ...]]:
@@ -94,17 +98,29 @@ class PostgresDatabase(Database):
             cause = _first_line(error).removeprefix("connection failed: ")
             remedy = "Check the url's user and password." if "password" in cause else "Check the url and the server."
             raise TargetError(f"cannot connect to Postgres: {cause}.", remedy) from None
-        try:
-            connection.adapters.register_loader("json", TextLoader)
-            session = _SESSION | {"search_path": quote(self._schema)}
-            connection.execute(
-                "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS wanted (name, value)",
-                [list(session), list(session.values())],
-            )
-        except psycopg.Error:
-            connection.close()
-            raise
+        connection.adapters.register_loader("json", TextLoader)
         return connection
+
+    @cached_property
+    def _is_direct(self) -> bool:
+        """A pooler has no one server process to name to its client, so it makes up an id."""
+        return self.query("SELECT pg_backend_pid()") == [(self._connection.info.backend_pid,)]
+
+    @contextmanager
+    def _in_transaction(self) -> Iterator[psycopg.Connection[tuple[Any, ...]]]:
+        """In the open transaction, or else in one that only reads and ends with the block."""
+        with self._translated():
+            if self._connection.info.transaction_status != TransactionStatus.IDLE:
+                yield self._connection
+                return
+            own = self._begun + 1
+            try:
+                self.begin(write=False)
+                yield self._connection
+            finally:
+                # A stream that its reader dropped may be closed late, when another transaction is open.
+                if self._begun == own:
+                    self.rollback()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -123,46 +139,55 @@ class PostgresDatabase(Database):
     def exists(self) -> bool:
         return bool(self.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", [self._schema]))
 
-    def _lock_key(self, purpose: str) -> int:
-        return int.from_bytes(hashlib.sha256(f"reconciler {purpose} {self._schema}".encode()).digest()[:7])
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """On the connection that writes, so that it outlasts the last commit of a process that was killed."""
-        key = self._lock_key("apply")
-        if self.query("SELECT pg_try_advisory_lock(?)", [key]) != [(True,)]:
-            holders = [f"{name or 'a client'} (server process {pid})" for name, pid in self.query(_HOLDER, [key])]
-            raise LockedError(
-                f"{self.name} is locked by {next(iter(holders), 'another process')}.",
-                "Wait for it with --lock-timeout. The lock ends with its connection, so it never needs removing.",
-            )
-        try:
-            yield
-        finally:
-            with suppress(TargetError):
-                self.execute("SELECT pg_advisory_unlock(?)", [key])
+    def lock(self) -> AbstractContextManager[None]:
+        key = lock_key("apply", self._schema)
+        if not self._is_direct:
+            info = self._connection.info
+            return pooled_lock(self, key, (info.host, info.port, info.dbname))
+        # Outside a transaction, whose rollback would undo them.
+        with self._translated():
+            self._connection.execute(*_bound(_SET, [False, list(_KEEPALIVES), list(_KEEPALIVES.values())]))
+        return session_lock(self, key)
 
     def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
-        if not write:
-            self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            return
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        self.execute(f"SET LOCAL lock_timeout = {min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}")
-        # `after` deletes source files on the strength of a commit.
-        self.execute(
-            "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-        )
+        self.rollback()
+        self._begun += 1
+        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        with self._translated():
+            self._connection.execute(f"BEGIN ISOLATION LEVEL {mode}")
+        settings = _SETTINGS | {
+            # Unless it is named, pg_temp comes first, and another client of a pool may have left a table there.
+            "search_path": f"{quote(self._schema)}, pg_temp",
+            "lock_timeout": f"{min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}",
+            **_KEEPALIVES,
+        }
+        self.execute(_SET, [True, list(settings), list(settings.values())])
+        if write:
+            # `after` deletes source files on the strength of a commit.
+            self.execute(
+                "SELECT set_config('synchronous_commit', 'on', true) "
+                "WHERE current_setting('synchronous_commit') = 'off'"
+            )
+
+    def commit(self) -> None:
+        with self._translated():
+            reply = self._connection.execute("COMMIT").statusmessage
+        if reply != "COMMIT":
+            raise TargetError(f"{self.name} rolled the transaction back.", "Apply again.")
 
     def hold(self, purpose: str) -> None:
         # Only reconciler takes these, so the wait is for work that is going on.
         [(before,)] = self.query("SHOW lock_timeout")
         self.execute("SET LOCAL lock_timeout = 0")
-        self.execute("SELECT pg_advisory_xact_lock(?)", [self._lock_key(purpose)])
+        self.execute("SELECT pg_advisory_xact_lock(?)", [lock_key(purpose, self._schema)])
         self.execute("SELECT set_config('lock_timeout', ?, true)", [before])
 
     def create_schema(self) -> None:
         if not self.exists():
             self.execute(f"CREATE SCHEMA {quote(self._schema)}")
+        # The search path passes over a schema that the user may not use, and new tables would be temporary.
+        if self.query("SELECT has_schema_privilege(?, 'USAGE')", [self._schema]) != [(True,)]:
+            raise TargetError(f"cannot use {self.name}: the user lacks USAGE on it.", _REMEDIES["42501"])
 
     def rollback(self) -> None:
         if "_connection" in vars(self) and not self._connection.closed:
@@ -170,12 +195,12 @@ class PostgresDatabase(Database):
                 self._connection.rollback()
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        with self._translated():
-            cursor = self._connection.execute(*_bound(sql, values))
+        with self._in_transaction() as connection:
+            cursor = connection.execute(*_bound(sql, values))
             return [] if cursor.description is None else cursor.fetchall()
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[tuple[Any, ...]]:
-        with self._translated(), self._connection.cursor(f"rows_{os.urandom(4).hex()}", withhold=True) as cursor:
+        with self._in_transaction() as connection, connection.cursor(f"rows_{os.urandom(4).hex()}") as cursor:
             cursor.itersize = 5000
             yield from cursor.execute(*_bound(sql, values))
 
@@ -189,7 +214,7 @@ class PostgresDatabase(Database):
 
         return with_binary(rows)
 
-    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
+    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
         from reconciler.targets.postgres.values import BINARY, as_binary, as_csv
 
         columns = [column for column in columns if column != BINARY]
@@ -198,25 +223,32 @@ class PostgresDatabase(Database):
         types = dict(self.query(_TYPES, [self.quote(table)]))
         binary = as_binary(batches, [types.get(spelling(column), "") for column in columns])
         pieces = binary or list(map(as_csv, batches))
-        with self._copying(f"{self.into(table, columns)} FROM STDIN (FORMAT {'binary' if binary else 'csv'})") as copy:
-            for piece in pieces:
-                copy.write(piece)
+        statement = f"COPY {self.into(table, columns)} FROM STDIN (FORMAT {'binary' if binary else 'csv'})"
+        with self._translated(), self._connection.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for piece in pieces:
+                    copy.write(piece)
+            return cursor.rowcount
 
-    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        with self._copying(f"{self.into(table, columns)} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
+        with self._translated(), self._connection.cursor() as cursor:
+            with cursor.copy(f"COPY {self.into(table, columns)} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+            return cursor.rowcount
 
-    @contextmanager
-    def _copying(self, what: str) -> Iterator[psycopg.Copy]:
-        with self._translated(), self._connection.cursor() as cursor, cursor.copy(f"COPY {what}") as copy:
-            yield copy
+    def has_triggers(self, table: str) -> bool:
+        return bool(self.query(_TRIGGERS, [self.quote(table)] * 2))
+
+    def hides_rows(self, table: str) -> bool:
+        return self.query("SELECT row_security_active(to_regclass(?))", [self.quote(table)]) == [(True,)]
 
     def spelling(self, name: str) -> str:
         return spelling(name)
 
     def describe(self, name: str) -> Relation | None:
-        return next(map(Relation._make, self.query(_RELATION, [spelling(name), self._schema])), None)
+        found = self.query(_RELATION, [spelling(name), self._schema])
+        return next((Relation(is_view, dict(columns)) for is_view, columns in found), None)
 
     def comparable(self, column: str, column_type: str) -> str:
         return f'{column}::text COLLATE "C"' if column_type in ("text", "json") else column
@@ -244,6 +276,7 @@ class PostgresDatabase(Database):
                 )
                 converted = f"CAST(pg_temp.converted(CAST({column} AS TEXT)) AS {kind})"
                 self.execute(f"ALTER TABLE {self.quote(table)} ALTER {column} TYPE {kind} USING {converted}")
+                self.execute("DROP FUNCTION pg_temp.converted(text)")
 
     def close(self) -> None:
         if "_connection" in vars(self):

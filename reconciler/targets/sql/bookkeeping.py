@@ -1,11 +1,12 @@
 """The tables that hold a database's receipts, rejects and generation token."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reconciler.errors import TargetError
+from reconciler.errors import RefusedError, TargetError
 from reconciler.model import CURRENT_STATES, Receipt, Reject
+from reconciler.targets.sql.counting import SKIPPED, insert_all, is_one_of, require_visible
 from reconciler.targets.sql.database import Database
 
 RECEIPTS_VERSION = 1
@@ -15,7 +16,7 @@ REJECTS = "_reconciler_rejects"
 TABLES = "_reconciler_tables"
 
 COMMITTING = "commit"
-"""The lock under which the generation is checked and changed. It holds even where a pooler has lost the apply's."""
+"""The lock under which the generation is checked and changed. It also holds behind a pooler, unlike the apply's."""
 _ESCAPE = "\uffff"
 """Not a character. Where text cannot hold a NUL, a rejected row has this and a 0 for one, and two of it for itself."""
 
@@ -54,7 +55,12 @@ def read_meta(database: Database) -> Meta | None:
     """None where the tables have not been created."""
     if database.describe(META) is None:
         return None
-    [(version, *meta)] = database.query(f"SELECT * FROM {META}")
+    rows = list(database.query(f"SELECT format_version, {', '.join(Meta._fields)} FROM {META}"))
+    if len(rows) != 1:
+        require_visible(database, META)
+        remedy = "Restore the database from a backup, or give the target another path or schema."
+        raise TargetError(f'"{META}" in {database.name} has {len(rows):,} rows, and has to have one.', remedy)
+    [(version, *meta)] = rows
     if version > RECEIPTS_VERSION:
         raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
     return Meta(*meta)
@@ -67,26 +73,33 @@ def read_generation(database: Database) -> str:
 def advance(database: Database, generation: str, next_file_id: int) -> None:
     database.execute(f"UPDATE {META} SET generation = ?", [generation])
     database.execute(f"UPDATE {META} SET next_file_id = ? WHERE next_file_id < ?", [next_file_id] * 2)
-
-
-def is_one_of(column: str, file_ids: Collection[int]) -> str:
-    return f"{column} IN ({','.join(f'{file_id:d}' for file_id in file_ids)})"
+    if list(database.query(f"SELECT generation FROM {META}")) != [(generation,)]:
+        require_visible(database, META)
+        raise RefusedError(f'"{META}" in {database.name} did not take an update.', SKIPPED)
 
 
 def read_receipts(database: Database, file_ids: Collection[int] | None = None) -> list[Receipt]:
+    require_visible(database, RECEIPTS)
     where = "" if file_ids is None else f" WHERE {is_one_of('file_id', file_ids)}"
     return list(map(Receipt._make, database.query(f"SELECT {', '.join(Receipt._fields)} FROM {RECEIPTS}{where}")))
 
 
+def write_receipts(database: Database, receipts: Mapping[int, Receipt]) -> None:
+    """An old receipt that outlived the delete would break the primary key, so only the insert needs counting."""
+    if receipts:
+        database.execute(f"DELETE FROM {RECEIPTS} WHERE {is_one_of('file_id', receipts)}")
+        insert_all(database, RECEIPTS, Receipt._fields, list(receipts.values()))
+
+
 def read_rejects(database: Database, file_id: int) -> Iterator[Reject]:
+    require_visible(database, REJECTS)
     query = f"SELECT {', '.join(Reject._fields)} FROM {REJECTS} WHERE file_id = ? ORDER BY part, line"
     rows = database.stream(query, [file_id])
     return map(Reject._make, rows if database.holds_nul else map(_unescaped, rows))
 
 
 def write_rejects(database: Database, rejects: Sequence[Reject]) -> None:
-    if rejects:
-        database.insert_values(REJECTS, Reject._fields, rejects if database.holds_nul else list(map(_escaped, rejects)))
+    insert_all(database, REJECTS, Reject._fields, rejects if database.holds_nul else list(map(_escaped, rejects)))
 
 
 def _escaped(row: Sequence[object]) -> list[object]:

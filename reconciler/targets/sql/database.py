@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from reconciler.model import decimal_digits
+from reconciler.targets.sql.stored_types import holds
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,8 +27,8 @@ def quote(name: str) -> str:
 
 class Relation(NamedTuple):
     is_view: bool
-    columns: Sequence[str]
-    """As the database spells them."""
+    columns: Mapping[str, str]
+    """In order, as the database spells them, with their types. Those are in capitals, unlike the types of specs."""
 
 
 class Database(ABC):
@@ -86,11 +87,19 @@ class Database(ABC):
         return rows
 
     @abstractmethod
-    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
-        """The batches come from `encode`, and have one schema."""
+    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
+        """The batches come from `encode`, and have one schema. Returns how many rows the database says it stored."""
 
     @abstractmethod
-    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None: ...
+    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int: ...
+
+    @abstractmethod
+    def has_triggers(self, table: str) -> bool:
+        """Whether an insert can store other rows than it counts."""
+
+    def hides_rows(self, table: str) -> bool:
+        """Whether row-level security applies to this user."""
+        return False
 
     def spelling(self, name: str) -> str:
         """What the database calls a table or a column."""
@@ -110,13 +119,18 @@ class Database(ABC):
         is_known = column_type in ("text", "boolean", "date", "json") or decimal_digits(column_type)
         return column_type.upper() if is_known else _TYPES[column_type]
 
+    def holds(self, stored: str, column_type: str) -> bool:
+        """Whether a type from `describe` holds every value of a spec's type."""
+        return holds(stored, column_type)
+
     def comparable(self, column: str, column_type: str) -> str:
         """A quoted column as something that can be grouped and sorted. Text goes by code point."""
         return column
 
     def plainly(self, column: str, column_type: str) -> str:
-        """A quoted column with JSON as text, and times in UTC without a zone."""
-        return {"json": f"CAST({column} AS TEXT)", "timestamp": f"timezone('UTC', {column})"}.get(column_type, column)
+        """A quoted column as the type that it was made with, but JSON as text, and times in UTC without a zone."""
+        typed = f"CAST({column} AS {self.sql_type('text' if column_type == 'json' else column_type)})"
+        return f"timezone('UTC', {typed})" if column_type == "timestamp" else typed
 
     def greatest_first(self, column: str, column_type: str) -> str:
         """ORDER BY terms that sort a quoted column by its declared type."""

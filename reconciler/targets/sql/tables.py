@@ -9,7 +9,9 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, MEMBER, Merge, Table
+from reconciler.targets import Retyped, Survey
 from reconciler.targets.sql.bookkeeping import RECEIPTS, TABLES
+from reconciler.targets.sql.counting import insert_all
 from reconciler.targets.sql.database import Database
 
 
@@ -29,38 +31,59 @@ class SqlTables:
         self._shaped: dict[str, Table] = {}
         """What each table was last made to match."""
         self._unindexed: set[str] = set()
+        self.restoring: set[str] = set()
+        """The tables in which `shape` may undo someone else's change of type."""
 
     @cached_property
     def _recorded(self) -> dict[str, Table]:
         if self._database.describe(TABLES) is None:
             return {}
-        return {name: _decode(name, shape) for name, shape in self._database.query(f"SELECT * FROM {TABLES}")}
+        return {name: _decode(name, shape) for name, shape in self._database.query(f"SELECT name, shape FROM {TABLES}")}
 
-    def survey(self, names: Collection[str]) -> tuple[dict[str, Table], set[str], set[str], set[str]]:
-        """The tables that exist; and the names of the foreign, the empty and the damaged ones."""
+    def survey(self, names: Collection[str]) -> Survey:
+        """The part of a survey that is about tables."""
         tables = {name: table for name in names if (table := self._find(name))}
         foreign = {name for name in names if self._is_foreign(name)}
         empty, damaged = set(), set()
+        retyped = {name: found for name, table in tables.items() if (found := self._retyped(table))}
         for name, table in tables.items():
             if self._is_empty(table):
                 empty.add(name)
-            if table.columns != self._recorded[name].columns:
+            if table.columns.keys() != self._recorded[name].columns.keys():
                 damaged.add(name)
             if table.merge and self._database.describe(name) is None:
                 tables[name] = replace(table, merge=Merge((), ()))
-        return tables, foreign, empty, damaged
+        return Survey(tables=tables, foreign=foreign, empty=empty, damaged=damaged, retyped=retyped)
 
     def _find(self, name: str) -> Table | None:
         if name not in self._existing:
-            table = self._recorded.get(name)
-            relation = self._database.describe(rows_table(table)) if table else None
-            if table and relation and not relation.is_view and {FILE_ID, LINE} <= set(relation.columns):
-                spelling = self._database.spelling
-                columns = {name: kind for name, kind in table.columns.items() if spelling(name) in relation.columns}
-                self._existing[name] = replace(table, columns=columns)
-            else:
-                self._existing[name] = None
+            self._existing[name] = self._look_up(name)
         return self._existing[name]
+
+    def _look_up(self, name: str) -> Table | None:
+        """A column whose real type would lose values has that type, as the database spells it."""
+        database, table = self._database, self._recorded.get(name)
+        relation = database.describe(rows_table(table)) if table else None
+        if not (table and relation) or relation.is_view or not {FILE_ID, LINE} <= set(relation.columns):
+            return None
+        columns = {}
+        for column, kind in table.columns.items():
+            if (stored := relation.columns.get(database.spelling(column))) is not None:
+                columns[column] = kind if database.holds(stored, kind) else stored
+        return replace(table, columns=columns)
+
+    def _retyped(self, table: Table) -> list[Retyped]:
+        made = self._recorded[table.name].columns
+        return [Retyped(name, made[name], kind) for name, kind in table.columns.items() if kind != made[name]]
+
+    def _require_types(self, table: Table | None) -> None:
+        if table and (retyped := self._retyped(table)):
+            raise RefusedError(f"{retyped[0].describe(table.name)}.", Retyped.REMEDY)
+
+    def require_same_types(self) -> None:
+        """For the end of a transaction: until its first write, someone else could still alter a table."""
+        for name in self._shaped:
+            self._require_types(self._look_up(name))
 
     def _is_foreign(self, name: str) -> bool:
         relation, recorded = self._database.describe(name), self._recorded.get(name)
@@ -91,7 +114,9 @@ class SqlTables:
         if self._is_foreign(name):
             raise TargetError(f'"{name}" in {database.name} was not made by reconciler, so it is left alone.')
         old = self._find(name)
-        columns = dict(old.columns if old else {})
+        if name not in self.restoring:
+            self._require_types(old)
+        columns = {column: self._recorded[name].columns[column] for column in old.columns} if old else {}
         for column, kind in wanted.columns.items():
             columns[(old and old.find(column)) or column] = kind
         new = replace(wanted, columns=columns)
@@ -112,11 +137,14 @@ class SqlTables:
             if new.merge:
                 database.replace_view(name, self._winners(new, new.merge))
         database.execute(f"DELETE FROM {TABLES} WHERE name = ?", [name])
-        database.execute(f"INSERT INTO {TABLES} VALUES (?, ?)", [name, _encode(new)])
+        insert_all(database, TABLES, ("name", "shape"), [(name, _encode(new))])
         self._existing[name] = self._recorded[name] = new
 
     def _is_empty(self, table: Table) -> bool:
-        return not list(self._database.query(f"SELECT 1 FROM {self._quote(rows_table(table))} LIMIT 1"))
+        rows = rows_table(table)
+        if list(self._database.query(f"SELECT 1 FROM {self._quote(rows)} LIMIT 1")):
+            return False
+        return not self._database.hides_rows(rows)
 
     def drop_if_empty(self, name: str) -> None:
         if (existing := self._find(name)) and not self._is_empty(existing):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from reconciler.errors import StalePlanError, TargetError
@@ -12,6 +13,7 @@ from reconciler.targets import Inventory, Survey, Transaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, Meta
+from reconciler.targets.sql.counting import require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.tables import SqlTables, rows_table
 from reconciler.targets.sql.transaction import SqlTransaction
@@ -41,7 +43,7 @@ class SqlTarget:
             elif meta:
                 receipts = bookkeeping.read_receipts(database)
             found = SqlTables(database).survey(tables)
-            return Survey(generation, next_file_id, *found, receipts)
+            return replace(found, generation=generation, next_file_id=next_file_id, receipts=receipts)
         finally:
             database.rollback()
 
@@ -91,7 +93,9 @@ class SqlTarget:
         return Inventory(self._count_by_file(table, "1 = 1"))
 
     def _count_by_file(self, table: str, where: str) -> dict[int | None, int]:
-        rows = self._database.quote(SqlTables(self._database).rows_table_of(table) or table)
+        name = SqlTables(self._database).rows_table_of(table) or table
+        require_visible(self._database, name)
+        rows = self._database.quote(name)
         return dict(self._database.query(f"SELECT {FILE_ID}, count(*) FROM {rows} WHERE {where} GROUP BY 1"))
 
     def values(self, table: Table, columns: Sequence[str]) -> Iterator[Sequence[object]]:

@@ -10,6 +10,7 @@ from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
 from reconciler.targets.sharing import Share, new_generation, require_solitude
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, REJECTS
+from reconciler.targets.sql.counting import CountedInserts, delete_all
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.tables import SqlTables
 
@@ -26,23 +27,27 @@ class SqlTransaction:
         self._gathered: list[pa.RecordBatch] = []
         self._gathered_for = ""
         self._gathered_bytes = 0
+        self._unchecked: dict[str, CountedInserts] = {}
+
+    def restore_types(self, table: str) -> None:
+        self._tables.restoring.add(table)
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         if not self._tables.has_shape(table):
-            self._flush()
+            self._finish_inserts()
             self._tables.shape(table, lossy=lossy)
 
     def drop_if_empty(self, table: str) -> None:
-        self._flush()
+        self._finish_inserts()
         self._tables.drop_if_empty(table)
 
     def clear(self, table: str, file_ids: Collection[int]) -> None:
         if not file_ids:
             return
-        self._flush()
-        self._delete(REJECTS, "file_id", file_ids)
+        self._finish_inserts()
+        delete_all(self._database, REJECTS, "file_id", file_ids)
         if rows := self._tables.rows_table_of(table):
-            self._delete(rows, FILE_ID, file_ids)
+            delete_all(self._database, rows, FILE_ID, file_ids)
 
     def write(self, table: str, rows: pa.RecordBatch) -> None:
         if self._gathered and (table, rows.schema) != (self._gathered_for, self._gathered[0].schema):
@@ -55,8 +60,17 @@ class SqlTransaction:
 
     def _flush(self) -> None:
         batches, self._gathered, self._gathered_bytes = self._gathered, [], 0
-        if batches:
-            self._database.insert(*self._tables.place_of(self._gathered_for, batches[0].schema.names), batches)
+        if not batches:
+            return
+        table, columns = self._tables.place_of(self._gathered_for, batches[0].schema.names)
+        if table not in self._unchecked:
+            self._unchecked[table] = CountedInserts(self._database, table)
+        self._unchecked[table].insert(columns, batches)
+
+    def _finish_inserts(self) -> None:
+        self._flush()
+        while self._unchecked:
+            self._unchecked.popitem()[1].require_stored()
 
     def reject(self, rejects: Sequence[Reject]) -> None:
         bookkeeping.write_rejects(self._database, rejects)
@@ -65,19 +79,13 @@ class SqlTransaction:
         self._commit.record(receipts)
 
     def forget(self, file_ids: Collection[int]) -> None:
-        self._delete(RECEIPTS, "file_id", file_ids)
+        delete_all(self._database, RECEIPTS, "file_id", file_ids)
         self._commit.forget(file_ids)
 
-    def _delete(self, table: str, column: str, file_ids: Collection[int]) -> None:
-        if file_ids:
-            where = bookkeeping.is_one_of(column, file_ids)
-            self._database.execute(f"DELETE FROM {self._database.quote(table)} WHERE {where}")
-
     def commit(self) -> Commit:
-        self._flush()
-        self._delete(RECEIPTS, "file_id", self._commit.recorded)
-        if receipts := list(self._commit.recorded.values()):
-            self._database.insert_values(RECEIPTS, Receipt._fields, receipts)
+        self._finish_inserts()
+        self._tables.require_same_types()
+        bookkeeping.write_receipts(self._database, self._commit.recorded)
         self._tables.build_indexes()
         if self._share:
             self._database.hold(COMMITTING)

@@ -20,6 +20,7 @@ from reconciler.targets.sql.database import (
     quote,
 )
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
+from reconciler.targets.sql.stored_types import affinity_holds
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -101,32 +102,45 @@ class SqliteDatabase(DatabaseFile):
 
         return as_plain(rows)
 
-    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        marks = ",".join("?" * len(columns))
+    def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
+        statement = f"INSERT INTO {self.into(table, columns)} VALUES ({','.join('?' * len(columns))})"
         with self._translated():
-            self._connection.executemany(f"INSERT INTO {self.into(table, columns)} VALUES ({marks})", rows)
+            return self._connection.executemany(statement, rows).rowcount
 
-    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
+    def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
         from reconciler.targets.sqlite.inserts import statements
 
         most = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         with self._translated():
-            for sql, values in statements(partial(self.into, table), columns, batches, most):
-                self._connection.execute(sql, values)
+            inserts = statements(partial(self.into, table), columns, batches, most)
+            return sum(self._connection.execute(sql, values).rowcount for sql, values in inserts)
+
+    def has_triggers(self, table: str) -> bool:
+        # ON CONFLICT REPLACE deletes rows without counting them, as a trigger may.
+        acts = "type = 'trigger' OR sql LIKE '%CONFLICT%REPLACE%'"
+        query = f"SELECT 1 FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND ({acts})"
+        return bool(list(self.query(query, [table])))
 
     def describe(self, name: str) -> Relation | None:
         query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type != 'trigger'"
         for (kind,) in list(self.query(query, [name])):
             # A view's columns cannot be asked for once the table under it is gone.
-            columns = self.query("SELECT name FROM pragma_table_info(?)", [name]) if kind == "table" else ()
-            return Relation(kind == "view", [column for (column,) in columns])
+            return Relation(kind == "view", self._columns(name) if kind == "table" else {})
         return None
+
+    def _columns(self, table: str) -> dict[str, str]:
+        return dict(self.query("SELECT name, upper(type) FROM pragma_table_info(?)", [table]))
+
+    def holds(self, stored: str, column_type: str) -> bool:
+        return affinity_holds(stored, column_type)
 
     def sql_type(self, column_type: str) -> str:
         return _TYPES.get(column_type, "TEXT")
 
     def plainly(self, column: str, column_type: str) -> str:
-        return column
+        # A cast makes a number of any text, which would hide an edit.
+        typed = f"CAST({column} AS {self.sql_type(column_type)})"
+        return f"CASE WHEN {typed} = {column} THEN {typed} ELSE {column} END"
 
     def greatest_first(self, column: str, column_type: str) -> str:
         if decimal_digits(column_type) is None:
@@ -154,10 +168,9 @@ class SqliteDatabase(DatabaseFile):
 
         schema = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL ORDER BY type != 'table'"
         (create,), *attached = self.query(schema, [table])
+        columns = self._columns(table)
         for column, (_, new_type) in changes.items():
-            declaration = re.compile(rf"(?<=[(,] |.\(){re.escape(quote(column))} \w+")
-            create = declaration.sub(partial(_literal, f"{quote(column)} {self.sql_type(new_type)}"), create, 1)
-        columns = [name for (name,) in self.query("SELECT name FROM pragma_table_info(?)", [table])]
+            create = _redeclared(create, column, columns[column], self.sql_type(new_type))
         selected = [f"_reconciler_convert(?, {quote(name)})" if name in changes else quote(name) for name in columns]
         self._connection.create_function("_reconciler_convert", 2, converted)
         self.rename_table(table, "_reconciler_old")
@@ -178,5 +191,12 @@ class SqliteDatabase(DatabaseFile):
             del self._connection
 
 
-def _literal(text: str, _match: re.Match[str]) -> str:
-    return text
+def _redeclared(create: str, column: str, old: str, new: str) -> str:
+    """A CREATE TABLE with another type for a column. Whoever rebuilt the table may have quoted names in any way."""
+    names = "|".join(map(re.escape, (quote(column), f"[{column}]", f"`{column}`", f"'{column}'", column)))
+    gap = r"(?:\s|--.*\n|/\*.*?\*/)*"
+    found = re.search(rf"([(,]{gap}(?:{names}))(?!\w){gap}{re.escape(old)}", create, re.IGNORECASE)
+    if found is None:
+        remedy = f"Rebuild the table with {quote(column)} {new}, and run `reconciler apply --repair --deep`."
+        raise TargetError(f'the column "{column}" cannot be found in its table\'s definition.', remedy)
+    return f"{create[: found.end(1)]} {new}{'' if old else ' '}{create[found.end() :]}"
