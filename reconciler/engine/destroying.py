@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from reconciler.engine.inspection import stores_of, targets_used
+from reconciler.engine.planning.surveying import stores_of, targets_used
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.store import Store
 from reconciler.engine.writer import notes_of
