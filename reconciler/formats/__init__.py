@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol
 
+from reconciler.formats.charsets import Encoding
 from reconciler.model import BadRow, Batch
 from reconciler.options import CellOptions, Count
 from reconciler.registry import Registry
@@ -194,7 +195,7 @@ class FormatOptions(CellOptions):
         return False
 
     @property
-    def text_encoding(self) -> str | None:
+    def text_encoding(self) -> Encoding | None:
         """None for a binary format."""
         return None
 

@@ -1,7 +1,7 @@
 """What CSV files and sheets share about their headers, and the cells above them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from reconciler.errors import FileError
 from reconciler.formats import Wanted
-from reconciler.model import TOTAL_LABEL, Batch
+from reconciler.model import Batch
 
 LEADING_ROWS = 200
 """How far down a header may be."""
@@ -62,14 +62,6 @@ def refuse_table_above(above: Sequence[Row], header: Row, wanted: Wanted) -> Non
             line=header.line,
             setting=("format",),
         )
-
-
-def note_rows_left_out(rows: Iterable[Row], width: int, setting: str) -> list[str]:
-    """A footer is expected to be notes and totals. Anything that looks like data is worth a word."""
-    for row in rows:
-        if len(row.cells) == width and len(row.filled) > max(1, width / 2) and not TOTAL_LABEL.match(row.filled[0]):
-            return [f"{setting} leaves out line {row.line:,}, which looks like a row of the table"]
-    return []
 
 
 def position_of(cell: str) -> tuple[int, int]:

@@ -12,6 +12,8 @@ class LineOptions(TextOptions):
     """Physical lines to skip at the top."""
     skip_footer: Count = 0
     """Non-blank lines to leave out at the end."""
+    footer_pattern: Regex | None = None
+    """A regular expression that the footer's first line has to match. Without it, no line may look like a record."""
     comment: Name | None = None
     """Lines that start with this are skipped."""
 

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, text
+from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, footers, text
+from reconciler.formats.charsets import can_start_at_any_line
 from reconciler.formats.line_options import LineOptions
 from reconciler.formats.record_options import Flattening
 from reconciler.formats.records import Key
@@ -70,15 +71,35 @@ class LineFormat(Format):
                 for block in self._blocks(Lines(stream, options.encoding), []):
                     yield from self.parse_all(*self._meaningful(block), wanted).records
 
-        lines, footer = Lines(stream, options.encoding, int(first)), list[bytes]()
+        lines, footer = Lines(stream, options.encoding, first), list[bytes]()
         tabulator = Tabulator(self._flattening, wanted, all_records(), self.picked_keys(wanted), note)
         for block in self._blocks(lines, footer):
             quick = self.shortcut(block, tabulator, wanted)
             yield from [quick] if quick else self.batches_of(block, tabulator, wanted)
 
+        if footer:
+            data = b"".join(footer)
+            self._check_footer(Block(data, lines.next_line - text.count_line_ends(data)), tabulator, wanted)
         ending.frame = Frame("\n" * options.skip_rows, "\n", "\n" + b"".join(footer).decode(), lines.encoding)
-        if lines.ends_with_line_feed and self._can_read_in_parts and (keys := tabulator.note):
-            ending.resume = f"{lines.next_line}:{keys}"
+        if lines.place and not options.skip_footer and (keys := tabulator.note):
+            ending.resume = f"{lines.place}:{keys}"
+
+    def _check_footer(self, footer: Block, tabulator: Tabulator, wanted: Wanted) -> None:
+        if footers.is_as_declared(self._line_options.footer_pattern, footer.data.splitlines()[0].decode(), footer.line):
+            return
+        for number, line in enumerate(footer.data.splitlines()[: footers.ROWS_JUDGED], footer.line):
+            own = Tabulator(self._flattening, wanted, iter(()), self.picked_keys(wanted))
+            for batch in self.batches_of(Block(line, number), own, wanted):
+                if not len(batch.lines):
+                    continue
+                names, cells = batch.names, [column[0].as_py() for column in batch.cells[: len(batch.names)]]
+                alike = self.has_shape_of_record(names, tabulator.names, wanted)
+                if wanted.fits(names, cells) and (alike or footers.has_typed_value(names, cells, wanted)):
+                    raise footers.record_left_out("skip_footer", number)
+
+    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: Wanted) -> bool:
+        """Of a line that parses into these `names` and fits the columns. `seen` are those of the file's records."""
+        return wanted.required > 0 or 2 * len(set(names) & set(seen)) > len(names)
 
     def _blocks(self, lines: Lines, footer: list[bytes]) -> Iterator[Block]:
         count = self._line_options.skip_footer
@@ -106,7 +127,7 @@ class LineFormat(Format):
 
     @property
     def _can_read_in_parts(self) -> bool:
-        return not self._line_options.skip_footer and text.can_start_at_any_line(self._line_options.encoding)
+        return not self._line_options.skip_footer and can_start_at_any_line(self._line_options.encoding)
 
     def complete_size(self, stream: BinaryIO) -> int:
         complete = position = 0

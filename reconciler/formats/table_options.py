@@ -1,6 +1,6 @@
 """The options of formats that lay a table out under a header."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from reconciler.options import Count, Options, Regex
 
@@ -16,6 +16,10 @@ class TableOptions(Options):
     """Non-blank lines or rows to leave out at the end."""
     stop_at: Regex | None = None
     """The table ends before the first row whose first cell matches this regular expression."""
+    footer_pattern: Regex | None = None
+    """A regular expression that the footer's first value has to match. Without it, no row may look like a record."""
+    repeated_header: Literal["skip", "load"] | None = None
+    """What becomes of a row that repeats the header. Default: skipped, but bad in a table of one text column."""
 
     has_cells: ClassVar[bool] = True
 

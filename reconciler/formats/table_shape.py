@@ -7,12 +7,13 @@ from typing import Any
 
 from reconciler import phrases
 from reconciler.formats import Sketch
+from reconciler.formats.footers import is_labelled_total
 from reconciler.formats.headers import Row
 from reconciler.model import NULL_WORDS, TOTAL_LABEL
 
 LAST_ROWS = 200
 """How many rows at the end are looked at for a footer."""
-FOOTER_SETTINGS = ("stop_at", "skip_footer")
+FOOTER_SETTINGS = ("stop_at", "skip_footer", "footer_pattern")
 _TYPED = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[\d\s.,:/TZeE+'-]*[%)]?|\d\d?[- ][A-Z]{3}[- ]\d+|true|false|[0-9A-F]{8}(-[0-9A-F]+){4}",
     re.IGNORECASE,
@@ -37,6 +38,13 @@ def sketch_top(sketch: Sketch, rows: Sequence[Row], width: int, given: dict[str,
         sketch.doubts["header"] = f"line {top.line} looks like data, so the columns have no names"
     elif "skip_rows" not in given and any(row.line < top.line and 2 * len(row.filled) > width for row in rows):
         sketch.doubts["skip_rows"] = f"line {top.line} is taken for the header, and the rows above it are left out"
+    # While footers are tried out, any will do.
+    sketch.found["footer_pattern"] = given.get("footer_pattern") or "."
+
+
+def skip_repeated_header(sketch: Sketch, line: int) -> None:
+    sketch.settings["repeated_header"], sketch.reasons["repeated_header"] = "skip", "the header comes again"
+    sketch.doubts["repeated_header"] = f"line {line:,} is left out as a second header"
 
 
 def _find_top(rows: Sequence[Row], width: int) -> tuple[Row, bool]:
@@ -135,6 +143,17 @@ def leave_out(sketch: Sketch, footer: Sequence[Row], rows_left_out: Callable[[di
         sketch.footer, sketch.settings[name] = footer, value
         sketch.reasons[name] = f"the table is followed by {what}"
         sketch.doubts[name] = f"{phrases.count(len(footer), 'line')} at the end left out as {what}{risk}"
+        judged = footer[1:] if name == "stop_at" and first.cells[0] else footer
+        if any(map(_may_pass_for_record, judged)):
+            sketch.settings["footer_pattern"] = "." if name == "stop_at" else next(_patterns("".join(first.filled[:1])))
+            sketch.reasons["footer_pattern"] = "the footer could be taken for records"
+
+
+def _may_pass_for_record(row: Row) -> bool:
+    """Whatever types the columns come to have. Prose fits no type but text."""
+    label = "".join(row.filled[:1])
+    is_prose = len(row.filled) == 1 and (": " in label or bool(re.search(r"[^\W\d]{2} [^\W\d]{2}", label)))
+    return not (is_prose or is_labelled_total(row.cells))
 
 
 def _patterns(cell: str) -> Iterator[str]:

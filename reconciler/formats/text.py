@@ -10,10 +10,13 @@ import pyarrow.compute as pc
 
 from reconciler import limits
 from reconciler.errors import FileError
+from reconciler.formats import charsets
+from reconciler.formats.charsets import Encoding
 
 BLOCK_SIZE = 4 << 20
+BLOCK_LINES = 100_000
+"""Each line of a block may be a bad row, which takes far more memory than its text."""
 _LINE_FEED = pa.scalar(10, pa.uint8())
-_ASCII = bytes(range(1, 128))
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -30,28 +33,50 @@ def count_line_ends(data: bytes) -> int:
     return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
 
-def detect_encoding(sample: bytes) -> str:
-    import chardet
-
-    name = codecs.lookup(
-        chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"] or "utf-8"
-    ).name
-    return "utf-8" if name in ("ascii", "utf-8-sig") else name
-
-
-def can_start_at_any_line(encoding: str) -> bool:
-    """Whether decoding needs nothing from earlier lines."""
-    return not encoding.startswith(("auto", "utf-16", "utf-32", "utf-7", "iso2022", "hz"))
+def _halved(block: Block, lines: int) -> Iterator[Block]:
+    """Until none has more than `BLOCK_LINES`."""
+    if lines <= BLOCK_LINES:
+        yield block
+        return
+    data, middle = block.data, len(block.data) // 2
+    line_end = _LINE.match(data, max(0, data.rfind(b"\n", 0, middle), data.rfind(b"\r", 0, middle)))
+    assert line_end is not None
+    first = data[: line_end.end()]
+    count = count_line_ends(first)
+    yield from _halved(Block(first, block.line), count)
+    yield from _halved(Block(data[len(first) :], block.line + count), lines - count)
 
 
 class Lines:
-    """Iterating gives blocks from the stream's current position."""
+    """Iterating gives blocks from the stream's current position. `place` is that of an earlier reading's end."""
 
-    def __init__(self, stream: BinaryIO, encoding: str, line: int = 1) -> None:
+    def __init__(self, stream: BinaryIO, encoding: Encoding, place: str = "1") -> None:
+        line, *likely = place.split("@")
         self._stream = stream
-        self.encoding = encoding
-        self.next_line = line
-        self.ends_with_line_feed = line > 1
+        self._given = encoding
+        self._likely = likely
+        """What was chosen from a list or by `auto`, once there was something to choose by."""
+        single = encoding if isinstance(encoding, str) and encoding != "auto" else "utf-8"
+        self.encoding = likely[0] if likely else single
+        self.next_line = int(line)
+        self.ends_with_line_feed = self.next_line > 1
+
+    @property
+    def chosen(self) -> str:
+        """The encodings that are still likely, as `place` spells them."""
+        return "".join(f"@{name}" for name in self._likely)
+
+    @property
+    def place(self) -> str | None:
+        """From which to read on if the text grows, if that is possible."""
+        can_go_on = self.ends_with_line_feed and charsets.can_start_at_any_line(self._given)
+        return f"{self.next_line}{self.chosen}" if can_go_on else None
+
+    @property
+    def _could_garble_utf8(self) -> bool:
+        """A list of one encoding is taken at its word."""
+        is_legacy = self.encoding != "utf-8" and charsets.can_start_at_any_line(self.encoding)
+        return is_legacy and self._given != (self.encoding,)
 
     def __iter__(self) -> Iterator[Block]:
         rest, line = b"", self.next_line
@@ -60,8 +85,9 @@ class Lines:
             end = piece.rfind(b"\n") + 1
             end = piece.rfind(b"\r", end, -1) + 1 or end
             if end or rest.endswith(b"\r"):
-                yield Block(rest + memoryview(piece)[:end], line)
-                rest, line = b"", self.next_line - piece.endswith(b"\r")
+                after = self.next_line - piece.endswith(b"\r")
+                yield from _halved(Block(rest + memoryview(piece)[:end], line), after - line)
+                rest, line = b"", after
             rest += piece[end:]
             limits.check_record_size(len(rest), line)
         if rest:
@@ -69,18 +95,22 @@ class Lines:
 
     def pieces(self) -> Iterator[bytes]:
         """The text in UTF-8, cut anywhere between two characters."""
-        raw, undecided = self._stream.read(BLOCK_SIZE), self.encoding == "auto"
-        self.encoding = "utf-8" if undecided else self.encoding
+        raw, undecided = self._stream.read(BLOCK_SIZE), self._given != self.encoding and not self._likely
         decoder = codecs.getincrementaldecoder(self.encoding)()
-        after_return, at_start = False, self.next_line == 1
-        if at_start and self.encoding == "utf-8" and not undecided and raw[:4].count(0) == 2 and raw[0:1] != raw[1:2]:
-            raise _not_valid("text with a NUL byte in every character", self.encoding, 1)
+        after_return, at_start, may_be_utf8 = False, self.next_line == 1, True
+        if at_start and charsets.can_start_at_any_line(self._given) and _starts_like_utf16(raw):
+            remedy = "Set encoding to utf-16 or, if it has no byte order mark, to utf-16-le or utf-16-be."
+            raise FileError("the text has a NUL byte in every character.", remedy, line=1, setting=charsets.SETTING)
         while True:
             # ASCII says nothing, and reads the same in whatever the file turns out to be.
             if undecided and (not raw.isascii() or b"\0" in raw):
-                first = len(raw) - len(raw.lstrip(_ASCII))
-                self.encoding, undecided = detect_encoding(raw[max(0, first - 1024) // 4 * 4 :]), False
+                among = self._given if isinstance(self._given, tuple) else None
+                self._likely, undecided = charsets.likely_encodings(raw, among), False
+                self.encoding = self._likely[0]
                 decoder = codecs.getincrementaldecoder(self.encoding)()
+            charsets.refuse_doubt(raw, self._likely)
+            if may_be_utf8 and self._could_garble_utf8 and not raw.isascii():
+                may_be_utf8 = charsets.refuse_utf8(raw, self.encoding)
             data = self._as_utf8(decoder, raw, after_return)
             if at_start and data:
                 data, at_start = data.removeprefix(codecs.BOM_UTF8), False
@@ -110,16 +140,23 @@ class Lines:
         return raw if is_as_read else text.encode("utf-8", "replace")
 
 
+def _starts_like_utf16(raw: bytes) -> bool:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return b"\0" in raw[:4]
+    return raw[:4].count(0) == 2 and raw[0:1] != raw[1:2]
+
+
 def _not_valid(found: str, encoding: str, line: int) -> FileError:
     return FileError(
         f"{found} is not valid {encoding}.",
-        "Set encoding to the file's own, such as cp1252, utf-16 or shift_jis, or to auto.",
+        "If the file is cut short or damaged, ask for it again. Otherwise set encoding to the file's own, "
+        "such as cp1252, utf-16 or shift_jis, or to a list, such as [utf-8, cp1252].",
         line=line,
-        setting=("format", "encoding"),
+        setting=charsets.SETTING,
     )
 
 
-def read_text(stream: BinaryIO, encoding: str) -> tuple[str, str]:
+def read_text(stream: BinaryIO, encoding: Encoding) -> tuple[str, str]:
     """A whole document, whose lines may be of any length, and the encoding that it turned out to have."""
     lines = Lines(stream, encoding)
     pieces, size = [], 0

@@ -47,7 +47,8 @@ def _mapping_lines(mapping: DraftMapping, source: str, target: str) -> Iterator[
         yield from _commented([(f"    format: {mapping.format['type']}", layout)])
     else:
         settings = [
-            (f"      {name}: {_value(value)}", mapping.reasons.get(name, "")) for name, value in mapping.format.items()
+            (f"      {name}: {_setting(name, value)}", mapping.reasons.get(name, ""))
+            for name, value in mapping.format.items()
         ]
         yield from _commented([("    format:", layout), *settings])
     if any(guess.settings["type"] == "timestamp" for guess in mapping.columns.values()):
@@ -65,6 +66,11 @@ def _mapping_lines(mapping: DraftMapping, source: str, target: str) -> Iterator[
     yield f"    target: {_value(target)}"
     if mapping.table != mapping.name:
         yield f"    table: {_value(mapping.table)}  # these files need other format settings than the rest"
+
+
+def _setting(name: str, value: Any) -> str:
+    """A list of one encoding does not mean what the name alone does."""
+    return f"[{', '.join(value)}]" if name == "encoding" and isinstance(value, tuple) else _value(value)
 
 
 def _layout_comment(mapping: DraftMapping) -> str:

@@ -174,9 +174,9 @@ def test_growth_that_changes_how_the_start_reads_is_a_replace(ws, start, more, o
 
 def test_a_tail_that_changes_the_layout_is_read_with_the_whole(ws):
     ws.load("a,b\n1,2,\n", on_bad_row="reject")
-    ws.append("a.csv", "3,4\n")
+    ws.append("a.csv", "3,\n")
     ws.apply()
-    assert ws.rows() == [("3", "4")]
+    assert ws.rows() == [("3", None)]
 
 
 def test_a_gone_file_keeps_its_rows_through_changes_of_spec(ws):

@@ -40,7 +40,7 @@ def test_a_few_rows_may_go_and_the_line_can_be_moved(ws):
 
 def test_what_sizes_do_not_show_is_counted_and_rolled_back(ws):
     ws.load(numbered(1, 300_000), columns=ID)
-    ws.spec(columns=ID, format={"type": "csv", "stop_at": "^100000$"})
+    ws.spec(columns=ID, format={"type": "csv", "stop_at": "^100000$", "footer_pattern": "."})
     assert ws.plan().summary == {"replace": 1}
     assert ws.apply(status=1).summary == ws.plan(status=1).summary == {"held": 1}
     assert len(ws.values()) == 300_000

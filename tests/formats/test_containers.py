@@ -91,19 +91,19 @@ def test_a_tar_that_is_cut_between_members_is_not_taken_for_whole(ws):
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.zip"])
 def test_what_inflates_past_the_limit_is_refused_before_it_is_loaded(ws, name, monkeypatch):
-    megabyte, casts, cast = b"1\n" * 500_000, [], Shaper.cast
-    monkeypatch.setattr(Shaper, "cast", lambda *arguments: casts.append(1) or cast(*arguments))
+    megabyte, casts, cast = b"1\n2\n" * 250_000, [], Shaper.cast
+    monkeypatch.setattr(Shaper, "cast", lambda *arguments: casts.append(len(arguments[1].lines)) or cast(*arguments))
     if name == "a.zip":
         with (
             zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive,
             archive.open("a.csv", "w") as member,
         ):
-            member.writelines([megabyte] * 260)
+            member.writelines([b"id\n", *[megabyte] * 260])
         content = data.getvalue()
     else:
-        content = gzip.compress(megabyte) * 260
+        content = gzip.compress(b"id\n") + gzip.compress(megabyte) * 260
     assert "limit of 256 MB" in ws.fault(content, name)["text"]
-    assert len(casts) < 20
+    assert sum(casts) < 20 * 500_000
 
 
 def test_the_limit_can_be_set_and_a_small_file_may_unpack_to_a_large_one(ws):

@@ -160,3 +160,16 @@ def test_a_batch_does_not_go_back_to_the_file_once_later_ones_have_more_keys(mon
     batches = list(FORMATS.find("jsonl")(type="jsonl").open().read(stream, NoColumns(), Ending()))
     stream.close()
     assert batches[1].native(0).to_pylist() == [True] * 18
+
+
+@pytest.mark.parametrize("format_type", ["csv", "lines", "jsonl"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_bad_rows_are_gathered_a_bounded_number_at_a_time(monkeypatch, format_type, line_end):
+    monkeypatch.setattr(text, "BLOCK_LINES", 100)
+    options = {"csv": {"delimiter": ","}, "lines": {"pattern": "y"}, "jsonl": {}}[format_type]
+    content = line_end.join([b"a,b", *[b"x"] * 2000, b"x" * 9000, b""])
+    reader = FORMATS.find(format_type)(type=format_type, **options).open()
+    batches = list(reader.read(io.BytesIO(content), NoColumns(), Ending()))
+    assert [row.line for batch in batches for row in batch.broken][-2001:] == list(range(2, 2003))
+    # The lines in which a header is looked for come on top.
+    assert max(len(batch.broken) for batch in batches) <= 300

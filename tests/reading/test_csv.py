@@ -3,6 +3,7 @@ import json
 import pytest
 
 from reconciler import limits
+from tests.formats.writers import as_xlsx
 
 ID_NAME = {"id": "integer", "name": "text"}
 CLEAN = [(1, "Zoë"), (2, "B, c")]
@@ -84,7 +85,7 @@ def test_quoted_values_are_verbatim_and_bare_ones_trimmed(ws):
         ({"header": False}, '1,Zoë\n2,"B, c"\n'),
         ({"header": False, "skip_rows": 2}, "title\n\n1;Zoë\n2;B, c\n"),
         ({"skip_footer": 2}, 'id,name\n1,Zoë\n2,"B, c"\n\nTotal,2\n,\n"notes\n\n'),
-        ({"stop_at": "^Total"}, 'id,name\n1,Zoë\n2,"B, c"\nTotal,2\n3,more\n'),
+        ({"stop_at": "^Total", "footer_pattern": "."}, 'id,name\n1,Zoë\n2,"B, c"\nTotal,2\n3,more\n'),
         ({"stop_at": "^-+$"}, 'id,name\n1,Zoë\n2,"B, c"\n---\n"notes\n'),
         ({"long_rows": "cut"}, 'id,name\n1,Zoë,x,y\n2,"B, c"\n'),
     ],
@@ -187,11 +188,105 @@ def test_auto_detects_the_encoding_wherever_the_first_sign_of_it_is(ws):
     )
 
 
-@pytest.mark.parametrize("options", [{"skip_footer": 1}, {"stop_at": "^2"}])
-def test_a_footer_setting_that_leaves_out_what_looks_like_data_says_so(ws, options):
-    ws.write("a.csv", "id,name\n1,a\n2,b\n")
-    ws.spec(format={"type": "csv", **options})
-    assert "leaves out line 3, which looks like a row" in ws.apply().notes
+@pytest.mark.parametrize("columns", [{}, ID_NAME])
+@pytest.mark.parametrize("second", ["id,name", "\ufeffid,name", '\ufeff"id","name"', '"id","name"'])
+def test_a_header_that_comes_again_is_no_row(ws, columns, second):
+    for name in ("b.csv", "c.csv"):
+        ws.write(name, f"id,name\n4,id\n{second}\n5,name\n")
+    ws.load(f"id,name\n1,a\n{second}\n2,b\n", columns=columns)
+    ws.append("a.csv", f"{second}\n3,c\n")
+    assert ws.apply().actions == [("extend", "a.csv")]
+    assert ws.rows("name, _line") == [("a", 2), ("b", 4), ("c", 6), *[("id", 2), ("name", 4)] * 2]
+
+
+def test_a_header_that_comes_again_in_a_sheet_is_no_row(ws):
+    content = as_xlsx({"Sheet": [["id", "name"], [1, "a"], ["id", "name"], ["#N/A", "b"], [3, "name"]]})
+    assert ws.load(content, "a.xlsx", columns=ID_NAME, on_bad_row="reject") == [(1, "a"), (3, "name")]
+    assert ws.query("SELECT line, value FROM _reconciler_rejects") == [(4, "#N/A")]
+
+
+def test_a_header_that_comes_again_in_another_order_fails(ws):
+    content = "home,away\nA,B\naway,home\nC,D\n"
+    assert "another order" in ws.fault(content)["text"]
+    assert len(ws.load(content, format={"type": "csv", "repeated_header": "load"})) == 3
+
+
+def test_the_name_of_a_lone_column_is_a_doubt_where_it_could_be_a_value(ws):
+    content = "word\na\nword\nb\n"
+    assert "repeated_header" in ws.fault(content)["text"]
+    assert ws.load(content, format={"type": "csv", "repeated_header": "skip"}) == [("a",), ("b",)]
+    assert ws.load(content, format={"type": "csv", "repeated_header": "load"}) == [("a",), ("word",), ("b",)]
+
+
+def test_the_name_of_a_lone_column_of_numbers_is_no_row(ws):
+    assert ws.load("id\n1\nid\n2\n", columns={"id": "integer"}) == [(1,), (2,)]
+
+
+TITLES = 'id\ttitle\tyear\n1\tOne\t1990\n2\t"Heroes\t1977\n3\tThree\t1992\n4\tMix 12"\t1983\n5\tFive\t1994\n'
+
+
+@pytest.mark.parametrize("columns", [{}, {"id": "integer", "title": "text", "year": "integer"}])
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_quotes_that_pair_up_across_whole_rows_fail(ws, columns, delimiter):
+    content = TITLES.replace("\t", delimiter)
+    fault = ws.fault(content, columns=columns)
+    assert (fault["line"], "quote: null" in fault["text"]) == (3, True)
+    ws.load(content, columns=columns, format={"type": "csv", "quote": None})
+    assert ws.values("title") == ["One", '"Heroes', "Three", 'Mix 12"', "Five"]
+    assert len(ws.load(content, columns=columns, format={"type": "csv", "multiline": "trust"})) == 3
+
+
+def test_quotes_that_pair_up_from_one_column_to_another_are_not_cut_or_padded(ws):
+    options = {"type": "csv", "short_rows": "pad", "long_rows": "cut"}
+    assert "quote: null" in ws.fault('a,b,c\n1,"x,y\n2,z,12"\n', format=options)["text"]
+
+
+@pytest.mark.parametrize("value", ["12 Main St\nSpringfield, IL", "a\nred,green", "a,b\nc,d", "a\n\nb"])
+def test_values_of_several_lines_pass(ws, value):
+    assert ws.load(f'id,text\n1,"{value}"\n2,b\n') == [("1", value), ("2", "b")]
+
+
+@pytest.mark.parametrize(
+    ("options", "row", "expected"),
+    [
+        ({}, r"Smith\, John,x", ("Smith, John", "x")),
+        ({}, r"C:\tmp\\,\N", ("C:\\tmp\\", "\\N")),
+        ({}, r'\"a\,b,"c,d"', ('"a,b', "c,d")),
+        ({"quote": None}, r'"a\,b,c', ('"a,b', "c")),
+        ({"delimiter": "::"}, r"a\::b::c", ("a::b", "c")),
+        ({"delimiter": "whitespace"}, r"a\ b  c", ("a b", "c")),
+    ],
+)
+def test_an_escaped_delimiter_is_part_of_its_value(ws, options, row, expected):
+    options = {"type": "csv", "delimiter": ",", "header": False, "escape": "\\", **options}
+    assert ws.load(f"{row}\n", format=options) == [expected]
+
+
+def test_a_backslash_before_a_delimiter_is_not_mended_by_cutting(ws):
+    fault = ws.fault("id,name\n1,Smith\\, John\n")
+    assert ("set escape" in fault["text"], "long_rows" in fault["text"]) == (True, False)
+
+
+@pytest.mark.parametrize("extra", [",", ",,", ',""'])
+def test_an_empty_extra_cell_is_no_fault(ws, extra):
+    assert ws.load(f"a,b,c\n1,2,3\n4,5,6{extra}\n7,8,9\n") == [("1", "2", "3"), ("4", "5", "6"), ("7", "8", "9")]
+
+
+def test_a_tail_can_show_that_an_empty_extra_cell_may_be_a_shifted_one(ws):
+    ws.load("id,name,note\n1,Smith,John,\n2,a,b\n")
+    ws.append("a.csv", "3,c,\n")
+    assert ws.apply(status=1).json["failed"][0]["line"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "doubt"),
+    [(TITLES, 5, "quotes are ordinary text"), ("id,name\n1,a\\,b\n2,c\n", 2, ""), ("w\na\nw\nb\n", 2, "second header")],
+)
+def test_init_settles_paired_quotes_escapes_and_repeated_headers(ws, content, rows, doubt):
+    ws.write("t.csv", content, mtime=0)
+    assert doubt in ws.run("init", "inbox").err
+    ws.apply()
+    assert len(ws.rows()) == rows
 
 
 def test_cells_above_the_header(ws):

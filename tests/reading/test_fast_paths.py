@@ -32,6 +32,8 @@ OPTIONS = [
     {"quote": "'"},
     {"quote": None},
     {"escape": "\\"},
+    {"escape": "\\", "quote": None},
+    {"encoding": ["utf-8", "cp1252"]},
     {"stray_quotes": True},
     {"comment": "#"},
     {"short_rows": "pad", "long_rows": "cut"},
@@ -64,6 +66,8 @@ def random_file(chance, options, width):
 
     widths = [chance.randint(1, 5) if chance.random() < raggedness else width for _ in range(chance.randrange(12))]
     rows = ["" if chance.random() < 0.1 else delimiter.join(cell() for _ in range(count)) for count in widths]
+    if rows and chance.random() < 0.05:
+        rows[chance.randrange(len(rows))] = delimiter.join("abcd"[:width])
     return (ending.join([delimiter.join("abcd"[:width]), *rows]) + chance.choice([ending, ending, ""])).encode()
 
 
@@ -94,11 +98,13 @@ def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
         return rows
 
     for _ in range(30 * settings().max_examples):
-        options = CsvOptions(type="csv", **chance.choice(OPTIONS))
+        # An encoding cannot be chosen from a block of one byte.
+        options = CsvOptions(type="csv", **chance.choice(OPTIONS) | {"encoding": "utf-8"})
         content = random_file(chance, options, chance.randint(1, 4))
         block_size = chance.choice([1, 7, 40, 1000])
         with (
             patch.object(text, "BLOCK_SIZE", block_size),
+            patch.object(text, "BLOCK_LINES", chance.choice([2, 1000, 1000])),
             patch.object(headers, "LEADING_ROWS", chance.choice([1, 200])),
         ):
             with patch.object(reader, "parse_plain", counted):

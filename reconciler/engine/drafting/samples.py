@@ -14,8 +14,7 @@ from reconciler.columns.names import column_names
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.errors import FileError
 from reconciler.extensions import type_by_extension
-from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, containers
-from reconciler.formats.text import detect_encoding
+from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, charsets, containers, signatures
 from reconciler.model import Batch
 
 EMPTY = "it is empty"
@@ -49,7 +48,10 @@ class Sample:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with self.file.open("rb") as stream, closing(containers.parts_of(stream, self.path, self.given, bool)) as parts:
+        with (
+            self.file.open("rb") as stream,
+            closing(containers.unchecked_parts_of(stream, self.path, self.given, bool)) as parts,
+        ):
             yield next(part.stream for part in parts if part.member == self.member)
 
     def sketches(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[Sketch]:
@@ -86,20 +88,15 @@ class Sketcher:
         for path, file in files.items():
             with self._noting_faults(path), file.open("rb") as stream:
                 path.encode()
-                for part in containers.parts_of(stream, path, self._given, self._takes):
+                for part in containers.unchecked_parts_of(stream, path, self._given, self._takes):
                     self._sketch_part(path, file, part)
             progress.advance(GUESSING, 1, 0)
         # Files that start alike have one sender, and detection is better for seeing them all.
         for alike in self._undecoded.values():
-            evidence = _evidence_of_encoding(alike)
-            encoding = detect_encoding(evidence)
-            words = codecs.decode(evidence, encoding, "replace").replace(",", " ").replace(";", " ").split()
-            example = next(
-                (f"; check that {phrases.quoted(word)} is right" for word in words if not word.isascii()), ""
-            )
+            encoding, reason, doubt = _draft_encoding(_evidence_of_encoding(alike))
             for sample in alike:
                 with self._noting_faults(sample.shown), sample.open() as stream:
-                    self._add(sample, stream, {"encoding": encoding}, f"detected{example}")
+                    self._add(sample, stream, {"encoding": encoding}, reason, doubt)
         return sorted(self._samples, key=lambda sample: (sample.path, sample.name))
 
     def _sketch_part(self, path: str, file: Path, part: containers.Part) -> None:
@@ -109,18 +106,23 @@ class Sketcher:
         if self._given is None and kind is None:
             self.left_out[f"{path}, in {part.member}" if part.member else path] = UNKNOWN_FORMAT
             return
+        start = part.start()
+        if other := signatures.other_kind(start, kind):
+            kind = other.drafted_as or kind
         sample = Sample(path, file, part.member, self._given or FORMATS.find(kind or "")(type=kind))
         with self._noting_faults(sample.shown):
+            signatures.refuse_other_kind(start, sample.given.type)
             try:
                 self._add(sample, part.stream, {}, "")
             except FileError as error:
                 if error.setting[-1:] != ("encoding",) or "encoding" in sample.given.model_fields_set:
                     raise
-                part.stream.seek(0)
-                self._undecoded[part.stream.read(200).partition(b"\n")[0]].append(sample)
+                self._undecoded[start[:200].partition(b"\n")[0]].append(sample)
 
-    def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str) -> None:
+    def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str, doubt: str = "") -> None:
         for sketch in sample.sketches(stream, settings, dict.fromkeys(settings, reason)):
+            if doubt:
+                sketch.doubts["encoding"] = doubt
             if sketch.names:
                 self._samples.append(replace(sample, sketch=sketch))
             else:
@@ -134,6 +136,20 @@ class Sketcher:
             self.left_out[shown] = "its name is not UTF-8"
         except (FileError, OSError) as error:
             self.left_out[shown] = error.message if isinstance(error, FileError) else f"{error.strerror}"
+
+
+def _draft_encoding(evidence: bytes) -> tuple[charsets.Encoding, str, str]:
+    """The setting, the reason for it, and the doubt about it if there is one."""
+    likely = charsets.likely_encodings(evidence)
+    # Among equals, the commonest is the best bet for the files to come.
+    name = "cp1252" if "cp1252" in likely else likely[0]
+    # Senders move to UTF-8 sooner or later.
+    encoding = ("utf-8", name) if name != "utf-8" and charsets.can_start_at_any_line(name) else name
+    if readings := charsets.differing_readings(evidence, list(dict.fromkeys([name, *likely]))):
+        return encoding, f"a guess: {readings}", f"the encoding is taken for {name}, but a word reads {readings}"
+    words = codecs.decode(evidence, name, "replace").replace(",", " ").replace(";", " ").split()
+    example = next((f"; check that {phrases.quoted(word)} is right" for word in words if not word.isascii()), "")
+    return encoding, f"detected{example}", ""
 
 
 def _evidence_of_encoding(samples: list[Sample]) -> bytes:

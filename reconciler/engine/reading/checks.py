@@ -4,6 +4,7 @@ from typing import BinaryIO
 
 from reconciler import phrases
 from reconciler.errors import FileError
+from reconciler.formats.charsets import Encoding
 from reconciler.formats.text import Lines
 from reconciler.spec.models import Checks
 from reconciler.spec.placeholders import PlaceholderError, Resolve
@@ -11,7 +12,7 @@ from reconciler.spec.placeholders import PlaceholderError, Resolve
 _REMEDY = "If the file is right, change the check."
 
 
-def run_checks(checks: Checks, scope: Resolve, stream: BinaryIO, encoding: str | None) -> None:
+def run_checks(checks: Checks, scope: Resolve, stream: BinaryIO, encoding: Encoding | None) -> None:
     if encoding is None:
         raise FileError(
             "checks are made on text, which this is not.", "Give it a mapping of its own.", setting=("checks",)

@@ -19,9 +19,11 @@ class CsvOptions(TableOptions, TextOptions):
     quote: Character | None = '"'
     """The character around a quoted value. `null` turns quoting off."""
     escape: Character | None = None
-    """Inside quotes, makes the next quote or escape literal. A doubled quote always works."""
+    """Makes the next quote or escape literal and, outside quotes, the next delimiter. A doubled quote always works."""
     stray_quotes: bool = False
     """Let a quote close a value only before a delimiter or a line end."""
+    multiline: Literal["check", "trust"] = "check"
+    """A quoted value whose lines each look like a row makes a bad row, or is trusted to be one value."""
     comment: Name | None = None
     """Lines that start with this are skipped."""
     short_rows: Literal["bad", "pad"] = "bad"

@@ -15,6 +15,7 @@ from reconciler.formats import Wanted, headers
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
 from reconciler.formats.headers import Row, names_in
+from reconciler.formats.repeated_headers import RepeatedHeaders
 
 DELIMITERS = (",", ";", "\t", "|")
 _SAMPLED_ROWS = 20
@@ -33,21 +34,27 @@ class Layout:
     """Whether `head` alone settles all this, so that it holds for every file that starts alike."""
     above: Mapping[str, tuple[str | None, bool]]
     """The values of the columns that are a `cell`."""
+    wanted: Wanted
+    repeats: RepeatedHeaders
+    may_end_empty: bool
+    """Whether a leading row leaves its last column empty. One more empty cell may then be that of a shifted row."""
+    has_overhang: bool
+    """Whether a leading row has more cells than the others, so that `may_end_empty` has had a say."""
 
     @cached_property
     def fewest(self) -> int:
         """Nameless columns at the end need no cell."""
-        named = [number for number, name in enumerate(self.names, 1) if name]
-        return named[-1] if named else len(self.names)
+        return _named_width(self.names)
 
     @property
     def most(self) -> int:
-        """Cells beyond the header are allowed, if empty, in a file whose rows all end that way."""
+        """Up to this many cells, the empty ones beyond the header are the file's habit."""
         return max(self.usual, len(self.names))
 
     @cached_property
     def signature(self) -> str:
-        return f"{zlib.crc32(ascii((self.dialect.delimiter, self.names, len(self.head), self.most)).encode()):x}"
+        facts = (self.dialect.delimiter, self.names, len(self.head), self.most)
+        return f"{zlib.crc32(ascii((*facts, self.may_end_empty) if self.has_overhang else facts).encode()):x}"
 
 
 @cache
@@ -112,7 +119,25 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
         cells = [cell for row in Tokenizer(dialect).records(lines[line - 1], line, final=True) for cell in row.cells]
         return cells[column] if column < len(cells) else None, False
 
-    return Layout(dialect, names, tuple(head), usual, evident, headers.values_above(wanted.cells, header.line, cell_at))
+    leading = [row.cells for row in (below if options.header else [header, *below]) if not row.fault]
+    most, last = max(usual, len(names)), _named_width(names) - 1
+    has_overhang = any(len(cells) > most for cells in leading)
+    return Layout(
+        dialect,
+        names,
+        tuple(head),
+        usual,
+        evident and not has_overhang,
+        headers.values_above(wanted.cells, header.line, cell_at),
+        wanted,
+        RepeatedHeaders(header.cells, options, wanted, options.quote or ""),
+        may_end_empty=any(not any(cells[last:]) for cells in leading if len(cells) <= most),
+        has_overhang=has_overhang,
+    )
+
+
+def _named_width(names: Sequence[str]) -> int:
+    return max((number for number, name in enumerate(names, 1) if name), default=len(names))
 
 
 def as_rows(records: Iterable[Record]) -> list[Row]:

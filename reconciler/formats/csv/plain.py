@@ -1,6 +1,7 @@
 """The fast path: Arrow parses a block once it is proven to mean to Arrow what it means to the tokenizer."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -136,6 +137,10 @@ def _is_simple(data: bytes, dialect: Dialect, width: int, quoted: bool) -> bool:
         or (comment and (data.startswith(comment) or b"\n" + comment in data))
         or (quoted and (options.stray_quotes or not (options.quote or "").isascii()))
         or (quoted and dialect.escape is not None and dialect.escape.encode() in data)
+        or (
+            dialect.escape is not None
+            and re.search(f"{re.escape(dialect.escape)}(?:{dialect.escapable})".encode(), data)
+        )
         or (width == 1 and not options.trim)
     )
 

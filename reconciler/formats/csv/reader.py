@@ -3,13 +3,28 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
-from reconciler.formats import CannotResume, Ending, Format, Frame, Joined, Resume, Sketch, Wanted, headers, text
+from reconciler.errors import FileError
+from reconciler.formats import (
+    CannotResume,
+    Ending,
+    Format,
+    Frame,
+    Joined,
+    Resume,
+    Sketch,
+    Wanted,
+    footers,
+    headers,
+    text,
+)
+from reconciler.formats.charsets import can_start_at_any_line
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.joining import join_files
-from reconciler.formats.csv.layout import Layout, as_rows, find_layout
+from reconciler.formats.csv.layout import Layout, find_layout
 from reconciler.formats.csv.plain import end_of_records, parse_plain
 from reconciler.formats.csv.rows import batch_of_plain, batch_of_records
 from reconciler.formats.csv.tokenizer import Record, Tokenizer
@@ -36,9 +51,10 @@ class CsvFormat(Format):
 
     def complete_size(self, stream: BinaryIO) -> int:
         options = self._options
-        if options.skip_footer or not text.can_start_at_any_line(options.encoding):
+        if options.skip_footer or not can_start_at_any_line(options.encoding):
             return 0
-        quote = (options.quote or "").encode(options.encoding, "replace")
+        encoding = options.encoding if isinstance(options.encoding, str) else options.encoding[0]
+        quote = (options.quote or "").encode(encoding, "replace")
         complete, rest = 0, b""
         while len(rest) <= 4 * text.BLOCK_SIZE and (data := stream.read(text.BLOCK_SIZE)):
             end = end_of_records(data := rest + data, quote)
@@ -66,11 +82,11 @@ class _Reading:
         lead, unsplit = text.leading_lines(blocks, (options.skip_rows or 0) + headers.LEADING_ROWS)
         layout = find_layout([line.decode() for line in lead], options, self._wanted)
         if self._resume_from:
-            line, _, signature = self._resume_from.note.partition(":")
+            place, _, signature = self._resume_from.note.partition(":")
             if layout is None or signature != layout.signature:
                 raise CannotResume
             self._stream.seek(self._resume_from.offset)
-            lines = Lines(self._stream, options.encoding, int(line))
+            lines = Lines(self._stream, options.encoding, place)
             blocks = iter(lines)
         elif layout is None:
             return
@@ -84,21 +100,24 @@ class _Reading:
         tokenizer = Tokenizer(layout.dialect)
         batches = self._batches(blocks, layout, tokenizer)
         for batch in itertools.chain([next(batches, None) or batch_of_records([], layout)], batches):
-            yield headers.with_values(batch, layout.above)
+            yield headers.with_values(layout.repeats.removed_from(batch), layout.above)
 
         line_end, last_lines = "\r\n" if lead[0].endswith(b"\r\n") else "\n", b"".join(footer).decode()
         self._ending.frame = Frame("".join(layout.head), line_end, line_end + last_lines, lines.encoding)
         if footer and not self._stopped:
             first = lines.next_line - text.count_line_ends(b"".join(footer))
-            self._note_left_out(last_lines, first, layout, "skip_footer")
+            self._check_footer(last_lines, first, layout, "skip_footer")
         final = self._stopped or options.skip_footer or tokenizer.gave_up_on_quote
-        if lines.ends_with_line_feed and text.can_start_at_any_line(options.encoding) and not final:
-            self._ending.resume = f"{lines.next_line}:{layout.signature}"
+        if lines.place and not final:
+            self._ending.resume = f"{lines.place}:{layout.signature}"
 
     def _batches(self, blocks: Iterator[Block], layout: Layout, tokenizer: Tokenizer) -> Iterator[Batch]:
         quote = (self._options.quote or "").encode()
         rest = Block(b"", 0)
         for block in blocks:
+            # A quote that stays open is searched to the end at each try, so the text doubles between two.
+            while len(block.data) < len(rest.data) and (more := next(blocks, None)):
+                block = Block(block.data + more.data, block.line)
             if rest.data:
                 block = Block(rest.data + block.data, rest.line)
             end = end_of_records(block.data, quote)
@@ -113,15 +132,36 @@ class _Reading:
                 yield from self._tokenized(block, layout, tokenizer, final=False)
                 rest = Block(tokenizer.rest.encode(), tokenizer.rest_line)
             if self._stopped:
-                after = b"".join(block.data.splitlines(keepends=True)[self._stopped - block.line :][:100])
-                self._note_left_out(after.decode(), self._stopped, layout, "stop_at")
+                self._check_stop(itertools.chain([block], blocks), layout)
                 return
         if rest.data:
             yield from self._tokenized(rest, layout, tokenizer, final=True)
+            if self._stopped:
+                self._check_stop(iter([rest]), layout)
 
-    def _note_left_out(self, lines: str, first: int, layout: Layout, setting: str) -> None:
-        rows = as_rows(Tokenizer(layout.dialect).records(lines, first, final=True))
-        self._ending.notes += headers.note_rows_left_out(rows, len(layout.names), setting)
+    def _check_stop(self, blocks: Iterator[Block], layout: Layout) -> None:
+        """`blocks` start with the one that has the row at which the table stopped."""
+        block = next(blocks)
+        after = block.data.splitlines(keepends=True)[self._stopped - block.line :][: footers.ROWS_JUDGED]
+        # What follows the table need not even be text.
+        with suppress(FileError):
+            after += text.leading_lines(blocks, footers.ROWS_JUDGED - len(after))[0]
+        self._check_footer(b"".join(after).decode(), self._stopped, layout, "stop_at")
+
+    def _check_footer(self, lines: str, first: int, layout: Layout, setting: str) -> None:
+        records = list(Tokenizer(layout.dialect).records(lines, first, final=True))
+        if not records:
+            return
+        start = records[0]
+        if footers.is_as_declared(self._options.footer_pattern, next(filter(None, start.cells), start.raw), start.line):
+            return
+        if setting == "stop_at" and any(start.cells[:1]):
+            # The setting itself names this row as the end.
+            del records[0]
+        batch = batch_of_records(records[: footers.ROWS_JUDGED], layout)
+        for line, *cells in zip(*(array.to_pylist() for array in (batch.lines, *batch.cells)), strict=True):
+            if footers.looks_like_row(layout.names, cells, self._wanted):
+                raise footers.record_left_out(setting, line)
 
     def _tokenized(self, block: Block, layout: Layout, tokenizer: Tokenizer, *, final: bool) -> Iterator[Batch]:
         records = tokenizer.records(block.data.decode(), block.line, final=final)

@@ -8,18 +8,26 @@ import pyarrow.compute as pc
 
 from reconciler import limits, phrases
 from reconciler.formats.csv.layout import Layout
+from reconciler.formats.csv.paired_quotes import PAIRED, any_hides_rows, hides_rows
 from reconciler.formats.csv.plain import PlainRows
 from reconciler.formats.csv.tokenizer import Cells, Record, Tokenizer
 from reconciler.model import BadRow, Batch
 
-_SHORT = "If the table ends above this row, set stop_at or skip_footer. To fill it up, set short_rows: pad."
-_LONG = "A value that holds the delimiter needs quotes. To drop the extra cells, set long_rows: cut."
+_SHORT = (
+    "If the file is cut short, ask for it again. If the table ends above this row, set stop_at or skip_footer.\n"
+    "If the sender leaves out the empty cells at the end of a row, set short_rows: pad."
+)
+_LONG = (
+    "A value that holds the delimiter needs quotes, or the cells after it are in the wrong columns: ask the sender.\n"
+    "Only if each cell is in its column and the extra ones are not wanted, set long_rows: cut."
+)
+_ESCAPED = "If the backslash makes the delimiter after it part of a value, set escape: '\\'."
 
 
 def batch_of_plain(rows: PlainRows, layout: Layout) -> Batch | None:
-    """None if a cell beyond the header has a value, which is for the tokenizer to report."""
+    """None if a cell beyond the header has a value or quotes hide rows, which is for the tokenizer to report."""
     count, width = len(rows.lines), len(layout.names)
-    if any(column.null_count < count for column in rows.columns[width:]):
+    if any(column.null_count < count for column in rows.columns[width:]) or any_hides_rows(rows, layout):
         return None
     absent = [pa.nulls(count, pa.string())] * (width - len(rows.columns))
     batch = Batch(layout.names, rows.columns[:width] + absent, rows.lines, rows.raw)
@@ -49,8 +57,10 @@ def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:
     rows: list[Cells] = []
     lines, texts, broken = [], [], []
     for line, raw, cells, fault in records:
+        if not fault and ("\n" in raw or "\r" in raw) and hides_rows(cells, layout):
+            fault = PAIRED
         if not fault and len(cells) != width:
-            fault = _misfit(cells, layout)
+            fault = _misfit(cells, raw, layout)
             cells = [*cells[:width], *[None] * (width - len(cells))]
         if fault:
             broken.append(BadRow(line, raw, *fault))
@@ -62,13 +72,15 @@ def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:
     return Batch(layout.names, columns, pa.array(lines, pa.int64()), texts.__getitem__, broken)
 
 
-def _misfit(cells: Cells, layout: Layout) -> tuple[str, str] | None:
+def _misfit(cells: Cells, raw: str, layout: Layout) -> tuple[str, str] | None:
     options, width = layout.dialect.options, len(layout.names)
     if len(cells) < width:
         fits, remedy = len(cells) >= layout.fewest or options.short_rows == "pad", _SHORT
     else:
         padded = len(cells) <= layout.most and not any(cells[width:])
-        fits, remedy = padded or options.long_rows == "cut", _LONG
+        overhangs = not (layout.may_end_empty or any(cells[layout.fewest :]))
+        fits = padded or overhangs or options.long_rows == "cut"
+        remedy = _ESCAPED if not options.escape and f"\\{layout.dialect.delimiter}" in raw else _LONG
     if fits:
         return None
     others = "the header has" if options.header else "the others have"

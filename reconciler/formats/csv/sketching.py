@@ -10,8 +10,10 @@ from reconciler import phrases
 from reconciler.formats import Ending, NoColumns, Sketch, table_shape, text
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.layout import DELIMITERS, dialect_of, stated_start, usual_width
+from reconciler.formats.csv.paired_quotes import PAIRED
 from reconciler.formats.csv.tokenizer import STRAY, Record, Tokenizer
 from reconciler.formats.headers import LEADING_ROWS, Row
+from reconciler.formats.repeated_headers import LONE_NAME
 from reconciler.formats.table_shape import LAST_ROWS
 from reconciler.model import BadRow
 
@@ -36,6 +38,9 @@ def sketch_csv(stream: BinaryIO, given: CsvOptions) -> Sketch:
         sketch.reasons |= dict.fromkeys(change, reason)
 
     whole = attempt({})
+    if whole.first_broken and whole.first_broken.reason == LONE_NAME[0]:
+        table_shape.skip_repeated_header(sketch, whole.first_broken.line)
+        whole = attempt({})
     for change, reason in _habits(whole, "".join(lines), delimiter):
         other = attempt(change)
         # A setting that explains the file loses none of its rows.
@@ -46,6 +51,9 @@ def sketch_csv(stream: BinaryIO, given: CsvOptions) -> Sketch:
             and other.broken < (whole.broken or 1)
         ):
             adopt(change, reason)
+            if whole.first_broken and whole.first_broken.reason == PAIRED[0]:
+                line = whole.first_broken.line
+                sketch.doubts["quote"] = f"the quotes from line {line:,} on can be read two ways; check that {reason}"
             whole = other
             break
     if not (given.skip_footer or given.stop_at):
@@ -69,10 +77,15 @@ def _habits(whole: "_Pass", lead: str, delimiter: str) -> Iterator[tuple[dict[st
     broken = whole.first_broken
     if broken and '\\"' in broken.raw:
         yield {"escape": "\\"}, "quotes inside values are written with a backslash"
+    if broken and f"\\{delimiter}" in broken.raw:
+        yield {"escape": "\\"}, "delimiters inside values are written with a backslash"
     if broken and broken.reason == STRAY[0]:
         yield {"stray_quotes": True}, "quotes inside values are not doubled"
-        if not re.search(rf'(^|{edge})"[^"]*"({edge}|\r?$)', lead, re.MULTILINE):
-            yield {"quote": None}, "quotes are ordinary text"
+    has_quoted_cell = re.search(rf'(^|{edge})"[^"\r\n]*"({edge}|\r?$)', lead, re.MULTILINE)
+    if broken and broken.reason in (STRAY[0], PAIRED[0]) and not has_quoted_cell:
+        yield {"quote": None}, "quotes are ordinary text"
+    if broken and broken.reason == PAIRED[0]:
+        yield {"multiline": "trust"}, "quoted values have several lines"
     if broken and broken.raw.startswith("#"):
         yield {"comment": "#"}, "lines that start with # are not rows"
 

@@ -56,7 +56,14 @@ class Dialect:
 
     @cached_property
     def escape(self) -> str | None:
-        return None if self.options.escape == self.options.quote else self.options.escape
+        escape = self.options.escape
+        return None if escape in (self.options.quote, self.delimiter) else escape
+
+    @cached_property
+    def escapable(self) -> str:
+        """A regular expression for what the escape makes literal outside quotes."""
+        marks = [re.escape(mark) for mark in (self.escape, self.options.quote) if mark]
+        return "|".join([*marks, "[ \t]" if self.delimiter == WHITESPACE else self.separator])
 
     @cached_property
     def separator(self) -> str:
@@ -79,20 +86,28 @@ class Tokenizer:
         # Within one line only, or a quote that never closes would swallow rows up to the next one that does.
         stray = rf"((?:[^{escape}\r\n]{escaped}{lone})*?){quote}(?={ending})"
         self._stray_body = re.compile(stray) if options.stray_quotes else None
-        self._opening = re.compile(f"{spaces if options.trim or self._runs else ''}{quote}")
+        padding = spaces if options.trim or self._runs else ""
+        self._opening = re.compile(f"{padding}{quote}" if options.quote else "(?!)")
         self._body = re.compile(body, re.DOTALL)
         self._ending = re.compile(ending)
         self._pair = re.compile(f"{quote}{quote}{escaped}")
+        self._bare_pair = re.compile(f"{escape}({dialect.escapable})") if escape else None
+
+        def bare_character(excluded: str) -> str:
+            other = rf"[^{excluded}\r\n]"
+            return f"(?>{escape}(?:{dialect.escapable})|{other})" if escape else other
+
+        word, anything = bare_character(" \t"), bare_character("")
         if self._runs:
-            self._unquoted = re.compile(rf"[ \t]*([^ \t\r\n]*){ending}")
+            self._unquoted = re.compile(rf"[ \t]*({word}*+){ending}")
         elif len(dialect.delimiter) == 1:
-            self._unquoted = re.compile(rf"([^{separator}\r\n]*)({separator})?")
+            self._unquoted = re.compile(rf"({bare_character(separator)}*+)({separator})?")
         else:
-            self._unquoted = re.compile(rf"([^\r\n]*?)(?:({separator})|(?=[\r\n]|\Z))")
+            self._unquoted = re.compile(rf"({anything}*?)(?:({separator})|(?=[\r\n]|\Z))")
         goes_on = rf"(?!{spaces}(?:[\r\n]|\Z)){'' if self._runs else spaces}{separator}"
         opening = self._opening.pattern
         quoted = f"{opening}(?>{f'{stray}|' if options.stray_quotes else ''}{body}){goes_on}"
-        bare = rf"[ \t]*+[^ \t\r\n]*+{goes_on}" if self._runs else rf"[^\r\n]*?{separator}"
+        bare = rf"[ \t]*+{word}*+{goes_on}" if self._runs else f"{anything}*?{separator}"
         blank = "(?!)" if self._runs else f"{spaces if options.trim else ''}{separator}"
         # Each takes whole cells with the separator after them. The engine keeps state for each, hence the bound.
         self._any_cells = f"(?:{quoted}|(?!{opening})(?>{bare})){{0,1000}}"
@@ -107,14 +122,14 @@ class Tokenizer:
         """The records of whole lines of text, leaving out blank rows and comments."""
         options, delimiter, trimmed = self._dialect.options, self._dialect.delimiter, self._trimmed
         quote, comment, most = options.quote, options.comment, limits.COLUMNS
-        position = 0
+        escaped, position = self._bare_pair, 0
         while position < len(text):
             physical = _LINE.match(text, position)
             assert physical is not None
             raw, end, lines = physical[1], physical.end(), 1
             if comment and raw.startswith(comment):
                 pass
-            elif quote and quote in raw:
+            elif (quote and quote in raw) or (escaped and escaped.search(raw)):
                 found = self._quoted_record(text, position, line, raw, final)
                 if found is None:
                     break
@@ -159,7 +174,8 @@ class Tokenizer:
             else:
                 unquoted = self._unquoted.match(text, position)
                 assert unquoted is not None
-                cells.append(unquoted[1].strip(self._trimmed) or None)
+                value = self._bare_pair.sub(r"\1", unquoted[1]) if self._bare_pair else unquoted[1]
+                cells.append(value.strip(self._trimmed) or None)
                 position, more = unquoted.end(), unquoted[2]
             if len(cells) > limits.COLUMNS + 1:
                 cells[-2:] = [cells[-2] or cells[-1]]

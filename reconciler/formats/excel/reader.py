@@ -10,12 +10,14 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, headers, table_shape
+from reconciler.errors import FileError
+from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, footers, headers, table_shape
 from reconciler.formats.excel import ExcelOptions
 from reconciler.formats.excel.cells import as_csv, batch_of_rows, cell_text
 from reconciler.formats.excel.sheets import Sheet
 from reconciler.formats.excel.workbook import open_sheets
 from reconciler.formats.headers import Row
+from reconciler.formats.repeated_headers import LONE_NAME, RepeatedHeaders
 from reconciler.model import Batch
 
 _BATCH_CELLS = 60_000
@@ -29,10 +31,13 @@ class Excel(Format):
         several = len(self._options.sheet) > 1 or self._options.sheet == ("*",)
         for sheet in open_sheets(stream, self._options):
             own = Ending()
-            for batch in _read_sheet(sheet, self._options, wanted, own):
-                yield replace(batch, sheet=sheet.name) if several else batch
+            try:
+                for batch in _read_sheet(sheet, self._options, wanted, own):
+                    yield replace(batch, sheet=sheet.name) if several else batch
+            except FileError as error:
+                error.part, error.counts = sheet.name if several else None, "row"
+                raise
             ending.frame = ending.sheet_frames[sheet.name] = own.frame
-            ending.notes += [f'in "{sheet.name}", {note}' if several else note for note in own.notes]
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
         given = self._options
@@ -97,6 +102,9 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
 
     above = headers.values_above(wanted.cells, top.line, cell_at)
     line, (end, setting) = len(head) + 1, _end_of_table(sheet, options, len(head), names)
+    as_row = batch_of_rows(names, [_padded(row, len(names)) for row in head[-1:]], pa.array([0]), trim=options.trim)
+    repeats = RepeatedHeaders([cell for column in as_row.cells for cell in column.to_pylist()], options, wanted)
+    last: Sequence[Any] = ()
     while True:
         some = list(itertools.islice(rows, min(_BATCH_CELLS // len(names) + 1, max(0, end - line))))
         names += ("",) * (len(some[-1]) - len(names) if some else 0)
@@ -104,15 +112,46 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
             some = [_padded(row, len(names)) for row in some]
         if some or line == len(head) + 1:
             batch = batch_of_rows(names, some, pa.arange(line, line + len(some)), trim=options.trim)
-            yield headers.with_values(batch, above)
+            yield headers.with_values(repeats.removed_from(batch), above)
         if not some:
             break
         line += len(some)
+        last = next((row for row in reversed(some) if any(map(cell_text, row))), last)
     ending.frame = Frame(as_csv([_padded(row, len(names)) for row in head]), extension=".csv")
-    # Rows are as wide as the sheet, and a title or a margin can make that wider than the table.
-    width = sum(map(bool, names)) or len(names)
-    left_out = (Row(row.line, _padded(row.filled[:width], width)) for row in _filled(rows, line))
-    ending.notes += headers.note_rows_left_out(left_out, width, setting)
+    left_out = ((number, row) for number, row in enumerate(rows, line) if any(map(cell_text, row)))
+    if footer := list(itertools.islice(left_out, footers.ROWS_JUDGED)):
+        _check_footer(footer, setting, names, last, options, wanted)
+
+
+def _check_footer(
+    footer: list[tuple[int, list[Any]]],
+    setting: str,
+    names: Sequence[str],
+    last: Sequence[Any],
+    options: ExcelOptions,
+    wanted: Wanted,
+) -> None:
+    """`last` is the table's last row."""
+    line, start = footer[0]
+    if footers.is_as_declared(options.footer_pattern, next(filter(None, map(cell_text, start))), line):
+        return
+    if setting == "stop_at" and _label(start, names):
+        # The setting itself names this row as the end.
+        del footer[0]
+    for line, row in footer:
+        values = _padded(row[: len(names)], len(names))
+        cells = [cell_text(value) for value in values]
+        # The sheet's own numbers and dates are not spelled as a column's settings say, so their types have to tell.
+        kinds = list(map(type, values))
+        typed_alike = kinds == list(map(type, last)) and not set(kinds) <= {str, type(None)}
+        if footers.looks_like_row(names, cells, wanted) or (typed_alike and not footers.is_labelled_total(cells)):
+            raise footers.record_left_out(setting, line)
+
+
+def _label(row: Sequence[Any], names: Sequence[str]) -> str:
+    """The table's first column need not be the sheet's, and notes below it may start further left."""
+    first = next((index for index, name in enumerate(names) if name), 0)
+    return next(filter(None, map(cell_text, row[: first + 1])), "")
 
 
 def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequence[str]) -> tuple[int, str]:
@@ -123,11 +162,9 @@ def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequen
         last = deque((line for line, row in rows if any(map(cell_text, row))), options.skip_footer)
         end = last[0] if last else end
     if options.stop_at:
-        # The table's first column need not be the sheet's, and notes below it may start further left.
-        first, stop_at = next((index for index, name in enumerate(names) if name), 0), re.compile(options.stop_at)
+        stop_at = re.compile(options.stop_at)
         for line, row in enumerate(itertools.islice(sheet.rows(), above, end - 1), above + 1):
-            label = next(filter(None, map(cell_text, row[: first + 1])), "")
-            if stop_at.search(label) and any(map(cell_text, row)):
+            if stop_at.search(_label(row, names)) and any(map(cell_text, row)):
                 return line, "stop_at"
     return end, "skip_footer"
 
@@ -143,6 +180,9 @@ def _sketch_sheet(sheet: Sheet, given: ExcelOptions) -> Sketch:
         return Sketch().count(_read_sheet(sheet, options, NoColumns(), Ending()))
 
     whole = counted({})
+    if whole.broken and whole.broken.reason == LONE_NAME[0]:
+        table_shape.skip_repeated_header(sketch, whole.broken.line)
+        whole = counted({})
     if not (given.skip_footer or given.stop_at):
         start = max(sketch.found["skip_rows"] + 1, sheet.height - table_shape.LAST_ROWS)
         last_rows = list(_filled(itertools.islice(sheet.rows(), start, None), start + 1))
