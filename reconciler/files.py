@@ -2,18 +2,21 @@
 
 import errno
 import filecmp
+import hashlib
 import itertools
 import os
 import posixpath
 import shutil
-import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from reconciler.locking import lock_files
 
 LONGEST_NAME = 255
 """In bytes, of one file or folder."""
+ASIDE_NAMES = ".reconciler-*.tmp"
+"""The glob of files that reconciler is in the middle of copying or removing. No source lists them."""
 
 
 def deposit(original: Path, destination: Path) -> Path:
@@ -32,19 +35,28 @@ def deposit(original: Path, destination: Path) -> Path:
             return destination
         destination = destination.with_name(numbered(name, number))
 
-    descriptor, draft = tempfile.mkstemp(dir=destination.parent, prefix=".", suffix=".tmp")
+    # The draft's name is fixed, so the next attempt clears away what a kill left of this one.
+    draft = Path(aside_path(str(destination.with_name(name)), "copy"))
+    draft.unlink(missing_ok=True)
     try:
-        with open(descriptor, "wb") as copy, original.open("rb") as stream:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as copy, original.open("rb") as stream:
             shutil.copyfileobj(stream, copy)
             copy.flush()
             shutil.copystat(original, draft)
-            os.fsync(descriptor)
+            os.fsync(copy.fileno())
         os.rename(draft, destination)
     except BaseException:
-        os.unlink(draft)
+        draft.unlink(missing_ok=True)
         raise
     flush_folder(destination.parent)
     return destination
+
+
+def aside_path(path: str, purpose: str = "after") -> str:
+    """A hidden name beside this one, the same in every run, and short however long the file's is."""
+    folder, name = posixpath.split(path)
+    digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]
+    return posixpath.join(folder, ASIDE_NAMES.replace("*", f"{purpose}-{digest}"))
 
 
 def numbered(path: str, number: int) -> str:

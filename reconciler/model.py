@@ -19,6 +19,8 @@ LINEAGE = (FILE_ID, LINE, MEMBER, SHEET)
 """The columns that say where a row came from."""
 BOOKKEEPING = "_reconciler"
 """The folder of a file target's own records, which no source lists."""
+WITHDRAWN = "withdrawn"
+"""The folder beside the ledger for downloads of files that their server no longer has."""
 
 TOTAL_WORDS = (
     *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "insgesamt", "totale", "totaal"),

@@ -15,7 +15,7 @@ from reconciler import locking
 from reconciler.errors import LedgerError
 from reconciler.model import Commit, Content, Receipt
 
-MIGRATIONS = ("001_first_format",)
+MIGRATIONS = ("001_first_format", "002_owed_copies")
 
 _BUSY_SECONDS = 60
 _APPLICATION_ID = int.from_bytes(b"RCLR")
@@ -236,6 +236,22 @@ class Ledger:
         with self._writing() as connection:
             connection.execute("DELETE FROM failures WHERE mapping = ?", [mapping])
             connection.executemany("INSERT INTO failures VALUES (?, ?, ?, ?)", rows)
+
+    # Copies for success_dir and error_dir that have yet to be made
+
+    def owed_copies(self, mapping: str) -> dict[str, Content]:
+        rows = self._rows("SELECT path, sha256, size FROM owed_copies WHERE mapping = ?", mapping)
+        return {path: Content(sha256, size, None, None) for path, sha256, size in rows}
+
+    def owe_copies(self, mapping: str, contents: Mapping[str, Content]) -> None:
+        rows = [(mapping, path, content.sha256, content.size) for path, content in contents.items()]
+        with self._writing() as connection:
+            connection.executemany("INSERT OR REPLACE INTO owed_copies VALUES (?, ?, ?, ?)", rows)
+
+    def settle_copies(self, mapping: str, paths: Iterable[str]) -> None:
+        rows = [(mapping, path) for path in paths]
+        with self._writing() as connection:
+            connection.executemany("DELETE FROM owed_copies WHERE mapping = ? AND path = ?", rows)
 
     # What webhooks have been told
 

@@ -58,3 +58,9 @@ def _first_format(db: Database) -> None:
         );
         CREATE INDEX events_run ON events (run_id);
     """)
+
+
+@migrations(name=MIGRATIONS[1])
+def _owed_copies(db: Database) -> None:
+    columns = {"mapping": str, "path": str, "sha256": str, "size": int}
+    db.create_table("owed_copies", columns, pk=("mapping", "path"), not_null=columns.keys())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reconciler.engine.applying.project import carry_out
+from reconciler.engine.applying.set_aside import finish_removals
 from reconciler.engine.notifying import notify
 from reconciler.engine.planning.project import describe, plan_work, targets_written
 from reconciler.engine.report import MappingReport
@@ -56,6 +57,8 @@ async def take_turn(
                 if not all(
                     [not session.store(name).error and await session.store(name).is_current() for name in written]
                 ):
+                    work = await plan_work(session, options, timestamp(), feeds)
+                while await finish_removals(session, work.mappings):
                     work = await plan_work(session, options, timestamp(), feeds)
             [report] = (await carry_out(session, work, None, command="run")).mappings
         else:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 from urllib.parse import SplitResult
 
 from reconciler.errors import SourceError
@@ -12,6 +12,7 @@ from reconciler.model import Stamp
 from reconciler.options import Options
 from reconciler.registry import Registry
 from reconciler.sources.selection import Selection
+from reconciler.sources.withdrawn import WithdrawnFiles
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Surroundings:
     """The files and folders on this machine that the project writes to, which are never listed."""
     reveal: Callable[[str], str] = str
     """Puts the secrets back into a path that has their placeholders."""
+    state: Path | None = None
+    """The ledger's folder, if that is not the project's `state`."""
 
 
 class Source(Protocol):
@@ -59,6 +62,27 @@ class Source(Protocol):
         """Delete the file, or move it to a folder without overwriting. False if its stamp has changed."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class RenamingSource(Protocol):
+    """Its `remove` renames a file to its `aside_path` and checks it there, where no sender can swap it.
+
+    A file that fails that check is left aside, as is one whose removal is interrupted. These two settle it.
+    """
+
+    async def discard(self, path: str, move_to: str | None) -> None:
+        """Deletes the file that was set aside from this path, or moves it as `remove` would have."""
+
+    async def put_back(self, path: str) -> str:
+        """Returns the path that the file has now, which is a numbered one if another file has taken its own."""
+
+
+@runtime_checkable
+class WithdrawingSource(Protocol):
+    """Its server may withdraw a file once it has been read."""
+
+    withdrawn: WithdrawnFiles
 
 
 class SourceOptions(Options):

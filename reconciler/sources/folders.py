@@ -106,15 +106,25 @@ class FolderSource(ABC):
         return file
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
-        destination = None
-        if move_to:
-            await self._refuse_a_way_back_in(path, move_to := posixpath.normpath(move_to))
-            destination = await self._free_name(posixpath.normpath(posixpath.join(move_to, path)))
-        now = await self.stamp(path)
-        if now is None or now.token != stamp.token:
+        destination = await self.destination(path, move_to)
+        if not await self.has_stamp(path, stamp):
             return False
-        await (self.rename(path, destination) if destination else self.delete(path))
+        await self.dispose_of(path, destination)
         return True
+
+    async def has_stamp(self, path: str, stamp: Stamp) -> bool:
+        now = await self.stamp(path)
+        return now is not None and now.token == stamp.token
+
+    async def dispose_of(self, path: str, destination: str | None) -> None:
+        await (self.rename(path, destination) if destination else self.delete(path))
+
+    async def destination(self, path: str, move_to: str | None) -> str | None:
+        """The free name in `move_to` for this file."""
+        if not move_to:
+            return None
+        await self._refuse_a_way_back_in(path, move_to := posixpath.normpath(move_to))
+        return await self.free_name(posixpath.normpath(posixpath.join(move_to, path)))
 
     async def _refuse_a_way_back_in(self, path: str, move_to: str) -> None:
         """A folder under the root is left unlisted only if it is spelled so. The rest only the server can place."""
@@ -129,7 +139,7 @@ class FolderSource(ABC):
                 "Choose another folder." if folder == "." else f"Write it as move_to: {folder}, which is never listed.",
             )
 
-    async def _free_name(self, path: str) -> str:
+    async def free_name(self, path: str) -> str:
         free, numbers = path, itertools.count(1)
         while await self.stamp(free) is not None:
             free = numbered(path, next(numbers))

@@ -2,20 +2,24 @@
 
 import asyncio
 import errno
+import itertools
 import os
 import posixpath
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from reconciler.errors import PassingError, SourceError
-from reconciler.files import deposit, in_project, under
+from reconciler.files import aside_path, deposit, in_project, numbered, under
 from reconciler.model import Stamp
 from reconciler.options import Name
 from reconciler.sources import Listing, Source, SourceOptions, Surroundings
+from reconciler.sources.open_files import has_writer
 from reconciler.sources.selection import Selection
 
+_DEEPEST = 256
 _SECOND = 10**9
 # Two edits within one tick of the file system's clock get the same time. FAT ticks every two seconds.
 _FINE_TICK = _SECOND // 50
@@ -61,6 +65,9 @@ class LocalSource:
     def _walk(
         self, folder: bytes, prefix: str, above: tuple[bytes, ...], selection: Selection, listing: Listing
     ) -> None:
+        if len(above) > _DEEPEST:
+            top = prefix.partition("/")[0]
+            raise SourceError(f'the folders in "{top}" are more than {_DEEPEST} deep.', "Leave them out with exclude.")
         skipped = {os.path.basename(place) for place in self._written if os.path.dirname(place) == folder}
         files, covers, now = listing.files, selection.covers, time.time_ns()
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -112,20 +119,44 @@ class LocalSource:
         return under(self._folder, path)
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
-        try:
+        with _removing(move_to):
             return await asyncio.to_thread(self._remove, path, stamp, move_to)
-        except OSError as error:
-            verb = "deleted" if move_to is None else f"moved to {move_to}"
-            raise SourceError(f"it is loaded, but cannot be {verb}: {error.strerror}.") from error
 
     def _remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
-        file = under(self._folder, path)
+        file, aside = under(self._folder, path), under(self._folder, aside_path(path))
+        if _token_of(file) != stamp.token:
+            return False
         if move_to is not None:
             deposit(file, under(in_project(self._project, move_to), path))
-        if _stamp(file.stat(), 0).token != stamp.token:
+        try:
+            before = file.stat()
+            if _stamp(before, 0).token != stamp.token or has_writer(file):
+                return False
+            file.rename(aside)
+        except FileNotFoundError:
             return False
-        file.unlink()
+        # Renaming changes the ctime, and so the token.
+        if _identity(aside.stat()) != _identity(before) or has_writer(aside):
+            return False
+        aside.unlink()
         return True
+
+    async def discard(self, path: str, move_to: str | None) -> None:
+        aside = under(self._folder, aside_path(path))
+        with _removing(move_to):
+            if move_to is not None:
+                await asyncio.to_thread(deposit, aside, under(in_project(self._project, move_to), path))
+            aside.unlink()
+
+    async def put_back(self, path: str) -> str:
+        free, numbers = path, itertools.count(1)
+        while os.path.lexists(under(self._folder, free)):
+            free = numbered(path, next(numbers))
+        try:
+            under(self._folder, aside_path(path)).rename(under(self._folder, free))
+        except OSError as error:
+            raise self._failure("rename", error) from error
+        return free
 
     async def close(self) -> None:
         pass
@@ -141,6 +172,26 @@ class LocalSource:
         # A subfolder that vanishes in mid-listing was being renamed or removed.
         kind = PassingError if error.errno in {*_PASSING, errno.ENOENT} else SourceError
         return kind(f'cannot {verb} "{place or self._shown}": {error.strerror}.')
+
+
+@contextmanager
+def _removing(move_to: str | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        verb = "deleted" if move_to is None else f"moved to {move_to}"
+        raise SourceError(f"it is loaded, but cannot be {verb}: {error.strerror}.") from error
+
+
+def _token_of(file: Path) -> str | None:
+    try:
+        return _stamp(file.stat(), 0).token
+    except FileNotFoundError:
+        return None
+
+
+def _identity(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _as_utf8(name: str) -> str:

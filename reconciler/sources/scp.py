@@ -8,7 +8,7 @@ import posixpath
 import re
 import shlex
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -98,9 +98,8 @@ class ScpSource(ServerSource):
         size = int(line.split()[1])
         return stamp_by_time(size, mtime, time.time()) if mtime else NO_STAMP._replace(size=size)
 
-    async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
+    async def list_on_server(self, selection: Selection) -> Listing:
         listing = await ask_for_each(selection.paths, lambda path: retrying(self.stamp, path), _SESSIONS)
-        self.seen |= listing.files
         if not listing.files:
             await retrying(self._require_folder)
         return listing

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 _TEMPORARY_STARTS = (".", "~$")
-_TEMPORARY_ENDS = (".part", ".filepart", ".crdownload", ".tmp")
+_TEMPORARY_ENDS = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "._copying_")
 _NOT_HIDDEN = r"(?!\.|~\$)"
-_NOT_UNFINISHED = "".join(f"(?<!{re.escape(end)})" for end in _TEMPORARY_ENDS)
+_NOT_UNFINISHED = "".join(f"(?<!(?i:{re.escape(end)}))" for end in _TEMPORARY_ENDS)
 _GLOB_PIECE = re.compile(r"\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _EXTENSIONS = re.compile(r"(?:\.[A-Za-z0-9]{1,8}){1,2}$")
 
@@ -77,7 +77,7 @@ def _path_regex(glob: str, *, careful: bool) -> str:
     pattern = _name_regex(stem, careful=careful and not name.startswith(_TEMPORARY_STARTS))
     if ending:
         pattern += f"(?i:{re.escape(ending)})"
-    elif careful and not name.endswith(_TEMPORARY_ENDS):
+    elif careful and not name.lower().endswith(_TEMPORARY_ENDS):
         pattern += _NOT_UNFINISHED
     return "".join(_folder_step(folder, careful=careful) for folder in folders) + pattern
 

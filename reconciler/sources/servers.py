@@ -10,11 +10,13 @@ from pydantic import SecretStr
 
 from reconciler.addresses import Host
 from reconciler.errors import ChangedError, PassingError, SourceError
-from reconciler.model import Stamp
+from reconciler.files import aside_path
+from reconciler.model import WITHDRAWN, Stamp
 from reconciler.options import Duration, Name, Port
 from reconciler.sources import Listing, SourceOptions, Surroundings
 from reconciler.sources.folders import FolderSource, folder_and_file
 from reconciler.sources.selection import Selection
+from reconciler.sources.withdrawn import WithdrawnFiles
 
 # No clock that is merely wrong, or in another time zone, is further off than this.
 _WORST_SKEW = 27 * 3600
@@ -76,16 +78,22 @@ class ServerSource(FolderSource):
         super().__init__(root, surroundings)
         self.seen: dict[str, Stamp] = {}
         """The stamps last given out, which a download is held to."""
+        state = surroundings.state or surroundings.project / "state"
+        self.withdrawn = WithdrawnFiles(state / WITHDRAWN, root)
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
-        listing = await super().list(selection, known)
+        listing = await self.list_on_server(selection)
         self.seen |= listing.files
+        listing.files |= self.withdrawn.stamps(self.withdrawn.find(selection, listing.files))
         return listing
 
+    async def list_on_server(self, selection: Selection) -> Listing:
+        return await super().list(selection, {})
+
     async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
-        found = await super().stamps(paths)
+        found = await super().stamps([path for path in paths if path not in self.withdrawn])
         self.seen |= found
-        return found
+        return found | self.withdrawn.stamps(paths)
 
     async def download_and_stamp(self, path: str, into: Path) -> Stamp | None:
         """The stamp is asked for once the last byte has come."""
@@ -93,6 +101,8 @@ class ServerSource(FolderSource):
         return await self.stamp(path)
 
     async def fetch(self, path: str) -> Path:
+        if path in self.withdrawn:
+            return self.withdrawn.files[path]
         before = self.seen.get(path)
         after = await self.download_and_stamp(path, file := self.surroundings.scratch())
         if before and after and after.token != before.token and (after.size or 0) <= (before.size or 0):
@@ -100,4 +110,43 @@ class ServerSource(FolderSource):
         # Or it would pass for a file that is still being written, in every run and without a fault.
         if before and after and after.token == before.token and after.size not in (None, file.stat().st_size):
             raise PassingError(f"the server did not send the {after.size:,} bytes that it lists.", "Try again later.")
+        if before and after is None and before.size in (None, file.stat().st_size):
+            return self.withdrawn.keep(path, file, before)
         return file
+
+    async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
+        if path in self.withdrawn:
+            # What the server has under this name now is another file.
+            self.withdrawn.release(path)
+            return True
+        destination, aside = await self.destination(path, move_to), aside_path(path)
+        if not await self.has_stamp(path, stamp):
+            return False
+        try:
+            await self.rename(path, aside)
+        except PassingError:
+            raise
+        except SourceError:
+            # Some servers let a user delete, or move to one folder, but not rename.
+            return await super().remove(path, stamp, move_to)
+        if not await self.has_stamp(aside, stamp):
+            return False
+        await self._dispose_or_put_back(path, destination)
+        return True
+
+    async def discard(self, path: str, move_to: str | None) -> None:
+        await self._dispose_or_put_back(path, await self.destination(path, move_to))
+
+    async def _dispose_or_put_back(self, path: str, destination: str | None) -> None:
+        try:
+            await self.dispose_of(aside_path(path), destination)
+        except PassingError:
+            raise
+        except SourceError:
+            if await self.stamp(path) is None:
+                await self.put_back(path)
+            raise
+
+    async def put_back(self, path: str) -> str:
+        await self.rename(aside_path(path), free := await self.free_name(path))
+        return free

@@ -90,3 +90,20 @@ def test_a_file_outside_the_selection_moves_only_if_it_is_really_absent(ws, rena
     ws.spec(files="tuesday.csv")
     assert ws.apply().actions == [(action, "tuesday.csv")]
     assert len(ws.values()) == rows
+
+
+def test_folders_that_are_nested_too_deeply_are_refused_until_left_out(ws):
+    ws.write("fine/" * 200 + "a.csv", "id\n1\n")
+    folders = [ws.inbox / ("d/" * depth) for depth in range(1, 1101)]
+    for folder in folders:
+        folder.mkdir()
+    try:
+        ws.spec()
+        assert 'the folders in "d" are more than 256 deep' in ws.run("plan", status=1).err
+        ws.spec(exclude="d")
+        ws.apply()
+        assert ws.values() == ["1"]
+    finally:
+        # Python's own removal of a tree would run out of stack.
+        for folder in reversed(folders):
+            folder.rmdir()

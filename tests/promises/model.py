@@ -16,7 +16,8 @@ class Load:
     state: str = "present"
 
 
-def after_apply(loads, files, mode, deletes, tag_of):
+def _kinship(loads, files, deletes):
+    """By path: the latest load, the load that today's file continues, and where each load's file is now."""
     current = {load.path: load for load in loads if load.state != "earlier"}
     heirs = {}
     for load in sorted(current.values(), key=lambda load: -len(load.rows)):
@@ -27,7 +28,30 @@ def after_apply(loads, files, mode, deletes, tag_of):
                 and (path == load.path or load.state == "present" or deletes)
             ):
                 heirs.setdefault(path, load)
-    moved = {load.path: path for path, load in heirs.items()}
+    return current, heirs, {load.path: path for path, load in heirs.items()}
+
+
+def holds_due(loads, files, mode, deletes):
+    """The paths at which going ahead would destroy enough that an apply must not do so unasked."""
+    current, heirs, moved = _kinship(loads, files, deletes)
+    if mode == "snapshot":
+        after = _snapshot(loads, files, moved, deletes, str)
+        return {new.path for old in loads for new in after if _is_cut_short(old.rows, new.rows)}
+    absent = current.keys() - files.keys() - moved.keys()
+    due = absent if deletes and 2 * len(absent) > len(current) else set()
+    if mode in ("replace", "merge"):
+        rewritten = (path for path in current.keys() & files.keys() if path not in heirs and path not in moved)
+        due |= {path for path in rewritten if _is_cut_short(current[path].rows, files[path])}
+    return due
+
+
+def _is_cut_short(before, after):
+    lost = len(before) - len(after)
+    return BAD not in after and lost > 0 and (not after or (lost > 10 and lost > len(after)))
+
+
+def after_apply(loads, files, mode, deletes, tag_of):
+    current, heirs, moved = _kinship(loads, files, deletes)
     if mode == "snapshot":
         return _snapshot(loads, files, moved, deletes, tag_of)
 

@@ -1,20 +1,22 @@
-"""Carries out `after`: removes from their source the files that are loaded."""
+"""Carries out `after`: removes from their source the files that are loaded.
 
-import asyncio
+docs/guarantees.md lists the steps, and what the next apply does after a kill between any two.
+"""
+
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
-from reconciler.engine.applying.copies import copy_to, folder_for
+from reconciler.engine.applying.copies import copy_to
 from reconciler.engine.applying.markers import Markers
+from reconciler.engine.applying.set_aside import holds, removal_of, settle
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.planning.auditing import Audit, audit_table
 from reconciler.engine.planning.takers import Takers
-from reconciler.engine.reading.fingerprints import fingerprint
 from reconciler.engine.session import Session
-from reconciler.errors import ChangedError, SourceError
+from reconciler.errors import SourceError
 from reconciler.model import Content, Receipt, Stamp, State
 
 _Loads = list[tuple[Feed, Receipt]]
@@ -29,7 +31,7 @@ class Consumer:
         self._trackers = [tracker for tracker in trackers if not tracker.report.error]
         self._in_run = {tracker.feed.name for tracker in trackers}
         self._only = only
-        self._markers = Markers({tracker.feed.name: tracker.work.scan.stamps for tracker in self._trackers})
+        self._markers = Markers({tracker.feed.name: tracker.work.scan for tracker in self._trackers})
         # Through a link, one local file has several paths. Its stamp is the same under all of them.
         self._unloaded = {
             stamp.token
@@ -51,18 +53,22 @@ class Consumer:
         feed, scan, takers = tracker.feed, tracker.work.scan, Takers(self._session)
         ready: dict[str, _Loads] = {}
         staying: _Loads = []
-        for path, stamp in sorted(scan.stamps.items()):
-            found = takers.of(feed, path, scan.files[path].sha256 if path in scan.files else None)
+        for path, content in sorted(scan.files.items()):
+            found = takers.of(feed, path, content.sha256)
             lacking = [taker.feed.name for taker in found if not taker.has_it]
-            if not lacking and stamp.token not in self._unloaded:
-                if self._only is None or (feed.name, path) in self._only:
+            if not lacking and scan.stamps[path].token not in self._unloaded:
+                if path not in scan.unfinished and (self._only is None or (feed.name, path) in self._only):
                     ready[path] = [(taker.feed, taker.receipt) for taker in found if taker.receipt]
                 continue
             if lacking and feed.mapping.after and feed.name not in lacking:
                 tracker.report.note(f'after waits for "{lacking[0]}", which has not loaded every file that it shares')
             # Other content at such a path is a correction, which must replace the rows rather than add to them.
-            known = [r for r in found if r.has_it or r.feed.name in self._in_run]
-            staying += [(r.feed, r.receipt) for r in known if r.receipt and r.receipt.state == "consuming"]
+            # That is so only if the file is still the receipt's: another may have come since that one was removed.
+            for taker in found:
+                receipt, is_known = taker.receipt, taker.has_it or taker.feed.name in self._in_run
+                is_same_file = receipt and receipt.sha256 in (content.sha256, *content.grew_from)
+                if receipt and is_known and is_same_file and receipt.state == "consuming":
+                    staying.append((taker.feed, receipt))
         return ready, staying
 
     async def _consume(self, tracker: Tracker) -> None:
@@ -75,16 +81,18 @@ class Consumer:
         await self._mark((load for loads in ready.values() for load in loads), "consuming")
 
         removed: _Loads = []
+        failed = {entry.path for entry in report.failed}
         try:
             stamps = await self._session.unless_stopped(retrying(feed.source.stamps, ready)) if ready else {}
             if stamps:
                 await self._session.unless_stopped(self._markers.count(feed))
-            for path, stamp in sorted(stamps.items()):
+            for path in sorted(stamps.keys() - failed):
                 self._session.check_stop()
+                content, loads = tracker.work.scan.files[path], ready[path]
                 try:
-                    if await self._remove(feed, path, stamp, tracker.work.scan.files[path], ready[path]):
-                        removed += ready[path]
-                        report.consumed.append(entries.of_consumed(feed, path, tracker.work.scan.files[path]))
+                    if await self._session.unless_stopped(self._remove(feed, path, stamps[path], content, loads)):
+                        removed += loads
+                        report.consumed.append(entries.of_consumed(feed, path, content))
                 except SourceError as error:
                     report.failed.append(entries.of_fault(feed.project, feed.name, path, error))
         except SourceError as error:
@@ -102,38 +110,27 @@ class Consumer:
                 if receipt.file_id not in store.loaded:
                     if (place := (store.name, feed.table)) not in audits:
                         audits[place] = await audit_table(store, feed.table, deep=False)
-                    damaged.update([path] * (receipt.file_id in audits[place].damage))
+                    if receipt.file_id in audits[place].damage:
+                        damaged.add(path)
         return damaged
 
     async def _remove(self, feed: Feed, path: str, stamp: Stamp, content: Content, loads: _Loads) -> bool:
-        if stamp.token != content.stamp and not await self._still_holds(feed, path, stamp, content):
+        session, own = self._session, next(receipt for taker, receipt in loads if taker is feed)
+        if stamp.token != content.stamp and not await holds(session, feed, path, stamp, own):
             return False
-        # Copies come first, in case a crash fell between a load and its copy.
+        # The ledger, which lists the copies that are owed, may have been lost since the load.
         for taker, receipt in loads:
             if taker.mapping.success_dir:
-                await copy_to(self._session, taker, receipt.path, content, taker.mapping.success_dir)
-        # Where mappings disagree, moving wins over deleting.
-        afters = [(taker, r.path, taker.mapping.after.move_to) for taker, r in loads if taker.mapping.after]
-        remover, theirs, move_to = min(afters, key=lambda after: after[2] is None)
-        local = remover.source_options.is_local
-        folder = folder_for(self._session, remover, theirs, move_to, local=local) if move_to else None
-        if not await self._session.unless_stopped(retrying(remover.source.remove, theirs, stamp, folder)):
-            return False
+                await copy_to(session, taker, receipt.path, content, taker.mapping.success_dir)
+        removal = removal_of(session, feed, path)
+        assert removal is not None
+        remover, theirs, folder = removal
+        # A marker that outlived its file would let the next file of that name in too soon.
         for taker, receipt in loads:
             await self._markers.release(taker, receipt.path)
-        return True
-
-    async def _still_holds(self, feed: Feed, path: str, stamp: Stamp, content: Content) -> bool:
-        if stamp.size not in (None, content.size):
-            return False
-        file = await self._session.unless_stopped(retrying(feed.source.fetch, path))
-        try:
-            now = await asyncio.to_thread(
-                fingerprint, file, file.stat().st_size, (), lambda _: self._session.check_stop()
-            )
-        except (ChangedError, OSError):
-            return False
-        return now.sha256 == content.sha256
+        if await retrying(remover.source.remove, theirs, stamp, folder):
+            return True
+        return await settle(session, feed, own) == "discarded"
 
     async def _mark(self, loads: Iterable[tuple[Feed, Receipt]], state: State) -> None:
         by_target: dict[str, list[Receipt]] = defaultdict(list)
@@ -142,3 +139,21 @@ class Consumer:
                 by_target[feed.mapping.target].append(receipt._replace(state=state))
         for target, receipts in by_target.items():
             await self._session.store(target).record(receipts)
+
+
+async def release_withdrawn(session: Session, tracker: Tracker) -> None:
+    """Lets go of the downloads of files that their server withdrew, once every mapping that takes them has them."""
+    feed, scan, report = tracker.feed, tracker.work.scan, tracker.report
+    if not (paths := [path for path in feed.withdrawn if path in scan.files]):
+        return
+    await session.prepare([other for other in feed.neighbours if not other.is_prepared], session.now)
+    takers, tried = Takers(session), {entry.path for entry in (*report.failed, *report.held, *report.ignored)}
+    for path in paths:
+        if all(taker.has_it for taker in takers.of(feed, path, scan.files[path].sha256)):
+            # With `after`, the file stays until its receipts say that it is consumed.
+            if not feed.is_consumed(path):
+                feed.withdrawn.release(path)
+            continue
+        if path in tried:
+            feed.withdrawn.mark_unloaded(path)
+        report.note(feed.withdrawn_note(path))

@@ -1,4 +1,4 @@
-"""Copies of source files in `success_dir` and `error_dir`."""
+"""Copies of source files in `success_dir` and `error_dir`. The ledger lists those that are owed until they are made."""
 
 import asyncio
 import os
@@ -7,31 +7,55 @@ import posixpath
 from reconciler.engine import entries
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.planning.work import MappingWork
 from reconciler.engine.reading.fingerprints import fingerprint
 from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, SourceError
 from reconciler.files import deposit, under
-from reconciler.model import Content
+from reconciler.model import CURRENT_STATES, Content
 from reconciler.spec.placeholders import PlaceholderError, Template
 
 
+def promise_copies(session: Session, work: MappingWork) -> None:
+    """Comes before the loads, so that a kill between a load and its copy does not skip the copy."""
+    if work.feed.mapping.success_dir or work.feed.mapping.error_dir:
+        loads = {action.path: action.content for action in work.runnable if action.loads and action.content}
+        session.ledger.owe_copies(work.feed.name, loads)
+
+
 async def keep_copies(session: Session, tracker: Tracker) -> None:
-    mapping, report = tracker.feed.mapping, tracker.report
-    files = tracker.work.scan.files
-    for folder, paths in ((mapping.success_dir, tracker.newly_loaded), (mapping.error_dir, tracker.newly_failed)):
-        if folder is None:
-            continue
-        for path in paths:
+    """A copy that fails stays owed, and is reported in every run, for as long as the source has its content."""
+    feed, report = tracker.feed, tracker.report
+    if not (owed := session.ledger.owed_copies(feed.name)) or (report.error and not tracker.newly_loaded):
+        return
+    store = session.store(feed.mapping.target)
+    receipts = store.receipts(table_name=[feed.table], mapping=[feed.name], path=owed, state=CURRENT_STATES)
+    loaded, failed = {(r.path, r.sha256) for r in receipts}, {entry.path for entry in report.failed}
+    settled = []
+    try:
+        for path, content in owed.items():
+            folder = feed.mapping.success_dir if (path, content.sha256) in loaded else None
+            folder = feed.mapping.error_dir if path in failed else folder
             try:
-                await copy_to(session, tracker.feed, path, files[path], folder)
+                if folder:
+                    await copy_to(session, feed, path, content, folder)
             except SourceError as error:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
+                if not isinstance(error, _ContentGoneError):
+                    continue
+            settled.append(path)
+    finally:
+        session.ledger.settle_copies(feed.name, settled)
+
+
+class _ContentGoneError(SourceError):
+    pass
 
 
 async def copy_to(session: Session, feed: Feed, path: str, read: Content, template: Template) -> None:
     folder = folder_for(session, feed, path, template, local=True)
-    file = await session.unless_stopped(feed.fetch_one(path, read.sha256))
     try:
+        file = await session.unless_stopped(feed.fetch_one(path, read.sha256))
         # A log that has only grown since is still copied.
         found = await asyncio.to_thread(fingerprint, file, read.size, (), lambda _: session.check_stop())
         if found.sha256 != read.sha256:
@@ -39,8 +63,12 @@ async def copy_to(session: Session, feed: Feed, path: str, read: Content, templa
         await asyncio.to_thread(deposit, file, under(session.project.path(folder), feed.name_of(path)))
     except ChangedError:
         session.refute(feed, path, read)
-        raise SourceError(f"it is not copied to {folder}, as it has changed since it was read.") from None
-    except OSError as error:
+        raise _ContentGoneError(f"it is not copied to {folder}, as it has changed since it was read.") from None
+    except (OSError, SourceError) as error:
+        if not await session.unless_stopped(feed.source.stamps([path])):
+            raise _ContentGoneError(f"it is not copied to {folder}, as it has left the source.") from None
+        if isinstance(error, SourceError):
+            raise
         raise SourceError(f"it cannot be copied to {folder}: {error.strerror}.") from error
 
 

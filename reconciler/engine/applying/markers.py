@@ -1,19 +1,21 @@
-"""Removes the `ready_marker` of a file that `after` has removed, once nothing else needs it."""
+"""Removes the `ready_marker` of a file that `after` is about to remove, once nothing else needs it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from reconciler.concurrency import retrying
+from reconciler.engine.applying.set_aside import put_back_marker
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.planning.scan import Scan
 from reconciler.spec.placeholders import PlaceholderError
 
 
 class Markers:
-    """`listed` has, by mapping, the paths that this run has seen."""
+    """`scans` are of the mappings in this run, by name."""
 
-    def __init__(self, listed: Mapping[str, Collection[str]]) -> None:
-        self._listed = listed
+    def __init__(self, scans: Mapping[str, Scan]) -> None:
+        self._scans = scans
         self._counted: set[str] = set()
         self._needed_by: dict[str, set[str]] = defaultdict(set)
         """Files by their marker, all as addresses."""
@@ -22,18 +24,21 @@ class Markers:
         """Comes before any of its files is removed."""
         for other in feed.neighbours:
             if other.mapping.ready_marker and other.name not in self._counted:
-                root, listed = other.source.root, self._listed.get(other.name)
-                for path in (await other.listing()).files if listed is None else listed:
+                root, scan = other.source.root, self._scans.get(other.name)
+                for path in scan.stamps if scan else (await other.listing()).files:
                     with suppress(PlaceholderError):
                         self._needed_by[f"{root}{other.marker_of(path)}"].add(root + path)
                 self._counted.add(other.name)
 
     async def release(self, feed: Feed, path: str) -> None:
-        """A marker named after the file would let a later file of its name in too soon."""
-        template, root = feed.mapping.ready_marker, feed.source.root
-        if not (template and "FILE" in template.names and (marker := feed.marker_of(path))):
+        """A marker that has been written anew since the plan saw it is the next delivery's, and stays."""
+        root = feed.source.root
+        if not (feed.has_own_markers and (marker := feed.marker_of(path))):
             return
         self._needed_by[root + marker].discard(root + path)
-        if not self._needed_by[root + marker] and not feed.takers_of(marker):
-            for stamp in (await retrying(feed.source.stamps, [marker])).values():
-                await retrying(feed.source.remove, marker, stamp, None)
+        if self._needed_by[root + marker] or feed.takers_of(marker):
+            return
+        scan = self._scans.get(feed.name)
+        stamps = scan.markers if scan else await retrying(feed.source.stamps, [marker])
+        if marker in stamps and not await retrying(feed.source.remove, marker, stamps[marker], None):
+            await put_back_marker(feed, marker)

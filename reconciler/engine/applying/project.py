@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from reconciler.concurrency import together
 from reconciler.engine import entries
-from reconciler.engine.applying.consuming import Consumer
-from reconciler.engine.applying.copies import keep_copies
+from reconciler.engine.applying.consuming import Consumer, release_withdrawn
+from reconciler.engine.applying.copies import keep_copies, promise_copies
+from reconciler.engine.applying.set_aside import finish_removals
 from reconciler.engine.applying.table import TableApplier
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.executor import Executor
@@ -23,7 +24,7 @@ from reconciler.engine.saved_plans import (
 )
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING, PlanOptions
-from reconciler.errors import ClusterError, StalePlanError, StoppedError, TargetError, UsageError
+from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
 from reconciler.targets import MonitoredTarget
 
 Approve = Callable[[Plan], bool]
@@ -48,7 +49,10 @@ async def _plan_and_apply(
     session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None
 ) -> Result:
     await session.lock_targets(targets_written(session.select(options)))
-    work = await plan_work(session, options, saved.created_at if saved else timestamp())
+    now = saved.created_at if saved else timestamp()
+    work = await plan_work(session, options, now)
+    while await finish_removals(session, work.mappings):
+        work = await plan_work(session, options, now)
     if saved:
         require_same_actions(saved, describe(session, work))
         _keep_only_saved(work, saved)
@@ -83,6 +87,8 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
 
     result.interrupted = True
     try:
+        for mapping in work.mappings:
+            promise_copies(session, mapping)
         await together(map(_write_target, appliers.values()))
         for tracker in trackers:
             await keep_copies(session, tracker)
@@ -90,7 +96,9 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
         for tracker in trackers:
             await _report_to_target(session, tracker)
         result.interrupted = False
-        session.downloads.release(work.hashes_to_load)
+        consumed = {entry.sha256 for tracker in trackers for entry in tracker.report.consumed if entry.sha256}
+        session.downloads.keep(unfinished := work.hashes_left_unfinished)
+        session.downloads.release((work.hashes_to_load | consumed) - unfinished)
     except StoppedError:
         pass
     finally:
@@ -125,6 +133,11 @@ async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | 
         for tracker in trackers:
             if tracker.feed.mapping.after:
                 _blame([tracker], error)
+    for tracker in trackers:
+        try:
+            await release_withdrawn(session, tracker)
+        except SourceError as error:
+            tracker.report.error = tracker.feed.source_fault(error)
 
 
 async def _report_to_target(session: Session, tracker: Tracker) -> None:

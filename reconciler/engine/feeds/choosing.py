@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from reconciler import phrases
 from reconciler.errors import SourceError
+from reconciler.files import ASIDE_NAMES
 from reconciler.model import BOOKKEEPING
 from reconciler.sources import SourceOptions
 from reconciler.sources.selection import Selection, literal_glob
@@ -43,12 +44,13 @@ class Choice:
             raise SourceError(f"its files cannot be worked out: {error}") from None
         self.globs = [*self._scopes, *self._wild]
         markers = [mapping.ready_marker.as_glob()] if mapping.ready_marker else []
-        excluded = [*mapping.exclude, *markers, BOOKKEEPING, *(f"./{glob}" for glob in unlisted)]
+        excluded = [*mapping.exclude, *markers, BOOKKEEPING, ASIDE_NAMES, *(f"./{glob}" for glob in unlisted)]
         self.selection = Selection(
             self.globs,
             excluded,
             mapping.exclude_regex,
-            pass_over_temporary=not mapping.is_raw,
+            # A plain copy of a folder has its hidden files too, but `after` would take one from under its writer.
+            pass_over_temporary=not mapping.is_raw or mapping.after is not None,
             exact=not source.can_list,
         )
         self._is_bound = any(template.names for template in mapping.files)

@@ -17,8 +17,9 @@ from reconciler.errors import FileError, SourceError
 from reconciler.extensions import EXTENSIONS, type_by_extension
 from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import Table
-from reconciler.sources import Listing, Source
+from reconciler.sources import Listing, Source, WithdrawingSource
 from reconciler.sources.selection import Selection, literal_glob
+from reconciler.sources.withdrawn import WithdrawnFiles
 from reconciler.spec import models
 from reconciler.spec.calendar import Calendar
 from reconciler.spec.delivery import filled
@@ -45,6 +46,7 @@ class Feed:
         self.names = (name, *mapping.renamed_from)
         """Those under which it has loaded."""
         self.source = source
+        self.withdrawn = source.withdrawn if isinstance(source, WithdrawingSource) else WithdrawnFiles(Path(), "")
         self.source_options = project.spec.sources[mapping.source]
         self.target_options = project.spec.targets[mapping.target]
         self.table = project.table_of(name)
@@ -199,6 +201,11 @@ class Feed:
             else None
         )
 
+    @property
+    def has_own_markers(self) -> bool:
+        """Whether its markers are named after their files, rather than one standing for a whole folder."""
+        return self.mapping.ready_marker is not None and "FILE" in self.mapping.ready_marker.names
+
     def takers_of(self, path: str) -> list[tuple["Feed", str]]:
         """Every feed that takes this file, and the path by which it knows it."""
         address = self.source.root + path
@@ -218,6 +225,12 @@ class Feed:
     def can_take_part(self, path: str) -> bool:
         """Whether the rest of a file can still follow once a part of it has been loaded."""
         return not (self.mapping.mode in ("append", "snapshot") or self.mapping.is_raw or self.is_consumed(path))
+
+    def withdrawn_note(self, path: str) -> str:
+        file = self.withdrawn.files[path]
+        shown = file.relative_to(self.project.folder) if file.is_relative_to(self.project.folder) else file
+        folder = self.project.redact(str(shown).removesuffix(path))
+        return f"{path}: withdrawn by the server once it was read, so its only copy stays in {folder} until it loads"
 
     def source_fault(self, error: Exception) -> str:
         """As the mapping's report has it."""

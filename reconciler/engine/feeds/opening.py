@@ -8,6 +8,7 @@ from pathlib import Path
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.feeds.feed import Feed
 from reconciler.files import database_files
+from reconciler.model import WITHDRAWN
 from reconciler.sources import Surroundings
 from reconciler.spec.models import Mapping
 from reconciler.spec.placeholders import Template
@@ -19,7 +20,8 @@ _REST_OF_A_FOLDER = "*/*"
 def open_feeds(project: Project, downloads: Downloads, parallelism: int, resources: AsyncExitStack) -> dict[str, Feed]:
     """The sources close with `resources`."""
     written = written_paths(project)
-    surroundings = Surroundings(project.folder, downloads.scratch, parallelism, written, project.reveal)
+    state = project.ledger_path.parent
+    surroundings = Surroundings(project.folder, downloads.scratch, parallelism, written, project.reveal, state)
     used = {mapping.source for mapping in project.spec.mappings.values()}
     sources = {name: project.spec.sources[name].open(surroundings) for name in used}
     addresses = [(os.path.realpath(path), "") for path in written]
@@ -55,6 +57,7 @@ def written_paths(project: Project) -> list[Path]:
         project.rejects_folder,
         project.downloads_folder,
         project.sent_folder,
+        project.ledger_path.parent / WITHDRAWN,
         *database_files(project.ledger_path),
         *project.spec_files,
     ]

@@ -7,7 +7,8 @@ from reconciler import phrases
 from reconciler.engine import entries, holds
 from reconciler.engine.planning.diff import Diff, Rules, diff
 from reconciler.engine.planning.rehearsal import rehearse
-from reconciler.engine.planning.scanning import Scan, Scanner
+from reconciler.engine.planning.scan import Scan
+from reconciler.engine.planning.scanning import Scanner
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.reading.hashing import STILL_WRITTEN
 from reconciler.engine.report import Entry
@@ -16,6 +17,8 @@ from reconciler.engine.settings import PlanOptions
 from reconciler.errors import SourceError, TargetError
 from reconciler.model import CURRENT_STATES, NO_STAMP, Action, Content, Effect, Kind, Receipt
 from reconciler.sources.selection import Selection
+
+_UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
 
 
 class MappingPlanner:
@@ -69,6 +72,7 @@ class MappingPlanner:
         if options.initialize and any(action.hold for action in work.actions):
             work.hold("a full reload is held as a whole")
         self._check_arrivals()
+        work.owes_copies = bool(self._session.ledger.owed_copies(feed.name))
         if feed.target_options.kind == "send" and any(action.loads for action in work.runnable):
             work.report.note("its target takes nothing back, and gets each file at least once: a crash may repeat one")
 
@@ -164,6 +168,9 @@ class MappingPlanner:
             entries.of_fault(feed.project, feed.name, path, scanned.failed[path])
             for path in sorted(scanned.failed.keys() - ignored.keys())
         ]
+        if feed.mapping.after:
+            for path in sorted(scanned.unfinished):
+                report.note(f"{path}: {_UNFINISHED}")
         # A source that `after` empties is meant to be empty.
         has_loaded = any(total.mapping in feed.names for total in self._table.store.totals)
         if not report.files and not (feed.may_be_consumed and has_loaded):

@@ -11,7 +11,7 @@ from reconciler.engine.planning.destinations import check_destinations
 from reconciler.engine.planning.table import TablePlanner
 from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
-from reconciler.engine.report import Orphan, Plan
+from reconciler.engine.report import Entry, Orphan, Plan
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.store import Store
@@ -30,8 +30,13 @@ class ProjectWork:
         return {a.content.sha256 for mapping in self.mappings for a in mapping.runnable if a.loads and a.content}
 
     @property
+    def hashes_left_unfinished(self) -> set[str]:
+        """Their last bytes are looked at in every run until `after` removes them."""
+        return {work.scan.files[path].sha256 for work in self.mappings for path in work.scan.unfinished}
+
+    @property
     def needs_bookkeeping(self) -> bool:
-        return any(mapping.marks for mapping in self.mappings)
+        return any(mapping.marks or mapping.owes_copies for mapping in self.mappings)
 
     @property
     def mappings(self) -> list[MappingWork]:
@@ -48,6 +53,8 @@ async def plan_project(session: Session, options: PlanOptions) -> Plan:
     work = await plan_work(session, options, timestamp())
     session.downloads.keep(work.hashes_to_load)
     for mapping in work.mappings:
+        for path in sorted(mapping.scan.files.keys() & mapping.feed.withdrawn.files):
+            mapping.report.note(mapping.feed.withdrawn_note(path))
         # Only an apply needs them, and they are a fifth of the memory of a plan of many new files.
         mapping.scan.stamps.clear()
     return describe(session, work)
@@ -87,13 +94,20 @@ def describe(session: Session, work: ProjectWork) -> Plan:
             report.actions = [entries.of_action(a, *mapping.counts.get(a.path, ())) for a in mapping.runnable]
             if not report.error and (report.actions or not table.loads_anything):
                 report.schema_changes, changes = changes, []
-            for path, content in sorted(mapping.scan.files.items()) if mapping.feed.mapping.after else ():
-                if all(taker.has_it for taker in takers.of(mapping.feed, path, content.sha256)):
-                    report.consumed.append(entries.of_consumed(mapping.feed, path, content))
+            if mapping.feed.mapping.after:
+                report.consumed += _to_be_consumed(mapping, takers)
             plan.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
             plan.specs[mapping.feed.name] = mapping.feed.settings_hash
     plan.mappings.sort(key=lambda report: report.name)
     return plan
+
+
+def _to_be_consumed(work: MappingWork, takers: Takers) -> list[Entry]:
+    return [
+        entries.of_consumed(work.feed, path, content)
+        for path, content in sorted(work.scan.files.items())
+        if path not in work.scan.unfinished and all(t.has_it for t in takers.of(work.feed, path, content.sha256))
+    ]
 
 
 async def _refresh(session: Session, store: Store) -> None:

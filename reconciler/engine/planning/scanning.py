@@ -1,44 +1,22 @@
 """Learns what listed files hold: waits for fresh ones to hold still, and hashes what changed."""
 
-import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from reconciler import phrases
 from reconciler.concurrency import retrying
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.holds import shrink_hold_of
 from reconciler.engine.planning.matching import Matching
+from reconciler.engine.planning.readiness import Readiness
+from reconciler.engine.planning.scan import Scan
 from reconciler.engine.reading.fingerprints import Earlier, comparison_key
 from reconciler.engine.reading.hashing import REMOVED, STILL_WRITTEN, Answer, Question
 from reconciler.engine.session import Session
 from reconciler.engine.settings import HASHING
-from reconciler.errors import FileError, ReconcilerError, SourceError
-from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp
-from reconciler.spec.placeholders import PlaceholderError
-
-
-@dataclass
-class Scan:
-    stamps: dict[str, Stamp]
-    passed_over: list[str]
-    at_rest: int = 0
-    """How many files were set aside as plainly unchanged. They are in none of the other fields."""
-    files: dict[str, Content] = field(default_factory=dict)
-    waiting: dict[str, str] = field(default_factory=dict)
-    failed: dict[str, ReconcilerError] = field(default_factory=dict)
-    known_absent: set[str] = field(default_factory=set)
-    """Paths outside today's selection that were looked for, since their content turned up elsewhere."""
-
-    @property
-    def unread(self) -> dict[str, int]:
-        return {path: self.greatest_size(path) for path in self.stamps if path not in self.files}
-
-    def greatest_size(self, path: str) -> int:
-        size = self.stamps[path].size
-        return sys.maxsize if size is None else size
+from reconciler.errors import SourceError
+from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt
 
 
 class Scanner:
@@ -57,10 +35,14 @@ class Scanner:
         usable = [path for path in scan.stamps if path not in scan.failed and self._has_usable_name(path)]
         cached = ledger.hashes(feed.name, feed.origin, usable)
         pending = self._worth_reading(sorted(usable if checksum else self._take_stamps_word(usable, cached)))
+        readiness = Readiness(feed, self._receipts, scan)
         if feed.mapping.ready_marker:
-            pending = await self._with_marker(pending)
+            pending = await readiness.with_marker(pending)
         unknown = await self._settled([path for path in pending if path not in scan.files])
-        await self._hash(unknown, self._history)
+        await self._hash(await readiness.without_writer(unknown), self._history)
+        hashed = {path: content for path in pending if (content := scan.files.get(path))}
+        readiness.check_markers()
+        self._drop_needless_downloads()
 
         def may_have_moved(receipt: Receipt) -> bool:
             return receipt.state != "gone" or feed.mapping.on_missing == "delete"
@@ -68,9 +50,26 @@ class Scanner:
         if self._receipts:
             await self._compare_with_others(Matching(scan.files, self._receipts, may_have_moved))
 
-        worth_keeping = {path: content for path in pending if (content := scan.files.get(path)) and content.stamp}
+        await readiness.find_unfinished()
+
+        # The hash of a file that waits for a fresh marker is worth keeping too.
+        contents = ((path, scan.files.get(path, content)) for path, content in hashed.items())
+        worth_keeping = {path: content for path, content in contents if content.stamp}
         new = {path: content for path, content in worth_keeping.items() if cached.get(path) != content}
         ledger.update_hashes(feed.name, feed.origin, new, cached.keys() - worth_keeping.keys())
+
+    def _drop_needless_downloads(self) -> None:
+        """A file that was renamed, or consumed by another command, while it was read was not withdrawn after all."""
+        scan, withdrawn = self._scan, self._feed.withdrawn
+        if not (paths := [path for path in withdrawn if path in scan.files]):
+            return
+        elsewhere = {(content.sha256, content.stamp) for path, content in scan.files.items() if path not in withdrawn}
+        consumed = {(r.path, r.sha256, r.stamp) for r in self._receipts if r.state == "consumed"}
+        for path in paths:
+            version = scan.files[path].sha256, scan.files[path].stamp
+            if version in elsewhere or (path, *version) in consumed:
+                withdrawn.release(path)
+                del scan.files[path], scan.stamps[path]
 
     async def _compare_with_others(self, matching: Matching) -> None:
         """Finds what may be the content of another path, whole or grown."""
@@ -122,25 +121,6 @@ class Scanner:
             self._scan.failed[path] = SourceError("its name is not UTF-8.", "Rename it, or leave it out with exclude.")
             return False
         return True
-
-    async def _with_marker(self, paths: list[str]) -> list[str]:
-        scan, markers, ready = self._scan, {}, []
-        for path in paths:
-            receipt, content = self._current.get(path), scan.files.get(path)
-            try:
-                markers[path] = (
-                    None if receipt and content and receipt.sha256 == content.sha256 else self._feed.marker_of(path)
-                )
-            except PlaceholderError as error:
-                scan.failed[path] = FileError(f"its ready_marker cannot be worked out: {error}")
-        present = await retrying(self._feed.source.stamps, {marker for marker in markers.values() if marker})
-        for path, marker in markers.items():
-            if marker is None or marker in present:
-                ready.append(path)
-            else:
-                scan.files.pop(path, None)
-                scan.waiting[path] = f"{marker} is not there yet"
-        return ready
 
     async def _settled(self, paths: list[str]) -> list[str]:
         """Wait once for all the fresh files, and leave out those that changed meanwhile, unless they only grew."""

@@ -8,7 +8,7 @@ from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.planning.auditing import Audit
 from reconciler.engine.planning.failures import Failures
-from reconciler.engine.planning.scanning import Scan
+from reconciler.engine.planning.scan import Scan
 from reconciler.engine.planning.schema_changes import SchemaChange
 from reconciler.engine.report import MappingReport
 from reconciler.engine.store import Store
@@ -30,6 +30,8 @@ class MappingWork:
     undeclared: dict[str, None] = field(default_factory=dict)
     """The undeclared columns that those files would add."""
     foreseen_to_fail: list[Action] = field(default_factory=list)
+    owes_copies: bool = False
+    """Whether an earlier apply left copies for `success_dir` or `error_dir` unmade."""
 
     @property
     def runnable(self) -> list[Action]:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from reconciler.engine.settings import HASHING
 from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
 from reconciler.extensions import type_by_extension
 from reconciler.model import Content, Stamp
+from reconciler.sources.open_files import LONGEST_PAUSE, has_writer
 
 STILL_WRITTEN = "still being written"
 REMOVED = "removed while it was being read"
@@ -44,6 +46,7 @@ class Hasher:
         self._session = session
         self._feed = feed
         self._is_local = feed.source_options.is_local
+        self._long_ago = time.time() - LONGEST_PAUSE
 
     async def run(
         self, questions: Iterable[Question], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
@@ -81,6 +84,7 @@ class Hasher:
 
     def _content(self, question: Question, file: FileName) -> Content:
         path, stamp, earlier, known, growing = question
+        growing = known.growing if known else growing
         size = known.size if known else stamp.size
         if size is None or not (known or growing or self._is_local):
             # A download is of one moment, which is the listed one only if the sizes agree.
@@ -89,6 +93,12 @@ class Hasher:
             size = downloaded
         if growing and not known and not (size := self._complete_size(path, file)):
             raise ChangedError
+        # A writer that has the file open may have paused within a record, which then waits for the next run.
+        is_open = not (known or growing) and self._is_open(stamp, file) and self._feed.can_take_part(path)
+        if is_open and 0 < (complete := self._complete_size(path, file)) < size:
+            # What is loaded already is never taken back.
+            growing = all(version.size <= complete for version in earlier)
+            size = complete if growing else size
         token = None if growing else stamp.token or None
         content = fingerprint(file, size, earlier, self._on_read, token, growing=growing)
         if known and known.sha256 != content.sha256:
@@ -96,6 +106,9 @@ class Hasher:
         if not isinstance(file, bytes):
             self._session.downloads.hashed(file, content.sha256)
         return content
+
+    def _is_open(self, stamp: Stamp, file: FileName) -> bool:
+        return self._is_local and stamp.modified > self._long_ago and bool(has_writer(file))
 
     def _complete_size(self, path: str, file: FileName) -> int:
         from reconciler.formats.containers import is_wrapped

@@ -1,0 +1,197 @@
+"""`after` on a server, where no open writer can be seen, and servers that withdraw a file once it is read."""
+
+import os
+import time
+
+import asyncssh
+import pytest
+
+from tests.sources.conformance import ID, declare
+from tests.sources.serving import ServedFolder
+from tests.sources.test_ssh import scripted
+
+pytestmark = pytest.mark.usefixtures("no_credentials_of_the_user")
+
+
+@pytest.fixture
+def served(tmp_path):
+    return ServedFolder(tmp_path / "served")
+
+
+def let_an_hour_pass(ws):
+    ws.query("UPDATE _reconciler_files SET arrived_at = strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-61 minutes')")
+    (ws.folder / "state/ledger.db").unlink()
+
+
+class TestAfter:
+    @pytest.mark.parametrize("written", [b"", b"id\n1\n50", b"id\n" + b"0" * 4091 + b"1\n"], ids=len)
+    def test_a_file_that_may_be_unfinished_stays_for_its_writer(self, ws, served, written):
+        rest = {0: b"id\n1\n50000\n", 7: b"000\n", 4096: b"50000\n"}[len(written)]
+        served.put("a.csv", written, mtime=time.time() - 60)
+        with scripted(served, True), (served.folder / "a.csv").open("ab", buffering=0) as writer:
+            declare(ws, served, [], after="delete")
+            ws.apply(status=None)
+            assert served.paths() == ["a.csv"]
+            writer.write(rest)
+            ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 50000], [])
+
+    def test_a_file_without_a_last_line_feed_goes_once_it_has_held_still(self, ws, served):
+        opened = []
+
+        class Handler(asyncssh.SFTPServer):
+            def open(self, path, *rest):
+                opened.append(path)
+                return super().open(path, *rest)
+
+        served.put("a.csv", b"id\n1\n50", mtime=time.time() - 60)
+        with scripted(served, Handler):
+            declare(ws, served, [], after="delete")
+            assert "a.csv: may be unfinished" in ws.apply().notes
+            ws.plan("--detailed-exitcode")
+            assert (ws.values(), served.paths(), len(opened)) == ([1, 50], ["a.csv"], 1)
+            let_an_hour_pass(ws)
+            ws.apply()
+        assert (ws.values(), served.paths(), ws.files("state/downloads")) == ([1, 50], [], [])
+
+    def test_a_file_that_stayed_and_is_renamed_is_not_doubled(self, ws, served):
+        served.put("a_uploading.csv", b"id\n1\n50", mtime=time.time() - 60)
+        with scripted(served, True):
+            declare(ws, served, [], after="delete")
+            ws.apply()
+            served.delete("a_uploading.csv")
+            served.put("a.csv", b"id\n1\n50000\n")
+            ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 50000], [])
+
+    @pytest.mark.parametrize(
+        ("files", "settings"),
+        [
+            ({"a.csv": b"id\n1\n"}, {}),
+            ({"a.json": b'[{"id": 1}]'}, {}),
+            ({"a.csv": b"id\n1", "a.csv.done": b""}, {"ready_marker": "${FILE}.done"}),
+        ],
+        ids=["a whole line", "a whole document", "a marker"],
+    )
+    def test_a_fresh_file_that_is_plainly_whole_goes_at_once(self, ws, served, files, settings):
+        for name, content in files.items():
+            served.put(name, content, mtime=time.time() - 60)
+        with scripted(served, True):
+            declare(ws, served, [], after="delete", **settings)
+            ws.apply()
+        assert (ws.values(), served.paths()) == ([1], [])
+
+    @pytest.mark.parametrize("after", ["delete", {"move_to": "done"}])
+    def test_a_file_that_is_renamed_in_at_the_last_instant_loads(self, ws, served, after):
+        coming = [b"id\n2\n"]
+
+        def arrive():
+            if coming:
+                served.put("a.csv", coming.pop())
+
+        class Handler(asyncssh.SFTPServer):
+            def rename(self, *paths):
+                arrive()
+                return super().rename(*paths)
+
+            def remove(self, path):
+                arrive()
+                return super().remove(path)
+
+        served.put("a.csv", b"id\n1\n")
+        with scripted(served, Handler):
+            declare(ws, served, [], after=after)
+            ws.apply(), ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 2], [] if after == "delete" else ["done/a.csv"])
+
+    @pytest.mark.parametrize("quirk", ["refuses", "touches"])
+    def test_a_server_that_refuses_to_rename_or_changes_the_time(self, ws, served, quirk):
+        class Handler(asyncssh.SFTPServer):
+            def rename(self, old, new):
+                if quirk == "refuses":
+                    raise asyncssh.SFTPPermissionDenied("no")
+                super().rename(old, new)
+                os.utime(new)
+
+        served.put("a.csv", b"id\n1\n")
+        with scripted(served, Handler):
+            declare(ws, served, [], after="delete")
+            assert [entry["path"] for entry in ws.apply().json["consumed"]] == ["a.csv"]
+        assert (ws.values(), served.paths()) == ([1], [])
+
+    def test_a_file_that_cannot_be_deleted_keeps_its_name(self, ws, served):
+        class Handler(asyncssh.SFTPServer):
+            def remove(self, path):
+                raise asyncssh.SFTPPermissionDenied("no")
+
+        served.put("a.csv", b"id\n1\n")
+        with scripted(served, Handler):
+            declare(ws, served, [], after="delete")
+            assert all("cannot be deleted" in ws.apply(status=1).err for _ in range(2))
+        assert (ws.values(), served.paths()) == ([1], ["a.csv"])
+
+
+class ReadOnce(asyncssh.SFTPServer):
+    def close(self, file):
+        super().close(file)
+        os.unlink(file.name)
+
+
+class TestAServerThatWithdrawsWhatIsRead:
+    @pytest.fixture
+    def served(self, served):
+        served.put("a.csv", b"id\n1\n")
+        with scripted(served, ReadOnce):
+            yield served
+
+    @pytest.mark.parametrize("after", ["keep", "delete"])
+    @pytest.mark.parametrize("command", [["plan"], ["preview", "t"]], ids=lambda command: command[0])
+    def test_what_another_command_has_read_still_loads(self, ws, served, command, after):
+        declare(ws, served, [], after=after)
+        ws.run(*command)
+        assert served.paths() == []
+        assert "its only copy stays in state/withdrawn/" in ws.plan().notes
+        assert [ws.apply().actions for _ in range(2)] == [[("add", "a.csv")], []]
+        assert (ws.values(), ws.files("state/withdrawn")) == ([1], [])
+
+    def test_a_file_that_fails_is_kept_and_reported_until_it_loads(self, ws, served):
+        declare(ws, served, [], columns={"id": "date"})
+        assert [ws.apply(status=1).summary for _ in range(2)] == [{"failed": 1}] * 2
+        declare(ws, served, [])
+        ws.apply()
+        assert (ws.values(), ws.files("state/withdrawn")) == ([1], [])
+
+    def test_a_correction_takes_the_place_of_a_file_that_failed(self, ws, served):
+        served.put("a.csv", b"id\nx\n")
+        declare(ws, served, [])
+        ws.apply(status=1)
+        served.put("a.csv", b"id\n2\n")
+        ws.apply(), ws.apply()
+        [kept] = ws.files("state/withdrawn")
+        assert (ws.values(), (ws.folder / "state/withdrawn" / kept).read_text()) == ([2], "id\nx\n")
+
+    def test_the_next_file_of_its_name_waits_its_turn(self, ws, served):
+        declare(ws, served, [], after="delete")
+        ws.plan()
+        served.put("a.csv", b"id\n2\n")
+        ws.apply(), ws.apply()
+        assert (ws.values(), served.paths(), ws.files("state/withdrawn")) == ([1, 2], [], [])
+
+    def test_it_is_kept_for_every_mapping_that_takes_it(self, ws, served):
+        ws.declare({"t": {"columns": ID}, "u": {"columns": ID}}, source=served.spec)
+        ws.apply("--only", "t"), ws.apply("--only", "u")
+        assert (ws.values(), ws.values(table="u"), ws.files("state/withdrawn")) == ([1], [1], [])
+
+
+def test_a_file_that_is_renamed_while_a_plan_reads_it_loads_once(ws, served):
+    class Handler(asyncssh.SFTPServer):
+        def close(self, file):
+            super().close(file)
+            os.rename(file.name, served.folder / "b.csv")
+
+    served.put("a.csv", b"id\n1\n")
+    with scripted(served, Handler):
+        declare(ws, served, [])
+        ws.plan()
+        assert ws.apply().actions == [("add", "b.csv")]
+    assert (ws.values(), ws.files("state/withdrawn")) == ([1], [])
