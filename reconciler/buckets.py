@@ -62,8 +62,8 @@ class Bucket(Options):
         base = self.endpoint or f"{self.type}:/"
         return "/".join(filter(None, (base, self.bucket_name(), self.path.strip("/")))) + "/"
 
-    def connect(self) -> "ObjectStore":
-        """The store of the whole bucket, which does its own retrying."""
+    def connect(self, headers: dict[str, str] | None = None, **settings: Any) -> "ObjectStore":
+        """The store of the whole bucket, which does its own retrying. It sends `headers` with every request."""
         from obstore import exceptions
 
         silence = timedelta(seconds=self.timeout)
@@ -75,8 +75,10 @@ class Bucket(Options):
                     "read_timeout": silence,
                     # This one covers a whole download.
                     "timeout": timedelta(days=7),
+                    **({"default_headers": headers} if headers else {}),
                 },
                 retry_config={"max_retries": 3},
+                **settings,
             )
         except (exceptions.BaseError, ValueError):
             # The library's message may quote a key.
@@ -84,6 +86,11 @@ class Bucket(Options):
                 "its settings or credentials are incomplete or malformed.",
                 f"Check {self.credential_keys}" + (", and account." if self.type == "azure" else "."),
             ) from None
+
+    def delete_unless_changed(self, store: "ObjectStore", key: str, etag: str) -> bool:
+        """Returns False if the server can tell that the object has another ETag by now."""
+        store.delete(key)
+        return True
 
     def explain(self, text: str, doing: str) -> tuple[str, str]:
         """The cause and remedy of an obstore error. It takes only the telling words, as the rest has signatures."""
@@ -165,6 +172,18 @@ class S3Bucket(Bucket):
         provider = {"credential_provider": lambda: {"token": None, "expires_at": None} | keys}
         settings |= provider if keys else self._ambient_credentials()
         return S3Store(self.bucket, **_revealed(endpoint=self.endpoint, region=self.region), **settings)
+
+    def delete_unless_changed(self, store: "ObjectStore", key: str, etag: str) -> bool:
+        from obstore import exceptions
+
+        try:
+            self.connect({"If-Match": f'"{etag}"'}, disable_bulk_delete=True).delete(key)
+        except (exceptions.PreconditionError, FileNotFoundError):
+            return False
+        except exceptions.BaseError:
+            # Not every server that speaks S3 takes the condition.
+            store.delete(key)
+        return True
 
     def _profile_keys(self) -> dict[str, Any]:
         if self.profile is None and (self.anonymous or self._has_variables()):
@@ -258,7 +277,12 @@ def upload_object(store: "ObjectStore", key: str, content: BinaryIO) -> None:
 
 
 def move_object(store: "ObjectStore", old: str, new: str) -> None:
-    """Moves an object of any size. One that the server will not copy passes through this machine."""
+    copy_object(store, old, new)
+    store.delete(old)
+
+
+def copy_object(store: "ObjectStore", old: str, new: str) -> None:
+    """Copies an object of any size. One that the server will not copy passes through this machine."""
     import obstore
 
     if not _copy_on_server(store, old, new):
@@ -271,7 +295,6 @@ def move_object(store: "ObjectStore", old: str, new: str) -> None:
             copy.write(data)
         # Closing completes the upload, so it must not happen after a fault.
         copy.close()
-    store.delete(old)
 
 
 def _copy_on_server(store: "ObjectStore", old: str, new: str) -> bool:

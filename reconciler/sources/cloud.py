@@ -1,5 +1,6 @@
 """Objects in S3, Google Cloud Storage and Azure Blob Storage."""
 
+import asyncio
 import posixpath
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from obstore import exceptions
 
+from reconciler.buckets import copy_object
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import Stamp
 from reconciler.sources import Surroundings
@@ -80,19 +82,29 @@ class CloudSource(FolderSource):
                 async for data in (await store.get_async(self._key(path))).stream(1 << 20):
                     file.write(memoryview(data))
 
-    async def delete(self, path: str) -> None:
-        async with self._store("cannot be deleted") as store:
-            await store.delete_async(self._key(path))
-
-    async def rename(self, path: str, destination: str) -> None:
-        async with self._store("cannot be moved") as store:
-            await store.rename_async(self._key(path), self._key(destination))
+    async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
+        """An object cannot be renamed aside, so its deletion has a condition, where the store takes one."""
+        destination, key = await self.destination(path, move_to), self._key(path)
+        async with self._store("cannot be moved" if destination else "cannot be deleted") as store:
+            try:
+                meta = await store.head_async(key)
+            except FileNotFoundError:
+                return False
+            if _stamp(meta).token != stamp.token:
+                return False
+            if destination:
+                await asyncio.to_thread(copy_object, store, key, self._key(destination))
+            return await asyncio.to_thread(self._options.delete_unless_changed, store, key, _etag(meta))
 
     async def close(self) -> None:
         self._once.made = None
 
 
-def _stamp(meta: "ObjectMeta") -> Stamp:
+def _etag(meta: "ObjectMeta") -> str:
     """Azure quotes an ETag in some replies and not in others."""
-    etag, mtime = (meta["e_tag"] or "").strip('"'), int(meta["last_modified"].timestamp())
+    return (meta["e_tag"] or "").strip('"')
+
+
+def _stamp(meta: "ObjectMeta") -> Stamp:
+    etag, mtime = _etag(meta), int(meta["last_modified"].timestamp())
     return Stamp(etag and f"{meta['size']}:{etag}:{mtime}", meta["size"], mtime=mtime)

@@ -71,6 +71,21 @@ class TestS3(SourceConformance):
     def served(self, moto):
         return s3_bucket(moto, type="s3", **KEYS)
 
+    @pytest.mark.parametrize("after", ["delete", {"move_to": "done"}])
+    def test_an_object_that_is_overwritten_at_the_last_instant_loads(self, ws, served, monkeypatch, after):
+        delete, coming = S3Store.delete, [b"id\n2\n"]
+
+        def beside_a_sender(store, key):
+            if coming:
+                served.put("a.csv", coming.pop())
+            delete(store, key)
+
+        monkeypatch.setattr(S3Store, "delete", beside_a_sender)
+        served.put("a.csv", b"id\n1\n")
+        declare(ws, served, [], after=after)
+        ws.apply(), ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 2], [] if after == "delete" else ["done/a.1.csv", "done/a.csv"])
+
     def test_a_line_break_in_a_credential_is_named_and_not_shown(self, ws, served, monkeypatch):
         declare(ws, served, [], source={"session_token": f"{PASSWORD}\n"})
         shown = ws.run("validate", status=1).err

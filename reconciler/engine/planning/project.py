@@ -12,6 +12,7 @@ from reconciler.engine.planning.table import TablePlanner
 from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
 from reconciler.engine.report import Entry, Orphan, Plan
+from reconciler.engine.saved_plans import address_hash
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
 from reconciler.engine.store import Store
@@ -98,6 +99,7 @@ def describe(session: Session, work: ProjectWork) -> Plan:
                 report.consumed += _to_be_consumed(mapping, takers)
             plan.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
             plan.specs[mapping.feed.name] = mapping.feed.settings_hash
+            plan.addresses[mapping.feed.name] = address_hash(session.project, table.store.name)
     plan.mappings.sort(key=lambda report: report.name)
     return plan
 
