@@ -1,16 +1,18 @@
 """Which rows of a batch are bad, and which of those can still be loaded."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from reconciler import phrases
-from reconciler.columns.casts import BadValue
+from reconciler.columns.casts import BadValue, as_setting
+from reconciler.columns.options import Column
 from reconciler.columns.shaping import Typed
-from reconciler.model import TOTAL_LABEL, BadRow, Batch
+from reconciler.columns.totals import is_label
+from reconciler.model import BadRow, Batch
 
 _TOTAL = (
     "this row adds up the rows above it, so loading it would double their sums.",
-    "In the format, set total_rows: skip, or stop_at or skip_footer. If it is data, set total_rows: load.",
+    "In the format, set total_rows: skip. If it is data, set total_rows: load.",
 )
 
 
@@ -22,7 +24,9 @@ class Verdict(NamedTuple):
     """The indexes of those that are not loaded."""
 
 
-def judge_rows(batch: Batch, typed: Typed, totals: Collection[int], *, empty_bad_cells: bool) -> Verdict:
+def judge_rows(
+    batch: Batch, typed: Typed, totals: Collection[int], columns: Mapping[str, Column], *, empty_bad_cells: bool
+) -> Verdict:
     bad = [*batch.broken, *(BadRow(batch.lines[index].as_py(), batch.raw(index), *_TOTAL) for index in totals)]
     refused, count = set(totals), len(bad)
     for index, faults in typed.faults.items():
@@ -35,15 +39,21 @@ def judge_rows(batch: Batch, typed: Typed, totals: Collection[int], *, empty_bad
         for column, text, fault, _ in fatal[:1] or faults:
             reason = f"{phrases.quoted(text) if text else 'the cell' if column else 'where'} {fault.reason}"
             value = text if column else None
-            bad.append(BadRow(line, raw, reason, _remedy(text, raw, fault), column, value, loaded=not fatal))
+            remedy = _remedy(
+                text, batch.cells[0][index].as_py() if batch.cells else None, fault, columns.get(column or "")
+            )
+            bad.append(BadRow(line, raw, reason, remedy, column, value, loaded=not fatal))
     return Verdict(sorted(bad, key=lambda row: row.line), count, refused)
 
 
-def _remedy(text: str, raw: str, fault: BadValue) -> str:
-    if label := TOTAL_LABEL.match(raw.lstrip("\"' ,;|\t")) or TOTAL_LABEL.match(text):
-        return f'If this is a row of totals, set total_rows: skip, stop_at: "^{label[0]}" or skip_footer in the format.'
-    if text and not fault.remedy:
-        return (
-            f"If it means no value, set null_values: [{phrases.quoted(text)}]. If it is one, declare the column text."
-        )
-    return fault.remedy
+def _remedy(text: str, first_cell: str | None, fault: BadValue, column: Column | None) -> str:
+    if is_label(text):
+        setting = f"stop_at: {as_setting(f'^{text}')}" if text == first_cell else "skip_footer"
+        return f"If this is a row of totals that ends the table, set {setting} in the format."
+    if not text or fault.remedy:
+        return fault.remedy
+    if column and column.required:
+        return "The column is required, so mend the file. If this is a value, declare the column text."
+    # A column's list replaces its format's, so the advice repeats what it has.
+    words = ", ".join(map(as_setting, (*(column.null_values if column else ()), text)))
+    return f"If it means no value, set null_values: [{words}]. If it is one, declare the column text."

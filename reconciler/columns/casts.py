@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +21,11 @@ class BadValue(Exception):
     def __init__(self, reason: str, remedy: str = "") -> None:
         self.reason = reason
         self.remedy = remedy
+
+
+def as_setting(text: str) -> str:
+    """Quoted so that it can be copied from a remedy into a spec."""
+    return orjson.dumps(text).decode()
 
 
 class Reader(Protocol):

@@ -43,6 +43,11 @@ class Computer:
             if name in self._deciding:
                 self._deciding.update(computed[name].expression.reads)
 
+    @property
+    def reads(self) -> set[str]:
+        expressions = [own.expression for own in self._computed.values()]
+        return {name for expression in (*expressions, self._where) if expression for name in expression.reads}
+
     def check_columns(self, found: Collection[str]) -> None:
         """Raises unless these, the declared columns and a file's others, are all that the expressions use."""
         users = {("columns", name): own.expression for name, own in self._computed.items()}

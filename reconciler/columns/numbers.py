@@ -9,9 +9,9 @@ from functools import cache, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler import phrases
 from reconciler.columns.casts import BadValue, Shortcut, Span, cast_plain, matching
 from reconciler.columns.options import MOST_DIGITS, Column
+from reconciler.columns.units import fault_of_unit, split_unit
 from reconciler.model import decimal_digits
 
 _SAME_MEANING = str.maketrans("０１２３４５６７８９．，＋－−’\u00a0\u202f\u2009", "0123456789.,+--'   ")
@@ -51,6 +51,12 @@ def signed_in_front(text: str, units: Sequence[str] = ()) -> str:
     return sign + text
 
 
+def _before_or_after(word: str) -> re.Pattern[str]:
+    """Not as part of a longer word, such as the D of USD."""
+    letter = r"[^\W\d_]"
+    return re.compile(rf"^{re.escape(word)}(?!{letter})|(?<!{letter}){re.escape(word)}$", re.IGNORECASE)
+
+
 class NumberReader:
     def __init__(self, column: Column) -> None:
         self._type = column.type
@@ -58,6 +64,8 @@ class NumberReader:
         self._thousands = column.thousands
         self._regex = re.compile(number_regex(self._mark, self._thousands))
         self._units = sorted(column.unit, key=len, reverse=True)
+        signs = dict.fromkeys(column.negative, "-") | dict.fromkeys(column.positive, "+")
+        self._signs = [(_before_or_after(word), signs[word]) for word in sorted(signs, key=len, reverse=True)]
         self._digits = decimal_digits(column.type)
         mark = re.escape(self._mark)
         if self._digits:
@@ -100,11 +108,11 @@ class NumberReader:
         return pc.utf8_slice_codeunits(cells, 0, -2).cast(self.arrow_type)
 
     def read(self, text: str) -> int | float | Decimal:
-        text = signed_in_front(text, self._units)
+        text = self._signed(text)
         if self._type == "float" and INFINITY.fullmatch(text):
             return float(text)
         if not self._regex.fullmatch(text):
-            raise BadValue(f"is not {self._noun}.", _remedy(text))
+            raise self._fault(text)
         plain = text.replace(self._thousands or "_", "").replace(self._mark, ".")
         number = Decimal(plain)
         if self._type == "float":
@@ -123,6 +131,31 @@ class NumberReader:
             remedy = _remedy(text) if self._is_grouped(text) else f"Declare the column {wider}."
             raise BadValue(f"has too many digits for {self._noun}.", remedy)
         return Decimal(f"{number:.{scale}f}")
+
+    def _signed(self, text: str) -> str:
+        for word, sign in self._signs:
+            if word.search(text):
+                number = signed_in_front(word.sub("", text, count=1).strip(), self._units)
+                if number.startswith(("+", "-")):
+                    raise BadValue("has two signs.", "Mend the file, or declare the column text.")
+                return sign + number
+        return signed_in_front(text, self._units)
+
+    def _fault(self, text: str) -> BadValue:
+        reason = f"is not {self._noun}."
+        if not _fitting(text) and (parts := split_unit(text.removeprefix("+"))):
+            number, unit = parts
+            also = "" if self._regex.fullmatch(number) else f" {self._advice(number)}"
+            return fault_of_unit(reason, unit, self._units, also)
+        return BadValue(reason, self._advice(text))
+
+    def _advice(self, text: str) -> str:
+        advice = _remedy(text)
+        if self._thousands and _fitting(text):
+            advice += f' That is in place of thousands: "{self._thousands}", so the other files must agree.'
+        if self._type == "integer" and _fitting(text) and re.search(r"[.,](?!0+$)([0-9]{1,2}|[0-9]{4,})$", text):
+            advice += f" {_FRACTION}"
+        return advice
 
     def _is_grouped(self, text: str) -> bool:
         return not self._thousands and bool(re.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}", text))
@@ -158,16 +191,17 @@ def _conventions() -> dict[str, re.Pattern[str]]:
     return {advice: re.compile(number_regex(*marks)) for marks, advice in CONVENTIONS.items()}
 
 
+def _fitting(text: str) -> list[str]:
+    return [advice for advice, regex in _conventions().items() if regex.fullmatch(text)]
+
+
 def _remedy(text: str) -> str:
     if not re.search("[0-9]", text):
         return ""
-    fitting = [advice for advice, regex in _conventions().items() if regex.fullmatch(text)]
     if re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", text):
         return 'If the point separates thousands, set thousands: ".". Otherwise check decimal_mark and the type.'
     if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):
         return 'Say what the comma is: set thousands: "," or decimal_mark: ",".'
-    if fitting:
+    if fitting := _fitting(text):
         return f"If this file {fitting[0]}."
-    if unit := re.fullmatch(r"-?(?:([^\d\s.,+-]+)\s*[-\d.,]+|[\d.,]+\s*([^\d\s.,+-]+))", text):
-        return f"If that is its unit, set unit: {phrases.quoted(unit[1] or unit[2])}. Or declare the column text."
     return "Mend the file, or declare the column text."

@@ -58,9 +58,13 @@ class Column(CellOptions):
     cell: Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{1,3}[1-9][0-9]{0,6}$")] | None = None
     """Instead of a name: a value above the header, such as B1."""
     format: OneOrMany[Annotated[Name, AfterValidator(_check_format)]] = ()
-    """How dates and times are spelled: strftime patterns, iso, epoch_s, epoch_ms or excel. The first to fit wins."""
+    """Strftime patterns, iso, epoch_s, epoch_ms or excel. Each file must keep to one order of day and month."""
     unit: OneOrMany[Name] = ()
     """Text that may stand before or after a number, such as $ or kg, and is left out."""
+    negative: OneOrMany[Name] = ()
+    """Text before or after a number that makes it negative, such as DR, in any letter case."""
+    positive: OneOrMany[Name] = ()
+    """The opposite of `negative`, such as CR."""
     true_values: OneOrMany[Name] = ()
     """More words that mean true, in any letter case."""
     false_values: OneOrMany[Name] = ()
@@ -83,6 +87,12 @@ class Column(CellOptions):
             raise ValueError(f"format, default_date, timezone and dst are for dates and times, not {self.type}.")
         if not self.is_number and (self.decimal_mark or self.thousands or self.unit):
             raise ValueError(f"decimal_mark, thousands and unit are for numbers, not {self.type}.")
+        if not self.is_number and (self.negative or self.positive):
+            raise ValueError(f"negative and positive are for numbers, not {self.type}.")
+        if self.positive and not self.negative:
+            raise ValueError("positive needs negative, the text that marks the other sign.")
+        if both := sorted({*map(str.lower, self.negative)} & {*map(str.lower, (*self.positive, *self.unit))}):
+            raise ValueError(f'"{both[0]}" is in negative, so it cannot be in positive or unit too.')
         if self.type != "boolean" and (self.true_values or self.false_values):
             raise ValueError(f"true_values and false_values are for booleans, not {self.type}.")
         if both := sorted({*map(str.lower, self.true_values)} & {*map(str.lower, self.false_values)}):

@@ -1,6 +1,7 @@
 """Date and time formats as regular expressions whose named groups are the parts of a time."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,7 +14,8 @@ MONTHS = {
     for spelling in (name, name[:3], *(["sept"] if number == 9 else []))
 }
 _MONTH = rf"(?P<month_name>{'|'.join(sorted(MONTHS, key=len, reverse=True))})\.?"
-_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?"
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKDAY = r"(?P<weekday>mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?"
 _HALF = r"(?P<half>[ap])\.?m\.?"
 _OFFSET = "[+-][0-9]{1,2}(?::?[0-9]{2})?"
 _ZONE = rf"(?P<zone>(?:UTC|GMT)?{_OFFSET}|[a-z]{{1,5}}|[a-z]+(?:/[a-z0-9_+-]+)+)"
@@ -96,9 +98,56 @@ def compile_format(name: str) -> TimeFormat:
     return TimeFormat(name, (regex,), has_year="year" in parts or "short_year" in parts)
 
 
-def _translate(pattern: str) -> str:
+@cache
+def one_list_per_order(formats: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Splits up the formats that differ only in the order of day, month and year. The others are in each list."""
+    look_alikes: dict[str, list[str]] = defaultdict(list)
+    for name in formats:
+        look_alikes[_layout(name)[0]].append(name)
+    contested = [names for names in look_alikes.values() if len(set(map(_order, names))) > 1]
+    lists = []
+    for order in dict.fromkeys(_order(name) for names in contested for name in names):
+        left_out = set()
+        for names in contested:
+            nearest = max(
+                map(_order, names), key=lambda own: (own == order, _is_day_first(own) == _is_day_first(order))
+            )
+            left_out |= {name for name in names if _order(name) != nearest}
+        lists.append(tuple(name for name in formats if name not in left_out))
+    return list(dict.fromkeys(lists)) or [formats]
+
+
+def with_day_and_month_swapped(name: str) -> str:
+    return "".join({"%d": "%m", "%e": "%m", "%m": "%d"}.get(piece, piece) for piece in _pieces(name))
+
+
+def _layout(name: str) -> tuple[str, str]:
+    """What a format's values look like, and the order of the numbers of its date, such as `dmy`."""
+    look, order = "", ""
+    for piece in _pieces(name):
+        if piece.startswith("%") and piece[-1] in "demyY":
+            look += "9999" if piece[-1] == "Y" else "99"
+            order += piece[-1].lower().replace("e", "d")
+        else:
+            look += " " if piece.isspace() else piece
+    return look, order
+
+
+def _order(name: str) -> str:
+    return _layout(name)[1]
+
+
+def _is_day_first(order: str) -> bool:
+    return order.find("d") < order.find("m")
+
+
+def _pieces(pattern: str) -> list[str]:
     expanded = re.sub("%.", lambda directive: _SHORTHANDS.get(directive[0], directive[0]), pattern.strip())
-    pieces = re.findall(r"%[-:]?.?|\s+|.", expanded, re.DOTALL)
+    return re.findall(r"%[-:]?.?|\s+|.", expanded, re.DOTALL)
+
+
+def _translate(pattern: str) -> str:
+    pieces = _pieces(pattern)
     is_number = [piece.startswith("%") and piece[-1] in _NUMBERS for piece in pieces]
     regex = ""
     for index, piece in enumerate(pieces):

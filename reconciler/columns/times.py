@@ -1,6 +1,7 @@
 """Dates and timestamps. Timestamps come out in UTC, to the microsecond."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from fractions import Fraction
@@ -13,7 +14,15 @@ import pyarrow.compute as pc
 from reconciler import phrases
 from reconciler.columns.casts import BadValue, Shortcut, cast_plain, matching
 from reconciler.columns.options import Column
-from reconciler.columns.time_formats import MONTHS, NUMERIC_FORMATS, TimeFormat, compile_format
+from reconciler.columns.time_formats import (
+    MONTHS,
+    NUMERIC_FORMATS,
+    WEEKDAYS,
+    TimeFormat,
+    compile_format,
+    one_list_per_order,
+    with_day_and_month_swapped,
+)
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,6 +37,16 @@ _DAYS = (-354_285, 376_199)
 """From the year 1000 to 2999, as for the patterns."""
 _MICROSECONDS = (_DAYS[0] * 86_400e6, _DAYS[1] * 86_400e6)
 _ISO_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_COUNTS = {"excel": r"[0-9]{5}(\.[0-9]+)?", "epoch_s": r"[0-9]{9,10}(\.[0-9]{1,6})?", "epoch_ms": "[0-9]{12,13}"}
+"""What each looks like for the times of our age."""
+ONE_ORDER = "Keep only the format that is meant. If the files differ, give each kind a mapping of its own."
+
+
+class EitherOrder(BadValue):
+    """A date that depends on the order of day and month, where nothing has settled that."""
+
+    def __init__(self) -> None:
+        super().__init__("has two readings, by the order of day and month.", ONE_ORDER)
 
 
 class RepeatedTime(BadValue):
@@ -44,18 +63,30 @@ class _MomentReader:
         self._column = column
         self._zone = ZoneInfo(column.timezone or "UTC")
         self._formats = [compile_format(name) for name in column.format or ("iso",)]
+        self._orders = [list(map(compile_format, names)) for names in one_list_per_order(column.format or ("iso",))]
 
     def _moment(self, text: str) -> datetime:
         """Naive unless the text names a zone."""
+        if len(self._orders) > 1:
+            readings = set()
+            for formats in self._orders:
+                with suppress(BadValue):
+                    readings.add(self._first_to_fit(formats, text))
+            if len(readings) > 1:
+                raise EitherOrder
+        return self._first_to_fit(self._formats, text)
+
+    def _first_to_fit(self, formats: list[TimeFormat], text: str) -> datetime:
         first_fault = None
-        for time_format in self._formats:
+        for time_format in formats:
             if parts := time_format.parts(text):
                 try:
                     return self._assemble(time_format, parts)
                 except BadValue as fault:
                     first_fault = first_fault or fault
                 except (ValueError, OverflowError):
-                    first_fault = first_fault or BadValue("is not on the calendar or the clock.", self._tried)
+                    remedy = self._if_swapped(time_format, text)
+                    first_fault = first_fault or BadValue("is not on the calendar or the clock.", remedy)
         raise first_fault or BadValue(f"is not a {self._column.type}.", self._remedy(text))
 
     def _assemble(self, time_format: TimeFormat, parts: dict[str, str | None]) -> datetime:
@@ -71,6 +102,7 @@ class _MomentReader:
             raise BadValue(*_TOO_FINE)
         rest = (int(parts.get("minute") or 0), int(parts.get("second") or 0), int(fraction.ljust(6, "0")))
         day = self._day(parts)
+        _check_agreement(day, parts)
         if hour == 24 and not any(rest):
             day, hour = day + timedelta(1), 0
         moment = datetime.combine(day, time(hour, *rest))
@@ -119,22 +151,32 @@ class _MomentReader:
             "Set timezone to the place that it stands for, such as America/New_York for EST.",
         )
 
-    @property
-    def _tried(self) -> str:
-        formats = self._column.format
-        return f"The column's format is {phrases.listed(formats)}; it can list more than one." if formats else ""
+    def _if_swapped(self, time_format: TimeFormat, text: str) -> str:
+        with suppress(BadValue, ValueError, OverflowError):
+            swapped = compile_format(with_day_and_month_swapped(time_format.name))
+            if parts := swapped.parts(text):
+                self._assemble(swapped, parts)
+                return (
+                    f'It fits "{swapped.name}". If all the files do, set that format in place of "{time_format.name}". '
+                    "If only some do, give those a mapping of their own."
+                )
+        return ""
 
     def _remedy(self, text: str) -> str:
         if not re.search("[0-9]", text):
             return ""
-        if self._tried:
-            return self._tried
+        if formats := self._column.format:
+            return (
+                f"The column's format is {phrases.listed(formats)}. For another spelling, add a pattern that fits it."
+            )
         if written := re.fullmatch(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)( \d\d?:\d\d(:\d\d)?)?", text):
             mark, year = written[1], "%Y" if len(written[2]) == 4 else "%y"
             rest = f"{mark}{year}{' %H:%M' if written[3] else ''}{':%S' if written[4] else ''}"
             return f'Say which comes first: set format: "%d{mark}%m{rest}" or "%m{mark}%d{rest}".'
-        if re.fullmatch(r"[0-9.]+", text):
-            return "For a time written as a number, set format: epoch_s, epoch_ms or excel."
+        for name, digits in _COUNTS.items():
+            if re.fullmatch(digits, text):
+                moment = _from_number(name, Fraction(Decimal(text)))
+                return f"If it means {moment:%Y-%m-%d %H:%M}, set format: {name}. If not, set a strftime pattern."
         return 'Set format to a strftime pattern that fits, such as "%d.%m.%Y %H:%M".'
 
 
@@ -143,6 +185,20 @@ _TOO_FINE = ("is finer than a microsecond.", "Declare the column text to keep ev
 
 def _number(digits: str | None) -> int | None:
     return None if digits is None else int(digits)
+
+
+def _check_agreement(day: date, parts: dict[str, str | None]) -> None:
+    """A value may say a thing twice, as a weekday beside a date does."""
+    said = {"year": day.year, "short_year": day.year % 100, "month": day.month, "day": day.day}
+    name = parts.get("month_name")
+    if any(_number(parts.get(part)) not in (None, number) for part, number in said.items()) or (
+        name and MONTHS[name.casefold()] != day.month
+    ):
+        raise BadValue("has parts that disagree about the date.", "Check format, or mend the file.")
+    weekday = WEEKDAYS[day.weekday()]
+    if (written := parts.get("weekday")) and not weekday.casefold().startswith(written.casefold()):
+        remedy = "Check the order of day and month in format, and default_date if there is one. Or mend the file."
+        raise BadValue(f"names the wrong weekday: {day} is a {weekday}.", remedy)
 
 
 def _from_number(name: str, number: Fraction) -> datetime:
@@ -191,6 +247,8 @@ class TimestampReader(_MomentReader):
             ]
         if first.name in ("epoch_s", "epoch_ms"):
             return [partial(_whole_epoch, first.name.removeprefix("epoch_"))]
+        if len(self._orders) > 1:
+            return []
         regex = first.regexes[0]
         if set(regex.groupindex) in (set(_ISO_PARTS), set(_ISO_PARTS[:5])) and regex.pattern.isascii():
             return [lambda cells: self._local_iso(_rewritten_as_iso(cells, regex.pattern))]

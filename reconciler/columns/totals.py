@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,18 +25,68 @@ _WORDS = {
 _LABELS = pa.array(sorted(_WORDS))
 _PADDING = "$€£¥%+'’ \u00a0\u202f"
 """What may stand around and between a number's digits without changing it."""
+_NUMBER = f"[-()0-9.,{_PADDING}]+"
+_ENDS_IN_TOTAL = r"(?i:.{1,60} (?:sub-?)?totals?:?)"
+_PHRASE = rf"{_ENDS_IN_TOTAL}|(?i:(?:grand |sub-?)?totals?:? .{{1,60}})"
+"""Such as `Transactions Total` and `Total for May`, but also `Total Wine`."""
+_NO_NAME = re.compile(r".*:|grand total|subtotal", re.IGNORECASE)
+
+
+class Mismatch(NamedTuple):
+    """A row of totals whose number is not the sum of those above."""
+
+    column: str
+    stated: float
+    sum_above: float
+
+
+class Totals(NamedTuple):
+    """By index in the file."""
+
+    rows: set[int]
+    mismatches: dict[int, Mismatch]
+
+
+def is_label(text: str) -> bool:
+    return text in _WORDS
 
 
 def labelled_rows(typed: Typed) -> set[int]:
     """The rows that have a word for "total" in a cell, unless no row can be one of totals."""
-    columns = _own_columns(typed).values()
+    columns = list(_own_columns(typed).values())
     # Beside its label, such a row has only numbers.
     if any(pa.types.is_temporal(column.type) and not column.null_count for column in columns):
         return set()
-    texts = (column for column in columns if pa.types.is_string(column.type))
-    hits = (pc.is_in(column, _LABELS) for column in texts if column.null_count < len(column))
-    in_text = {index for hit in hits if hit.true_count for index in pc.indices_nonzero(hit).to_pylist()}
-    return in_text | {index for index, faults in typed.faults.items() if any(fault.text in _WORDS for fault in faults)}
+    rows: set[int] = set()
+    for column in (*columns, *typed.ignored):
+        if pa.types.is_string(column.type) and column.null_count < len(column):
+            if (hits := pc.is_in(column, _LABELS)).true_count:
+                rows.update(pc.indices_nonzero(hits).to_pylist())
+            if _mentions_total(column):
+                rows.update(_with_phrase(column, [other for other in columns if other is not column]))
+    for index, faults in typed.faults.items():
+        if any(is_label(fault.text) or re.fullmatch(_PHRASE, fault.text) for fault in faults):
+            rows.add(index)
+    return rows
+
+
+def _mentions_total(column: pa.Array) -> bool:
+    """A search of all the bytes at once takes a fraction of the time of matching each cell."""
+    text = buffer.to_pybytes() if (buffer := column.buffers()[2]) else b""
+    return (b"l" in text and b"otal" in text) or (b"L" in text and b"OTAL" in text)
+
+
+def _with_phrase(column: pa.Array, others: list[pa.Array]) -> list[int]:
+    """Only where a number and no other text is beside it, since a labelled row has its whole file read again."""
+    rows = pc.indices_nonzero(pc.is_valid(matching(column, _PHRASE)))
+    has_number, has_text = [pa.repeat(False, len(rows))], [pa.repeat(False, len(rows))]
+    for cells in (other.take(rows) for other in others):
+        if pa.types.is_string(cells.type):
+            has_number.append(pc.is_valid(matching(cells, _NUMBER)))
+            has_text.append(pc.and_not(pc.is_valid(cells), pc.is_valid(matching(cells, f"|{_NUMBER}|{_PHRASE}"))))
+        else:
+            (has_number if _as_numbers(cells) else has_text).append(pc.is_valid(cells))
+    return list(rows.filter(pc.and_not(reduce(pc.or_, has_number), reduce(pc.or_, has_text))).to_pylist())
 
 
 class _Tally:
@@ -65,11 +118,15 @@ class _Reading:
     def __init__(self) -> None:
         self.values = pa.array([], pa.float64())
         self.sums, self.counts = _Tally(), _Tally()
+        self.least, self.greatest = math.inf, -math.inf
 
     def next_batch(self, values: pa.Array) -> None:
         self.values = values
         self.sums.next_batch(values)
         self.counts.next_batch(pc.is_valid(values))
+        least, greatest = pc.min_max(values).as_py().values()
+        if least is not None:
+            self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
 
     def addends(self, index: int, label: str) -> list[float]:
         """How many numbers above add up to this row's, for each way in which some do."""
@@ -78,19 +135,35 @@ class _Reading:
         return [count if value else 0 for total, count in spans if math.isclose(value, total, rel_tol=2e-6)]
 
 
+class _Labelled(NamedTuple):
+    """A row with a label, numbers and no other text."""
+
+    label: str
+    addends: float
+    """How many rows it adds up. 0 if none of its numbers is a sum."""
+    mismatches: dict[tuple[str, str], Mismatch]
+    """By column and decimal mark."""
+    rows_above: float
+    has_blank: bool
+
+
 class _Sheet:
     """Gathers the totals of one sheet, or of a file without sheets. Indexes are into the file."""
 
     def __init__(self, start: int) -> None:
         self.end = start
         self._readings: dict[tuple[str, str], _Reading] = defaultdict(_Reading)
-        self._found: dict[int, float] = {}
+        self._found: dict[int, _Labelled] = {}
+        self._first_other: dict[str, tuple[int, _Labelled]] = {}
+        """By label, the first row that is no sum."""
+        self._last: _Labelled | None = None
+        """The last row with numbers, if it has a label."""
         self._last_with_numbers = 0
 
     def add(self, typed: Typed) -> None:
         if not (count := max(map(len, typed.columns.values()), default=0)):
             return
-        readings = {}
+        readings, before = {}, self._last_with_numbers
         for name, column in _own_columns(typed).items():
             for mark, values in _as_numbers(column).items():
                 readings[name, mark] = self._readings[name, mark]
@@ -98,53 +171,107 @@ class _Sheet:
                 if values.null_count < count:
                     last = pc.indices_nonzero(pc.is_valid(values))[-1].as_py()
                     self._last_with_numbers = max(self._last_with_numbers, self.end + last)
-        self._found |= {self.end + index: rows for index, rows in _totals_in(typed, readings)}
+        if self._last_with_numbers != before:
+            self._last = None
+        for index, row in _labelled_in(typed, readings):
+            if self.end + index == self._last_with_numbers:
+                self._last = row
+            if not row.addends:
+                self._first_other.setdefault(row.label, (self.end + index, row))
+            elif row.addends > 1 or _names_a_total(row.label):
+                self._found[self.end + index] = row
+                for reading in readings.values():
+                    reading.sums.count_as_total(index, row.label)
+                    reading.counts.count_as_total(index, row.label)
         self.end += count
 
     @property
     def totals(self) -> set[int]:
-        """Amid a table that has no other total, a row that repeats the one above is just a tie."""
-        is_totalled = self._last_with_numbers in self._found or any(rows > 1 for rows in self._found.values())
+        """Amid a table that does not end in a total, a sum may be chance: a tie, or a shop called Total Wine."""
+        if self._last and self._last.addends:
+            return {*self._found, self._last_with_numbers}
+        is_totalled = any(row.addends > 1 and is_label(row.label) for row in self._found.values())
         return set(self._found) if is_totalled else set()
 
+    @property
+    def mismatches(self) -> dict[int, Mismatch]:
+        """Of a row whose like do add up, or which ends the table and does not look like the rows above."""
+        proven = {row.label for row in self._found.values() if row.addends > 1 and is_label(row.label)}
+        found = {}
+        for index, row in self._first_other.values():
+            outliers = [own for key, own in row.mismatches.items() if self._stands_out(key, own.stated)]
+            if is_label(row.label):
+                is_total = row.has_blank or _NO_NAME.fullmatch(row.label) or (outliers and row.rows_above > 1)
+            else:
+                is_total = _names_a_total(row.label) and row.has_blank and outliers
+            if row.mismatches and (row.label in proven or (is_total and index == self._last_with_numbers)):
+                found[index] = (outliers or list(row.mismatches.values()))[0]
+        return found
 
-def find_totals(batches: Iterable[Typed]) -> set[int]:
-    """By index in the file: the rows with that label, no other text, and a number that is a sum of those above."""
-    totals: set[int] = set()
-    start = 0
+    def _stands_out(self, key: tuple[str, str], value: float) -> bool:
+        """A sum is the greatest number in its column, unless some are negative."""
+        reading = self._readings[key]
+        return reading.least < 0 or reading.least < value == reading.greatest
+
+
+def _names_a_total(label: str) -> bool:
+    """As `East Total` does. One that only starts with the word may well be a name."""
+    return is_label(label) or bool(re.fullmatch(_ENDS_IN_TOTAL, label))
+
+
+def check_totals(batches: Iterable[Typed]) -> Totals:
+    """Finds the rows with that label, no other text, and a number that is, or should be, a sum of those above."""
+    totals, start = Totals(set(), {}), 0
     for _, of_one_sheet in itertools.groupby(batches, lambda typed: typed.sheet):
         sheet = _Sheet(start)
         for typed in of_one_sheet:
             sheet.add(typed)
-        totals |= sheet.totals
+        totals.rows.update(sheet.totals)
+        totals.mismatches.update(sheet.mismatches)
         start = sheet.end
     return totals
 
 
-def _totals_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Iterator[tuple[int, float]]:
-    """Each one's index in the batch, and how many rows it adds up."""
+def find_totals(batches: Iterable[Typed]) -> set[int]:
+    return check_totals(batches).rows
+
+
+def _labelled_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Iterator[tuple[int, _Labelled]]:
+    """By index in the batch."""
     for index in sorted(labelled_rows(typed)):
         numbers = {key: reading for key, reading in readings.items() if reading.values[index].is_valid}
-        if (label := _only_text(typed, index, {name for name, _ in numbers})) is None:
+        cells = _texts(typed, index, {name for name, _ in numbers})
+        if not numbers or (label := _only_text(typed, index, cells)) is None:
             continue
         addends: dict[str, list[float]] = defaultdict(list)
-        for (name, _), reading in numbers.items():
-            addends[name] += reading.addends(index, label)
+        mismatches, rows_above = {}, 0.0
+        for (name, mark), reading in numbers.items():
+            addends[name] += (own := reading.addends(index, label))
+            stated, above = reading.values[index].as_py(), reading.sums.above(index, label)[-1]
+            if not own and not math.isnan(stated + above):
+                mismatches[name, mark] = Mismatch(name, stated, above)
+                rows_above = max(rows_above, reading.counts.above(index, label)[0])
         rows = max(itertools.chain(*addends.values()), default=0)
         # Beside a real sum may stand an average or a year. Of one row, those are the same number too.
-        if rows > 1 or (rows and all(addends.values())):
-            for reading in readings.values():
-                reading.sums.count_as_total(index, label)
-                reading.counts.count_as_total(index, label)
-            yield index, rows
+        is_sum = rows > 1 or (rows and all(addends.values()))
+        has_blank = sum(cell in (None, "") for cell in cells) > len(addends)
+        mismatches = {key: own for key, own in mismatches.items() if not addends[own.column]}
+        yield index, _Labelled(label, rows if is_sum else 0, mismatches, rows_above, has_blank)
 
 
-def _only_text(typed: Typed, index: int, numbers: Container[str]) -> str | None:
-    """A label that is merged across neighbouring cells may be in each of them."""
+def _texts(typed: Typed, index: int, numbers: Container[str]) -> list[object]:
+    """A row's cells, with None for its numbers."""
     bad, columns = {fault.column: fault.text for fault in typed.faults.get(index, ())}, _own_columns(typed)
-    cells = (None if name in numbers else bad.get(name, column[index].as_py()) for name, column in columns.items())
-    texts = [text for text, _ in itertools.groupby(cells) if text not in (None, "")]
-    return str(texts[0]) if len(texts) == 1 else None
+    return [None if name in numbers else bad.get(name, column[index].as_py()) for name, column in columns.items()]
+
+
+def _only_text(typed: Typed, index: int, cells: list[object]) -> str | None:
+    """A label that is merged across neighbouring cells may be in each of them."""
+    texts = [str(text) for text, _ in itertools.groupby(cells) if text not in (None, "")]
+    if not texts:
+        ignored = (text for text, _ in itertools.groupby(column[index].as_py() for column in typed.ignored))
+        texts = [text for text in ignored if text and not re.fullmatch(_NUMBER, text)]
+    return texts[0] if len(texts) == 1 and (is_label(texts[0]) or re.fullmatch(_PHRASE, texts[0])) else None
 
 
 def _own_columns(typed: Typed) -> dict[str, pa.Array]:
@@ -162,7 +289,7 @@ def _as_numbers(column: pa.Array) -> dict[str, pa.Array]:
 
 def _spelled_numbers(column: pa.Array) -> dict[str, pa.Array]:
     """A number that only the other mark explains is NaN, so that no sum with the wrong mark leaves it out."""
-    texts = pc.replace_substring_regex(matching(column, f"[-()0-9.,{_PADDING}]+"), f"[{_PADDING}]", "")
+    texts = pc.replace_substring_regex(matching(column, _NUMBER), f"[{_PADDING}]", "")
     texts = pc.replace_substring_regex(texts, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
     read = {}
     for mark, thousands in (".", ","), (",", "."):

@@ -13,6 +13,7 @@ from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut, cast_plai
 from reconciler.columns.numbers import NumberReader
 from reconciler.columns.options import Column
 from reconciler.columns.times import DateReader, TimestampReader
+from reconciler.columns.units import without_advice_to_mix
 from reconciler.model import Batch
 
 _BOOLEANS = {
@@ -66,6 +67,7 @@ def cast_column(cells: pa.Array, column: Column) -> Cast:
     if column.null_values:
         cells = pc.if_else(pc.is_in(cells, pa.array(column.null_values)), None, cells)
     values, faults = Cast(cells, {}) if column.type == "text" else casts.cast(cells, reader_for(column))
+    faults = without_advice_to_mix(faults)
     if column.required:
         empty = pc.fill_null(pc.equal(values, ""), True) if column.type == "text" else pc.is_null(values)
         if empty.true_count > len(faults):

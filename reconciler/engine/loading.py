@@ -141,7 +141,7 @@ class Loader:
         return Delivery(job.file_id, feed.table, path, stamp.mtime, feed.is_raw(path), settings, columns, stamp.mode)
 
     def _receipt(self, loaded: Loaded, now: str) -> Receipt:
-        feed, (action, content, file_id, _), tally = self._feed, loaded.job, loaded.tally
+        feed, (action, content, file_id, *_), tally = self._feed, loaded.job, loaded.tally
         old = action.receipt
         kept = None if loaded.whole else old
         return Receipt(

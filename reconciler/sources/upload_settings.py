@@ -55,6 +55,7 @@ class UploadSettings(Options):
     skip_rows: RowCount = 0
     header_row: RowCount = 0
     date_orientation: Literal["rows"] = "rows"
+    date_order: Literal["day_first", "month_first"] | None = None
     columns_to_metrics: Annotated[tuple[Metric, ...], BeforeValidator(_split)]
     columns_to_process: Annotated[tuple[StrictInt | str, ...], BeforeValidator(_lettered)] = ()
     """Positions from 0, or names in the header. Once the upload is stored: those names, in the file's order."""

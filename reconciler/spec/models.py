@@ -183,6 +183,10 @@ class Mapping(Options):
     """Fail the file, set the row aside, or make its bad cells NULL."""
     max_bad_rows: Count | None = None
     """A file with more bad rows than this fails."""
+    max_bad_percent: Percent = 50
+    """A file fails if more than this share of its rows, and more than 10, are bad. 100 never fails."""
+    on_unrelated: Literal["fail", "load"] = "fail"
+    """Where no columns are declared: what to do with a file that shares no column with its table."""
     extra_columns: Literal["add", "ignore", "fail"] = "add"
     """Add the columns that are not declared as text, leave them out, or fail the file."""
     max_shrink_percent: Percent = 50

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from reconciler.columns.time_formats import with_day_and_month_swapped
 from reconciler.formats import FORMATS, FormatOptions
 from reconciler.sources import SourceOptions
 from reconciler.sources.upload import UploadOptions
@@ -12,6 +13,13 @@ from reconciler.spec.placeholders import Template
 from reconciler.targets import TargetOptions
 
 _DATE_FORMATS = ("iso", "%d-%m-%Y %H:%M", "%d-%m-%Y %H:%M:%S", "%d-%m-%Y", "epoch_s")
+"""What stands for the default in recipes. `in_either_order` gives the formats that are read."""
+_MONTH_FIRST = tuple(with_day_and_month_swapped(name) for name in _DATE_FORMATS if "%" in name)
+_BY_ORDER = {
+    "day_first": ("iso", "epoch_s", *map(with_day_and_month_swapped, _MONTH_FIRST)),
+    "month_first": ("iso", "epoch_s", *_MONTH_FIRST),
+}
+ORDER_HINT = "Upload it again with date_order set to day_first or month_first, or give the mapping's date a format."
 
 
 class UploadMappings:
@@ -57,6 +65,15 @@ def for_all_uploads(mapping: Mapping) -> Mapping:
     return mapping.model_copy(update={"columns": columns, "extra_columns": extra})
 
 
+def in_either_order(mapping: Mapping) -> Mapping | None:
+    """An upload's mapping with both orders of day and month. None if a setting says which is meant."""
+    date = mapping.columns.get(DATE)
+    if date is None or date.format != _DATE_FORMATS:
+        return None
+    date = date.model_copy(update={"format": (*_DATE_FORMATS, *_MONTH_FIRST)})
+    return mapping.model_copy(update={"columns": mapping.columns | {DATE: date}})
+
+
 def for_upload(mapping: Mapping, target: TargetOptions, upload: UploadSettings) -> Mapping:
     if mapping.is_raw:
         return mapping
@@ -66,6 +83,8 @@ def for_upload(mapping: Mapping, target: TargetOptions, upload: UploadSettings) 
     columns = {name: mapping.columns.get(name, number) for name in names}
     for name, written in zip(names, upload.columns_to_process, strict=False):
         columns[name] = columns[name].model_copy(update={"from_": (str(written),)})
+    if upload.date_order and columns[DATE].format == _DATE_FORMATS:
+        columns[DATE] = columns[DATE].model_copy(update={"format": _BY_ORDER[upload.date_order]})
     series = _series(mapping.series, upload) if "series" in target.delivery_keys else None
     if series is None or NAMESPACE in series.tag_columns:
         columns[NAMESPACE] = DeclaredColumn(value=Template((namespace,)))

@@ -134,3 +134,39 @@ def test_the_reject_file_of_a_tail_has_only_the_new_rejects(ws):
 def test_names_that_differ_by_their_unit_are_not_the_same(ws):
     columns = {unit: {"from": f"price ({sign})", "optional": True} for unit, sign in (("usd", "$"), ("eur", "€"))}
     assert ws.load("id,Price (€)\n1,90\n", columns={"id": "text"} | columns) == [("1", None, "90")]
+
+
+def mixed(good, bad):
+    return "1\n" * good + "x\n" * bad
+
+
+@pytest.mark.parametrize("policy", ["reject", "empty"])
+def test_a_file_that_is_mostly_bad_fails_unless_the_line_is_moved(ws, policy):
+    settings = {"columns": {"id": "integer"}, "on_bad_row": policy}
+    fault = ws.fault(f"id\n{mixed(0, 200)}", **settings)
+    assert (fault["line"], "200 of its 200 rows are bad" in fault["text"]) == (2, True)
+    ws.spec(max_bad_percent=100, **settings)
+    assert ws.apply().json["actions"][0]["rejected_rows"] == 200
+    ws.spec(**settings)
+    assert ws.apply().actions == []
+
+
+@pytest.mark.parametrize("policy", ["reject", "empty"])
+@pytest.mark.parametrize(("good", "bad"), [(0, 10), (11, 11)])
+def test_ten_bad_rows_or_half_of_them_are_put_up_with(ws, policy, good, bad):
+    rows = ws.load(f"id\n{mixed(good, bad)}", columns={"id": "integer"}, on_bad_row=policy)
+    assert rows.count((1,)) == good
+
+
+@pytest.mark.parametrize("settings", [{"on_bad_row": "reject"}, {"on_bad_row": "empty"}, {"where": "id > 1"}])
+def test_a_tail_is_judged_with_the_rest_of_its_file(ws, settings):
+    ws.load(f"id\n{mixed(20, 5)}", **{"columns": {"id": "integer"}, "on_bad_row": "reject"} | settings)
+    ws.append("a.csv", mixed(0, 15))
+    ws.apply()
+    assert len(ws.run("rejects", "--json").json["rejects"]) == 20
+    ws.append("a.csv", mixed(0, 1))
+    assert "21 of its 41 rows" in ws.apply(status=1).json["failed"][0]["remedy"]
+
+
+def test_reject_is_not_advised_for_a_file_that_would_fail_under_it(ws):
+    assert "on_bad_row" not in ws.fault(f"id\n{mixed(0, 11)}", columns={"id": "integer"})["text"]

@@ -1,4 +1,7 @@
+import re
+
 import pytest
+import yaml
 
 GERMAN = {"decimal_mark": ",", "thousands": "."}
 NEW_YORK = {"type": "timestamp", "timezone": "America/New_York"}
@@ -141,3 +144,73 @@ def test_a_repeated_hour_is_bad_unless_its_order_is_to_be_inferred(ws):
 @pytest.mark.parametrize("clocks", [("00:30", "01:30", "02:30"), ("02:30", "01:30", "01:30", "00:30")])
 def test_infer_does_not_guess_where_the_order_does_not_tell(ws, clocks):
     assert ws.fault(times(*clocks), columns={"t": NEW_YORK | {"dst": "infer"}})["line"] == 3
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        ("%a %d/%m/%Y", "Thu 01/02/2024", "Tue 01/02/2024"),
+        ("iso", "Thursday, 1 Feb 2024", "Tuesday, 1 Feb 2024"),
+        ("%Y-%m-%d (%j)", "2024-02-01 (032)", "2024-02-01 (033)"),
+        ("%Y-%m-%d %b", "2024-02-01 Feb", "2024-02-01 Mar"),
+        ("%Y-%m-%d FY%y", "2024-02-01 FY24", "2024-02-01 FY25"),
+    ],
+)
+def test_the_parts_of_a_date_must_agree(ws, pattern, good, bad):
+    columns = {"v": {"type": "date", "format": pattern}}
+    assert ws.fault(one_cell(bad), columns=columns)["value"] == bad
+    assert ws.load(one_cell(good), columns=columns) == [("2024-02-01", "x")]
+
+
+def test_a_weekday_is_checked_in_timestamps_too(ws):
+    columns = {"v": {"type": "timestamp", "format": "%a %d/%m/%Y %H:%M"}}
+    assert "2024-02-01 is a Thursday" in ws.fault(one_cell("Tue 01/02/2024 10:00"), columns=columns)["text"]
+
+
+def column_of(*texts):
+    return "v\n" + "".join(f'"{text}"\n' for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("column", "texts", "stored"),
+    [
+        ({"type": "float"}, ["5.00 DR", "20.00 CR", "3dr"], [-5, 20, -3]),
+        ({"type": "float"}, ["20.00 CR", "5.00 DR"], [20, -5]),
+        ({"type": "float", "unit": "$"}, ["$5 DR", "$7"], [-5, 7]),
+        ({"type": "float"}, ["–5", "6"], [-5, 6]),
+        ({"type": "float"}, ["$1,234.50", "-$2"], [1234.5, -2]),
+        ({"type": "float"}, ["5 kg"], [5]),
+        ({"type": "float"}, ["1.234,5"], [1234.5]),
+        ({"type": "float"}, ["\\N", "1"], [None, 1]),
+        ({"type": "float", "null_values": "-"}, ["-", "NA"], [None, None]),
+        ({"type": "timestamp"}, ["1706695200000"], ["2024-01-31 10:00:00"]),
+        ({"type": "date"}, ["45322"], ["2024-01-31"]),
+    ],
+)
+def test_the_settings_that_a_remedy_names_load_the_right_values(ws, column, texts, stored):
+    remedy = ws.fault(column_of(*texts), columns={"v": column})["remedy"]
+    advised = re.findall(r'(?:set|and) (\w+): (\[.*?\]|".*?"|\w+)', remedy.split("\n")[0])
+    ws.load(column_of(*texts), columns={"v": column | {key: yaml.safe_load(value) for key, value in advised}})
+    assert ws.values("v") == stored
+
+
+@pytest.mark.parametrize(
+    ("settings", "texts"),
+    [
+        ({}, ["5k"]),
+        ({}, ["1.2M"]),
+        ({}, ["<5"]),
+        ({}, ["5 DR"]),
+        ({}, ["$5", "€6"]),
+        ({}, ["5 kg", "6 g"]),
+        ({"unit": "$"}, ["$5", "€6"]),
+        ({"unit": "$"}, ["$5k"]),
+    ],
+)
+def test_no_unit_is_advised_that_would_change_a_meaning(ws, settings, texts):
+    remedy = ws.fault(column_of(*texts), columns={"v": {"type": "float"} | settings})["remedy"]
+    assert ("unit:" in remedy, "the column text" in remedy) == (False, True)
+
+
+def test_a_number_with_two_signs_is_bad(ws):
+    assert "two signs" in ws.fault(column_of("-5 DR"), columns={"v": {"type": "float", "negative": "DR"}})["text"]

@@ -246,6 +246,26 @@ def test_each_way_of_sending_a_point_gives_the_same_row(server, way):
     assert server.rows(status) == [("2020-05-16 11:00:00", 1.5)]
 
 
+@pytest.mark.parametrize(
+    ("rest", "settings", "day"),
+    [
+        (b"", {"date_order": "day_first"}, "2020-06-05"),
+        (b"", {"date_order": "month_first"}, "2020-05-06"),
+        (b"13-06-2020 11:00,2\n", {}, "2020-06-05"),
+        (b"05-13-2020 11:00,2\n", {}, "2020-05-06"),
+    ],
+)
+def test_a_setting_or_another_value_gives_the_order_of_day_and_month(server, rest, settings, day):
+    status = server.upload(b"t,r\n05-06-2020 11:00,1.5\n" + rest, **settings)
+    assert (f"{day} 11:00:00", 1.5) in server.rows(status)
+
+
+@pytest.mark.parametrize("dryrun", ["true", "false"])
+def test_dates_that_fit_both_orders_fail_an_upload(server, dryrun):
+    status = server.upload(b"t,r\n05-06-2020 11:00,1.5\n", dryrun=dryrun)
+    assert (status["status"], "date_order" in status["error"]) == ("failed", True), status
+
+
 def xls(*rows):
     sheet = (book := xlwt.Workbook()).add_sheet("Readings")
     for number, row in enumerate(rows):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reconciler.engine.applying.tracking import Tracker
 from reconciler.engine.joint import Joint, JointEnd
 from reconciler.engine.loading import Order
+from reconciler.engine.planning.rehearsal import existing_table
 from reconciler.engine.planning.schema_changes import schema_changes
 from reconciler.engine.planning.work import TableWork
 from reconciler.engine.reading.parcels import Job, Loaded
@@ -48,8 +49,9 @@ class TableApplier:
 
     def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
         stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
+        existing = existing_table(self._session, tracker.work, self._options)
         return [
-            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP))
+            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
             for a in actions
             if a.content
         ]

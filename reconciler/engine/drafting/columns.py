@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from reconciler import phrases
 from reconciler.columns.guessing import Chunk, Guess, guess_columns
-from reconciler.columns.names import column_names
+from reconciler.columns.names import column_names, name_with_signs, signs_in, unused
 from reconciler.engine.drafting.samples import Sample
 from reconciler.engine.settings import GUESSING, Progress
 from reconciler.names import loosely, normalise
@@ -23,7 +23,9 @@ class _Values:
     def __init__(self, samples: Sequence[Sample], progress: Progress) -> None:
         self._samples = samples
         self._progress = progress
-        own = {header: column_names(header) for header in dict.fromkeys(sample.sketch.names for sample in samples)}
+        headers = list(dict.fromkeys(sample.sketch.names for sample in samples))
+        self.spelled_out = _look_alikes(headers)
+        own = {header: self._names(header) for header in headers}
         # Names that match loosely are one column, unless some file has two of them.
         twice = {key for names in own.values() for key, count in Counter(map(loosely, names)).items() if count > 1}
         self.spellings: dict[str, str] = {}
@@ -36,6 +38,10 @@ class _Values:
         self.errors: dict[str, set[str]] = defaultdict(set)
         self.patchy: set[str] = set()
         """The columns that some records leave out, so that a whole file may."""
+
+    def _names(self, header: Sequence[str]) -> list[str]:
+        names = zip(header, column_names(header), strict=True)
+        return [self.spelled_out.get(written, name) if header.count(written) == 1 else name for written, name in names]
 
     def chunks(self) -> Iterator[Chunk]:
         self._progress.begin(GUESSING, len(self._samples), 0)
@@ -88,7 +94,8 @@ def draft_columns(samples: Sequence[Sample], progress: Progress) -> dict[str, Gu
     guesses = {name: guess for name, guess in guesses.items() if name in named or not guess.is_empty}
     for header, names in values.names_of.items():
         for written, name in zip(header, names, strict=True):
-            if name in guesses and _needs_spelling_out(written, header):
+            is_spelled_out = values.spelled_out.get(written) == name or (written and not normalise(written))
+            if name in guesses and is_spelled_out:
                 guesses[name].settings["from"] = written
 
     paths = {name: path for sample in samples for name, path in sample.sketch.paths.items()}
@@ -112,15 +119,25 @@ def draft_columns(samples: Sequence[Sample], progress: Progress) -> dict[str, Gu
     return {name: guesses[name] for name in (*paths, *values.spellings.values()) if name in guesses}
 
 
-def _needs_spelling_out(written: str, header: Sequence[str]) -> bool:
-    """`Price ($)` and `Price (%)` have one name, so only their order would tell them apart."""
-    if written and not normalise(written):
-        return True
-    return (
-        bool(written)
-        and header.count(written) == 1
-        and sum(normalise(other) == normalise(written) for other in header) > 1
-    )
+def _look_alikes(headers: Sequence[Sequence[str]]) -> dict[str, str]:
+    """A name for each spelling that only `from` tells from another, as with `Price ($)` and `Price (%)`."""
+    spellings: dict[str, dict[str, None]] = defaultdict(dict)
+    apart = set()
+    for header in headers:
+        once = [written for written, count in Counter(header).items() if count == 1 and normalise(written)]
+        for written in once:
+            spellings[normalise(written)][written] = None
+        counts = Counter(map(normalise, set(header)))
+        apart |= {name for name in map(normalise, once) if counts[name] > 1}
+    apart |= {name for name, own in spellings.items() if len(set(map(signs_in, own)) - {()}) > 1}
+    repeated = {name for header in headers for name, count in Counter(header).items() if count > 1}
+    taken = {name for header in headers for name in map(normalise, header)} - apart
+    taken |= {name for header in headers for w, name in zip(header, column_names(header), strict=True) if w in repeated}
+    names = {}
+    for written in (written for name, own in spellings.items() if name in apart for written in own):
+        names[written] = unused(name_with_signs(written), taken)
+        taken.add(names[written])
+    return names
 
 
 def _twin(name: str, never_together: list[str]) -> str:

@@ -4,15 +4,28 @@ from collections.abc import Sequence
 
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
-from reconciler.engine.reading.parcels import Changed, Failed, Held, Job, Loaded
+from reconciler.engine.reading.parcels import Changed, Existing, Failed, Held, Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, PlanOptions
 from reconciler.model import Action
 
 
+def existing_table(session: Session, work: MappingWork, options: PlanOptions) -> Existing:
+    """What the files of a plan are compared with. A full reload starts afresh."""
+    feed, store = work.feed, session.store(work.feed.mapping.target)
+    table = store.survey.tables.get(feed.table)
+    if table is None or options.initialize:
+        return Existing()
+    has_rows = any(total.rows for total in store.totals if total.table == feed.table and total.mapping in feed.names)
+    # Other settings, such as another delimiter, may rightly give other columns.
+    is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in work.actions)
+    return Existing(tuple(table.columns), has_rows and not is_respecified)
+
+
 async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action], options: PlanOptions) -> None:
     feed = work.feed
-    jobs = [Job(action, action.content, number) for number, action in enumerate(actions) if action.content]
+    existing = existing_table(session, work, options)
+    jobs = [Job(a, a.content, number, existing=existing) for number, a in enumerate(actions) if a.content]
     session.runtime.progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
     rehearsal = await session.executor.rehearse_files(feed, jobs, allow_destroy=options.allow_destroy)
     work.undeclared |= rehearsal.undeclared

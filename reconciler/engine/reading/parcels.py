@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.errors import ReconcilerError
 from reconciler.formats import Frame
-from reconciler.model import NO_STAMP, Action, Content, Receipt, Reject, Stamp
+from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,7 +29,9 @@ class Tally:
 
     rows: int = 0
     bad_rows: int = 0
-    first_bad_line: int = 0
+    first_bad: BadRow | None = None
+    records: int = 0
+    """Good, bad and filtered out alike."""
     resume: str | None = None
     frames: dict[str | None, Frame] = field(default_factory=dict)
     """By the part of the file, for those that have bad rows."""
@@ -37,12 +39,25 @@ class Tally:
     columns: Sequence[str] = ()
     """Those of its last rows, or of its header alone."""
 
+    @property
+    def first_bad_line(self) -> int:
+        return self.first_bad.line if self.first_bad else 0
+
+
+class Existing(NamedTuple):
+    """The table as it was before a load."""
+
+    columns: tuple[str, ...] = ()
+    is_in_use: bool = False
+    """Whether it has rows of the mapping that were read with today's settings."""
+
 
 class Job(NamedTuple):
     action: Action
     content: Content
     file_id: int
     stamp: Stamp = NO_STAMP
+    existing: Existing = Existing()
 
 
 class Loaded(NamedTuple):

@@ -3,6 +3,7 @@
 import io
 import shutil
 import tempfile
+from collections import ChainMap
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, BinaryIO
@@ -14,16 +15,18 @@ from reconciler import phrases
 from reconciler.columns.bad_rows import Verdict, judge_rows
 from reconciler.columns.nul import refuse_nul
 from reconciler.columns.options import Column
-from reconciler.columns.shaping import Inferred, Shaper, Typed
-from reconciler.columns.totals import labelled_rows
+from reconciler.columns.shaping import Shaper, Typed
+from reconciler.columns.totals import Mismatch, labelled_rows
+from reconciler.columns.undeclared import Known
 from reconciler.concurrency import Prefetch
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.checks import run_checks
 from reconciler.engine.reading.hindsight import Hindsight
-from reconciler.engine.reading.parcels import Rows, Tally
+from reconciler.engine.reading.parcels import Existing, Rows, Tally
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, containers
-from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Batch, Reject
+from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, BadRow, Batch, Reject
 from reconciler.sources.selection import Selection
 from reconciler.spec import models
 from reconciler.spec.expression_checks import expression_of
@@ -33,12 +36,14 @@ if TYPE_CHECKING:
     from reconciler.columns.computing import Computer
 
 _BATCHES_AHEAD = 2
+_FEW_BAD_ROWS = 10
 
 
 class FileParser:
     """With `lenient`, bad rows are set aside whatever the mapping says."""
 
-    def __init__(self, feed: Feed, *, lenient: bool = False) -> None:
+    def __init__(self, feed: Feed, table: TableColumns | None = None, *, lenient: bool = False) -> None:
+        self._table = table or TableColumns(feed, Existing())
         self._feed = feed
         self._lenient = lenient
         self._parsers: dict[tuple[int, str], Parser] = {}
@@ -59,8 +64,39 @@ class FileParser:
         resume: Resume | None = None,
         *,
         check: bool = False,
+        is_new: bool = True,
     ) -> Generator[Rows, None, None]:
-        """Counts into `tally`, whose `bad_rows` may start with those of the part already loaded."""
+        """Counts into `tally`, whose `bad_rows` and `records` may start with those of the part already loaded.
+
+        Unless it `is_new`, the table has rows of this content.
+        """
+        undeclared: dict[str, None] = {}
+        known = Known(ChainMap(undeclared, self._table.names), has_header=not is_new)
+        with closing(self._parts(stream, path, file_id, tally, resume, known, check=check)) as batches:
+            for rows in batches:
+                undeclared.update(dict.fromkeys(name for name in rows.undeclared if name not in (MEMBER, SHEET)))
+                yield rows
+        if not self._lenient:
+            self._table.admit(undeclared, is_new=is_new)
+            _check_bad_share(tally, self._feed.mapping.max_bad_percent, resuming=resume is not None)
+
+    def first_columns(self, stream: BinaryIO, path: str) -> list[str]:
+        """The undeclared columns of a file's first rows."""
+        with closing(self._parts(stream, path, 0, Tally(), None, Known(), check=False)) as batches:
+            rows = next(batches, None)
+        return [name for name in rows.undeclared if name not in (MEMBER, SHEET)] if rows else []
+
+    def _parts(
+        self,
+        stream: BinaryIO,
+        path: str,
+        file_id: int,
+        tally: Tally,
+        resume: Resume | None,
+        known: Known,
+        *,
+        check: bool,
+    ) -> Generator[Rows, None, None]:
         mapping = self._feed.mapping_of(path)
         members = Selection(mapping.members) if self._feed.has_own_settings else self._feed.members
         for part in containers.parts_of(stream, self._feed.name_of(path), mapping.format, members.covers):
@@ -73,7 +109,7 @@ class FileParser:
                 if check:
                     self.check(content, path, parser)
                     content.seek(0)
-                yield from parser.read(content, path, file_id, tally, resume, part.member)
+                yield from parser.read(content, path, file_id, tally, resume, part.member, known)
             tally.resume = None if part.unwrapped else tally.resume
 
     def check(self, stream: BinaryIO, path: str, parser: "Parser") -> None:
@@ -102,6 +138,30 @@ def _within(part: str | None, counts: str | None = None) -> Iterator[None]:
         raise
 
 
+def _are_too_many(bad_rows: int, records: int, max_percent: float) -> bool:
+    return bad_rows > _FEW_BAD_ROWS and bad_rows * 100 > records * max_percent
+
+
+def _check_bad_share(tally: Tally, max_percent: float, *, resuming: bool) -> None:
+    if not _are_too_many(tally.bad_rows, tally.records, max_percent):
+        return
+    # A receipt does not count the rows that were filtered out, so only the whole file gives the true share.
+    if resuming or tally.first_bad is None:
+        raise CannotResume
+    raise _failure(
+        tally.first_bad,
+        f"{tally.bad_rows:,} of its {phrases.count(tally.records, 'row')} are bad, which is more than "
+        f"max_bad_percent: {max_percent:g}. Nothing from this file was loaded.",
+    )
+
+
+def _failure(row: BadRow, consequence: str) -> FileError:
+    elsewhere = "where" if row.reason.startswith("where ") else "format"
+    setting = (("columns", row.column) if row.column else (elsewhere,)) if row.remedy else ()
+    remedy = f"{row.remedy}\n\n{consequence}"
+    return FileError(row.reason, remedy, line=row.line, column=row.column, value=row.value, setting=setting)
+
+
 def _data_columns(rows: pa.RecordBatch) -> list[str]:
     return [name for name in rows.schema.names if name not in (FILE_ID, LINE)]
 
@@ -112,8 +172,15 @@ def _part_name(member: str | None, sheet: str | None) -> str | None:
 
 class Parser:
     def __init__(self, feed: Feed, mapping: models.Mapping, options: FormatOptions, *, lenient: bool) -> None:
+        self._order_hint = ""
+        if feed.has_own_settings:
+            from reconciler.spec.uploads import ORDER_HINT, in_either_order
+
+            if undecided := in_either_order(mapping):
+                mapping, self._order_hint = undecided, ORDER_HINT
         self._feed = feed
         self._mapping = mapping
+        self._lenient = lenient
         self._policy = "reject" if lenient else mapping.on_bad_row
         self._most_bad_rows = None if lenient else mapping.max_bad_rows
         self.options = options
@@ -121,6 +188,8 @@ class Parser:
         declared = {
             n: c.with_defaults(options, mapping.timezone, mapping.dst) for n, c in mapping.table_columns.items()
         }
+        self._declared = declared
+        self._computer = self._computer_for(declared) if mapping.where or mapping.computed else None
         self._templates = {name: column.value for name, column in declared.items() if column.value}
         self.shaper = Shaper(
             {name: column for name, column in declared.items() if column.is_read},
@@ -128,8 +197,8 @@ class Parser:
             Column(null_values=options.null_values),
             mapping.extra_columns if mapping.columns else "add",
             by_position=options.by_position,
+            used=self._computer.reads if self._computer else (),
         )
-        self._computer = self._computer_for(declared) if mapping.where or mapping.computed else None
 
     def _computer_for(self, declared: Mapping[str, Column]) -> "Computer":
         from reconciler.columns.computing import Computed, Computer
@@ -142,19 +211,34 @@ class Parser:
         return Computer(computed, expression_of(mapping, None) if mapping.where else None, mapping.timezone)
 
     def read(
-        self, stream: BinaryIO, path: str, file_id: int, tally: Tally, resume: Resume | None, member: str | None
+        self,
+        stream: BinaryIO,
+        path: str,
+        file_id: int,
+        tally: Tally,
+        resume: Resume | None,
+        member: str | None,
+        known: Known,
     ) -> Iterator[Rows]:
         if resume and self.shaper.infers_dst:
             raise CannotResume
         constants = {name: values[0] for name, values in self._constants([path]).items()}
         ending, last, found_paths, sheets_with_rejects = Ending(), None, set[str](), set[str | None]()
         with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
-            hindsight = Hindsight(self.format, self.shaper, stream, batches.settle, resuming=resume is not None)
+            hindsight = Hindsight(
+                self.format,
+                self.shaper,
+                stream,
+                batches.settle,
+                resuming=resume is not None,
+                order_hint=self._order_hint,
+            )
             for batch in batches:
                 origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
                 part = _part_name(member, batch.sheet)
                 with _within(batch.sheet, batch.counts):
-                    rows = self._rows(batch, hindsight, constants | origin, file_id, part, tally)
+                    typed = self._cast(batch, hindsight, known)
+                    rows = self._rows(batch, typed, hindsight, constants | origin, file_id, part, tally)
                 yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
                 tally.columns = _data_columns(rows.batch)
                 hindsight.advance(count := len(batch.lines))
@@ -162,7 +246,7 @@ class Parser:
                 sheets_with_rejects.update([batch.sheet] if rows.rejects else [])
                 last = batch
         if last:
-            tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None))
+            tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None, known))
         # Until a sparse file has a record, nothing has shown that it has the declared columns.
         unproven = bool(not resume and not hindsight.rows and (last is None or last.sparse))
         tally.resume = None if self.shaper.infers_dst or unproven or hindsight.has_found_totals else ending.resume
@@ -173,6 +257,7 @@ class Parser:
     def _rows(
         self,
         batch: Batch,
+        typed: Typed,
         hindsight: Hindsight,
         constants: dict[str, pa.Scalar],
         file_id: int,
@@ -180,18 +265,25 @@ class Parser:
         tally: Tally,
     ) -> Rows:
         count, on_totals = len(batch.lines), self.options.total_rows
-        typed = self._cast(batch, hindsight.instant)
-        totals = set[int]() if on_totals == "load" else hindsight.totals_among(typed)
+        totals, mismatches = (set[int](), {}) if on_totals == "load" else hindsight.totals_among(typed)
+        tally.records += count + len(batch.broken)
         wanted = self._complete(typed, {name: pa.repeat(v, count) for name, v in constants.items()}, count)
         rows = pa.record_batch(typed.columns | {FILE_ID: pa.repeat(file_id, count), LINE: batch.lines})
         if wanted is not None:
             totals = {index for index in totals if wanted[index].as_py() or index in typed.faults}
+        for index in sorted(mismatches):
+            if not self._lenient and (wanted is None or wanted[index].as_py()):
+                raise self._wrong_total(mismatches[index], batch.lines[index].as_py(), typed)
         rejects = []
         if typed.faults or batch.broken or totals:
             if on_totals == "skip":
                 typed.faults = {index: faults for index, faults in typed.faults.items() if index not in totals}
             verdict = judge_rows(
-                batch, typed, totals if on_totals == "bad" else (), empty_bad_cells=self._policy == "empty"
+                batch,
+                typed,
+                totals if on_totals == "bad" else (),
+                self._declared,
+                empty_bad_cells=self._policy == "empty",
             )
             self._admit(verdict, tally)
             good = pc.invert(pc.is_in(pa.arange(0, count), pa.array(verdict.refused | totals, pa.int64())))
@@ -202,11 +294,24 @@ class Parser:
         tally.rows += rows.num_rows
         return Rows(rows, typed.undeclared, rejects)
 
+    def _wrong_total(self, mismatch: Mismatch, line: int, typed: Typed) -> FileError:
+        figures = f" It says {mismatch.stated:,.15g}, but they add up to {round(mismatch.sum_above, 9):,.15g}."
+        remedy = "Rows may be missing or wrong, so ask for the file again. If this row is data, set total_rows: load."
+        if hasattr(self.options, "stop_at"):
+            remedy += " To leave it out unchecked, end the table with stop_at."
+        return FileError(
+            f"this total is not the sum of the rows above it.{'' if mismatch.column in typed.inputs else figures}",
+            remedy,
+            line=line,
+            column=mismatch.column,
+            setting=("format",),
+        )
+
     def read_joined(
-        self, joined: Joined, paths: Sequence[str], file_ids: Sequence[int]
+        self, joined: Joined, paths: Sequence[str], file_ids: Sequence[int], known: Known
     ) -> tuple[Rows, dict[int, Tally]]:
         """The rows of the members that leave no doubt at all, and their tallies by member."""
-        owners, typed = joined.owners, self._cast(joined.batch, None)
+        owners, typed = joined.owners, self._cast(joined.batch, None, known)
         constants = {name: values.take(owners) for name, values in self._constants(paths).items()}
         lineage = {FILE_ID: pa.array(file_ids, pa.int64()).take(owners), LINE: joined.batch.lines}
         labelled = set[int]() if self.options.total_rows == "load" else labelled_rows(typed)
@@ -219,7 +324,7 @@ class Parser:
             rows = rows.filter(pc.invert(pc.is_in(owners, faulty)))
         counted = pc.value_counts(owners)
         counts = dict(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
-        left_out, notes = set(faulty.to_pylist()), set(self._check_columns(joined.batch, None))
+        left_out, notes = set(faulty.to_pylist()), set(self._check_columns(joined.batch, None, known))
         columns, resumes = _data_columns(rows), not self.shaper.infers_dst
         tallies = {
             member: Tally(counts.get(member, 0), resume=resume if resumes else None, notes=notes, columns=columns)
@@ -232,18 +337,20 @@ class Parser:
         """Adds the columns that are not read from the file. Returns which rows pass `where`, if there is one."""
         typed.columns |= constants
         wanted = self._computer.apply(typed, count) if self._computer else None
+        for name in typed.inputs:
+            del typed.columns[name]
         if not self._feed.target_options.holds_nul:
             refuse_nul(typed, [name for name, column in self._mapping.columns.items() if column.required], wanted)
         return wanted
 
-    def _check_columns(self, last: Batch, found_paths: set[str] | None) -> list[str]:
+    def _check_columns(self, last: Batch, found_paths: set[str] | None, known: Known) -> list[str]:
         notes = self.shaper.check_columns(last, found_paths)
         if self._computer and (found_paths is not None or not last.sparse):
-            self._computer.check_columns(self.shaper.names_in(last))
+            self._computer.check_columns(self.shaper.names_in(last, known))
         return notes
 
-    def _cast(self, batch: Batch, inferred: Inferred | None) -> Typed:
-        typed = self.shaper.cast(batch, inferred)
+    def _cast(self, batch: Batch, hindsight: Hindsight | None, known: Known) -> Typed:
+        typed = self.shaper.cast(batch, hindsight, known)
         for name in typed.undeclared:
             if (kind := self._feed.types_of_others.get(name, "text")) != "text":
                 raise FileError(
@@ -274,15 +381,14 @@ class Parser:
             return
         most, row = self._most_bad_rows, verdict.bad[0]
         if self._policy == "fail":
-            consequence = "Nothing from this file was loaded. To load the other rows, set on_bad_row: reject."
+            consequence = "Nothing from this file was loaded."
+            if not _are_too_many(verdict.rows, tally.records, self._mapping.max_bad_percent):
+                consequence += " To load the other rows, set on_bad_row: reject."
         elif most is not None and tally.bad_rows + verdict.rows > most:
             row = verdict.bad[max(0, most - tally.bad_rows)]
             consequence = f"That is more bad rows than max_bad_rows: {most:,}. Nothing from this file was loaded."
         else:
             tally.bad_rows += verdict.rows
-            tally.first_bad_line = tally.first_bad_line or row.line
+            tally.first_bad = tally.first_bad or row._replace(raw="")
             return
-        elsewhere = "where" if row.reason.startswith("where ") else "format"
-        setting = (("columns", row.column) if row.column else (elsewhere,)) if row.remedy else ()
-        remedy = f"{row.remedy}\n\n{consequence}"
-        raise FileError(row.reason, remedy, line=row.line, column=row.column, value=row.value, setting=setting)
+        raise _failure(row, consequence)

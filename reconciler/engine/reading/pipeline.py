@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -9,22 +10,33 @@ from functools import cache
 
 from reconciler.concurrency import ahead
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.grouping import PARCEL, SMALL_FILE, TRANSACTION, in_groups
-from reconciler.engine.reading.parcels import Job, Parcel
+from reconciler.engine.reading.parcels import Existing, Job, Parcel
 from reconciler.engine.reading.reader import Files, Reader
 from reconciler.engine.session import Session
 from reconciler.targets import Encode
 
 _PARCELS_AHEAD = 2
+_SAMPLES = 9
 
 
 @asynccontextmanager
 async def read_parcels(
     session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
 ) -> AsyncIterator[AsyncIterator[Parcel]]:
+    table = TableColumns(feed, jobs[0].existing if jobs else Existing())
+
     @cache
     def reader_of(is_raw: bool) -> Reader:
-        return reader_class(is_raw)(session, feed, allow_destroy=allow_destroy)
+        return reader_class(is_raw)(session, feed, table, allow_destroy=allow_destroy)
+
+    async def sample() -> None:
+        from reconciler.engine.reading.rows import sample_columns
+
+        some = jobs[:: math.ceil(len(jobs) / _SAMPLES)]
+        files = await session.unless_stopped(feed.fetch({job.action.path: job.content.sha256 for job in some}))
+        table.start_from(await loop.run_in_executor(thread, sample_columns, session, feed, some, files))
 
     def read(group: list[Job], files: Files) -> Iterator[Parcel]:
         reader = reader_of(feed.is_raw(group[0].action.path))
@@ -42,6 +54,8 @@ async def read_parcels(
             yield parcel
 
     async def produce() -> AsyncIterator[Parcel]:
+        if len(jobs) > 1 and table.needs_samples:
+            await sample()
         # What is sent cannot be rolled back when another file of its group is refused.
         alone = feed.target_options.kind == "send"
         for group in ([job] for job in jobs) if alone else in_groups(jobs, size_of, TRANSACTION):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from reconciler.engine.feeds.downloads import FileName
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.hashing import unreadable
 from reconciler.engine.reading.parcels import Changed, Failed, Job, Outcome, Parcel
 from reconciler.engine.session import Session
@@ -16,9 +17,10 @@ Files = Mapping[str, FileName | SourceError]
 
 
 class Reader(ABC):
-    def __init__(self, session: Session, feed: Feed, *, allow_destroy: bool) -> None:
+    def __init__(self, session: Session, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
         self._session = session
         self._feed = feed
+        self._table = table
         self._max_shrink = 100 if allow_destroy else feed.mapping.max_shrink_percent
 
     @abstractmethod

@@ -1,13 +1,15 @@
 """Parses the files of a plan's actions: small ones together where that is safe, large ones a block at a time."""
 
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import BinaryIO, cast
 
+from reconciler.columns.undeclared import Known
 from reconciler.engine.feeds.downloads import FileName
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.holds import judge_count
+from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.grouping import SMALL_FILE
 from reconciler.engine.reading.parcels import Changed, Held, Job, Loaded, Outcome, Parcel, Rows, Tally
 from reconciler.engine.reading.parsing import FileParser, Parser
@@ -22,9 +24,9 @@ _MOST_BUFFERED = 16 << 20
 
 
 class RowReader(Reader):
-    def __init__(self, session: Session, feed: Feed, *, allow_destroy: bool) -> None:
-        super().__init__(session, feed, allow_destroy=allow_destroy)
-        self._parser = FileParser(feed)
+    def __init__(self, session: Session, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
+        super().__init__(session, feed, table, allow_destroy=allow_destroy)
+        self._parser = FileParser(feed, table)
 
     def read_small(self, jobs: list[Job], files: Files, *, is_last: bool) -> Iterator[Parcel]:
         order = {job.file_id: index for index, job in enumerate(jobs)}
@@ -61,7 +63,7 @@ class RowReader(Reader):
     def _read_joined(self, jobs: list[Job], files: Files) -> Iterator[tuple[Rows, list[Loaded]]]:
         """The files that can be read together without a fault. Reading the others alone finds the fault."""
         by_parser: dict[Parser, list[tuple[Job, bytes]]] = {}
-        room, unpacked = _MOST_BUFFERED, set()
+        room, unpacked, known = _MOST_BUFFERED, set(), Known(self._table.names)
         for job in jobs:
             path, file = job.action.path, files[job.action.path]
             if job.action.effect is Effect.LOAD_WHOLE and not isinstance(file, SourceError):
@@ -79,8 +81,11 @@ class RowReader(Reader):
             for joined in parser.format.join([data for _, data in members], parser.shaper):
                 self._session.check_stop()
                 run = [members[index][0] for index in joined.members]
+                paths, file_ids = [job.action.path for job in run], [job.file_id for job in run]
                 try:
-                    rows, tallies = parser.read_joined(joined, [j.action.path for j in run], [j.file_id for j in run])
+                    rows, tallies = parser.read_joined(joined, paths, file_ids, known)
+                    if tallies:
+                        self._table.admit(rows.undeclared, is_new=True)
                 except FileError:
                     continue
                 for member, tally in tallies.items() if unpacked else ():
@@ -115,17 +120,24 @@ class RowReader(Reader):
     def _steps(self, job: Job, stream: BinaryIO) -> Iterator[Parcel | Loaded]:
         action, receipt, parser = job.action, job.action.receipt, self._parser
         if action.effect is Effect.LOAD_TAIL and receipt and receipt.resume:
-            tally = Tally(bad_rows=receipt.rejected_count)
+            # Under `empty`, a bad row may be among the loaded ones too.
+            counts = (receipt.row_count, receipt.rejected_count)
+            records = max(counts) if self._feed.mapping.on_bad_row == "empty" else sum(counts)
+            tally, resume = (
+                Tally(bad_rows=receipt.rejected_count, records=records),
+                Resume(receipt.size, receipt.resume),
+            )
             with suppress(CannotResume):
-                for rows in parser.read(stream, action.path, job.file_id, tally, Resume(receipt.size, receipt.resume)):
+                for rows in parser.read(stream, action.path, job.file_id, tally, resume, is_new=False):
                     yield Parcel([job], rows=[rows])
                 tally.bad_rows -= receipt.rejected_count
                 yield Loaded(job, tally, whole=False)
                 return
         if receipt:
             yield Parcel([job], clear=[job.file_id])
-        tally = Tally()
-        for rows in parser.read(stream, action.path, job.file_id, tally, check=action.brings_new_content):
+        tally, check = Tally(), action.brings_new_content
+        is_new = check and not (receipt and receipt.sha256 in job.content.grew_from and receipt.row_count)
+        for rows in parser.read(stream, action.path, job.file_id, tally, check=check, is_new=is_new):
             yield Parcel([job], rows=[rows])
         yield Loaded(job, tally)
 
@@ -137,6 +149,16 @@ class RowReader(Reader):
         if hold and has_grown:
             return Changed(job)
         return Held(job, *hold) if hold else loaded
+
+
+def sample_columns(session: Session, feed: Feed, jobs: Sequence[Job], files: Files) -> list[list[str]]:
+    """The undeclared columns at the start of each file. A fault is reported when the file is read in earnest."""
+    parser, samples = FileParser(feed), []
+    for job in jobs:
+        if not isinstance(file := files[job.action.path], SourceError):
+            with suppress(*READ_FAULTS), PinnedFile(file, job.content, session.check_stop) as stream:
+                samples.append(parser.first_columns(cast(BinaryIO, stream), job.action.path))
+    return samples
 
 
 def _merged(pieces: list[Parcel], order: dict[int, int], *, is_last: bool) -> Parcel:

@@ -1,0 +1,81 @@
+"""Rows of totals that do not add up, or whose label is more than a word."""
+
+import pytest
+
+SKIP = {"type": "csv", "total_rows": "skip"}
+WRONG = "shop,n\nA,10\nB,20\nTOTAL,45\n"
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"format": SKIP}, {"on_bad_row": "reject"}, {"columns": {"shop": "text", "n": "decimal(8,2)"}}]
+)
+def test_a_total_that_does_not_add_up_fails_with_both_figures(ws, settings):
+    fault = ws.fault(WRONG, **settings)
+    assert (fault["line"], fault["column"]) == (4, "n")
+    assert "It says 45, but they add up to 30." in fault["text"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows"),
+    [
+        ({"format": {"type": "csv", "total_rows": "load"}}, 3),
+        ({"format": {"type": "csv", "stop_at": "^TOTAL"}}, 2),
+        ({"where": "shop <> 'TOTAL'"}, 2),
+    ],
+)
+def test_a_setting_settles_a_total_that_does_not_add_up(ws, settings, rows):
+    assert len(ws.load(WRONG, **settings)) == rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("A,x,10\nB,y,20\nTransactions Total,,45\n", 4),
+        ("A,x,10\nB,y,20\nTotal,,15\n", 4),
+        ("A,1,10\nB,1,-20\nC,1,40\nTotal,9,5\n", 5),
+        ("A,,1\nB,,2\nSubtotal,,3\nC,,4\nD,,5\nSubtotal,,8\nE,,1\n", 7),
+    ],
+)
+def test_other_totals_that_do_not_add_up(ws, rows, line):
+    assert ws.fault(f"shop,note,n\n{rows}", format=SKIP)["line"] == line
+
+
+def test_a_wrong_total_that_is_added_later_fails(ws):
+    ws.load("shop,n\nA,10\nB,20\n")
+    ws.append("a.csv", "TOTAL,45\n")
+    assert "add up to 30" in ws.apply(status=1).json["failed"][0]["reason"]
+
+
+@pytest.mark.parametrize("label", ["Transactions Total", "Total for May", "ACCOUNT TOTALS:"])
+@pytest.mark.parametrize("columns", [{}, {"day": "date", "note": "text", "n": "float"}])
+@pytest.mark.parametrize("rows", [["2024-05-01,x,10.00", "2024-05-02,y,4.50"], ["2024-05-01,x,14.50"]])
+def test_a_phrase_with_the_word_labels_a_total(ws, label, columns, rows):
+    content = "\n".join(["day,note,n", *rows, f"{label},,14.50\n"])
+    assert "total_rows: skip" in ws.fault(content, columns=columns)["text"]
+    assert len(ws.load(content, columns=columns, format=SKIP)) == len(rows)
+
+
+def test_a_label_in_an_ignored_column_is_seen(ws):
+    settings = {"columns": {"n": "integer"}, "extra_columns": "ignore", "format": SKIP}
+    assert ws.load("shop,n\nA,10\nB,20\nTotal,30\n", **settings) == [(10,), (20,)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "BP,10\nTotal,45\nShell,20\n",
+        "BP,10\nShell,20\nTotal,15\n",
+        "A,10\nB,20\nTotal Wine,45\n",
+        "A,10\nB,20\nTotal Wine,30\nC,5\n",
+        "A,10\nTotal Wine,10\nC,5\n",
+        "A,10\nB,20\nColgate Total,45\n",
+        "A,10\nTotal,3\nB,20\nTotal,45\n",
+    ],
+)
+def test_a_name_with_the_word_is_data(ws, rows):
+    assert len(ws.load(f"shop,n\n{rows}", format=SKIP)) == rows.count("\n")
+
+
+def test_a_bad_cell_beside_such_a_name_gets_its_own_remedy(ws):
+    text = ws.fault("shop,n\nTotal Wine,NA\nB,2\n", columns={"shop": "text", "n": "integer"})["text"]
+    assert ('null_values: ["NA"]' in text, "stop_at" in text) == (True, False)
