@@ -234,6 +234,11 @@ def test_a_count_of_lines_is_the_last_resort_and_says_what_it_risks(ws):
     assert "from every file" in ws.run("init", "inbox").err
 
 
+def test_a_total_that_does_not_add_up_is_shown_with_both_figures(ws):
+    ws.write("t.csv", "shop,amt\nA,10\nB,20\nTOTAL,45\n")
+    assert "a total says 45, but the rows above it add up to 30" in ws.run("init", "inbox").err
+
+
 def test_a_total_that_is_rounded_in_one_file_needs_no_second_mapping(ws):
     init(ws, {"t_1.csv": "k,v\nA,1\nB,2\nTotal,3\n", "t_2.csv": "k,v\nC,3\nD,4\nTotal,8\n"})
     assert (list(load_project(ws.folder).spec.mappings), ws.values("v")) == (["t"], [1, 2, 3, 4])

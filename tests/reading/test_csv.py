@@ -344,7 +344,7 @@ def test_a_shop_called_total_is_data_and_a_total_added_later_is_not(ws):
         "brand,price\nShell,1.79\nTotal,1.79\nEsso,1.75\n",
         "year,sex,age,rate\n2023,Total,Under 65,4.1\n2023,Total,Total,5.2\n2023,Male,Total,5.5\n",
         "brand,n,owner\nA,1,x\nB,2,y\nTotal,3,Total\n",
-        "brand,n\nA,1.5\nB,2\nC,3\nTotal,5\n",
+        "brand,n\nA,1.5\nB,2\nC,3\nTotal,5\nD,1\n",
     ],
 )
 def test_a_number_that_happens_to_match_makes_no_total(ws, content):

@@ -6,7 +6,7 @@ from typing import Any
 
 from reconciler import phrases
 from reconciler.columns.shaping import Typed
-from reconciler.columns.totals import find_totals, labelled_rows
+from reconciler.columns.totals import check_totals, labelled_rows
 from reconciler.engine.drafting.samples import Sample
 from reconciler.formats.table_shape import FOOTER_SETTINGS, leave_out
 
@@ -25,7 +25,13 @@ def draft_total_rows(sample: Sample) -> None:
     def size(footer: dict[str, Any]) -> int:
         return sum(len(batch.lines) + len(batch.broken) for batch in sample.batches(plain | footer))
 
-    if not (any(map(labelled_rows, as_text())) and (totals := find_totals(as_text()))):
+    if not any(map(labelled_rows, as_text())):
+        return
+    totals, mismatches = check_totals(as_text())
+    if mismatch := next(iter(mismatches.values()), None):
+        stated, above = (f"{number:,.15g}" for number in (mismatch.stated, mismatch.sum_above))
+        sketch.doubts["total"] = f"a total says {stated}, but the rows above it add up to {above}"
+    if not totals:
         return
     lines = (line for batch in sample.batches(plain) for line in batch.lines.to_pylist())
     total_lines = {line for index, line in enumerate(lines) if index in totals}
