@@ -401,3 +401,9 @@ class TestPostgres:
         }
         pg.declare({"t": {}}, targets={"warehouse": pg.warehouse.spec, "other": other})
         assert "same place" in pg.run("validate", status=1).err
+
+
+def test_columns_whose_headers_look_alike_are_no_drift(ws):
+    ws.load("id,Cost $,Cost %\n1,9,5\n")
+    assert ws.load("id,Cost %\n3,7\n", "b.csv") == [("1", "9", "5"), ("3", None, "7")]
+    ws.run("drift", "--deep", "--detailed-exitcode")

@@ -8,7 +8,7 @@ from typing import Any
 
 from reconciler.engine.planning.auditing import Damage
 from reconciler.engine.planning.work import MappingWork
-from reconciler.engine.reading.parcels import Changed, Failed, Job, Loaded
+from reconciler.engine.reading.parcels import Changed, Existing, Failed, Job, Loaded
 from reconciler.engine.reading.pipeline import read_parcels
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING
@@ -40,10 +40,10 @@ async def compare_values(
     clocked |= {name.lower() for name, column in declared.items() if clocked and column.expr}
     names = [LINE, *(name for name in table.columns if name.lower() not in clocked)]
 
-    jobs = [
-        Job(Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe), files[r.path], r.file_id)
-        for r in readable.values()
-    ]
+    # Undeclared columns whose headers look alike are named by what the table has.
+    existing = Existing(tuple(table.columns), is_in_use=True)
+    actions = (Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe, r) for r in readable.values())
+    jobs = [Job(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)]
     expected, compared, progress = _Sums(), set(), session.runtime.progress
     progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
     async with read_parcels(session, feed, jobs, allow_destroy=True) as parcels:
