@@ -404,6 +404,8 @@ class TestPostgres:
 
 
 def test_columns_whose_headers_look_alike_are_no_drift(ws):
-    ws.load("id,Cost $,Cost %\n1,9,5\n")
-    assert ws.load("id,Cost %\n3,7\n", "b.csv") == [("1", "9", "5"), ("3", None, "7")]
+    ws.load("id,Cost $,Cost %\n1,9,5\n", "b.csv")
+    assert ws.load("id,Cost %\n3,7\n") == [("3", None, "7"), ("1", "9", "5")]
+    ws.run("drift", "--deep", "--detailed-exitcode")
+    ws.remove("b.csv")
     ws.run("drift", "--deep", "--detailed-exitcode")
