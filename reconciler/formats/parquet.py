@@ -1,6 +1,7 @@
 """Parquet, a batch at a time. Structs flatten, and lists and maps become JSON."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.parquet
 from reconciler import limits
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, Resume, Wanted
+from reconciler.formats.fields import fields_of
 from reconciler.formats.parquet_cells import column_as_text
 from reconciler.formats.parquet_int96 import with_int96_as_bytes
 from reconciler.formats.parquet_options import ParquetOptions
@@ -23,6 +25,7 @@ _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 class Parquet(Format):
     def __init__(self, options: ParquetOptions) -> None:
         self._options = options
+        self._fields = fields_of(options)
 
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
         if not stream.read(1):
@@ -56,7 +59,7 @@ class Parquet(Format):
     def _batch(self, rows: pa.RecordBatch, schema: pa.Schema, start: int, wanted: Wanted) -> Batch:
         columns = list(self._flatten((), schema, rows.columns, wanted))
         names = tuple(".".join(key) for key, _, _ in columns)
-        cells = [column_as_text(values, kind) for _, kind, values in columns]
+        cells = [column_as_text(values, kind, partial(self._fields.pruned, key=key)) for key, kind, values in columns]
 
         def raw(index: int) -> str:
             return as_json({name: column[index].as_py() for name, column in zip(names, cells, strict=True)})
@@ -72,7 +75,8 @@ class Parquet(Format):
     ) -> Iterator[tuple[Key, pa.DataType, pa.Array]]:
         for field, values in zip(fields, columns, strict=True):
             key, kind = (*parent, field.name), field.type
-            if not self._options.takes(key):
+            is_nested = pa.types.is_nested(getattr(kind, "storage_type", kind))
+            if not self._fields.takes(key) or not (is_nested or self._fields.takes_value(key)):
                 continue
             if not pa.types.is_struct(kind) or len(key) == self._options.depth or wanted.keeps_whole(".".join(key)):
                 yield key, kind, values

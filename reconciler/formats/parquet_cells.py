@@ -4,6 +4,7 @@ Each `kind` is the type that the file declares, which tells INT96 timestamps fro
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -16,10 +17,11 @@ from reconciler.formats.typed_cells import as_text
 _NOT_IN_JSON = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
-def column_as_text(values: pa.Array, kind: pa.DataType) -> pa.Array:
+def column_as_text(values: pa.Array, kind: pa.DataType, prune: Callable[[Any], Any] | None = None) -> pa.Array:
     values, kind = _unwrapped(values, kind)
     if pa.types.is_nested(kind):
-        return pa.array([None if value is None else as_json(value) for value in _for_json(values, kind)], pa.string())
+        whole = map(prune, _for_json(values, kind)) if prune else _for_json(values, kind)
+        return pa.array([None if value is None else as_json(value) for value in whole], pa.string())
     is_int96 = pa.types.is_timestamp(kind) and pa.types.is_fixed_size_binary(values.type)
     return int96_as_text(values) if is_int96 else as_text(values)
 

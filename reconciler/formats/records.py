@@ -56,6 +56,14 @@ def as_json(value: Any) -> str:
         raise (BrokenText() if "surrogate" in str(error) else limits.too_deep()) from None
 
 
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def is_broken(value: Any) -> bool:
     try:
         as_json(value)

@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from reconciler import limits
 from reconciler.formats import Wanted
+from reconciler.formats.fields import fields_of, parents_of
 from reconciler.formats.record_options import Flattening
 from reconciler.formats.records import OWN_VALUE, BrokenText, Key, as_cells, is_broken
 from reconciler.model import BadRow, Batch
+from reconciler.names import loosely
 
 _Columns = dict[Key, tuple[list[Any], set[type]]]
 """Each column's values, and their types."""
@@ -28,6 +30,7 @@ class Tabulator:
     """Makes one file's batches. A column keeps its place from the first record that has it.
 
     `all_records` are the whole file's. They are gone through only if there turn out to be very many keys.
+    `aliases` are the names of the columns that are not named by their keys.
     """
 
     def __init__(
@@ -37,18 +40,30 @@ class Tabulator:
         all_records: Iterator[Mapping[str, Any]],
         picked_keys: Sequence[Key] = (),
         note: str = "[]",
+        aliases: Mapping[Key, str] | None = None,
     ) -> None:
         self._options = options
         self._wanted = wanted
         self._picked_keys = set(picked_keys)
-        self._keys: dict[Key, None] = dict.fromkeys(map(tuple, orjson.loads(note)))
+        self._fields = fields_of(options)
+        self._aliases = aliases or {}
+        self._keys: dict[Key, None] = dict.fromkeys(filter(self._fields.takes, map(tuple, orjson.loads(note))))
+        self._empty: dict[Key, None] = {}
+        """The keys that have held only null or an empty object."""
+        self._stand_ins: dict[str, Key] = {}
+        """The declared columns that only those could hold, which are NULL rather than missing."""
         self._uncounted = all_records
 
     @property
     def note(self) -> str | None:
         """With which another tabulator can go on from here. None if there is too much to keep."""
         text = orjson.dumps(list(self._keys)).decode()
-        return text if len(text) < _LONGEST_NOTE else None
+        return text if len(text) < _LONGEST_NOTE and self.is_settled else None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the batches have just a column for each key."""
+        return not self._stand_ins
 
     @property
     def keys(self) -> Collection[Key]:
@@ -56,7 +71,10 @@ class Tabulator:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(".".join(filter(None, key)) for key in self._keys)
+        return tuple(map(self._name_of, self._keys))
+
+    def _name_of(self, key: Key) -> str:
+        return self._aliases.get(key) or ".".join(filter(None, key))
 
     def as_it_stands(self) -> "Tabulator":
         """A copy with the keys so far, which never goes back to the file."""
@@ -163,12 +181,16 @@ class Tabulator:
         if is_broken([key for key in found if key not in self._keys]):
             raise BrokenText
         own, picks = {key: as_cells(*column) for key, column in found.items()}, list(map(as_cells, picked.values()))
+        self._empty |= {key: None for key in found if key not in self._keys}
         self._keys.update(dict.fromkeys(found))
+        self._find_stand_ins({key for key, column in own.items() if column.null_count < len(column)})
+        objects = set(self._stand_ins.values())
+        keys = [key for key in self._keys if key not in objects]
         absent = pa.nulls(len(lines), pa.string())
-        cells = [own.get(key, absent) for key in self._keys]
-        sources = [*(found.get(key, ((), None))[0] for key in self._keys), *picked.values()]
+        cells = [*(own.get(key, absent) for key in keys), *(absent for _ in self._stand_ins)]
+        sources = [*(found.get(key, ((), None))[0] for key in keys), *(() for _ in self._stand_ins), *picked.values()]
         return Batch(
-            self.names,
+            (*map(self._name_of, keys), *self._stand_ins),
             [*cells, *picks],
             lines,
             raw,
@@ -179,6 +201,23 @@ class Tabulator:
             ),
             sparse=True,
         )
+
+    def _find_stand_ins(self, filled: Collection[Key]) -> None:
+        """An object that has been null so far may have any field. Once it has one, a misspelt column is caught."""
+        self._stand_ins = {}
+        self._empty = {key: None for key in self._empty if key not in filled}
+        found_in = self._wanted.found_in
+        if not self._empty or found_in(self.names)[1] == self._wanted.declared:
+            return
+        objects = {key[:length] for key in self._keys for length in range(1, len(key))}
+        empty = {loosely(self._name_of(key)): key for key in self._empty if key not in objects}
+        # A prefix of XML may be left out of a column's name.
+        empty |= {loosely(".".join(name.rpartition(":")[2] for name in key)): key for key in empty.values()}
+        for name in self._wanted.names:
+            for parent in sorted(parents_of(name) & empty.keys()):
+                key, known = empty[parent], (*self.names, *self._stand_ins)
+                if not found_in([self._name_of(key)])[1] and found_in((*known, name))[1] > found_in(known)[1]:
+                    self._stand_ins[name] = key
 
     def _flatten(self, records: Sequence[Mapping[str, Any]], above: Key) -> Iterator[tuple[Key, list[Any], set[type]]]:
         if len(above) > limits.DEPTH:
@@ -194,17 +233,30 @@ class Tabulator:
             if kinds == {NoneType} and any(len(known) > len(key) and known[: len(key)] == key for known in self._keys):
                 continue
             if dict not in kinds or self._stays_whole(key):
-                yield key, values, kinds
+                yield from self._whole(key, values, kinds)
                 continue
             nested = [value if type(value) is dict else _NO_FIELDS for value in values]
             own = [value.get(OWN_VALUE) if type(value) is dict else value for value in values]
             if own.count(None) < len(own):
-                yield key, own, set(map(type, own))
+                yield from self._whole(key, own, set(map(type, own)))
+            elif not any(nested) and key not in self._keys:
+                self._empty[key] = None
             yield from (column for column in self._flatten(nested, key) if column[0] != (*key, OWN_VALUE))
 
+    def _whole(self, key: Key, values: list[Any], kinds: set[type]) -> Iterator[tuple[Key, list[Any], set[type]]]:
+        """The column of values that are not flattened, unless nothing in it is included."""
+        has_fields = dict in kinds or list in kinds
+        if has_fields and not self._fields.takes_all(key):
+            values = [self._fields.pruned(value, key) for value in values]
+            kinds = set(map(type, values))
+        if has_fields or self._fields.takes_value(key) or (kinds == {NoneType} and self._stays_whole(key)):
+            yield key, values, kinds
+        elif kinds == {NoneType} and key not in self._keys:
+            self._empty[key] = None
+
     def _is_taken(self, key: Key) -> bool:
-        return key not in self._picked_keys and self._options.takes(key)
+        return key not in self._picked_keys and self._fields.takes(key)
 
     def _stays_whole(self, key: Key) -> bool:
         depth = self._options.depth
-        return bool(depth and len(key) >= depth) or self._wanted.keeps_whole(".".join(key))
+        return bool(depth and len(key) >= depth) or self._wanted.keeps_whole(self._aliases.get(key) or ".".join(key))

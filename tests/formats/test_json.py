@@ -141,3 +141,10 @@ def test_half_a_surrogate_pair_makes_a_bad_row_where_it_is_read(ws, name, bad):
     assert ws.fault(content, name, format=options)["line"] == 2
     assert ws.load(content, name, format=options, on_bad_row="reject") == [("1", "😀"), ("3", "x")]
     assert ws.query("SELECT line, raw FROM _reconciler_rejects") == [(2, bad)]
+
+
+def test_text_in_place_of_the_records_is_not_an_empty_array(ws):
+    options = {"type": "json", "root": "data[*]"}
+    assert "is not in the file" in ws.fault('{"data": "Too many requests"}', "a.json", format=options)["text"]
+    assert ws.load('{"data": []}', "a.json", format=options) == []
+    assert ws.load('{"data": null}', "a.json", format=options) == []

@@ -1,5 +1,6 @@
 """Gives files of one shape one `root`. In a file with few records, something else may be more numerous."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,25 @@ def share_roots(samples: Sequence[Sample], left_out: dict[str, str]) -> list[Sam
             shared.append(outcome)
         else:
             left_out[sample.shown] = outcome
+    return _sharing_arrays(shared)
+
+
+def _sharing_arrays(samples: list[Sample]) -> list[Sample]:
+    """An XML element that any file repeats is an array in all the files with that root."""
+    repeated: dict[str | None, dict[str, None]] = defaultdict(dict)
+    for sample in samples:
+        if names := sample.sketch.settings.get("repeated"):
+            repeated[sample.sketch.settings.get("root")] |= dict.fromkeys(names)
+    shared = []
+    for sample in samples:
+        settings = sample.sketch.settings
+        names = tuple(repeated[settings.get("root")]) if sample.given.type == "xml" else ()
+        if names != settings.get("repeated", ()):
+            reasons = sample.sketch.reasons | {"repeated": "some record has several"}
+            with sample.open() as stream:
+                [sketch] = sample.sketches(stream, settings | {"repeated": names}, reasons)
+            sample = replace(sample, sketch=sketch)
+        shared.append(sample)
     return shared
 
 
@@ -40,9 +60,10 @@ def _following(sample: Sample, leaders: Sequence[Sample]) -> Sample | str:
         if sample.sketch.roots and own not in leader.sketch.roots and not root.startswith(f"{own}/"):
             continue
         reasons = sample.sketch.reasons | {"root": leader.sketch.reasons["root"]}
+        given = {name: value for name, value in sample.sketch.settings.items() if name != "repeated"}
         try:
             with sample.open() as stream:
-                [sketch] = sample.sketches(stream, sample.sketch.settings | {"root": root}, reasons)
+                [sketch] = sample.sketches(stream, given | {"root": root}, reasons)
         except FileError:
             lacks_root |= own in leader.sketch.roots and name_pattern(sample.name) == name_pattern(leader.name)
             continue

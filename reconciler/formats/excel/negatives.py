@@ -5,7 +5,8 @@ The library gives each as a time of day, so -1:30 would be 22:30. The sheet is r
 
 import io
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 from zipfile import ZipFile
@@ -31,13 +32,20 @@ def negatives_among(rows: Iterable[Sequence[Any]], first_column: int = 0) -> dic
 
 
 def negatives_in_xls(data: bytes, sheet: str) -> dict[Place, float]:
+    with xls_sheet(data, sheet) as cells:
+        return negatives_among(map(cells.row_values, range(cells.nrows)))
+
+
+@contextmanager
+def xls_sheet(data: bytes, sheet: str, *, formatting_info: bool = False) -> Iterator[Any]:
     import xlrd
 
     try:
         options = {"on_demand": True, "ragged_rows": True, "ignore_workbook_corruption": True}
-        with xlrd.open_workbook(file_contents=data, logfile=io.StringIO(), **options) as workbook:
-            cells = workbook.sheet_by_name(sheet)
-            return negatives_among(map(cells.row_values, range(cells.nrows)))
+        with xlrd.open_workbook(
+            file_contents=data, logfile=io.StringIO(), formatting_info=formatting_info, **options
+        ) as workbook:
+            yield workbook.sheet_by_name(sheet)
     except Exception as error:
         # It has no one class for a damaged file.
         raise ValueError(str(error)) from error

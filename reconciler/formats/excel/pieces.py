@@ -12,12 +12,13 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Literal
 from zipfile import ZipFile
 
 from lxml import etree
 
 from reconciler.concurrency import Prefetch
+from reconciler.formats.excel.durations import elapsed_xlsx_styles
 from reconciler.formats.excel.formulas import FormulaSearch
 from reconciler.formats.excel.package import TOP_LINKS, Package, kind_of, target_of
 
@@ -29,6 +30,8 @@ _LINK_TO_WORKBOOK = (
     'Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>'
 )
 
+Styles = Literal["own", "elapsed", "none"]
+
 
 @dataclass
 class Repacked:
@@ -38,18 +41,20 @@ class Repacked:
     """By sheet, the cell of the first."""
     never_negative: set[str] = field(default_factory=set)
     """The sheets that have no number below zero."""
+    has_times: bool = False
+    """Whether some style shows only a time."""
 
     def pieces_of(self, sheet: str) -> list[str]:
         return [sheet, *self.later_pieces.get(sheet, ())]
 
 
 def repack(
-    package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool, styled: bool
+    package: Package, main: str, into: ZipFile, is_wanted: Callable[[str, bool], bool], *, may_cut: bool, styles: Styles
 ) -> Repacked:
     """Writes only what the library reads, under the names at which it looks.
 
     `main` is the workbook's part. `is_wanted` is given a sheet's name and whether it is visible.
-    Unless `styled`, dates and times are read as the numbers that they are stored as.
+    With no `styles`, dates and times are read as the numbers that they are stored as.
     """
     folder, file = posixpath.split(main)
     workbook, links = package.parse(main), package.parse(posixpath.join(folder, "_rels", f"{file}.rels"))
@@ -78,11 +83,19 @@ def repack(
                         if b"-" in xml and b"v>-" in xml:
                             repacked.never_negative.discard(name)
         repacked.unsaved_formulas[name] = search.unsaved
-    for kind in ("sharedStrings", "styles") if styled else ("sharedStrings",):
+
+    def part_for(kind: str) -> str:
         linked = (target_of(link, folder) for link in links if kind_of(link) == kind)
-        if (part := next(linked, posixpath.join(folder, f"{kind}.xml"))) in package:
-            with package.open(part) as stream, into.open(f"xl/{kind}.xml", "w", force_zip64=True) as output:
-                shutil.copyfileobj(stream, output)
+        return next(linked, posixpath.join(folder, f"{kind}.xml"))
+
+    if (part := part_for("sharedStrings")) in package:
+        with package.open(part) as stream, into.open("xl/sharedStrings.xml", "w", force_zip64=True) as output:
+            shutil.copyfileobj(stream, output)
+    if styles != "none" and (part := part_for("styles")) in package:
+        with package.open(part) as stream:
+            elapsed = elapsed_xlsx_styles(own := stream.read())
+        repacked.has_times = elapsed is not None
+        into.writestr("xl/styles.xml", elapsed if elapsed and styles == "elapsed" else own)
     into.writestr(TOP_LINKS, _LINK_TO_WORKBOOK)
     into.writestr("xl/workbook.xml", etree.tostring(workbook, encoding="utf-8"))
     into.writestr("xl/_rels/workbook.xml.rels", etree.tostring(links, encoding="utf-8"))

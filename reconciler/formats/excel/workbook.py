@@ -2,11 +2,13 @@
 
 import io
 import itertools
+import struct
 import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache, partial
 from typing import BinaryIO
 
@@ -16,14 +18,14 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats.compression import is_damage
-from reconciler.formats.excel import ExcelOptions, formulas, negatives
+from reconciler.formats.excel import ExcelOptions, durations, formulas, negatives
 from reconciler.formats.excel.package import Package
-from reconciler.formats.excel.pieces import Repacked, repack
+from reconciler.formats.excel.pieces import Repacked, Styles, repack
 from reconciler.formats.excel.sheets import Piece, Sheet
 from reconciler.options import did_you_mean
 
 # The last two are zipfile's, for an offset or a method that makes no sense.
-_DAMAGE = (calamine.CalamineError, etree.LxmlError, LookupError, ValueError, RuntimeError)
+_DAMAGE = (calamine.CalamineError, etree.LxmlError, LookupError, struct.error, ValueError, RuntimeError)
 _MOST_CELLS = 100_000_000
 """The library's own limit, which it holds each piece to."""
 
@@ -40,7 +42,9 @@ def _translated() -> Iterator[None]:
     except calamine.PasswordError:
         raise FileError("the workbook has a password.", "Ask for a copy without one.") from None
     except calamine.MergedCellsNotSupported:
-        raise FileError("merged cells cannot be filled in an ods file.", setting=("format", "merged_cells")) from None
+        raise FileError(
+            "merged cells cannot be filled in an ods file.", "Save it as xlsx.", setting=("format", "merged_cells")
+        ) from None
     except BaseException as error:
         if "Cell limit exceeded" in str(error):
             raise _too_many_cells() from None
@@ -103,7 +107,7 @@ def _xlsx_part(data: bytes) -> str | None:
 
 
 def _open(
-    data: bytes, options: ExcelOptions, named: Sequence[str], *, styled: bool = True
+    data: bytes, options: ExcelOptions, named: Sequence[str], *, styles: Styles = "own"
 ) -> tuple[calamine.CalamineWorkbook, Repacked]:
     if not (main := _xlsx_part(data)):
         return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), Repacked()
@@ -116,7 +120,7 @@ def _open(
     # A file with no name cannot be left behind. Given a stream instead of a path, the library would copy it to memory.
     with tempfile.TemporaryFile() as file:
         with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(file, "w") as into:
-            repacked = repack(Package(archive), main, into, is_wanted, may_cut=may_cut, styled=styled)
+            repacked = repack(Package(archive), main, into, is_wanted, may_cut=may_cut, styles=styles)
         return calamine.CalamineWorkbook.from_path(f"/dev/fd/{file.fileno()}"), repacked
 
 
@@ -150,9 +154,41 @@ def _start(
     fills, names = options.merged_cells == "fill", repacked.pieces_of(name)
     parsed = _parse(workbook, names, fills)
     pieces = partial(_as_they_come, [on.submit(next, parsed, None) for _ in names])
-    if name in repacked.never_negative:
-        return Sheet(name, pieces, fills)
-    return Sheet(name, pieces, fills, cache(partial(_negatives, data, options, name)))
+    may_be_negative = name not in repacked.never_negative
+    below_zero = cache(partial(_negatives, data, options, name)) if may_be_negative else None
+    with _translated():
+        if spelled := _ods_durations(data):
+            correct = durations.by_spelling(spelled)
+        elif spelled is None and (repacked.has_times or not _xlsx_part(data)):
+            found = cache(partial(_durations, data, options, name))
+            correct = durations.by_place(found, may_be_negative=may_be_negative)
+        else:
+            return Sheet(name, pieces, fills, below_zero)
+    return durations.SheetWithDurations(name, pieces, fills, below_zero, correct=correct)
+
+
+def _ods_durations(data: bytes) -> dict[str, timedelta] | None:
+    """None unless it is an ods file."""
+    if not data.startswith(b"PK"):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return durations.durations_in_ods(archive.read("content.xml")) if "content.xml" in archive.namelist() else None
+
+
+def _durations(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.Place, timedelta]:
+    with _translated():
+        if not data.startswith(b"PK"):
+            return durations.durations_in_xls(data, name)
+        if not _xlsx_part(data):
+            return durations.durations_in_xlsb(data, name)
+    sheet = _restyled(data, options, name, "elapsed")
+    return durations.durations_among(sheet.rows(), sheet.first_column)
+
+
+def _restyled(data: bytes, options: ExcelOptions, name: str, styles: Styles) -> Sheet:
+    with _translated():
+        workbook, repacked = _open(data, options, [name], styles=styles)
+    return Sheet(name, list(_parse(workbook, repacked.pieces_of(name), False)).__iter__, False)
 
 
 def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.Place, float]:
@@ -161,9 +197,7 @@ def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.
             return negatives.negatives_in_xls(data, name)
         if not _xlsx_part(data):
             return negatives.negatives_in_xlsb(data, name)
-        workbook, repacked = _open(data, options, [name], styled=False)
-    pieces = list(_parse(workbook, repacked.pieces_of(name), False))
-    numbers = Sheet(name, pieces.__iter__, False)
+    numbers = _restyled(data, options, name, "none")
     return negatives.negatives_among(numbers.rows(), numbers.first_column)
 
 

@@ -25,7 +25,7 @@ class JsonRecords(Flattening):
     def check_path(self, path: str) -> None:
         from reconciler.formats.json.paths import Pick
 
-        Pick(path)
+        Pick(path, self)
 
 
 class JsonOptions(JsonRecords, TextOptions):

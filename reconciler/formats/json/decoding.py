@@ -16,8 +16,8 @@ def decoder_for(options: JsonRecords, wanted: Wanted) -> json.JSONDecoder:
     )
 
 
-def picks_for(wanted: Wanted) -> dict[str, Pick]:
-    return {name: Pick(path) for name, path in wanted.paths.items()}
+def picks_for(options: JsonRecords, wanted: Wanted) -> dict[str, Pick]:
+    return {name: Pick(path, options) for name, path in wanted.paths.items()}
 
 
 def describe(error: json.JSONDecodeError) -> str:

@@ -31,7 +31,7 @@ class JsonDocuments(Format):
         documents = list(self._documents(source, wanted))
         del source
         records = [record for document in documents for record in self._records(document, wanted)]
-        picks = picks_for(wanted)
+        picks = picks_for(self._options, wanted)
         all_records = (as_record(record.value) for record in records)
         tabulator = Tabulator(self._options, wanted, all_records, [pick.key for pick in picks.values()])
         for start in range(0, len(records), _BATCH_ROWS):

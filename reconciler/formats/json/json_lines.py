@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from reconciler import limits
 from reconciler.formats import Wanted
+from reconciler.formats.fields import fields_of
 from reconciler.formats.json import JsonLinesOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
 from reconciler.formats.json.paths import find_records
@@ -30,13 +31,16 @@ class JsonLines(LineFormat):
         self._options = options
 
     def picked_keys(self, wanted: Wanted) -> Sequence[Key]:
-        return [pick.key for pick in picks_for(wanted).values()]
+        return [pick.key for pick in picks_for(self._options, wanted).values()]
 
     def shortcut(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch | None:
         options, keys = self._options, tuple(tabulator.keys)
         if options.root or options.comment or wanted.paths or block.line <= options.skip_rows:
             return None
-        if not tabulator.has_room_for(count_line_ends(block.data)):
+        if not tabulator.is_settled or not tabulator.has_room_for(count_line_ends(block.data)):
+            return None
+        # Such a key is read for what is within it, and Arrow would keep a value that stood in its place.
+        if not all(map(fields_of(options).takes_value, keys)):
             return None
         cells = parse_plain(block.data, keys)
         if cells is None:
@@ -53,7 +57,7 @@ class JsonLines(LineFormat):
         return Batch(tabulator.names, cells, lines, lambda index: texts()[index].decode(), native=native, sparse=True)
 
     def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: Wanted) -> LineRecords:
-        decoder, root, picks = decoder_for(self._options, wanted), self._options.root, picks_for(wanted)
+        decoder, root, picks = decoder_for(self._options, wanted), self._options.root, picks_for(self._options, wanted)
         if not root and not picks and (objects := _all_objects(decoder, texts)):
             return LineRecords(objects, list(numbers), texts)
 

@@ -1,11 +1,16 @@
 """JSONPath: RFC 9535, and the common extensions where a path is not valid without them."""
 
 import re
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jsonpath
 from jsonpath.selectors import IndexSelector, NameSelector
+
+from reconciler.formats.record_options import Flattening
+
+if TYPE_CHECKING:
+    from reconciler.formats.fields import Fields
 
 # What Jayway's dialect has and the standard lacks: =~, in, and names with hyphens.
 _EXTENDED = re.compile(r"=~|\s(?:in|contains)\s|\.\w+-\w")
@@ -77,9 +82,13 @@ def _is_named(segment: Any) -> bool:
 
 def _ends_in_nothing(path: jsonpath.JSONPath, document: Any) -> bool:
     """Whether the path first comes up empty at a wildcard or a filter, rather than at a name that is not there."""
+    holders = [document]
     for length, segment in enumerate(path.segments, 1):
-        if not _matches(jsonpath.JSONPath(env=path.env, segments=path.segments[:length]), document):
-            return not _is_named(segment)
+        matches = _matches(jsonpath.JSONPath(env=path.env, segments=path.segments[:length]), document)
+        if not matches:
+            # Text where the records should be is likely to be a message about why they are not.
+            return not _is_named(segment) and any(not each or isinstance(each, dict | list) for each in holders)
+        holders = [match.obj for match in matches]
     return False
 
 
@@ -100,7 +109,8 @@ def names_of(path: jsonpath.JSONPath) -> tuple[str, ...]:
 class Pick:
     """A column's `path`. Each `^` at its start goes up a level, and `~` is the key of where that leads."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, options: Flattening) -> None:
+        self._options = options
         rest = text.lstrip("^")
         self._levels_up = len(text) - len(rest)
         self._path = None if rest == "~" else compile_path(f"${rest}" if self._levels_up else rest)
@@ -115,5 +125,49 @@ class Pick:
             place = place and place.parent
         if place is None or self._path is None:
             return None if place is None or place.key is None else str(place.key)
-        values = [match.obj for match in _matches(self._path, place.value)] if self._path.segments else [place.value]
+        if self._options.exclude_fields or self._options.include_fields:
+            values = self._pruned(self._path, place, record)
+        else:
+            values = (
+                [match.obj for match in _matches(self._path, place.value)] if self._path.segments else [place.value]
+            )
         return next(iter(values), None) if self._path.singular_query() else values
+
+    @cached_property
+    def _fields(self) -> "tuple[Fields, Fields]":
+        # Checking a spec's paths should not import Arrow.
+        from reconciler.formats.fields import exclusions_of, fields_of
+
+        return fields_of(self._options), exclusions_of(self._options)
+
+    @cached_property
+    def _names_an_excluded_field(self) -> bool:
+        selectors = [each for segment in (self._path.segments if self._path else ()) for each in segment.selectors]
+        return self._fields[1].excluded.is_named_in(each.name for each in selectors if isinstance(each, NameSelector))
+
+    def _pruned(self, path: jsonpath.JSONPath, place: Found, record: Found) -> list[Any]:
+        """The matches without the fields that are left out. A path that names an excluded field asks for it."""
+        (fields, exclusions), way, values = self._fields, list[str](), []
+        step: Found | None = record
+        while step is not None and step is not place:
+            way, step = [step.key, *way] if isinstance(step.key, str) else way, step.parent
+
+        def prune(value: Any, names: list[str]) -> Any:
+            if names[: len(way)] == way:
+                key = tuple(names[len(way) :])
+                return (fields if fields.takes(key) else exclusions).pruned(value, key)
+            if names != way[: len(names)] or not isinstance(value, dict | list):
+                return value
+            # The value is above the record, and holds it.
+            if isinstance(value, list):
+                return [prune(item, names) for item in value]
+            return {name: prune(item, [*names, name]) for name, item in value.items()}
+
+        found = [(m.obj, m.parts) for m in _matches(path, place.value)] if path.segments else [(place.value, ())]
+        for value, parts in found:
+            names = [part for part in parts if isinstance(part, str)]
+            if names[: len(way)] != way or exclusions.takes(tuple(names[len(way) :])):
+                values.append(prune(value, names))
+            elif self._names_an_excluded_field:
+                values.append(value)
+        return values

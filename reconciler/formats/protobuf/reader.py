@@ -22,11 +22,14 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Frame, Resume, Wanted
+from reconciler.formats.fields import fields_of, parents_of
 from reconciler.formats.line_options import LinesOptions
 from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
 from reconciler.formats.protobuf import ProtobufOptions
+from reconciler.formats.records import Key
 from reconciler.formats.tabulating import Tabulator
 from reconciler.model import Batch
+from reconciler.names import loosely
 
 _BATCH_ROWS = 2000
 _REMEDY = "Check message and framing, and that the schema is the sender's current one."
@@ -57,6 +60,22 @@ class Protobuf(RecordPerLine):
         return record
 
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+        """A declared column that the schema has is NULL, rather than missing, where no message sets it."""
+        starts = {form for name in wanted.names for form in (loosely(name), *parents_of(name))}
+        keys = filter(fields_of(self._options).takes, _field_keys(self._message.DESCRIPTOR, starts))
+        depth = self._options.depth or limits.DEPTH
+        declared = [
+            ".".join(key)
+            for key in keys
+            if len(key) <= depth
+            and wanted.found_in([".".join(key)])[1]
+            and not any(wanted.keeps_whole(".".join(key[:length])) for length in range(1, len(key)))
+        ]
+        for batch in self._batches(stream, wanted, ending, resume):
+            unset = [name for name in declared if name not in batch.names]
+            yield _with_nulls(batch, unset) if unset else batch
+
+    def _batches(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None) -> Iterator[Batch]:
         if self._options.framing == "base64":
             yield from super().read(stream, wanted, ending, resume)
             return
@@ -98,6 +117,27 @@ class Protobuf(RecordPerLine):
                 yield data
         finally:
             stream.detach()
+
+
+def _field_keys(message: Any, starts: set[str], above: Key = ()) -> Iterator[Key]:
+    """Only those whose loose names are among `starts`, as a message may hold one of its own type."""
+    for field in message.fields:
+        key = (*above, field.name)
+        if len(key) <= limits.DEPTH and loosely(".".join(key)) in starts:
+            yield key
+            # A well-known type, such as a timestamp, is one value.
+            if field.message_type and not field.is_repeated and field.message_type.file.package != "google.protobuf":
+                yield from _field_keys(field.message_type, starts, key)
+
+
+def _with_nulls(batch: Batch, names: list[str]) -> Batch:
+    count, own = len(batch.lines), batch.native
+
+    def native(position: int) -> pa.Array:
+        return own(position) if own and position < len(batch.names) else pa.repeat(False, count)
+
+    nulls = [pa.nulls(count, pa.string())] * len(names)
+    return replace(batch, names=(*batch.names, *names), cells=[*batch.cells, *nulls], native=native)
 
 
 def _refuse_unknown_fields(message: Any, path: tuple[str, ...] = ()) -> None:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from reconciler.formats import Format
 from reconciler.formats.record_options import Flattening
 from reconciler.formats.text_options import TextOptions
-from reconciler.options import Name
+from reconciler.options import Name, OneOrMany
 
 
 class XmlOptions(Flattening, TextOptions):
@@ -16,6 +16,12 @@ class XmlOptions(Flattening, TextOptions):
     """The XPath of the records. Default: the children of the top element, if they have one name."""
     namespaces: dict[Name, Name] = Field(default_factory=dict)
     """Prefixes for paths, beside those that the document declares."""
+    prefixes: Literal["always", "if_needed"] = "always"
+    """A field from another namespace has its prefix in its name always, or only if the file has two of that name."""
+    repeated: OneOrMany[Name] = ()
+    """Elements that are arrays even in a file that never repeats them. Nested ones are named with dots."""
+    may_be_empty: bool = False
+    """A file in which `root` selects nothing has no rows, whatever else it holds."""
 
     @model_validator(mode="after")
     def _root_is_a_path(self) -> Self:

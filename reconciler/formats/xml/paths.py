@@ -32,18 +32,23 @@ def local_name(name: object) -> str:
     return str(name).rpartition("}")[2]
 
 
-def key_of(path: str) -> tuple[str, ...]:
-    """The field that a path picks, if it is just that. A field's name has no prefix."""
-    steps = [re.fullmatch(f"@?(?:{_NAME}:)?({_NAME})", step) for step in path.removeprefix("./").split("/")]
-    return tuple(step[1] for step in steps if step) if all(steps) else ()
+def steps_of(path: str) -> list[tuple[bool, str | None, str]]:
+    """For a path that is just a list of names: whether each is an attribute's, its prefix, and the name."""
+    steps = [re.fullmatch(f"(@?)(?:({_NAME}):)?({_NAME})", step) for step in path.removeprefix("./").split("/")]
+    return [(bool(step[1]), step[2], step[3]) for step in steps if step] if all(steps) else []
 
 
-def without_prefixes(path: str) -> str:
-    """For one that has a key."""
-    return re.sub(f"{_NAME}:", "", path)
+def names_in(path: str) -> list[str]:
+    return [token.rpartition(":")[2] for token in _TOKEN.findall(path) if re.match(_NAME, token)]
 
 
-def parent_of(path: str) -> tuple[str, str] | None:
-    """The path less its last step, and less that step's conditions."""
-    match = re.fullmatch(rf"(.*[^/])(/(?:{_NAME}:)?(?:{_NAME}|\*))(\[.*\])?", path.strip(), re.DOTALL)
-    return (match[1], match[1] + match[2]) if match else None
+def parent_of(path: str) -> tuple[str, str]:
+    """The path less its last step, which is empty if it has no other, and the path less that step's conditions."""
+    match = re.fullmatch(
+        rf"(?:(.*?[^/])(?=/))??(/{{0,2}}(?:{_NAME}:)?(?:{_NAME}|\*))(\[.*\])?", path.strip(), re.DOTALL
+    )
+    return (match[1] or "", (match[1] or "") + match[2]) if match else ("", path)
+
+
+def last_name(path: str) -> str:
+    return re.split("[/:]", path)[-1]

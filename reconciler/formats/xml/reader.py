@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
@@ -12,18 +13,21 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
-from reconciler.formats.records import OWN_VALUE, Key, add_pair
+from reconciler.formats.fields import fields_of
+from reconciler.formats.record_options import Flattening
 from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.paths import compile_path, key_of, local_name, parent_of, without_prefixes
+from reconciler.formats.xml.absence import has_no_records
+from reconciler.formats.xml.line_numbers import lines_of
+from reconciler.formats.xml.paths import compile_path, local_name, names_in
+from reconciler.formats.xml.shapes import Repeated, Shape, as_array
 from reconciler.formats.xml.surroundings import sketch_surroundings
-from reconciler.model import Batch
+from reconciler.model import BadRow, Batch
 
 Element = etree._Element
 
 _BATCH_ROWS = 5000
-_SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
 class Xml(Format):
@@ -31,50 +35,73 @@ class Xml(Format):
         self._options = options
 
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
-        top = self._parse(stream)
+        data, encoding = self._content(stream)
+        top = _parse(data, encoding)
         if top is None:
             return
         namespaces = self._namespaces(top, wanted)
-        records = self._records(top, namespaces)
-        picks = {name: compile_path(path, namespaces) for name, path in wanted.paths.items()}
-        picked_keys = _picked_keys(wanted.paths.values(), records, namespaces)
-        tabulator = Tabulator(self._options, wanted, map(_as_record, records), picked_keys)
+        records = self._records(top, namespaces, wanted)
+        lines = lines_of(records, top, data, encoding)
+        del data
+        shape = Shape(records, self._options, wanted, namespaces)
+        picks = self._picks(records, shape, wanted, namespaces)
+        single = [] if isinstance(wanted, NoColumns) else [name for name in picks if name not in wanted.json_paths]
+        # The shape has left out the fields that are not wanted.
+        flattening = Flattening(depth=self._options.depth)
+        tabulator = Tabulator(flattening, wanted, _sound(records, shape), shape.picked_keys, aliases=shape.aliases)
         for start in range(0, len(records), _BATCH_ROWS):
-            some = records[start : start + _BATCH_ROWS]
-            picked = {name: [_picked(_evaluate(path, record)) for record in some] for name, path in picks.items()}
-            lines = pa.array([record.sourceline for record in some], pa.int64())
-            yield from tabulator.batches(list(map(_as_record, some)), lines, _raw_of(some), picked)
+            kept, values, broken = [], [], []
+            for index in range(start, min(len(records), start + _BATCH_ROWS)):
+                try:
+                    for name in single:
+                        if isinstance(picks[name][index], list):
+                            raise Repeated(wanted.paths[name], name, f"({wanted.paths[name]})[1]")
+                    values.append(shape.record_of(records[index]))
+                    kept.append(index)
+                except Repeated as repeated:
+                    broken.append(BadRow(lines[index], _raw(records[index]), *repeated.args))
+            picked = {name: [column[index] for index in kept] for name, column in picks.items()}
+            numbers = pa.array([lines[index] for index in kept], pa.int64())
+            yield from tabulator.batches(values, numbers, _raw_of([records[i] for i in kept]), picked, broken)
         if records:
             ending.frame = _frame(records[0])
 
-    def _parse(self, stream: BinaryIO) -> Element | None:
+    def _picks(
+        self, records: Sequence[Element], shape: Shape, wanted: Wanted, namespaces: dict[str, str]
+    ) -> dict[str, list[Any]]:
+        """The values of each column with a path. It removes the excluded fields from the records.
+
+        A path that names one of those is followed first.
+        """
+        excluded = fields_of(self._options).excluded
+
+        def follow(path: str) -> Iterator[Any]:
+            compiled = compile_path(path, namespaces)
+            return (_evaluate(compiled, record) for record in records)
+
+        early = {
+            name: list(follow(path)) for name, path in wanted.paths.items() if excluded.is_named_in(names_in(path))
+        }
+        if excluded:
+            for record in records:
+                shape.remove_excluded(record)
+        columns = {}
+        for name, path in wanted.paths.items():
+            results = early.get(name) or list(follow(path))
+            # `init` has declared no types yet, and is to choose `json` where any record has several matches.
+            has_several = isinstance(wanted, NoColumns) and any(isinstance(r, list) and len(r) > 1 for r in results)
+            columns[name] = _column(results, is_json=has_several or name in wanted.json_paths)
+        return columns
+
+    def _content(self, stream: BinaryIO) -> tuple[bytes, str | None]:
+        """The document, and its encoding unless it is to declare that itself."""
         encoding = None
         if "encoding" in self._options.model_fields_set:
             data, encoding = text.read_text(stream, self._options.encoding)[0].encode(), "utf-8"
         else:
             data = limits.read_document(stream)
-        if not data.strip():
-            return None
-        parser = etree.XMLParser(
-            encoding=encoding, resolve_entities="internal", no_network=True, remove_comments=True, remove_pis=True
-        )
         # Space before the declaration is an error to XML, but leaves no doubt. Moving it keeps the line numbers.
-        data = re.sub(rb"\A(\s+)(<\?xml[^>]*>)", rb"\2\1", data)
-        try:
-            return etree.fromstring(data, parser)
-        except etree.XMLSyntaxError as error:
-            cause = re.sub(
-                r", line \d+, column \d+$|,? (use|see|try) (XML_PARSE|xmlCtxt).*", "", " ".join(error.msg.split())
-            )
-            if re.search("XML_PARSE_HUGE|Excessive depth|too long", error.msg):
-                remedy = "Elements nest up to 256 levels, and one text has up to 10 MB. Ask for it in another shape."
-                raise FileError(f"the XML is past a limit: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
-            remedy = (
-                "Set encoding."
-                if "ncoding" in cause
-                else "Entities from outside the file are never read." * ("ntity" in cause)
-            )
-            raise FileError(f"this is not well-formed XML: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
+        return re.sub(rb"\A(\s+)(<\?xml[^>]*>)", rb"\2\1", data), encoding
 
     def _namespaces(self, top: Element, wanted: Wanted) -> dict[str, str]:
         has_prefixes = any(":" in path for path in (self._options.root or "", *wanted.paths.values()))
@@ -83,8 +110,8 @@ class Xml(Format):
         )
         return {prefix: uri for prefix, uri in declared.items() if prefix} | self._options.namespaces
 
-    def _records(self, top: Element, namespaces: dict[str, str]) -> list[Element]:
-        root = self._options.root
+    def _records(self, top: Element, namespaces: dict[str, str], wanted: Wanted) -> list[Element]:
+        root, otherwise = self._options.root, ""
         if root is None or root == "/":
             names = {local_name(child.tag) for child in top}
             if len(names) > 1 and len(names) == len(top) and not any(len(child) for child in top):
@@ -100,24 +127,49 @@ class Xml(Format):
             found = select(root)
             if not isinstance(found, list) or not all(isinstance(item, Element) for item in found):
                 raise FileError(f'the root "{root}" does not select elements.', setting=("format", "root"))
-            parent, unfiltered = parent_of(root) or (root, root)
-            # An empty export still has the element that would hold the records.
-            if found or select(unfiltered) or ((holders := select(parent)) and not any(map(len, holders))):
+            if found or self._options.may_be_empty or has_no_records(top, root, select, wanted):
                 return found
             fault = f'the root "{root}" is not in the file.'
-        raise FileError(fault, f"Set root, perhaps to {_likely_root(top)[0]}.", setting=("format", "root"))
+            otherwise = " If the root is right and this file just has no records, set may_be_empty: true."
+        raise FileError(fault, f"Set root, perhaps to {_likely_root(top)[0]}.{otherwise}", setting=("format", "root"))
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
-        sketch, top = Sketch(), self._parse(stream)
+        sketch, top = Sketch(), _parse(*self._content(stream))
         if top is None:
             return [sketch]
         if self._options.root is None:
             sketch.settings["root"], sketch.roots = _likely_root(top)
             sketch.reasons["root"] = "the element that repeats most"
         reader = Xml(self._options.model_copy(update=sketch.settings))
-        sketch_surroundings(sketch, reader._records(top, reader._namespaces(top, NoColumns())))
+        records = reader._records(top, reader._namespaces(top, NoColumns()), NoColumns())
+        sketch_surroundings(sketch, records)
+        if not self._options.repeated and (repeated := Shape(records, self._options, NoColumns(), {}).repeated):
+            sketch.settings["repeated"], sketch.reasons["repeated"] = tuple(repeated), "some record has several"
         stream.seek(0)
         return [sketch.count(reader.read(stream, NoColumns(), Ending()))]
+
+
+def _parse(data: bytes, encoding: str | None) -> Element | None:
+    if not data.strip():
+        return None
+    parser = etree.XMLParser(
+        encoding=encoding, resolve_entities="internal", no_network=True, remove_comments=True, remove_pis=True
+    )
+    try:
+        return etree.fromstring(data, parser)
+    except etree.XMLSyntaxError as error:
+        cause = re.sub(
+            r", line \d+, column \d+$|,? (use|see|try) (XML_PARSE|xmlCtxt).*", "", " ".join(error.msg.split())
+        )
+        if re.search("XML_PARSE_HUGE|Excessive depth|too long", error.msg):
+            remedy = "Elements nest up to 256 levels, and one text has up to 10 MB. Ask for it in another shape."
+            raise FileError(f"the XML is past a limit: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
+        remedy = ""
+        if "ncoding" in cause:
+            remedy = "Set encoding."
+        elif "ntity" in cause:
+            remedy = "Entities from outside the file are never read."
+        raise FileError(f"this is not well-formed XML: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
 
 
 def _evaluate(path: etree.XPath, element: Element) -> Any:
@@ -128,42 +180,17 @@ def _evaluate(path: etree.XPath, element: Element) -> Any:
         raise FileError(f"a path cannot be followed: {str(error).lower()}.", remedy, setting=("format",)) from None
 
 
-def _picked_keys(paths: Iterable[str], records: Sequence[Element], namespaces: dict[str, str]) -> list[Key]:
-    """The fields that these paths take whole. One with a prefix does not, if the name is in another namespace too."""
-    by_key: dict[Key, list[str]] = {}
-    for path in filter(key_of, paths):
-        by_key.setdefault(key_of(path), []).append(path)
-
-    def take_all(own: list[str]) -> bool:
-        is_all = compile_path(f"count({' | '.join(own)}) = count({without_prefixes(own[0])})", namespaces)
-        return all(_evaluate(is_all, record) for record in records)
-
-    return [key for key, own in by_key.items() if any(":" not in path for path in own) or take_all(own)]
+def _sound(records: Sequence[Element], shape: Shape) -> Iterator[dict[str, Any]]:
+    for record in records:
+        with suppress(Repeated):
+            yield shape.record_of(record)
 
 
-def _value(element: Element) -> Any:
-    if not len(element) and not element.attrib:
-        return (element.text or "").strip() or None
-    fields: dict[str, Any] = {}
-    for name, value in element.items():
-        if not name.startswith(_SCHEMA_INSTANCE):
-            add_pair(fields, local_name(name), value.strip() or None)
-    children: dict[str, list[Any]] = {}
-    for child in element:
-        children.setdefault(local_name(child.tag), []).append(_value(child))
-    for name, values in children.items():
-        add_pair(fields, name, values if len(values) > 1 else values[0])
-    if (element.text or "").strip() or any((child.tail or "").strip() for child in element):
-        fields[OWN_VALUE] = "".join(element.itertext()).strip()
-    return fields if fields.keys() - {OWN_VALUE} else fields.get(OWN_VALUE)
-
-
-def _as_record(element: Element) -> dict[str, Any]:
-    value = _value(element)
-    record = value if isinstance(value, dict) else {} if value is None else {OWN_VALUE: value}
-    if OWN_VALUE in record:
-        add_pair(record, local_name(element.tag), record.pop(OWN_VALUE))
-    return record
+def _column(results: Iterable[Any], *, is_json: bool) -> list[Any]:
+    """What a path gave for each record. Nodes make an array if there are several, or if the column is `json`."""
+    if is_json:
+        return [as_array(list(map(_picked, each))) if isinstance(each, list) else _picked(each) for each in results]
+    return list(map(_picked, results))
 
 
 def _picked(result: Any) -> Any:
@@ -177,8 +204,12 @@ def _picked(result: Any) -> Any:
     return result.strip() or None if isinstance(result, str) else result
 
 
+def _raw(record: Element) -> str:
+    return etree.tostring(record, encoding="unicode", with_tail=False)
+
+
 def _raw_of(records: Sequence[Element]) -> Callable[[int], str]:
-    return lambda index: etree.tostring(records[index], encoding="unicode", with_tail=False)
+    return lambda index: _raw(records[index])
 
 
 def _frame(record: Element) -> Frame:
