@@ -101,19 +101,17 @@ def test_titles_cells_blank_rows_and_footers(ws, footer):
 
 @pytest.mark.parametrize("margin", [[], [None] * 4])
 @pytest.mark.parametrize("footer", [{"skip_footer": 2}, {"stop_at": "^Total"}])
-def test_a_row_of_the_table_that_is_left_out_gets_a_note(ws, footer, margin):
+def test_a_row_of_the_table_that_would_be_left_out_fails_the_file(ws, footer, margin):
     def sheet(last):
         return [["Sales"], *([*margin, *row] for row in (["shop", "n"], ["A", 1], ["Total", 1], [], last))]
 
-    def notes(sheets, **options):
-        ws.write("a.xlsx", as_xlsx(sheets))
-        ws.spec(format={"type": "excel", **footer, **options}, columns={"shop": "text", "n": "integer"})
-        return ws.apply().notes
+    def fault(sheets, **options):
+        options = {"type": "excel", **footer, **options}
+        return ws.fault(as_xlsx(sheets), "a.xlsx", format=options, columns={"shop": "text", "n": "integer"})
 
-    note = f"{next(iter(footer))} leaves out line 6, which looks like a row of the table"
-    assert f"a.xlsx: {note}" in notes({"Feb": sheet(["B", 2])})
-    several = notes({"Jan": sheet(["Provisional"]), "Feb": sheet(["B", 2])}, sheet="*")
-    assert (f'a.xlsx: in "Feb", {note}' in several, "Jan" in several) == (True, False)
+    assert fault({"Feb": sheet(["B", 2])})["reason"].startswith(f"{next(iter(footer))} would leave this out")
+    several = fault({"Jan": sheet(["Provisional"]), "Feb": sheet(["B", 2])}, sheet="*")
+    assert (several["part"], several["line"]) == ("Feb", 6)
 
 
 def test_sheets(ws):
@@ -234,6 +232,7 @@ def test_a_sheet_read_in_pieces_gives_what_it_gives_whole(tmp_path, monkeypatch,
         rows += [[*margin, *own]] + [[]] * chance.choice((0, 0, 0, 40))
     rows[-chance.randrange(1, 200)] = chance.choices(values, k=7)
     options = chance.choice(({}, {"skip_footer": 2}, {"stop_at": "^(End|100)$"}, {"sheet": "*"}))
+    options["footer_pattern"] = "."
     content, results = as_xlsx({"Sheet": rows, "Empty": []}), []
     for size in (1 << 20, 700):
         monkeypatch.setattr(pieces, "_PIECE_SIZE", size)
