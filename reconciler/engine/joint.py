@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from reconciler.engine.loading import Loader, Order
+from reconciler.engine.loading import Loader, Order, as_delivered
 from reconciler.engine.reading.parcels import Job, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.engine.writer import Undo, Writer, notes_of
@@ -42,7 +42,8 @@ async def commit_jointly(session: Session, writer: Writer, joint: Joint) -> Join
                 outcomes[mapping] = await loader.load_within(transaction, jobs)
             if not all(isinstance(outcome, Loaded) for own in outcomes.values() for outcome in own):
                 raise Undo
-        return JointEnd(True, outcomes, notes_of(transaction))
+        delivered = {mapping: as_delivered(transaction, own) for mapping, own in outcomes.items()}
+        return JointEnd(True, delivered, notes_of(transaction))
     return JointEnd(False, outcomes)
 
 

@@ -32,6 +32,12 @@ def _any_loaded(outcomes: Sequence[Outcome]) -> bool:
     return any(isinstance(outcome, Loaded) for outcome in outcomes)
 
 
+def as_delivered(committed: Transaction, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """A file that the target could not put in its place after the commit has failed."""
+    faults = committed.undelivered if isinstance(committed, DeliveryTransaction) else {}
+    return [Failed(o.job, faults[o.job.file_id]) if o.job.file_id in faults else o for o in outcomes]
+
+
 class Loader:
     """Loads one mapping's files."""
 
@@ -77,6 +83,7 @@ class Loader:
                 await self._write_unit(transaction, first, parcels, outcomes)
                 if not _any_loaded(outcomes):
                     raise Undo
+            outcomes[:] = as_delivered(transaction, outcomes)
             return notes_of(transaction)
         return ()
 

@@ -110,6 +110,8 @@ class DeliveryTransaction(Transaction, Protocol):
 
     notes: Sequence[str]
     """For the mapping's report, once committed."""
+    undelivered: Mapping[int, TargetError]
+    """By file id: why a file that was committed is not in its place yet."""
 
     def announce(self, files: Sequence[Delivery]) -> None:
         """Comes before their rows or bytes, and may come again."""

@@ -173,6 +173,17 @@ class TestAStepThatKeepsFailing:
         assert ws.warehouse.copies() == {name: name for name in ("stuck.a", "y.a", "z.a", "z.b")}
         assert ws.warehouse.records("staging") == []
 
+    def test_its_file_is_not_counted_as_delivered_or_consumed(self, ws):
+        ws.spec(after="delete")
+        for name in ("stuck", "z"):
+            ws.write(name, name)
+        with guarding("stuck"):
+            assert (ws.apply(status=1).summary, ws.files()) == ({"add": 1, "failed": 1}, ["stuck"])
+            ws.apply(status=1)
+            assert ws.files() == ["stuck"]
+        ws.apply()
+        assert (ws.warehouse.copies(), ws.files()) == ({"stuck": "stuck", "z": "z"}, [])
+
     def test_destroy_ends_it(self, ws):
         ws.spec()
         for name in ("stuck", "z"):

@@ -252,3 +252,15 @@ def test_a_generation_token_that_was_deleted_is_explained(sql):
     sql.load("id\n1\n")
     sql.query("DELETE FROM _reconciler_meta")
     assert "has to have one" in " ".join(sql.apply(status=1).err.split())
+
+
+@pytest.mark.parametrize("is_damaged", [True, False])
+def test_after_keeps_an_extended_file_whose_earlier_rows_are_damaged(ws, is_damaged):
+    ws.load("id\n1\n2\n")
+    if is_damaged:
+        ws.query("DELETE FROM t WHERE id = '1'")
+    ws.append("a.csv", "3\n")
+    ws.spec(after="delete")
+    assert (ws.apply(status=None).actions, ws.files()) == ([("extend", "a.csv")], ["a.csv"] if is_damaged else [])
+    ws.apply("--repair")
+    assert (ws.values(), ws.files()) == (["1", "2", "3"], [])

@@ -53,7 +53,9 @@ class Tracker:
                 entry = self._entry(outcome)
                 done.append((action, await self._with_reject_file(outcome, entry) if outcome.tally.frames else entry))
                 self.newly_loaded.append(action.path)
-                self._store.loaded.add(outcome.job.file_id)
+                if outcome.whole:
+                    # A tail vouches for none of the rows before it, which `after` has to check.
+                    self._store.loaded.add(outcome.job.file_id)
                 for note in sorted(outcome.tally.notes):
                     report.note(note)
             elif isinstance(outcome, Failed):
