@@ -1,15 +1,18 @@
 """What a plan would do, or what an apply did: plain data, for views, JSON and saved plans."""
 
-from collections import Counter
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from reconciler import phrases
 from reconciler.engine.settings import PlanOptions
 from reconciler.model import Kind
 
 FORMAT_VERSION = 1
 LISTS = ("actions", "held", "failed", "gone", "ignored", "waiting", "left", "consumed")
+_MOST_ALIKE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,8 +101,22 @@ class MappingReport:
         return replace(self, **lists)
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+        """Notes repeat until the report is finished and they are `folded`."""
+        self.notes.append(text)
+
+
+def folded(notes: Iterable[str]) -> list[str]:
+    """Each note once, and only the first few of those that differ in nothing but their file and their figures."""
+    by_kind: dict[str, list[str]] = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        after_path = note.partition(": ")[2]
+        by_kind[re.sub(r"\d[\d,]*( \w+)?", "", after_path) if after_path else note].append(note)
+    shown = []
+    for alike in by_kind.values():
+        shown += alike[:_MOST_ALIKE]
+        if more := len(alike[_MOST_ALIKE:]):
+            shown.append(f"and likewise for {phrases.count(more, 'more file')}")
+    return shown
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,8 @@ class FormatOptions(CellOptions):
     """Whether a column can be a `cell` above the header."""
     seeks: ClassVar[bool] = False
     """Whether it jumps about in a file, which is slow in a compressed one."""
+    shows_its_end: ClassVar[bool] = False
+    """Whether a file that is cut short always fails."""
 
     @property
     def by_position(self) -> bool:

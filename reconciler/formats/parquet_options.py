@@ -10,6 +10,7 @@ class ParquetOptions(Flattening, FormatOptions):
     type: Literal["parquet"]
 
     seeks: ClassVar[bool] = True
+    shows_its_end: ClassVar[bool] = True
 
     def open(self) -> Format:
         from reconciler.formats.parquet import Parquet

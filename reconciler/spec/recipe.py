@@ -36,13 +36,31 @@ def settings_of(mapping: Mapping, include: set[str] | None = None) -> dict[str, 
     return settings
 
 
+def limits_of(mapping: Mapping) -> list[str]:
+    """The settings of its format that can only fail a file, and so change the rows of none that loaded."""
+    # Where bad rows are put up with, the size of a quoted value decides which rows are set aside.
+    keys = ("max_decompressed_size", "max_quoted_size") if mapping.on_bad_row == "fail" else ("max_decompressed_size",)
+    return [key for key in keys if getattr(mapping.format, key, None) is not None]
+
+
 class Recipes:
     """A file's recipe covers what its path decides too: its format, and the values of columns that use it."""
 
-    def __init__(self, mapping: Mapping, scope_of: Callable[[str], Resolve], name_of: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        mapping: Mapping,
+        scope_of: Callable[[str], Resolve],
+        name_of: Callable[[str], str],
+        *,
+        with_limits: bool = False,
+    ) -> None:
+        """The receipts of release 0.1.0 have recipes `with_limits`."""
         self._scope_of = scope_of
         self._name_of = name_of
         self._settings = settings_of(mapping, _SHAPES_OUTPUT)
+        if not with_limits:
+            for key in limits_of(mapping):
+                del self._settings["format"][key]
         templates = {name: column.value for name, column in mapping.columns.items() if column.value}
         templates |= {f"{key}": template for key, template in templates_in(mapping.delivery, ())}
         # The clock is no part of a recipe, or every run would reload every file.

@@ -108,7 +108,7 @@ class DeliveryTransaction(Transaction, Protocol):
     cleared is extended. `clear` also discards what this transaction was given for the file.
     """
 
-    notes: Sequence[str]
+    notes: list[str]
     """For the mapping's report, once committed."""
     undelivered: Mapping[int, TargetError]
     """By file id: why a file that was committed is not in its place yet."""

@@ -286,3 +286,40 @@ def test_small_files_load_when_together_they_unpack_to_more_than_is_buffered(ws)
     ws.spec(columns=ID, extra_columns="ignore")
     ws.apply()
     assert ws.values() == list(range(18))
+
+
+@pytest.mark.parametrize("before", [{}, {"format": {"type": "csv", "max_decompressed_size": 10**9}}])
+def test_changing_a_limit_reloads_nothing(ws, before):
+    ws.load(gzip.compress(b"id\n1\n"), "a.csv.gz", **before)
+    ws.spec(format={"type": "csv", "max_decompressed_size": 10**10, "max_quoted_size": 10**6})
+    assert ws.plan().summary == {"unchanged": 1}
+
+
+def test_raising_a_limit_loads_what_it_kept_out(ws):
+    ws.write("a.csv", 'id\n"1"\n"1000"\n')
+    for on_bad_row, status in (("fail", 1), ("reject", 0)):
+        ws.spec(format={"type": "csv", "max_quoted_size": 3}, on_bad_row=on_bad_row)
+        ws.apply(status=status)
+        ws.spec(format={"type": "csv", "max_quoted_size": 4}, on_bad_row=on_bad_row)
+        ws.apply()
+        assert ws.values() == ["1", "1000"]
+        ws.query("DROP TABLE t")
+
+
+def test_a_recipe_that_the_first_release_made_with_a_limit_still_holds(ws):
+    ws.load("id\n1\n", format={"type": "csv", "max_decompressed_size": 1000})
+    ws.query("UPDATE _reconciler_files SET recipe = '5087b39297694b96'")
+    (ws.folder / "state/ledger.db").unlink()
+    assert ws.apply().summary == {"unchanged": 1}
+    ws.spec(format={"type": "csv", "max_decompressed_size": 2000})
+    assert ws.plan().summary == {"unchanged": 1}
+
+
+def test_a_cached_failure_cites_the_line_that_the_setting_is_on_now(ws):
+    first = ws.fault("id\nx\n", columns=ID)
+    spec = (ws.folder / "specs/main.yaml").read_text()
+    line = spec[: spec.index('"id"')].count("\n") + 1
+    assert f"main.yaml:{line})" in first["remedy"]
+    ws.write_spec("# A comment.\n" * 5 + spec)
+    [cached] = ws.plan(status=1).json["failed"]
+    assert cached | {"text": first["text"]} == first | {"remedy": first["remedy"].replace(f":{line})", f":{line + 5})")}

@@ -379,6 +379,19 @@ class TestGraphite:
             assert '"a b" cannot be in a Graphite name' in failure(ws)["reason"]
         assert received == [f"c.v 2 {START + 2 * STEP}\n"]
 
+    def test_notes_on_many_files_are_folded(self, ws):
+        for number in range(40):
+            ws.write(f"{number:02}.csv", "at,v\n2024-01-01,1\n" + "2024-01-02,Infinity\n" * (number + 1))
+        with line_server() as (target, _):
+            declare(ws, target, columns=COLUMNS, series=SERIES)
+            notes = ws.apply().json["mappings"][0]["notes"]
+        assert notes[-4:] == [
+            "00.csv: skipped 1 point, not finite",
+            "01.csv: skipped 2 points, not finite",
+            "02.csv: skipped 3 points, not finite",
+            "and likewise for 37 more files",
+        ]
+
     def test_only_newer_goes_by_each_metrics_last_point_before_the_file(self, ws):
         columns = COLUMNS | {"w": "float", "at": {"type": "timestamp", "format": "epoch_s"}}
         with line_server() as (target, received):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reconciler.engine import entries
 from reconciler.engine.planning.work import MappingWork
 from reconciler.engine.reading.parcels import Changed, Failed, Loaded, Outcome
-from reconciler.engine.report import Entry
+from reconciler.engine.report import Entry, folded
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError
 from reconciler.ledger import Event
@@ -94,7 +94,7 @@ class Tracker:
         self._close(action, self.report.failed, entry)
         self.newly_failed.append(action.path)
         if isinstance(error, FileError):
-            self.work.failures.remember(action, entry)
+            self.work.failures.remember(action, error)
 
     def _close(self, action: Action, into: list[Entry], entry: Entry) -> None:
         del self._open[id(action)]
@@ -107,7 +107,7 @@ class Tracker:
     def finish(self) -> list[Event]:
         """Completes the report. Returns the events that no commit has recorded."""
         report = self.report
-        report.left = self.left
+        report.left, report.notes = self.left, folded(report.notes)
         for listed in (report.actions, report.held, report.failed, report.waiting):
             listed.sort(key=lambda entry: entry.path)
         if not report.error:

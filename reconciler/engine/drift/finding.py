@@ -10,6 +10,7 @@ from reconciler.engine.drift.report import SIDES, Drift, Finding, Health, Reject
 from reconciler.engine.planning.project import ProjectWork, plan_work
 from reconciler.engine.planning.table import unrestored
 from reconciler.engine.planning.work import MappingWork, TableWork
+from reconciler.engine.report import folded
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
 from reconciler.errors import LockedError
@@ -117,5 +118,5 @@ async def _health(table: TableWork, work: MappingWork, found: list[Finding], rej
         sum(receipt.rejected_count for receipt in receipts),
         max((receipt.arrived_at for receipt in receipts), default=None),
         mapping.expect.new_file_within if mapping.expect else None,
-        work.report.notes,
+        folded(work.report.notes),
     )

@@ -1,7 +1,9 @@
 """Files that failed on their content: reported in every run, but read again only when something has changed."""
 
+from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.report import Entry
+from reconciler.errors import FileError
 from reconciler.ledger import Ledger
 from reconciler.model import Action
 from reconciler.spec.recipe import digest
@@ -26,10 +28,15 @@ class Failures:
         if not attempt or not action.loads or attempt != self._attempt(action):
             return None
         self._standing[action.path] = (attempt, fault)
-        return Entry(**fault)
+        # The entry is made afresh, since the setting that it cites may have moved to another line of the spec.
+        error = FileError(fault["message"], fault["remedy"])
+        vars(error).update(fault, setting=tuple(fault["setting"]))
+        return entries.of_fault(self._feed.project, self._feed.name, action.path, error)
 
-    def remember(self, action: Action, entry: Entry) -> None:
-        self._standing[action.path] = (self._attempt(action), entry.to_json())
+    def remember(self, action: Action, error: FileError) -> None:
+        redact = self._feed.project.redact
+        fault = {name: redact(value) if isinstance(value, str) else value for name, value in vars(error).items()}
+        self._standing[action.path] = (self._attempt(action), fault | {"setting": list(error.setting)})
 
     def save(self) -> None:
         if self._standing != self._stored:

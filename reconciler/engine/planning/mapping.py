@@ -17,6 +17,7 @@ from reconciler.engine.settings import PlanOptions
 from reconciler.errors import SourceError, TargetError
 from reconciler.model import CURRENT_STATES, NO_STAMP, Action, Content, Effect, Kind, Receipt
 from reconciler.sources.selection import Selection
+from reconciler.spec.recipe import Recipes, limits_of
 
 _UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
 
@@ -100,7 +101,7 @@ class MappingPlanner:
             receipts = table.store.receipts(table_name=[feed.table], mapping=feed.names)
         else:
             receipts = self._set_aside_files_at_rest(scan)
-        receipts = self._adopted(receipts)
+        receipts = self._without_limits(self._adopted(receipts))
         await Scanner(session, feed, receipts, scan).run(checksum=self._options.checksum)
         return [*receipts, *self._originals(scan, receipts)]
 
@@ -154,6 +155,18 @@ class MappingPlanner:
                 taken.update([receipt.path] if is_current else [])
                 work.report.note(f'adopts the rows of "{receipt.mapping}"')
         return [work.marks.get(receipt.file_id, receipt) for receipt in receipts]
+
+    def _without_limits(self, receipts: Sequence[Receipt]) -> Sequence[Receipt]:
+        """Migrates the recipes of release 0.1.0, which counted the format's limits."""
+        feed, marks = self._feed, self._work.marks
+        if not limits_of(feed.mapping) or feed.has_own_settings:
+            return receipts
+        former = Recipes(feed.mapping, feed.scope_of, feed.name_of, with_limits=True)
+        migrated = {
+            r.file_id: r._replace(recipe=feed.recipes.of(r.path)) for r in receipts if r.recipe == former.of(r.path)
+        }
+        marks |= migrated
+        return [migrated.get(receipt.file_id, receipt) for receipt in receipts]
 
     def _describe(self, found: Diff) -> None:
         feed, scanned, report = self._feed, self._work.scan, self._work.report

@@ -11,7 +11,7 @@ from reconciler.engine.planning.destinations import check_destinations
 from reconciler.engine.planning.table import TablePlanner
 from reconciler.engine.planning.takers import Takers
 from reconciler.engine.planning.work import MappingWork, TableWork
-from reconciler.engine.report import Entry, Orphan, Plan
+from reconciler.engine.report import Entry, Orphan, Plan, folded
 from reconciler.engine.saved_plans import address_hash
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions
@@ -97,6 +97,7 @@ def describe(session: Session, work: ProjectWork) -> Plan:
                 report.schema_changes, changes = changes, []
             if mapping.feed.mapping.after:
                 report.consumed += _to_be_consumed(mapping, takers)
+            report.notes = folded(report.notes)
             plan.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
             plan.specs[mapping.feed.name] = mapping.feed.settings_hash
             plan.addresses[mapping.feed.name] = address_hash(session.project, table.store.name)

@@ -140,7 +140,7 @@ class Readiness:
         with open(file, "rb") as stream:
             # Where a cut file cannot be parsed, loading it proves that it is whole.
             is_parsed = size and not self._feed.is_raw(path)
-            if is_parsed and (is_wrapped(stream.read(512)) or self._feed.format_of(path).text_encoding is None):
+            if is_parsed and (is_wrapped(stream.read(512)) or self._feed.format_of(path).shows_its_end):
                 return False
             # UTF-16 and UTF-32 may pad the line feed with zeros.
             end = os.pread(stream.fileno(), min(4, size), max(0, size - 4)).rstrip(b"\0")

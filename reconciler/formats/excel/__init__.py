@@ -1,6 +1,6 @@
 """Spreadsheets: xlsx, xlsm, xlsb, xls and ods."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import field_validator
 
@@ -20,6 +20,8 @@ class ExcelOptions(TableOptions, FormatOptions):
 
     @field_validator("formulas")
     @classmethod
+    shows_its_end: ClassVar[bool] = True
+
     def _can_recalculate(cls, formulas: str) -> str:
         if formulas == "recalculate":
             require_extra("formulas", "formualizer")

@@ -1,6 +1,6 @@
 """JSON documents and JSON Lines."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
@@ -30,6 +30,8 @@ class JsonRecords(Flattening):
 
 class JsonOptions(JsonRecords, TextOptions):
     type: Literal["json"]
+
+    shows_its_end: ClassVar[bool] = True
 
     def open(self) -> Format:
         from reconciler.formats.json.documents import JsonDocuments

@@ -1,6 +1,6 @@
 """XML."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,8 @@ class XmlOptions(Flattening, TextOptions):
     """Elements that are arrays even in a file that never repeats them. Nested ones are named with dots."""
     may_be_empty: bool = False
     """A file in which `root` selects nothing has no rows, whatever else it holds."""
+
+    shows_its_end: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _root_is_a_path(self) -> Self:

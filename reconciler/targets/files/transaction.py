@@ -25,7 +25,7 @@ REJECTS = f"{BOOKKEEPING}/rejects"
 
 class FolderTransaction(ABC):
     def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
-        self.notes: Sequence[str] = ()
+        self.notes: list[str] = []
         self.undelivered: Mapping[int, TargetError] = {}
         self._storage = storage
         self._log = log
@@ -86,7 +86,7 @@ class FolderTransaction(ABC):
         self._tables[table] = layout
 
     def _note(self, note: str) -> None:
-        self.notes = (*self.notes, note)
+        self.notes.append(note)
 
     def _kept(self, file_id: int) -> Entry | None:
         """The entry whose outputs this transaction keeps or extends."""

@@ -82,7 +82,7 @@ class SendTransaction:
     """Nothing leaves before the commit, so a file that fails on its last line sends nothing."""
 
     def __init__(self, receipts: Transaction, sender: Sender, outbox: Outbox) -> None:
-        self.notes: Sequence[str] = []
+        self.notes: list[str] = []
         self.undelivered: Mapping[int, TargetError] = {}
         self._receipts = receipts
         self._sender = sender
@@ -141,7 +141,7 @@ class SendTransaction:
                 with self._spooling():
                     spool.finish(replaces=file.file_id in self._cleared)
                     self._sender.send(file, spool)
-                self.notes = [*self.notes, *spool.conclude()]
+                self.notes += spool.conclude()
         self._discard(list(self._files))
         return self._receipts.commit()
 
