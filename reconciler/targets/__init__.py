@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
+from reconciler.errors import TargetError
 from reconciler.model import Commit, Delivery, Receipt, Reject, Table
 from reconciler.options import Options
 from reconciler.registry import Registry

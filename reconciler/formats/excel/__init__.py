@@ -18,10 +18,10 @@ class ExcelOptions(TableOptions, FormatOptions):
     formulas: Literal["cached", "recalculate"] = "cached"
     """A formula gives the value that was saved with it, or is worked out afresh."""
 
-    @field_validator("formulas")
-    @classmethod
     shows_its_end: ClassVar[bool] = True
 
+    @field_validator("formulas")
+    @classmethod
     def _can_recalculate(cls, formulas: str) -> str:
         if formulas == "recalculate":
             require_extra("formulas", "formualizer")
