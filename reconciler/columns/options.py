@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from reconciler.columns.sign_words import check_units
 from reconciler.columns.time_formats import compile_format
 from reconciler.model import decimal_digits
 from reconciler.options import CellOptions, Name, OneOrMany, Zone, did_you_mean
@@ -93,6 +94,7 @@ class Column(CellOptions):
             raise ValueError("positive needs negative, the text that marks the other sign.")
         if both := sorted({*map(str.lower, self.negative)} & {*map(str.lower, (*self.positive, *self.unit))}):
             raise ValueError(f'"{both[0]}" is in negative, so it cannot be in positive or unit too.')
+        check_units(self.unit)
         if self.type != "boolean" and (self.true_values or self.false_values):
             raise ValueError(f"true_values and false_values are for booleans, not {self.type}.")
         if both := sorted({*map(str.lower, self.true_values)} & {*map(str.lower, self.false_values)}):

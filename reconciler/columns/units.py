@@ -6,17 +6,9 @@ from collections.abc import Sequence
 
 from reconciler import phrases
 from reconciler.columns.casts import BadValue, as_setting
+from reconciler.columns.sign_words import AS_TEXT, DASHES, MAGNITUDE, OPPOSITES
 
 _WITH_TEXT = re.compile(r"-?(?:([^\d\s.,+-]+\.?)\s*(-?[\d.,' ]*\d)|(\d[\d.,' ]*?)\s*([^\d\s.,+-]+\.?))")
-_OPPOSITES = (
-    *(("DR", "CR"), ("Dr", "Cr"), ("dr", "cr"), ("DB", "CR"), ("D", "C"), ("DEBIT", "CREDIT"), ("Debit", "Credit")),
-    *(("debit", "credit"), ("S", "H"), ("Soll", "Haben"), ("S", "N"), ("W", "E")),
-)
-_DASHES = "–—‐‑‒△▲▼"
-_MAGNITUDE = re.compile(
-    r"[kmbt]|mm|mn|bn|tn|mio|mrd|mln|tsd|lakhs?|crores?|thousands?|[mb]illions?|[千万萬億亿]", re.IGNORECASE
-)
-AS_TEXT = "Declare the column text; an expr can work out a number from it."
 
 
 class WithUnit(BadValue):
@@ -36,13 +28,13 @@ def split_unit(text: str) -> tuple[str, str] | None:
 def fault_of_unit(reason: str, unit: str, declared: Sequence[str], also: str) -> BadValue:
     """`also` is the advice that the number needs even without its unit."""
     word, shown = unit.removesuffix("."), phrases.quoted(unit)
-    if pair := next((pair for pair in _OPPOSITES if word in pair), None):
+    if pair := next((pair for pair in OPPOSITES if word in pair), None):
         negative, positive = (as_setting(own + unit.removeprefix(word)) for own in pair)
         advice = f"If {shown} gives the sign, set negative: {negative} and positive: {positive}, or the reverse."
         return BadValue(reason, f"{advice}{also} Or declare the column text.")
-    if word in _DASHES:
+    if word in DASHES:
         return BadValue(reason, f"If {shown} is a minus sign, set negative: {as_setting(unit)}.{also}")
-    if _MAGNITUDE.fullmatch(word):
+    if MAGNITUDE.fullmatch(word):
         return BadValue(reason, f"{shown} may multiply the number, so it cannot be left out. {AS_TEXT}")
     if not all(sign.isalpha() or sign in "%°/²³" or unicodedata.category(sign) == "Sc" for sign in word):
         return BadValue(reason, f"The number would not mean the same without {shown}. {AS_TEXT}")
