@@ -273,7 +273,7 @@ def test_an_empty_extra_cell_is_no_fault(ws, extra):
 
 
 def test_a_tail_can_show_that_an_empty_extra_cell_may_be_a_shifted_one(ws):
-    ws.load("id,name,note\n1,Smith,John,\n2,a,b\n")
+    ws.load("id,name,note\n1,Smith,John,\n2,a,5\n")
     ws.append("a.csv", "3,c,\n")
     assert ws.apply(status=1).json["failed"][0]["line"] == 2
 

@@ -13,6 +13,7 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Wanted, headers
 from reconciler.formats.csv import CsvOptions
+from reconciler.formats.csv.extra_cells import Habits, habits_of
 from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
 from reconciler.formats.headers import Row, names_in
 from reconciler.formats.repeated_headers import RepeatedHeaders
@@ -36,10 +37,9 @@ class Layout:
     """The values of the columns that are a `cell`."""
     wanted: Wanted
     repeats: RepeatedHeaders
-    may_end_empty: bool
-    """Whether a leading row leaves its last column empty. One more empty cell may then be that of a shifted row."""
+    habits: Habits
     has_overhang: bool
-    """Whether a leading row has more cells than the others, so that `may_end_empty` has had a say."""
+    """Whether a leading row has more cells than the others, so that `habits` have had a say."""
 
     @cached_property
     def fewest(self) -> int:
@@ -54,7 +54,7 @@ class Layout:
     @cached_property
     def signature(self) -> str:
         facts = (self.dialect.delimiter, self.names, len(self.head), self.most)
-        return f"{zlib.crc32(ascii((*facts, self.may_end_empty) if self.has_overhang else facts).encode()):x}"
+        return f"{zlib.crc32(ascii((*facts, self.habits) if self.has_overhang else facts).encode()):x}"
 
 
 @cache
@@ -119,9 +119,9 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
         cells = [cell for row in Tokenizer(dialect).records(lines[line - 1], line, final=True) for cell in row.cells]
         return cells[column] if column < len(cells) else None, False
 
-    leading = [row.cells for row in (below if options.header else [header, *below]) if not row.fault]
-    most, last = max(usual, len(names)), _named_width(names) - 1
-    has_overhang = any(len(cells) > most for cells in leading)
+    leading = [row for row in (below if options.header else [header, *below]) if not row.fault]
+    most = max(usual, len(names))
+    has_overhang = any(len(row.cells) > most for row in leading)
     return Layout(
         dialect,
         names,
@@ -131,7 +131,7 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
         headers.values_above(wanted.cells, header.line, cell_at),
         wanted,
         RepeatedHeaders(header.cells, options, wanted, options.quote or ""),
-        may_end_empty=any(not any(cells[last:]) for cells in leading if len(cells) <= most),
+        habits=habits_of([row for row in leading if len(row.cells) <= most], _named_width(names), delimiter),
         has_overhang=has_overhang,
     )
 
@@ -179,10 +179,12 @@ def _delimiter_by_shape(samples: dict[str, list[Record]], options: CsvOptions, w
         return splitting[0], options.header
     if not splitting:
         for delimiter, rows in samples.items():
-            if options.skip_rows is None and wanted.declared != 1 and usual_width(rows[1:]) > 1:
+            if options.skip_rows is None and wanted.declared != 1 and (width := usual_width(rows[1:])) > 1:
+                header = max((row for row in rows if len(row.cells) == width), key=_is_mostly_filled)
                 raise FileError(
                     f"the first row has one cell, but the rows below it are split by {_shown(delimiter)}.",
-                    "If it is a title, declare the columns or set skip_rows. Otherwise set delimiter.",
+                    f"If it is a title, declare the columns, or set skip_rows: {header.line - 1} if line "
+                    f"{header.line} is the header. Otherwise set delimiter.",
                     line=rows[0].line,
                     setting=("format",),
                 )
@@ -193,6 +195,10 @@ def _delimiter_by_shape(samples: dict[str, list[Record]], options: CsvOptions, w
     if len(regular) != 1:
         raise _doubtful_delimiter(regular or splitting, samples[splitting[0]][0].line)
     return regular[0], False
+
+
+def _is_mostly_filled(row: Record) -> bool:
+    return not headers.looks_like_title(row.cells)
 
 
 def usual_width(rows: Iterable[Record]) -> int:

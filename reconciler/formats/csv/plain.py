@@ -132,7 +132,7 @@ def _is_simple(data: bytes, dialect: Dialect, width: int, quoted: bool) -> bool:
         len(dialect.delimiter.encode()) != 1
         or "\0" in (dialect.delimiter, options.quote)
         or len(data) > limits.RECORD_SIZE
-        or data.startswith(codecs.BOM_UTF8)
+        or (codecs.BOM_UTF8[:1] in data and codecs.BOM_UTF8 in data)
         or (b"\r" in data and data.count(b"\r") != data.count(b"\r\n"))
         or (comment and (data.startswith(comment) or b"\n" + comment in data))
         or (quoted and (options.stray_quotes or not (options.quote or "").isascii()))

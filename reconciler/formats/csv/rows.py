@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import limits, phrases
+from reconciler.formats.csv.extra_cells import looks_shifted
 from reconciler.formats.csv.layout import Layout
 from reconciler.formats.csv.paired_quotes import PAIRED, any_hides_rows, hides_rows
 from reconciler.formats.csv.plain import PlainRows
 from reconciler.formats.csv.tokenizer import Cells, Record, Tokenizer
-from reconciler.model import BadRow, Batch
+from reconciler.model import TOTAL_LABEL, BadRow, Batch
 
 _SHORT = (
     "If the file is cut short, ask for it again. If the table ends above this row, set stop_at or skip_footer.\n"
@@ -22,6 +23,7 @@ _LONG = (
     "Only if each cell is in its column and the extra ones are not wanted, set long_rows: cut."
 )
 _ESCAPED = "If the backslash makes the delimiter after it part of a value, set escape: '\\'."
+_CONTINUED = "If a backslash ends this line or the one above, the value goes on in the next: set escape: '\\'."
 
 
 def batch_of_plain(rows: PlainRows, layout: Layout) -> Batch | None:
@@ -75,12 +77,20 @@ def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:
 def _misfit(cells: Cells, raw: str, layout: Layout) -> tuple[str, str] | None:
     options, width = layout.dialect.options, len(layout.names)
     if len(cells) < width:
-        fits, remedy = len(cells) >= layout.fewest or options.short_rows == "pad", _SHORT
+        fits = len(cells) >= layout.fewest or options.short_rows == "pad"
+        remedy = _SHORT
+        if not options.escape:
+            remedy = _CONTINUED if raw.endswith("\\") else f"{_CONTINUED}\n{_SHORT}"
     else:
-        padded = len(cells) <= layout.most and not any(cells[width:])
-        overhangs = not (layout.may_end_empty or any(cells[layout.fewest :]))
-        fits = padded or overhangs or options.long_rows == "cut"
+        if len(cells) <= layout.most and not any(cells[width:]):
+            return None
+        overhangs = not (
+            any(cells[layout.fewest :]) or looks_shifted(cells, raw, layout.dialect.delimiter, layout.habits)
+        )
+        fits = overhangs or options.long_rows == "cut"
         remedy = _ESCAPED if not options.escape and f"\\{layout.dialect.delimiter}" in raw else _LONG
+        if (label := TOTAL_LABEL.fullmatch(cells[0] or "")) and width == 1:
+            remedy = f"If this is a row of totals that ends the table, set stop_at: ^{label[0]}."
     if fits:
         return None
     others = "the header has" if options.header else "the others have"

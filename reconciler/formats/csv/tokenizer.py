@@ -12,6 +12,7 @@ from reconciler.formats.csv import CsvOptions
 WHITESPACE = "whitespace"
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _LINE_END = re.compile(r"\r\n?|\n")
+_BOM = "\ufeff"
 _SPACES = re.compile("[ \t]+")
 
 Cells = list[str | None]
@@ -41,6 +42,7 @@ STRAY = (
     "a quoted value has text after its closing quote.",
     "A quote inside a value must be doubled. For other habits, set escape: '\\' or stray_quotes: true.",
 )
+_ENDLESS = ("an escape ends this line and each of the next, past the limit on a record's size.", "Check escape.")
 _OVERLONG = ("a quoted value is longer than max_quoted_size.", "Look for a missing quote, or raise the limit.")
 
 
@@ -63,7 +65,7 @@ class Dialect:
     def escapable(self) -> str:
         """A regular expression for what the escape makes literal outside quotes."""
         marks = [re.escape(mark) for mark in (self.escape, self.options.quote) if mark]
-        return "|".join([*marks, "[ \t]" if self.delimiter == WHITESPACE else self.separator])
+        return "|".join([*marks, "[ \t]" if self.delimiter == WHITESPACE else self.separator, _LINE_END.pattern])
 
     @cached_property
     def separator(self) -> str:
@@ -79,8 +81,8 @@ class Tokenizer:
         spaces = f"[{dialect.padding}]*" if dialect.padding else ""
         quote, escape = re.escape(options.quote or '"'), re.escape(dialect.escape or "")
         ending = rf"(?:{spaces}(?=[\r\n]|\Z)|{'' if self._runs else spaces}({separator}))"
-        escaped = f"|{escape}[{quote}{escape}]" if escape else ""
-        lone = f"|{escape}(?![{quote}{escape}])" if escape else ""
+        escaped = rf"|{escape}[{quote}{escape}\r\n]" if escape else ""
+        lone = rf"|{escape}(?![{quote}{escape}\r\n])" if escape else ""
         plain = f"[^{quote}{escape}]*+"
         body = f"({plain}(?:(?:{quote}{quote}{escaped}{lone}){plain})*){quote}(?!{quote})"
         # Within one line only, or a quote that never closes would swallow rows up to the next one that does.
@@ -116,7 +118,7 @@ class Tokenizer:
         """After `records`: the text of a record that needs more input."""
         self.rest_line = 0
         self.gave_up_on_quote = False
-        """Whether a record was judged by the absence of a closing quote, which more text could change."""
+        """Whether a record lacked its closing quote or its next line, which more text could bring."""
 
     def records(self, text: str, line: int, *, final: bool) -> Iterator[Record]:
         """The records of whole lines of text, leaving out blank rows and comments."""
@@ -124,12 +126,15 @@ class Tokenizer:
         quote, comment, most = options.quote, options.comment, limits.COLUMNS
         escaped, position = self._bare_pair, 0
         while position < len(text):
+            # Files that were joined end to end each bring their byte order mark.
+            if text[position] == _BOM:
+                position += 1
             physical = _LINE.match(text, position)
             assert physical is not None
             raw, end, lines = physical[1], physical.end(), 1
             if comment and raw.startswith(comment):
                 pass
-            elif (quote and quote in raw) or (escaped and escaped.search(raw)):
+            elif (quote and quote in raw) or (escaped and escaped.search(physical[0])):
                 found = self._quoted_record(text, position, line, raw, final)
                 if found is None:
                     break
@@ -174,6 +179,10 @@ class Tokenizer:
             else:
                 unquoted = self._unquoted.match(text, position)
                 assert unquoted is not None
+                if unquoted.end() == len(text) and unquoted[1].endswith(("\n", "\r")):
+                    if not final:
+                        return None if len(text) < horizon else Record(line, first, cells, _ENDLESS)
+                    self.gave_up_on_quote = True
                 value = self._bare_pair.sub(r"\1", unquoted[1]) if self._bare_pair else unquoted[1]
                 cells.append(value.strip(self._trimmed) or None)
                 position, more = unquoted.end(), unquoted[2]
