@@ -122,7 +122,10 @@ class ClusterError(ReconcilerError):
 
 
 class FileError(ReconcilerError):
-    """`setting` is the place in the mapping that the remedy is about, such as `("columns", "total")`."""
+    """`setting` is the place in the mapping that the remedy is about, such as `("columns", "total")`.
+
+    `excerpts` are the parts of the message and the remedy that quote the file, from no column in particular.
+    """
 
     def __init__(
         self,
@@ -133,12 +136,14 @@ class FileError(ReconcilerError):
         column: str | None = None,
         value: str | None = None,
         setting: tuple[str, ...] = (),
+        excerpts: Sequence[str] = (),
     ) -> None:
         super().__init__(message, remedy)
         self.line = line
         self.column = column
         self.value = value
         self.setting = setting
+        self.excerpts = excerpts
         self.part: str | None = None
         """The archive's member or the sheet that the fault is in."""
         self.counts: str | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-_LONGEST_VALUE = 80
+LONGEST_VALUE = 80
 
 
 def count(number: int, noun: str) -> str:
@@ -24,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 def quoted(value: str) -> str:
-    return f'"{value}"' if len(value) <= _LONGEST_VALUE else f'"{value[:_LONGEST_VALUE]}..."'
+    return f'"{value}"' if len(value) <= LONGEST_VALUE else f'"{value[:LONGEST_VALUE]}..."'
 
 
 def listed(values: Sequence[str], most: int = 12) -> str:

@@ -44,6 +44,12 @@ class Computer:
                 self._deciding.update(computed[name].expression.reads)
 
     @property
+    def reads_by_column(self) -> dict[str | None, Collection[str]]:
+        """In the order of computing. What `where` uses is under None."""
+        reads: dict[str | None, Collection[str]] = {name: own.expression.reads for name, own in self._computed.items()}
+        return reads | {None: self._where.reads} if self._where else reads
+
+    @property
     def reads(self) -> set[str]:
         expressions = [own.expression for own in self._computed.values()]
         return {name for expression in (*expressions, self._where) if expression for name in expression.reads}
@@ -57,13 +63,16 @@ class Computer:
                 remedy = f"It has {phrases.listed(list(found))}.{did_you_mean(name, list(found))}\nCheck the name."
                 raise FileError(message, remedy, setting=setting)
 
-    def apply(self, typed: Typed, count: int) -> pa.Array | None:
-        """Adds the computed columns, and leaves the faults that matter. Returns which rows pass `where`."""
+    def apply(self, typed: Typed, count: int, private: Collection[str | None]) -> pa.Array | None:
+        """Adds the computed columns, and leaves the faults that matter. Returns which rows pass `where`.
+
+        The failures of `private` columns are not explained, since DuckDB quotes values in any shape.
+        """
         with connect(self._timezone) as connection:
             for name, computed in self._computed.items():
                 _compute(connection, typed, name, computed, count)
             wanted = self._filter(connection, typed, self._where, count) if self._where else None
-            _explain(connection, typed, count)
+            _explain(connection, typed, count, private)
         return wanted
 
     def _filter(self, connection: duckdb.DuckDBPyConnection, typed: Typed, where: Expression, count: int) -> pa.Array:
@@ -135,11 +144,11 @@ def _evaluate(
     return results.flatten()[0].cast(kind), pc.indices_nonzero(pc.is_null(results)).to_pylist()
 
 
-def _explain(connection: duckdb.DuckDBPyConnection, typed: Typed, count: int) -> None:
+def _explain(connection: duckdb.DuckDBPyConnection, typed: Typed, count: int, private: Collection[str | None]) -> None:
     left = _MOST_EXPLAINED
     for index in sorted(typed.faults):
         for place, cell in enumerate(typed.faults[index]):
-            if isinstance(cell.fault, _Failed) and (left := left - 1) >= 0:
+            if isinstance(cell.fault, _Failed) and cell.column not in private and (left := left - 1) >= 0:
                 expression = cell.fault.expression
                 try:
                     _query(connection, expression.sql, _inputs(typed, expression, count).slice(index, 1))

@@ -4,16 +4,17 @@ import asyncio
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.hashing import unreadable
-from reconciler.engine.reading.parcels import Tally
+from reconciler.engine.reading.parcels import Existing, Tally
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
-from reconciler.errors import FileError, UsageError
+from reconciler.errors import FileError, TargetError, UsageError
 from reconciler.model import FILE_ID, LINE, Reject
 from reconciler.options import did_you_mean
 
@@ -39,7 +40,25 @@ async def preview(session: Session, mapping: str, path: str | None, limit: int) 
     else:
         path = path if path and in_source else await _choose(feed, path)
         file = await feed.fetch_one(path)
-    return await asyncio.to_thread(_first_rows, feed, path, file, limit)
+    return await asyncio.to_thread(_first_rows, feed, await _table_so_far(session, feed, path), path, file, limit)
+
+
+class _Table(NamedTuple):
+    existing: Existing = Existing()
+    has_file: bool = False
+
+
+async def _table_so_far(session: Session, feed: Feed, path: str) -> _Table:
+    """It decides the names of undeclared columns that look alike. A preview works without the target all the same."""
+    if feed.mapping.columns and feed.mapping.extra_columns != "add":
+        return _Table()
+    with suppress(TargetError):
+        store = session.store(feed.mapping.target)
+        await store.refresh()
+        if table := store.survey.tables.get(feed.table):
+            has_file = any(r.path == path and r.row_count for r in store.receipts(mapping=[feed.name]))
+            return _Table(Existing(tuple(table.columns)), has_file)
+    return _Table()
 
 
 async def _choose(feed: Feed, path: str | None) -> str:
@@ -51,28 +70,28 @@ async def _choose(feed: Feed, path: str | None) -> str:
     return paths[-1 if feed.mapping.mode == "snapshot" else 0]
 
 
-def _first_rows(feed: Feed, path: str, file: Path, limit: int) -> Preview:
+def _first_rows(feed: Feed, table: _Table, path: str, file: Path, limit: int) -> Preview:
     shown = Preview(entries.printable(path), dict(feed.declared_table.columns))
     try:
-        _read_into(shown, feed, path, file, limit, lenient=False)
+        _read_into(shown, feed, table, path, file, limit, lenient=False)
     except (FileError, OSError) as error:
         fault = error if isinstance(error, FileError) else unreadable(error)
         shown.fault = entries.of_fault(feed.project, feed.name, path, fault)
         # The good rows still show whether the rest of the mapping is right.
         shown.rows = []
         with suppress(FileError, OSError):
-            _read_into(shown, feed, path, file, limit, lenient=True)
+            _read_into(shown, feed, table, path, file, limit, lenient=True)
         shown.rejects = []
     shown.rows = [{name: row.get(name) for name in (LINE, *shown.columns)} for row in shown.rows]
     return shown
 
 
-def _read_into(shown: Preview, feed: Feed, path: str, file: Path, limit: int, *, lenient: bool) -> None:
+def _read_into(shown: Preview, feed: Feed, table: _Table, path: str, file: Path, limit: int, *, lenient: bool) -> None:
     from reconciler.engine.reading.parsing import FileParser
 
-    tally = Tally()
+    tally, parser = Tally(), FileParser(feed, TableColumns(feed, table.existing), lenient=lenient)
     shown.columns |= {name: column.type for name, column in feed.mapping_of(path).columns.items()}
-    with file.open("rb") as stream, closing(FileParser(feed, lenient=lenient).read(stream, path, 0, tally)) as batches:
+    with file.open("rb") as stream, closing(parser.read(stream, path, 0, tally, is_new=not table.has_file)) as batches:
         for rows in batches:
             shown.columns |= dict.fromkeys(rows.undeclared, "text")
             if len(shown.rows) >= limit:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol
 
 from reconciler.formats.charsets import Encoding
+from reconciler.formats.narrowing import Narrow
 from reconciler.model import BadRow, Batch
 from reconciler.options import CellOptions, Count
 from reconciler.registry import Registry
@@ -106,6 +107,8 @@ class Ending:
     sheet_frames: dict[str, Frame] = field(default_factory=dict)
     """In place of `frame`, for batches that name their sheet."""
     notes: list[str] = field(default_factory=list)
+    narrow: Narrow | None = None
+    """Set before the first batch. Without it, a rejected record has no raw text if anything in it is kept out."""
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def refuse_doubt(data: bytes, likely: Sequence[str]) -> None:
             f"its encoding is in doubt: a word reads {readings}.",
             "Set encoding to the one that is right, or to a list of utf-8 and that one.",
             setting=SETTING,
+            excerpts=re.findall(r'".*?"(?= in )', readings),
         )
 
 
@@ -94,4 +95,5 @@ def refuse_utf8(data: bytes, encoding: str) -> bool:
         f"the text is utf-8, and reading it as {encoding} would turn {right} into {wrong}.",
         f"{remedy}\nIf the second spelling is right, set encoding: [{encoding}].",
         setting=SETTING,
+        excerpts=[right, wrong],
     )

@@ -27,6 +27,7 @@ def is_as_declared(pattern: str | None, first: str, line: int) -> bool:
             "If the file has lost its footer, ask for it again. If this is the footer, widen footer_pattern.",
             line=line,
             setting=("format", "footer_pattern"),
+            excerpts=[phrases.quoted(first)],
         )
     return bool(pattern)
 

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow as pa
 from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, footers, text
 from reconciler.formats.charsets import can_start_at_any_line
 from reconciler.formats.line_options import LineOptions
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.record_options import Flattening
 from reconciler.formats.records import Key
 from reconciler.formats.tabulating import Tabulator
@@ -55,6 +57,10 @@ class LineFormat(Format):
     @abstractmethod
     def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: Wanted) -> LineRecords: ...
 
+    @abstractmethod
+    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
+        """See `Narrow`."""
+
     def picked_keys(self, wanted: Wanted) -> Sequence[Key]:
         return ()
 
@@ -71,6 +77,7 @@ class LineFormat(Format):
                 for block in self._blocks(Lines(stream, options.encoding), []):
                     yield from self.parse_all(*self._meaningful(block), wanted).records
 
+        ending.narrow = partial(self.narrow, wanted)
         lines, footer = Lines(stream, options.encoding, first), list[bytes]()
         tabulator = Tabulator(self._flattening, wanted, all_records(), self.picked_keys(wanted), note)
         for block in self._blocks(lines, footer):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import BinaryIO
 
+import orjson
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -11,6 +12,7 @@ from reconciler import limits
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, Resume, Wanted
 from reconciler.formats.fields import fields_of
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.parquet_cells import column_as_text
 from reconciler.formats.parquet_int96 import with_int96_as_bytes
 from reconciler.formats.parquet_options import ParquetOptions
@@ -30,7 +32,7 @@ class Parquet(Format):
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
         if not stream.read(1):
             return
-        start = 1
+        start, ending.narrow = 1, _narrow
         try:
             declared = pyarrow.parquet.ParquetFile(stream)
             limits.check_columns(declared.metadata.num_columns)
@@ -82,3 +84,7 @@ class Parquet(Format):
                 yield key, kind, values
             else:
                 yield from self._flatten(key, kind, values.flatten(), wanted)
+
+
+def _narrow(raw: str, shown: Shown) -> str:
+    return as_json({name: cell for name, cell in orjson.loads(raw).items() if shown.has(name)})

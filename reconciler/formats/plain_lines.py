@@ -7,6 +7,7 @@ from typing import Any
 from reconciler.formats import Wanted
 from reconciler.formats.line_options import LinesOptions
 from reconciler.formats.lines import BadLine, RecordPerLine
+from reconciler.formats.narrowing import Shown
 
 
 class PlainLines(RecordPerLine):
@@ -24,3 +25,22 @@ class PlainLines(RecordPerLine):
         if match is None:
             raise BadLine("the line does not match the pattern.", "Widen the pattern, or skip such lines with comment.")
         return match.groupdict() or {"line": line}
+
+    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
+        """Letters become x and digits 0, so that the line is likely to match the pattern still."""
+        match = self._pattern.search(raw) if self._pattern else None
+        if match is None or not match.groupdict():
+            return None
+        places: dict[bool, set[int]] = {True: set(), False: set()}
+        for name in match.groupdict():
+            places[shown.has(name)].update(range(*match.span(name)))
+        hidden = (places[False] | {*range(match.start()), *range(match.end(), len(raw))}) - places[True]
+        return "".join(_masked(character) if at in hidden else character for at, character in enumerate(raw))
+
+
+def _masked(character: str) -> str:
+    if character.isdigit():
+        return "0"
+    if character.isascii() and not character.isalpha():
+        return character
+    return "X" if character.isupper() else "x"

@@ -26,6 +26,13 @@ class Places:
     lines: dict[Key, tuple[str, int]] = field(default_factory=dict)
     problems: list[SpecProblem] = field(default_factory=list)
     faulty: set[Key] = field(default_factory=set)
+    secrets: dict[Key, dict[str, str]] = field(default_factory=dict, repr=False)
+    """Those that were filled in at each key, by placeholder."""
+
+    def secrets_in(self, *setting: str) -> dict[str, str]:
+        """Those that a setting, or any setting within it, is made from."""
+        used = (own for key, own in self.secrets.items() if key[: len(setting)] == setting)
+        return {label: secret for own in used for label, secret in own.items()}
 
     def of(self, key: Key) -> tuple[str, int]:
         """Of a key that was not written, the place of the nearest one above it."""

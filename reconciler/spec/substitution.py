@@ -10,12 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
+from reconciler import phrases
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
 from reconciler.spec.calendar import DATES_EXAMPLE
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.placeholders import Placeholder, PlaceholderError, parse
 from reconciler.spec.scope import NAMES
+
+_SHORTEST = 4
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Substitution:
         if not isinstance(value, str) or "${" not in value:
             return value
         self.made_from[key] = self._current = Ingredients()
+        self._places.secrets[key] = self._current.secrets
         try:
             filled = parse(value).partly_filled(self._fill)
         except PlaceholderError as error:
@@ -126,8 +130,16 @@ class Substitution:
 
 def redact(text: str, secrets: Mapping[str, str]) -> str:
     """Values too short to be secrets are left, as they would match inside ordinary words."""
-    long_enough = sorted((secret for secret in secrets if len(secret) >= 4 and secret in text), key=len, reverse=True)
+    if '..."' in text:
+        # A message cuts a long value short.
+        starts = {f'{s[:end]}..."': f'{label}..."' for s, label in secrets.items() for end in _cuts(s)}
+        secrets = {**starts, **secrets}
+    long_enough = sorted((s for s in secrets if len(s) >= _SHORTEST and s in text), key=len, reverse=True)
     return re.sub("|".join(map(re.escape, long_enough)), lambda found: secrets[found[0]], text) if long_enough else text
+
+
+def _cuts(secret: str) -> range:
+    return range(_SHORTEST, min(len(secret), phrases.LONGEST_VALUE + 1))
 
 
 def labels_of(secrets: Mapping[str, str]) -> dict[str, str]:

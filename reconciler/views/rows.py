@@ -28,7 +28,8 @@ def _show_reject(path: str, reject: Reject) -> None:
     path += f', in "{reject.part}"' if reject.part else ""
     column = f', column "{reject.column_name}"' if reject.column_name else ""
     say(f"{path}, line {reject.line}{column}: {reject.reason}{' Loaded as NULL.' * bool(reject.loaded)}", "yellow")
-    say(f"  {reject.raw}")
+    if reject.raw:
+        say(f"  {reject.raw}")
 
 
 def show_rejects(rejects: Sequence[tuple[Receipt, Reject]], *, more: bool, as_json: bool) -> None:

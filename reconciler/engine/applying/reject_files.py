@@ -22,11 +22,12 @@ _LONGEST_NAME = 50
 def write_reject_files(project: Project, target: Target, mapping: str, run: int, loaded: Loaded) -> str | None:
     """One for each part of the file that has any. Returns the first one's path.
 
-    Rows that went in with NULLs are left out, since dropping them in would double them.
+    Rows that went in with NULLs are left out, since dropping them in would double them. So are those whose text
+    is withheld.
     """
     job, tally = loaded.job, loaded.tally
     first_line = 0 if loaded.whole else tally.first_bad_line
-    rejects = (r for r in target.rejects(job.file_id) if not r.loaded and r.line >= first_line)
+    rejects = (r for r in target.rejects(job.file_id) if r.raw and not r.loaded and r.line >= first_line)
     directory, name = posixpath.split(without_compression(job.action.path.partition("?")[0]))
     folder = under(project.rejects_folder / quote(mapping, safe=" ").replace(".", "%2E"), directory)
     moment = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")

@@ -36,7 +36,7 @@ class Failures:
     def remember(self, action: Action, error: FileError) -> None:
         redact = self._feed.project.redact
         fault = {name: redact(value) if isinstance(value, str) else value for name, value in vars(error).items()}
-        self._standing[action.path] = (self._attempt(action), fault | {"setting": list(error.setting)})
+        self._standing[action.path] = (self._attempt(action), fault | {"setting": list(error.setting), "excerpts": []})
 
     def save(self) -> None:
         if self._standing != self._stored:

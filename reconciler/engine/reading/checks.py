@@ -39,7 +39,9 @@ def run_checks(checks: Checks, scope: Resolve, stream: BinaryIO, encoding: Encod
     number, text = first or (1, "")
     if heading not in text:
         message = f"first_line_contains asks for {phrases.quoted(heading)}, but the line is {phrases.quoted(text)}."
-        raise FileError(message, _REMEDY, line=number, setting=("checks", "first_line_contains"))
+        raise FileError(
+            message, _REMEDY, line=number, setting=("checks", "first_line_contains"), excerpts=[phrases.quoted(text)]
+        )
     if not found:
         message = f"the check contains asks for {phrases.quoted(wanted)}, which is not in the file."
         raise FileError(message, _REMEDY, setting=("checks", "contains"))

@@ -22,11 +22,15 @@ from reconciler.concurrency import Prefetch
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.reading.belonging import TableColumns
 from reconciler.engine.reading.checks import run_checks
+from reconciler.engine.reading.disclosure import Disclosure
 from reconciler.engine.reading.hindsight import Hindsight
 from reconciler.engine.reading.parcels import Existing, Rows, Tally
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, containers
+from reconciler.formats.fields import parents_of
+from reconciler.formats.narrowing import Narrow
 from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, BadRow, Batch, Reject
+from reconciler.names import loosely
 from reconciler.sources.selection import Selection
 from reconciler.spec import models
 from reconciler.spec.expression_checks import expression_of
@@ -106,6 +110,7 @@ class FileParser:
                     content = stack.enter_context(tempfile.TemporaryFile())
                     shutil.copyfileobj(part.stream, content)
                     content.seek(0)
+                stack.enter_context(parser.disclosure.of_faults())
                 if check:
                     self.check(content, path, parser)
                     content.seek(0)
@@ -166,6 +171,15 @@ def _data_columns(rows: pa.RecordBatch) -> list[str]:
     return [name for name in rows.schema.names if name not in (FILE_ID, LINE)]
 
 
+def _paths_into_nulls(paths: Mapping[str, str], names: Sequence[str], filled: set[str]) -> set[str]:
+    """An object that is null throughout a file may have any field. Once it has one, a misspelt path is caught."""
+    if not paths:
+        return set()
+    objects = {parent for name in names for parent in parents_of(name) if "." in name}
+    nulls = {loosely(name) for name in names if name not in filled} - objects
+    return {column for column, path in paths.items() if not nulls.isdisjoint(parents_of(path))}
+
+
 def _part_name(member: str | None, sheet: str | None) -> str | None:
     return "#".join(filter(None, (member, sheet))) or None
 
@@ -190,6 +204,7 @@ class Parser:
         }
         self._declared = declared
         self._computer = self._computer_for(declared) if mapping.where or mapping.computed else None
+        self.disclosure = Disclosure(feed, mapping, options, self._computer.reads_by_column if self._computer else {})
         self._templates = {name: column.value for name, column in declared.items() if column.value}
         self.shaper = Shaper(
             {name: column for name, column in declared.items() if column.is_read},
@@ -223,7 +238,8 @@ class Parser:
         if resume and self.shaper.infers_dst:
             raise CannotResume
         constants = {name: values[0] for name, values in self._constants([path]).items()}
-        ending, last, found_paths, sheets_with_rejects = Ending(), None, set[str](), set[str | None]()
+        ending, last, found_paths, with_rejects = Ending(), None, set[str](), dict[str | None, Batch]()
+        filled = set[str]()
         with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
             hindsight = Hindsight(
                 self.format,
@@ -236,22 +252,29 @@ class Parser:
             for batch in batches:
                 origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
                 part = _part_name(member, batch.sheet)
-                with _within(batch.sheet, batch.counts):
+                with _within(batch.sheet, batch.counts), self.disclosure.of_faults(batch):
                     typed = self._cast(batch, hindsight, known)
-                    rows = self._rows(batch, typed, hindsight, constants | origin, file_id, part, tally)
+                    rows = self._rows(batch, typed, hindsight, constants | origin, file_id, part, tally, ending.narrow)
                 yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
                 tally.columns = _data_columns(rows.batch)
                 hindsight.advance(count := len(batch.lines))
                 found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
-                sheets_with_rejects.update([batch.sheet] if rows.rejects else [])
+                if len(found_paths) < len(self.shaper.paths):
+                    filled.update(
+                        n for n, cells in zip(batch.names, batch.cells, strict=False) if cells.null_count < count
+                    )
+                if rows.rejects:
+                    with_rejects[batch.sheet] = batch
                 last = batch
         if last:
+            found_paths |= _paths_into_nulls(self.shaper.paths, last.names, filled)
             tally.notes.update(self._check_columns(last, found_paths if hindsight.rows and not resume else None, known))
         # Until a sparse file has a record, nothing has shown that it has the declared columns.
         unproven = bool(not resume and not hindsight.rows and (last is None or last.sparse))
         tally.resume = None if self.shaper.infers_dst or unproven or hindsight.has_found_totals else ending.resume
-        for sheet in sheets_with_rejects:
-            tally.frames[_part_name(member, sheet)] = ending.sheet_frames[sheet] if sheet else ending.frame
+        for sheet, batch in with_rejects.items():
+            frame = ending.sheet_frames[sheet] if sheet else ending.frame
+            tally.frames[_part_name(member, sheet)] = self.disclosure.frame(frame, batch)
         tally.notes.update(f"{path}: {note}" for note in ending.notes)
 
     def _rows(
@@ -263,6 +286,7 @@ class Parser:
         file_id: int,
         part: str | None,
         tally: Tally,
+        narrow: Narrow | None,
     ) -> Rows:
         count, on_totals = len(batch.lines), self.options.total_rows
         totals, mismatches = (set[int](), {}) if on_totals == "load" else hindsight.totals_among(typed)
@@ -278,6 +302,7 @@ class Parser:
         if typed.faults or batch.broken or totals:
             if on_totals == "skip":
                 typed.faults = {index: faults for index, faults in typed.faults.items() if index not in totals}
+            self.disclosure.withhold_values(typed)
             verdict = judge_rows(
                 batch,
                 typed,
@@ -288,7 +313,8 @@ class Parser:
             self._admit(verdict, tally)
             good = pc.invert(pc.is_in(pa.arange(0, count), pa.array(verdict.refused | totals, pa.int64())))
             wanted = good if wanted is None else pc.and_(wanted, good)
-            rejects = [Reject(file_id, part, b.line, b.column, b.value, b.reason, b.raw, b.loaded) for b in verdict.bad]
+            bad = self.disclosure.bad_rows(verdict.bad, batch, narrow)
+            rejects = [Reject(file_id, part, b.line, b.column, b.value, b.reason, b.raw, b.loaded) for b in bad]
         if wanted is not None:
             rows = rows.filter(wanted)
         tally.rows += rows.num_rows
@@ -336,7 +362,7 @@ class Parser:
     def _complete(self, typed: Typed, constants: dict[str, pa.Array], count: int) -> pa.Array | None:
         """Adds the columns that are not read from the file. Returns which rows pass `where`, if there is one."""
         typed.columns |= constants
-        wanted = self._computer.apply(typed, count) if self._computer else None
+        wanted = self._computer.apply(typed, count, self.disclosure.private) if self._computer else None
         for name in typed.inputs:
             del typed.columns[name]
         if not self._feed.target_options.holds_nul:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import BinaryIO
 
 from reconciler.errors import FileError
@@ -27,7 +28,8 @@ from reconciler.formats.csv.joining import join_files
 from reconciler.formats.csv.layout import Layout, find_layout
 from reconciler.formats.csv.plain import end_of_records, parse_plain
 from reconciler.formats.csv.rows import batch_of_plain, batch_of_records
-from reconciler.formats.csv.tokenizer import Record, Tokenizer
+from reconciler.formats.csv.tokenizer import WHITESPACE, Dialect, Record, Tokenizer
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.text import Block, Lines
 from reconciler.model import Batch
 
@@ -98,6 +100,7 @@ class _Reading:
             blank = f" \t{layout.dialect.delimiter if len(layout.dialect.delimiter) == 1 else ''}"
             blocks = text.without_footer(blocks, options.skip_footer, blank.encode(), footer)
         tokenizer = Tokenizer(layout.dialect)
+        self._ending.narrow = partial(_narrow, layout)
         batches = self._batches(blocks, layout, tokenizer)
         for batch in itertools.chain([next(batches, None) or batch_of_records([], layout)], batches):
             yield headers.with_values(layout.repeats.removed_from(batch), layout.above)
@@ -184,3 +187,28 @@ class _Reading:
                     self._stopped = batch.lines[index].as_py()
                     return replace(batch, cells=[c[:index] for c in batch.cells], lines=batch.lines[:index])
         return batch
+
+
+def _narrow(layout: Layout, raw: str, shown: Shown) -> str | None:
+    records = list(Tokenizer(layout.dialect).records(raw, 1, final=True))
+    batch = batch_of_records(records, layout)
+    if len(records) != 1 or batch.broken:
+        return None
+    cells = shown.cells([column[0].as_py() for column in batch.cells])
+    delimiter = " " if layout.dialect.delimiter == WHITESPACE else layout.dialect.delimiter
+    return delimiter.join(_written(cell, layout.dialect, delimiter) for cell in cells)
+
+
+def _written(cell: str | None, dialect: Dialect, delimiter: str) -> str:
+    """A cell as the tokenizer would read it back."""
+    quote, escape = dialect.options.quote, dialect.escape
+    if cell is None:
+        return "-" if dialect.delimiter == WHITESPACE else ""
+    marks = filter(None, (*delimiter, quote, escape, dialect.options.comment, "\r", "\n"))
+    if cell and cell == cell.strip() and not any(mark in cell for mark in marks):
+        return cell
+    if escape:
+        cell = cell.replace(escape, escape * 2)
+    if quote:
+        return quote + cell.replace(quote, quote * 2) + quote
+    return cell.replace(delimiter, escape + delimiter) if escape else cell

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CellError
 
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.typed_cells import as_text, text_of
 from reconciler.model import Batch
 
@@ -27,6 +28,13 @@ def as_csv(rows: Sequence[Sequence[Any]]) -> str:
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows([cell_text(value) for value in row] for row in rows)
     return written.getvalue()
+
+
+def narrow_row(raw: str, shown: Shown) -> str | None:
+    try:
+        return as_csv([shown.cells(row) for row in csv.reader(io.StringIO(raw, newline=""))]).removesuffix("\n")
+    except csv.Error:
+        return None
 
 
 def batch_of_rows(names: tuple[str, ...], rows: Sequence[list[Any]], lines: pa.Array, *, trim: bool) -> Batch:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, footers, headers, table_shape
 from reconciler.formats.excel import ExcelOptions
-from reconciler.formats.excel.cells import as_csv, batch_of_rows, cell_text
+from reconciler.formats.excel.cells import as_csv, batch_of_rows, cell_text, narrow_row
 from reconciler.formats.excel.sheets import Sheet
 from reconciler.formats.excel.workbook import open_sheets
 from reconciler.formats.headers import Row
@@ -29,6 +29,7 @@ class Excel(Format):
 
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
         several = len(self._options.sheet) > 1 or self._options.sheet == ("*",)
+        ending.narrow = narrow_row
         for sheet in open_sheets(stream, self._options):
             own = Ending()
             try:

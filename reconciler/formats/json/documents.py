@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -13,7 +14,9 @@ from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
 from reconciler.formats.json import JsonOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
+from reconciler.formats.json.narrowing import narrow_json
 from reconciler.formats.json.paths import Found, compile_path, find_records, names_of
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.records import as_json, as_raw_json, as_record
 from reconciler.formats.tabulating import Tabulator
 from reconciler.model import Batch
@@ -31,6 +34,7 @@ class JsonDocuments(Format):
         documents = list(self._documents(source, wanted))
         del source
         records = [record for document in documents for record in self._records(document, wanted)]
+        ending.narrow = partial(self._narrow, wanted)
         picks = picks_for(self._options, wanted)
         all_records = (as_record(record.value) for record in records)
         tabulator = Tabulator(self._options, wanted, all_records, [pick.key for pick in picks.values()])
@@ -45,6 +49,10 @@ class JsonDocuments(Format):
         opening = "".join(f"{{{as_json(name)}: " for name in names)
         ending.frame = Frame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", encoding)
 
+    def _narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str:
+        value = decoder_for(self._options, wanted).decode(raw)
+        return narrow_json(value, Found(value), self._options, wanted, shown)
+
     def _documents(self, source: str, wanted: Wanted) -> Iterator[Any]:
         decoder, position = decoder_for(self._options, wanted), 0
         try:
@@ -56,7 +64,7 @@ class JsonDocuments(Format):
             line_start = source.rfind("\n", 0, error.pos) + 1
             near = source[max(line_start, error.pos - 20) : error.pos + 30].partition("\n")[0].strip()
             remedy = "It ends in the middle; ask for it again." if cut_short else f"Look near {phrases.quoted(near)}."
-            raise FileError(describe(error), remedy, line=error.lineno) from None
+            raise FileError(describe(error), remedy, line=error.lineno, excerpts=[phrases.quoted(near)]) from None
         except RecursionError:
             raise limits.too_deep() from None
 

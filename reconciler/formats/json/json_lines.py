@@ -14,9 +14,11 @@ from reconciler.formats import Wanted
 from reconciler.formats.fields import fields_of
 from reconciler.formats.json import JsonLinesOptions
 from reconciler.formats.json.decoding import decoder_for, describe, picks_for
-from reconciler.formats.json.paths import find_records
+from reconciler.formats.json.narrowing import narrow_json
+from reconciler.formats.json.paths import Found, find_records
 from reconciler.formats.json.plain import parse_plain
 from reconciler.formats.lines import LineFormat, LineRecords
+from reconciler.formats.narrowing import Shown
 from reconciler.formats.records import Key, as_raw_json, as_record
 from reconciler.formats.tabulating import Tabulator
 from reconciler.formats.text import Block, count_line_ends
@@ -32,6 +34,15 @@ class JsonLines(LineFormat):
 
     def picked_keys(self, wanted: Wanted) -> Sequence[Key]:
         return [pick.key for pick in picks_for(self._options, wanted).values()]
+
+    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
+        try:
+            value = decoder_for(self._options, wanted).decode(raw)
+        except json.JSONDecodeError:
+            return None
+        # Of a line with several records, the raw text is just the one record.
+        records = find_records(value, self._options.root) or []
+        return narrow_json(value, records[0] if len(records) == 1 else Found(value), self._options, wanted, shown)
 
     def shortcut(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch | None:
         options, keys = self._options, tuple(tabulator.keys)

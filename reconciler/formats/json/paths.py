@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jsonpath
 from jsonpath.selectors import IndexSelector, NameSelector
 
+from reconciler.formats.narrowing import keys_in
 from reconciler.formats.record_options import Flattening
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ class Found(NamedTuple):
     value: Any
     key: str | int | None = None
     parent: "Found | None" = None
+
+    @property
+    def location(self) -> tuple[str | int, ...]:
+        above = self.parent.location if self.parent else ()
+        return above if self.key is None else (*above, self.key)
 
 
 def _matches(path: jsonpath.JSONPath, value: Any) -> list[jsonpath.JSONPathMatch]:
@@ -117,12 +123,28 @@ class Pick:
         names = names_of(self._path) if self._path and not self._levels_up else ()
         self.key = names if self._path and len(names) == len(self._path.segments) else ()
         """The field that it picks, if it is just that."""
+        self.tested_names = re.findall(r"@(?:\.|\[['\"])([^\s'\"=!<>&|()\[\].,]+)", rest)
+        """The fields that its filters look at."""
 
-    def __call__(self, record: Found) -> Any:
-        """A path that can match several values gives an array of them."""
+    def _start(self, record: Found) -> Found | None:
         place: Found | None = record
         for _ in range(self._levels_up):
             place = place and place.parent
+        return place
+
+    def locations(self, record: Found) -> list[tuple[str | int, ...]]:
+        """Where in the document its matches are, but for those that are excluded."""
+        place = self._start(record)
+        if place is None or self._path is None:
+            return []
+        parts = [match.parts for match in _matches(self._path, place.value)] if self._path.segments else [()]
+        if not self._levels_up and not self._names_an_excluded_field:
+            parts = [own for own in parts if self._fields[1].takes(keys_in(own))]
+        return [(*place.location, *own) for own in parts]
+
+    def __call__(self, record: Found) -> Any:
+        """A path that can match several values gives an array of them."""
+        place = self._start(record)
         if place is None or self._path is None:
             return None if place is None or place.key is None else str(place.key)
         if self._options.exclude_fields or self._options.include_fields:

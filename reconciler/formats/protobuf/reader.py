@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,6 +26,7 @@ from reconciler.formats import Ending, Frame, Resume, Wanted
 from reconciler.formats.fields import fields_of, parents_of
 from reconciler.formats.line_options import LinesOptions
 from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
+from reconciler.formats.narrowing import Location, Shown, keys_in, only
 from reconciler.formats.protobuf import ProtobufOptions
 from reconciler.formats.records import Key
 from reconciler.formats.tabulating import Tabulator
@@ -59,6 +61,19 @@ class Protobuf(RecordPerLine):
         _refuse_unknown_fields(message)
         return record
 
+    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
+        fields = fields_of(self._options)
+
+        def keeps(location: Location, _: Any) -> bool:
+            key = keys_in(location)
+            return key[-1:] == ("@type",) or (fields.takes(key) and fields.takes_value(key) and shown.has_key(key))
+
+        try:
+            message = json_format.ParseDict(only(self.parse(raw), keeps), self._message(), descriptor_pool=self._pool)
+        except (BadLine, json_format.Error):
+            return None
+        return base64.b64encode(message.SerializePartialToString()).decode()
+
     def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
         """A declared column that the schema has is NULL, rather than missing, where no message sets it."""
         starts = {form for name in wanted.names for form in (loosely(name), *parents_of(name))}
@@ -85,6 +100,7 @@ class Protobuf(RecordPerLine):
                 for found in self._decoded(stream, wanted):
                     yield from found.records
 
+        ending.narrow = partial(self.narrow, wanted)
         tabulator = Tabulator(self._options, wanted, all_records())
         for found in self._decoded(stream, wanted):
             numbers = pa.array(found.lines, pa.int64())

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 from xml.sax.saxutils import quoteattr
 
@@ -20,6 +21,7 @@ from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
 from reconciler.formats.xml.absence import has_no_records
 from reconciler.formats.xml.line_numbers import lines_of
+from reconciler.formats.xml.narrowing import narrow_xml
 from reconciler.formats.xml.paths import compile_path, local_name, names_in
 from reconciler.formats.xml.shapes import Repeated, Shape, as_array
 from reconciler.formats.xml.surroundings import sketch_surroundings
@@ -45,6 +47,7 @@ class Xml(Format):
         del data
         shape = Shape(records, self._options, wanted, namespaces)
         picks = self._picks(records, shape, wanted, namespaces)
+        ending.narrow = partial(narrow_xml, shape, wanted.paths.values(), namespaces)
         single = [] if isinstance(wanted, NoColumns) else [name for name in picks if name not in wanted.json_paths]
         # The shape has left out the fields that are not wanted.
         flattening = Flattening(depth=self._options.depth)
@@ -169,7 +172,9 @@ def _parse(data: bytes, encoding: str | None) -> Element | None:
             remedy = "Set encoding."
         elif "ntity" in cause:
             remedy = "Entities from outside the file are never read."
-        raise FileError(f"this is not well-formed XML: {cause.rstrip('.')}.", remedy, line=error.lineno) from None
+        # The parser's words may quote a section that never ends, or text that it took for an entity or a tag.
+        message = f"this is not well-formed XML: {cause.rstrip('.')}."
+        raise FileError(message, remedy, line=error.lineno, excerpts=[cause.rstrip(".")]) from None
 
 
 def _evaluate(path: etree.XPath, element: Element) -> Any:

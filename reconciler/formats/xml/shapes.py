@@ -85,15 +85,15 @@ class Shape:
     ) -> None:
         self._options, self._wanted = options, wanted
         self._prefixes = {uri: prefix for prefix, uri in options.namespaces.items()} | {_XML: "xml"}
-        self._top = Field(Name(""))
+        self.top = Field(Name(""))
         for record in records:
-            self._survey(record, self._top)
-        self._name_fields(self._top)
+            self._survey(record, self.top)
+        self._name_fields(self.top)
         self.aliases = self._find_aliases()
         """The fields that are declared without their prefix, and the name by which they are."""
         picked = [each for path in wanted.paths.values() for each in self._picked_by(path, namespaces)]
         self.picked_keys = [each.key for each in picked]
-        self._choose_arrays(self._top, FieldNames(options.repeated))
+        self._choose_arrays(self.top, FieldNames(options.repeated))
 
     def _survey(self, element: Element, own: Field) -> None:
         tag, known, seen = element.tag, own.by_tag, set()
@@ -153,7 +153,7 @@ class Shape:
 
     def _find_aliases(self) -> dict[Key, str]:
         alike: dict[Key, list[Field]] = defaultdict(list)
-        for each in self._top.walk():
+        for each in self.top.walk():
             if each.is_taken:
                 alike[each.bare].append(each)
         return {
@@ -178,11 +178,11 @@ class Shape:
 
     @property
     def repeated(self) -> list[str]:
-        return [".".join(each.key) for each in self._top.walk() if each.repeats and each.is_taken]
+        return [".".join(each.key) for each in self.top.walk() if each.repeats and each.is_taken]
 
     def _picked_by(self, path: str, namespaces: dict[str, str]) -> list[Field]:
         """The fields that a path picks, if it is just a list of names."""
-        found = [self._top] if (steps := steps_of(path)) else []
+        found = [self.top] if (steps := steps_of(path)) else []
         for is_attribute, prefix, local in steps:
             found = [
                 inner
@@ -195,7 +195,7 @@ class Shape:
 
     def remove_excluded(self, element: Element, own: Field | None = None) -> None:
         """From the tree itself, so that neither a path nor the text of an element around them gives them away."""
-        own = own or self._top
+        own = own or self.top
         for name, _ in element.items():
             if (inner := own.by_tag.get((element.tag, name, True))) and inner.is_excluded:
                 del element.attrib[name]
@@ -211,15 +211,18 @@ class Shape:
                 element.text = (element.text or "") + (child.tail or "")
             element.remove(child)
 
+    def takes_own_text(self, name: str) -> bool:
+        return fields_of(self._options).takes((name,))
+
     def record_of(self, element: Element) -> dict[str, Any]:
         """Raises `Repeated`. The record's own text is named after its element."""
-        value = _value(element, self._top)
+        value = _value(element, self.top)
         record = value if isinstance(value, dict) else {} if value is None else {OWN_VALUE: value}
         if OWN_VALUE in record:
             text, name = record.pop(OWN_VALUE), local_name(element.tag)
-            if any(inner.key == (name,) for inner in self._top.within.values()):
+            if any(inner.key == (name,) for inner in self.top.within.values()):
                 name = f"{name}_2"
-            if fields_of(self._options).takes((name,)):
+            if self.takes_own_text(name):
                 record.setdefault(name, text)
         return record
 
