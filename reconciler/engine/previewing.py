@@ -54,7 +54,7 @@ async def _table_so_far(session: Session, feed: Feed, path: str) -> _Table:
         return _Table()
     with suppress(TargetError):
         store = session.store(feed.mapping.target)
-        await store.refresh()
+        await store.refresh([feed.table])
         if table := store.survey.tables.get(feed.table):
             has_file = any(r.path == path and r.row_count for r in store.receipts(mapping=[feed.name]))
             return _Table(Existing(tuple(table.columns)), has_file)

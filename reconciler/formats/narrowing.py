@@ -48,7 +48,7 @@ def only(value: Any, keeps: Callable[[Location, Any], bool]) -> Any:
             items = [narrowed(item, (*location, index)) for index, item in enumerate(own)]
             if all(item is _GONE for item in items):
                 return _GONE
-            blanks = ({} if isinstance(item, dict) else None for item in own)
+            blanks: list[Any] = [{} if isinstance(item, dict) else None for item in own]
             return [blank if item is _GONE else item for item, blank in zip(items, blanks, strict=True)]
         return own if keeps(location, own) else _GONE
 
