@@ -214,6 +214,13 @@ class Table:
     columns: Mapping[str, str] = field(default_factory=dict)
     merge: Merge | None = None
     partition_by: tuple[str, ...] = ()
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """How headers have spelled the undeclared columns."""
+
+    @property
+    def spelled_columns(self) -> dict[str, tuple[str, ...]]:
+        """Every column in lower case, with such spellings as are recorded."""
+        return {name: self.spellings.get(name, ()) for name in map(str.lower, self.columns)}
 
     def find(self, column: str) -> str | None:
         """The table's own spelling of a column. Databases do not tell names apart by case."""

@@ -1,18 +1,12 @@
 """Matches a file's header to declared columns, ignoring case, spacing and punctuation."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from reconciler.columns.options import Column
-from reconciler.names import loosely, normalise
-
-_SIGN_WORDS = {"%": "percent", "#": "number", "+": "plus", "-": "minus", "<": "under", ">": "over"}
-_HYPHEN = re.compile(r"-+(?=\w)|(?<=\s)-+(?=\s+\w)")
+from reconciler.names import loosely, normalise, signs_in
 
 
 def column_names(header: Sequence[str]) -> list[str]:
@@ -31,15 +25,6 @@ def unused(name: str, taken: Collection[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
-
-
-@lru_cache(maxsize=20_000)
-def signs_in(written: str) -> tuple[str, ...]:
-    """Words for the punctuation that changes what a column means: `Cost $` has `dollar`, and `CD4-` has `minus`."""
-    text = _HYPHEN.sub("", unicodedata.normalize("NFKC", written).replace("−", "-"))
-    signs = (sign for sign in text if sign in _SIGN_WORDS or unicodedata.category(sign) == "Sc")
-    words = (_SIGN_WORDS.get(sign) or normalise(unicodedata.name(sign).removesuffix(" SIGN")) for sign in signs)
-    return tuple(words)
 
 
 def name_with_signs(written: str) -> str:

@@ -17,7 +17,7 @@ from reconciler.columns.names import Match, match_header, unused
 from reconciler.columns.options import Column
 from reconciler.columns.times import TIMESTAMP, EitherOrder, RepeatedTime
 from reconciler.columns.types import cast_cells, cast_column
-from reconciler.columns.undeclared import Known, named_by_signs
+from reconciler.columns.undeclared import Known, name_undeclared
 from reconciler.errors import FileError
 from reconciler.model import Batch
 from reconciler.options import did_you_mean
@@ -47,7 +47,8 @@ class Typed:
 
     columns: dict[str, pa.Array] = field(default_factory=dict)
     faults: dict[int, list[CellFault]] = field(default_factory=dict)
-    undeclared: list[str] = field(default_factory=list)
+    undeclared: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each with how the header spells it."""
     inputs: list[str] = field(default_factory=list)
     """The undeclared columns that are there only for expressions to use."""
     ignored: list[pa.Array] = field(default_factory=list)
@@ -79,6 +80,7 @@ class Shaper:
         self._undeclared = undeclared
         self._extra_columns = extra_columns
         self._used = {name for name in used if name not in columns and name not in constants}
+        self._taken = {name.lower() for name in (*columns, *constants)}
         self._orders = {name: found for name, column in columns.items() if len(found := in_each_order(column)) > 1}
         self._by_position = by_position
         self._match = lru_cache(maxsize=256)(self._match_header)
@@ -163,9 +165,8 @@ class Shaper:
                 "Declare them, or set extra_columns: add or ignore.",
                 setting=("extra_columns",),
             )
-        taken = {name.lower() for name in (*self._columns, *self._constants)}
         for name, (position, rows) in extras.items():
-            name = unused(name, taken | extras.keys()) if name in taken else name
+            name = unused(name, self._taken | extras.keys()) if name in self._taken else name
             if not loads and name not in self._used:
                 typed.ignored.append(batch.cells[position])
                 continue
@@ -175,7 +176,10 @@ class Shaper:
             if rows is not None:
                 cast = cast._replace(values=pc.if_else(rows, cast.values, None))
             _add(typed, name, cells, cast, required=False)
-            (typed.undeclared if loads else typed.inputs).append(name)
+            if loads:
+                typed.undeclared[name] = (batch.names[position] or match.names[position],) if rows is None else ()
+            else:
+                typed.inputs.append(name)
 
     def _positions(self, name: str, batch: Batch, match: Match) -> Sequence[int]:
         if name in self._named:
@@ -190,9 +194,7 @@ class Shaper:
     def _undeclared_in(self, batch: Batch, match: Match, known: Known) -> Mapping[str, int]:
         if self._extra_columns != "add" and not self._used:
             return match.undeclared
-        if self._used:
-            known = known._replace(columns={*known.columns, *self._used})
-        return named_by_signs(batch.names, match.undeclared, known)
+        return name_undeclared(batch.names, match.undeclared, known, self._taken, self._used)
 
     def _extras(self, batch: Batch, match: Match, known: Known) -> dict[str, tuple[int, pa.Array | None]]:
         """The undeclared columns: where each is, and for which records if not for all.

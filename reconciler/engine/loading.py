@@ -13,6 +13,7 @@ from reconciler.engine.settings import LOADING
 from reconciler.engine.writer import Undo, Writer, notes_of
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery, Receipt, Table
+from reconciler.spellings import learn
 from reconciler.targets import DeliveryTransaction, Transaction
 
 Conclude = Callable[[Sequence[Outcome], Sequence[str]], Awaitable[None]]
@@ -125,9 +126,13 @@ class Loader:
             transaction.announce([self._delivery(job, rowless.get(job.file_id, ())) for job in parcel.jobs])
             for file_id, data in parcel.chunks:
                 transaction.put(file_id, data)
-        undeclared = {name: "text" for rows in parcel.rows for name in rows.undeclared if not wanted.find(name)}
+        found: dict[str, tuple[str, ...]] = {}
+        for rows in parcel.rows:
+            learn(found, rows.undeclared)
+        undeclared = {name: "text" for name in found if not wanted.find(name)}
+        learn(found, parcel.spellings)
         own = self._own_columns(parcel) if self._feed.has_own_settings else {}
-        shape = replace(wanted, columns={**wanted.columns, **undeclared, **own})
+        shape = replace(wanted, columns={**wanted.columns, **undeclared, **own}, spellings=found)
         transaction.shape(shape, lossy=self._order.allow_destroy)
         for rows in parcel.rows:
             transaction.write(wanted.name, rows.batch)

@@ -57,7 +57,7 @@ async def _table_so_far(session: Session, feed: Feed, path: str) -> _Table:
         await store.refresh([feed.table])
         if table := store.survey.tables.get(feed.table):
             has_file = any(r.path == path and r.row_count for r in store.receipts(mapping=[feed.name]))
-            return _Table(Existing(tuple(table.columns)), has_file)
+            return _Table(Existing(table.spelled_columns), has_file)
     return _Table()
 
 

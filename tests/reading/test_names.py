@@ -7,6 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.targets.file_warehouses import ParquetWarehouse
+from tests.targets.warehouses import SqliteWarehouse
+from tests.workspace import Workspace
+
 PAGE = "Please sign in\nto see this file\n"
 DOUBLE = {"double": {"type": "integer", "expr": "n::INTEGER * 2"}}
 FILES = {"a.csv": "id,Cost $,Cost %\n1,9,5\n", "b.csv": "id,Cost %,Cost $\n2,6,8\n", "c.csv": "id,Cost %\n3,7\n"}
@@ -119,18 +123,95 @@ class TestUndeclaredLookAlikes:
         ws.apply()
         assert ws.rows("sales, sales_percent") == [("1", None), ("2", "50")]
 
-    @pytest.mark.parametrize("name", ["b.csv", "c.csv"])
-    def test_a_table_that_numbered_them_needs_them_declared(self, ws, name):
-        ws.load("id,Cost,Cost\n1,9,5\n")
-        ws.write(name, FILES[name])
-        [failed] = ws.apply(status=1).json["failed"]
-        assert "cost: {from: NAME, optional: true}" in failed["remedy"]
-        assert columns_of(ws) == ["id", "cost", "cost_2"]
-        ws.write("a.csv", FILES["a.csv"])
-        signs = {"cost": "Cost $", "cost_2": "Cost %"}
-        ws.spec(columns={column: {"from": written, "optional": True} for column, written in signs.items()})
+    @pytest.mark.parametrize("warehouse", [SqliteWarehouse, ParquetWarehouse])
+    @pytest.mark.parametrize("one_by_one", [False, True])
+    @pytest.mark.parametrize(
+        "headers",
+        [
+            ["id,Id", "Id,id", "Id"],
+            ["Cost $", "Cost %", "Cost $"],
+            ["Sales %", "Sales,Sales %", "Sales"],
+            ["Id", "id,Id"],
+            ["$,%", "%,$"],
+        ],
+    )
+    def test_a_column_holds_the_values_of_one_header(self, tmp_path, warehouse, headers, one_by_one):
+        ws = Workspace(tmp_path, warehouse)
+        ws.spec()
+        for number, header in enumerate(headers):
+            ws.write(f"{number}.csv", f"n,{header}\n{number},{header.replace(',', '!,')}!\n")
+            if one_by_one:
+                ws.apply()
+                (ws.folder / "state/ledger.db").unlink()
         ws.apply()
-        assert ws.rows("cost, cost_2") == [("9", "5"), ("8", "6") if name == "b.csv" else (None, "7")]
+        held = [set(column) - {None} for column in zip(*ws.rows(), strict=True)][1:]
+        assert sorted(map(list, held)) == sorted([f"{name}!"] for name in set(",".join(headers).split(",")))
+
+    def test_mappings_that_share_a_table_keep_them_apart(self, ws):
+        ws.write("a.csv", "n,Cost $\n1,9\n")
+        ws.write("b.csv", "n,Cost %\n2,5\n")
+        ws.declare({name: {"files": f"{name}.csv", "table": "t"} for name in "ab"})
+        ws.apply()
+        assert ws.rows("cost, cost_percent") == [("9", None), (None, "5")]
+
+    def test_an_ordinary_change_of_spelling_keeps_the_column(self, ws):
+        ws.load("Province/State,Price ($),a,a\nx,1,p,q\n")
+        ws.write("b.csv", "PRICE $,Province_State,A,A\n2,y,r,s\n")
+        ws.apply()
+        assert ws.rows() == [("x", "1", "p", "q"), ("y", "2", "r", "s")]
+
+    @pytest.mark.parametrize("headers", [["id,Id", "ID"], ["ID", "id,Id"], ["id", "Id", "id,Id"]])
+    def test_a_spelling_that_fits_in_two_ways_fails_until_declared(self, ws, headers):
+        ws.spec()
+        for number, header in enumerate(headers):
+            ws.apply()
+            ws.write(f"{number}.csv", f"n,{header}\n{number},{header}\n")
+        assert "Declare id: {from: NAME" in ws.apply(status=1).json["failed"][0]["remedy"]
+        ws.spec(
+            columns={"id": {"from": ["id", "ID"], "optional": True}, "id_2": {"from": "Id", "optional": True}},
+        )
+        ws.apply()
+        assert (set(ws.values("id")) <= {"id", "ID", None}, set(ws.values("id_2"))) == (True, {"Id", None})
+
+
+def load_unrecorded(ws, content, columns):
+    """Leaves the table as release 0.1.0 did: columns that are named by their order, and no spellings."""
+    ws.load(content, columns={name: {"from": written} for name, written in columns.items()})
+    ws.spec()
+    ws.apply()
+    with closing(sqlite3.connect(ws.folder / "out/warehouse.db")) as connection, connection:
+        connection.execute("UPDATE _reconciler_tables SET shape = json_remove(shape, '$.spellings')")
+
+
+class TestTablesWithoutRecordedSpellings:
+    COSTS = (FILES["a.csv"], {"id": "id", "cost": "Cost $", "cost_2": "Cost %"})
+
+    @pytest.mark.parametrize(("name", "row"), [("b.csv", ("2", "8", "6")), ("c.csv", ("3", None, "7"))])
+    def test_they_are_learned_from_a_loaded_file_and_kept(self, ws, name, row):
+        load_unrecorded(ws, *self.COSTS)
+        ws.write(name, FILES[name])
+        ws.apply()
+        ws.remove("a.csv")
+        ws.write("d.csv", "id,Cost $\n4,1\n")
+        ws.apply()
+        assert ws.rows() == [("1", "9", "5"), row, ("4", "1", None)]
+
+    def test_without_one_the_next_file_is_taken_in_its_order(self, ws):
+        load_unrecorded(ws, *self.COSTS)
+        ws.remove("a.csv")
+        ws.write("a2.csv", "id,Cost $,Cost %\n0,4,3\n")
+        ws.write("b.csv", FILES["b.csv"])
+        ws.apply()
+        assert ws.rows() == [("1", "9", "5"), ("0", "4", "3"), ("2", "8", "6")]
+
+    def test_without_one_a_file_with_more_look_alikes_fails(self, ws):
+        load_unrecorded(ws, "Sales %\n5\n", {"sales": "Sales %"})
+        ws.remove("a.csv")
+        ws.write("b.csv", "Sales,Sales %\n90,6\n")
+        assert "sales: {from: NAME, optional: true}" in ws.apply(status=1).json["failed"][0]["remedy"]
+        ws.spec(columns={"sales": {"from": "Sales %", "optional": True}, "sum": {"from": "Sales", "optional": True}})
+        ws.apply()
+        assert ws.rows("sales, sum") == [("5", None), ("6", "90")]
 
 
 class TestFilesThatShareNoColumn:

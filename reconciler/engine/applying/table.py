@@ -20,6 +20,7 @@ class TableApplier:
         self._table = table
         self._store = table.store
         self._options = options
+        self._shape = table.existing
         self._order = Order(table.wanted, set(table.audit.damage), options.allow_destroy)
         self.trackers = [Tracker(session, work, run) for work in table.mappings]
         self._bookkeeping = [(t, action) for t in self.trackers for action in t.work.runnable if not action.loads]
@@ -37,6 +38,9 @@ class TableApplier:
             self._bookkeeping_done(await self._commit(self._preparation()))
         for tracker, actions in loads.items():
             if actions:
+                if table.has_schema and any(other.newly_loaded for other in self.trackers):
+                    name = table.wanted.name
+                    self._shape = (await self._store.call(self._store.survey_tables, [name])).get(name)
                 jobs = self._jobs(tracker, actions)
                 await self._session.executor.load(tracker.feed, self._order, jobs, tracker.conclude)
         loaded = any(tracker.newly_loaded for tracker in self.trackers)
@@ -49,7 +53,7 @@ class TableApplier:
 
     def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
         stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
-        existing = existing_table(self._session, tracker.work, self._options)
+        existing = existing_table(self._session, tracker.work, self._shape, afresh=self._options.initialize)
         return [
             Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
             for a in actions

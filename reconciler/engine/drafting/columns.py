@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from reconciler import phrases
 from reconciler.columns.guessing import Chunk, Guess, guess_columns
-from reconciler.columns.names import column_names, name_with_signs, signs_in, unused
+from reconciler.columns.names import column_names, name_with_signs, unused
 from reconciler.engine.drafting.samples import Sample
 from reconciler.engine.settings import GUESSING, Progress
-from reconciler.names import loosely, normalise
+from reconciler.names import loosely, normalise, signs_in
 from reconciler.options import did_you_mean
 
 _CHUNK_ROWS = 50_000

@@ -41,7 +41,7 @@ async def compare_values(
     names = [LINE, *(name for name in table.columns if name.lower() not in clocked)]
 
     # Undeclared columns whose headers look alike are named by what the table has.
-    existing = Existing(tuple(table.columns), is_in_use=True)
+    existing = Existing(table.spelled_columns, is_in_use=True)
     actions = (Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe, r) for r in readable.values())
     jobs = [Job(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)]
     expected, compared, progress = _Sums(), set(), session.runtime.progress

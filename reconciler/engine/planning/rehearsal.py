@@ -1,5 +1,6 @@
 """Parses files while planning, to learn their rows and faults without writing anything."""
 
+import heapq
 from collections.abc import Sequence
 
 from reconciler.engine import entries
@@ -7,24 +8,44 @@ from reconciler.engine.planning.work import MappingWork
 from reconciler.engine.reading.parcels import Changed, Existing, Failed, Held, Job, Loaded
 from reconciler.engine.session import Session
 from reconciler.engine.settings import CHECKING, PlanOptions
-from reconciler.model import Action
+from reconciler.model import LINEAGE, Action, Content, Effect, Kind, Table
+
+_FILES_RECALLED = 3
 
 
-def existing_table(session: Session, work: MappingWork, options: PlanOptions) -> Existing:
-    """What the files of a plan are compared with. A full reload starts afresh."""
-    feed, store = work.feed, session.store(work.feed.mapping.target)
-    table = store.survey.tables.get(feed.table)
-    if table is None or options.initialize:
+def existing_table(session: Session, work: MappingWork, table: Table | None, *, afresh: bool) -> Existing:
+    """What a mapping's files are compared with."""
+    if table is None:
         return Existing()
+    feed, store = work.feed, session.store(work.feed.mapping.target)
+    columns = table.spelled_columns
+    if afresh:
+        return Existing(columns)
     has_rows = any(total.rows for total in store.totals if total.table == feed.table and total.mapping in feed.names)
     # Other settings, such as another delimiter, may rightly give other columns.
     is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in work.actions)
-    return Existing(tuple(table.columns), has_rows and not is_respecified)
+    declared = {*map(str.lower, feed.mapping.table_columns), *feed.types_of_others, *LINEAGE}
+    is_unrecorded = bool(columns.keys() - table.spellings.keys() - declared) and not feed.has_own_settings
+    return Existing(columns, has_rows and not is_respecified, _still_as_loaded(session, work) if is_unrecorded else ())
+
+
+def _still_as_loaded(session: Session, work: MappingWork) -> list[Job]:
+    """The latest such files. Their headers show what the columns that release 0.1.0 made stand for."""
+    feed, store = work.feed, session.store(work.feed.mapping.target)
+    changed = {a.receipt.file_id for a in work.actions if a.receipt and a.effect is not Effect.LOAD_TAIL}
+    receipts, unread = store.receipts(table_name=[feed.table], mapping=feed.names), work.scan.unread
+    present = (r for r in receipts if r.row_count and r.path not in unread and r.file_id not in changed)
+    jobs = []
+    for receipt in heapq.nlargest(_FILES_RECALLED, (r for r in present if r.state == "present")):
+        content = Content(receipt.sha256, receipt.size, receipt.head, receipt.stamp)
+        jobs.append(Job(Action(Kind.ADD, receipt.path, Effect.NOTHING, "", content), content, receipt.file_id))
+    return jobs
 
 
 async def rehearse(session: Session, work: MappingWork, actions: Sequence[Action], options: PlanOptions) -> None:
     feed = work.feed
-    existing = existing_table(session, work, options)
+    table = session.store(feed.mapping.target).survey.tables.get(feed.table)
+    existing = existing_table(session, work, table, afresh=options.initialize)
     jobs = [Job(a, a.content, number, existing=existing) for number, a in enumerate(actions) if a.content]
     session.runtime.progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
     rehearsal = await session.executor.rehearse_files(feed, jobs, allow_destroy=options.allow_destroy)

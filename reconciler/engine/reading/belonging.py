@@ -1,12 +1,13 @@
 """The columns that a table has so far, which tell whether a file belongs in it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from reconciler import phrases
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.reading.parcels import Existing
 from reconciler.errors import FileError
 from reconciler.model import LINEAGE
+from reconciler.spellings import Spellings, learn
 
 
 class TableColumns:
@@ -22,25 +23,26 @@ class TableColumns:
             and not any(column.is_read for column in mapping.table_columns.values())
         )
         declared = {name.lower() for name in (*mapping.table_columns, *LINEAGE)}
-        self.names = dict.fromkeys(name.lower() for name in existing.columns if name.lower() not in declared)
-        self._usual = dict(self.names) if existing.is_in_use else {}
+        self.names = {name: spellings for name, spellings in existing.columns.items() if name not in declared}
+        self._usual = dict.fromkeys(self.names) if existing.is_in_use else {}
 
     @property
     def needs_samples(self) -> bool:
         """Whether nothing tells yet what the mapping's files look like."""
         return self._is_guarded and not self._usual
 
-    def start_from(self, samples: Sequence[Collection[str]]) -> None:
+    def start_from(self, samples: Sequence[Spellings]) -> None:
         """Takes the columns that most files share, so that a stray file does not set the rule by coming first."""
 
-        def related(sample: Collection[str]) -> list[Collection[str]]:
+        def related(sample: Collection[str]) -> list[Spellings]:
             return [other for other in samples if not set(sample).isdisjoint(other)]
 
-        usual = max(samples, key=lambda sample: (len(related(sample)), len(sample)), default=())
+        usual = max(samples, key=lambda sample: (len(related(sample)), len(sample)), default={})
         self._usual = dict.fromkeys(name for sample in related(usual) for name in sample)
-        self._add(usual)
+        if not self.names:
+            self.add(usual)
 
-    def admit(self, columns: Collection[str], *, is_new: bool) -> None:
+    def admit(self, columns: Spellings, *, is_new: bool) -> None:
         """Raises if a file that `is_new` to the table shares no column with it."""
         if self._is_guarded and is_new and self._usual and columns and self._usual.keys().isdisjoint(columns):
             raise FileError(
@@ -51,8 +53,8 @@ class TableColumns:
                 setting=("files",),
             )
         self._usual.update(dict.fromkeys(columns))
-        self._add(columns)
+        self.add(columns)
 
-    def _add(self, columns: Iterable[str]) -> None:
+    def add(self, columns: Spellings) -> None:
         if self._has_schema:
-            self.names.update(dict.fromkeys(columns))
+            learn(self.names, columns)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.errors import ReconcilerError
 from reconciler.formats import Frame
 from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp
+from reconciler.spellings import Spellings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,7 +20,7 @@ class Rows:
     """Typed rows with their lineage, and the bad rows that were among them."""
 
     batch: pa.RecordBatch
-    undeclared: Sequence[str]
+    undeclared: Spellings
     rejects: Sequence[Reject] = ()
 
 
@@ -47,9 +48,12 @@ class Tally:
 class Existing(NamedTuple):
     """The table as it was before a load."""
 
-    columns: tuple[str, ...] = ()
+    columns: Mapping[str, tuple[str, ...]] = {}
+    """In lower case, each with its recorded spellings."""
     is_in_use: bool = False
     """Whether it has rows of the mapping that were read with today's settings."""
+    loaded: Sequence[Job] = ()
+    """Files that it has rows of, if it has columns whose spellings were never recorded."""
 
 
 class Job(NamedTuple):
@@ -99,5 +103,7 @@ class Parcel:
     size: int = 0
     chunks: list[tuple[int, bytes]] = field(default_factory=list)
     """Of raw files, in place of rows: each with its file's id."""
+    spellings: Spellings = field(default_factory=dict)
+    """What files that were loaded earlier have shown."""
     is_last: bool = False
     """Of its transaction."""

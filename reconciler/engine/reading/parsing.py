@@ -35,6 +35,7 @@ from reconciler.sources.selection import Selection
 from reconciler.spec import models
 from reconciler.spec.expression_checks import expression_of
 from reconciler.spec.placeholders import PlaceholderError
+from reconciler.spellings import Spellings, learn
 
 if TYPE_CHECKING:
     from reconciler.columns.computing import Computer
@@ -74,21 +75,23 @@ class FileParser:
 
         Unless it `is_new`, the table has rows of this content.
         """
-        undeclared: dict[str, None] = {}
-        known = Known(ChainMap(undeclared, self._table.names), has_header=not is_new)
+        undeclared: dict[str, tuple[str, ...]] = {}
+        columns = ChainMap[str, tuple[str, ...]]({}, self._table.names)
+        known = Known(columns, has_header=not is_new)
         with closing(self._parts(stream, path, file_id, tally, resume, known, check=check)) as batches:
             for rows in batches:
-                undeclared.update(dict.fromkeys(name for name in rows.undeclared if name not in (MEMBER, SHEET)))
+                learn(undeclared, _spellings_in(rows))
+                learn(columns, undeclared)
                 yield rows
         if not self._lenient:
             self._table.admit(undeclared, is_new=is_new)
             _check_bad_share(tally, self._feed.mapping.max_bad_percent, resuming=resume is not None)
 
-    def first_columns(self, stream: BinaryIO, path: str) -> list[str]:
+    def first_columns(self, stream: BinaryIO, path: str) -> Spellings:
         """The undeclared columns of a file's first rows."""
-        with closing(self._parts(stream, path, 0, Tally(), None, Known(), check=False)) as batches:
+        with closing(self._parts(stream, path, 0, Tally(), None, Known(self._table.names), check=False)) as batches:
             rows = next(batches, None)
-        return [name for name in rows.undeclared if name not in (MEMBER, SHEET)] if rows else []
+        return _spellings_in(rows) if rows else {}
 
     def _parts(
         self,
@@ -165,6 +168,10 @@ def _failure(row: BadRow, consequence: str) -> FileError:
     setting = (("columns", row.column) if row.column else (elsewhere,)) if row.remedy else ()
     remedy = f"{row.remedy}\n\n{consequence}"
     return FileError(row.reason, remedy, line=row.line, column=row.column, value=row.value, setting=setting)
+
+
+def _spellings_in(rows: Rows) -> Spellings:
+    return {name: spellings for name, spellings in rows.undeclared.items() if name not in (MEMBER, SHEET)}
 
 
 def _data_columns(rows: pa.RecordBatch) -> list[str]:
@@ -255,7 +262,7 @@ class Parser:
                 with _within(batch.sheet, batch.counts), self.disclosure.of_faults(batch):
                     typed = self._cast(batch, hindsight, known)
                     rows = self._rows(batch, typed, hindsight, constants | origin, file_id, part, tally, ending.narrow)
-                yield Rows(rows.batch, [*rows.undeclared, *origin], rows.rejects)
+                yield Rows(rows.batch, {**rows.undeclared, **dict.fromkeys(origin, ())}, rows.rejects)
                 tally.columns = _data_columns(rows.batch)
                 hindsight.advance(count := len(batch.lines))
                 found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)

@@ -15,6 +15,7 @@ from reconciler.engine.reading.grouping import PARCEL, SMALL_FILE, TRANSACTION, 
 from reconciler.engine.reading.parcels import Existing, Job, Parcel
 from reconciler.engine.reading.reader import Files, Reader
 from reconciler.engine.session import Session
+from reconciler.spellings import Spellings
 from reconciler.targets import Encode
 
 _PARCELS_AHEAD = 2
@@ -25,18 +26,19 @@ _SAMPLES = 9
 async def read_parcels(
     session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
 ) -> AsyncIterator[AsyncIterator[Parcel]]:
-    table = TableColumns(feed, jobs[0].existing if jobs else Existing())
+    existing = jobs[0].existing if jobs else Existing()
+    table = TableColumns(feed, existing)
+    recalled: dict[str, tuple[str, ...]] = {}
 
     @cache
     def reader_of(is_raw: bool) -> Reader:
         return reader_class(is_raw)(session, feed, table, allow_destroy=allow_destroy)
 
-    async def sample() -> None:
+    async def sample(some: Sequence[Job]) -> list[Spellings]:
         from reconciler.engine.reading.rows import sample_columns
 
-        some = jobs[:: math.ceil(len(jobs) / _SAMPLES)]
         files = await session.unless_stopped(feed.fetch({job.action.path: job.content.sha256 for job in some}))
-        table.start_from(await loop.run_in_executor(thread, sample_columns, session, feed, some, files))
+        return await loop.run_in_executor(thread, sample_columns, session, feed, some, files, table)
 
     def read(group: list[Job], files: Files) -> Iterator[Parcel]:
         reader = reader_of(feed.is_raw(group[0].action.path))
@@ -49,13 +51,18 @@ async def read_parcels(
             )
         for parcel in parcels:
             session.check_stop()
+            parcel.spellings = recalled
             for rows in parcel.rows:
                 rows.batch = encode(rows.batch) if encode else rows.batch
             yield parcel
 
     async def produce() -> AsyncIterator[Parcel]:
+        for job in existing.loaded:
+            for columns in await sample([job]):
+                table.add({name: spellings for name, spellings in columns.items() if name in table.names})
+            recalled.update(table.names)
         if len(jobs) > 1 and table.needs_samples:
-            await sample()
+            table.start_from(await sample(jobs[:: math.ceil(len(jobs) / _SAMPLES)]))
         # What is sent cannot be rolled back when another file of its group is refused.
         alone = feed.target_options.kind == "send"
         for group in ([job] for job in jobs) if alone else in_groups(jobs, size_of, TRANSACTION):

@@ -19,6 +19,7 @@ from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, FileError, SourceError
 from reconciler.formats import CannotResume, Resume
 from reconciler.model import Effect
+from reconciler.spellings import Spellings
 
 _MOST_BUFFERED = 16 << 20
 
@@ -151,9 +152,11 @@ class RowReader(Reader):
         return Held(job, *hold) if hold else loaded
 
 
-def sample_columns(session: Session, feed: Feed, jobs: Sequence[Job], files: Files) -> list[list[str]]:
+def sample_columns(
+    session: Session, feed: Feed, jobs: Sequence[Job], files: Files, table: TableColumns
+) -> list[Spellings]:
     """The undeclared columns at the start of each file. A fault is reported when the file is read in earnest."""
-    parser, samples = FileParser(feed), []
+    parser, samples = FileParser(feed, table), []
     for job in jobs:
         if not isinstance(file := files[job.action.path], SourceError):
             with suppress(*READ_FAULTS), PinnedFile(file, job.content, session.check_stop) as stream:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import TargetError
 from reconciler.model import Table
+from reconciler.spellings import to_record
 from reconciler.targets import Inventory
 from reconciler.targets.files.log import Entry, Layout, Log
 from reconciler.targets.files.partitions import PART, folder_of
@@ -92,7 +92,7 @@ class DatasetTransaction(FolderTransaction):
         known = Table(name, old.columns)
         columns = {**old.columns, **{known.find(column) or column: kind for column, kind in table.columns.items()}}
         keys = tuple(known.find(key) or key for key in table.partition_by)
-        self._set_layout(name, replace(old, columns=columns, partition_by=keys))
+        self._set_layout(name, Layout(columns, keys, to_record(old.spellings, table.spellings, columns)))
         if name not in self._writers:
             self._writers[name] = PartWriter(self._staging, name, partial(self._carry, name))
         self._writers[name].set_layout(self._tables[name], lossy=lossy)
@@ -130,7 +130,7 @@ class DatasetTransaction(FolderTransaction):
     def _arrange(self, changed: dict[int, Entry]) -> None:
         for table, writer in self._writers.items():
             writer.share_out()
-            reshaped = self._tables[table] != self._before.get(table)
+            reshaped = not self._tables[table].stores_like(self._before.get(table))
             for file_id, entry in ({**self._entries, **changed} if reshaped else dict(changed)).items():
                 if entry.receipt.table_name != table or file_id in self._commit.forgotten:
                     continue

@@ -14,6 +14,7 @@ import orjson
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, Receipt
+from reconciler.spellings import Spellings, from_stored
 from reconciler.targets.storage import Storage
 
 FORMAT_VERSION = 1
@@ -50,6 +51,10 @@ class Entry(NamedTuple):
 class Layout:
     columns: Mapping[str, str] = field(default_factory=dict)
     partition_by: tuple[str, ...] = ()
+    spellings: Spellings = field(default_factory=dict)
+
+    def stores_like(self, other: "Layout | None") -> bool:
+        return other is not None and (self.columns, self.partition_by) == (other.columns, other.partition_by)
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,10 @@ class Log:
                 raise TargetError(f"{self._storage.name} was written by a newer release.", "Upgrade reconciler.")
             if stored["type"] != self.head.type:
                 raise TargetError(f"{self._storage.name} belongs to a {stored['type']} target.", "Choose another path.")
-            tables = {name: Layout(t["columns"], tuple(t["partition_by"])) for name, t in stored["tables"].items()}
+            tables = {
+                name: Layout(t["columns"], tuple(t["partition_by"]), from_stored(t.get("spellings", {})))
+                for name, t in stored["tables"].items()
+            }
             return Head(**stored | {"tables": tables})
 
     @contextmanager

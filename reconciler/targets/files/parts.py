@@ -98,7 +98,7 @@ class PartWriter:
 
     def set_layout(self, layout: Layout, *, lossy: bool) -> None:
         self._lossy = lossy
-        if layout != self._layout:
+        if not layout.stores_like(self._layout):
             self.stage_all()
             self._layout = layout
             self._stored = {name: kind for name, kind in layout.columns.items() if name not in layout.partition_by}

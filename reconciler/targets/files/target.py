@@ -63,7 +63,10 @@ class FolderTarget(ABC):
         head = self._log.head
         foreign, empty = self._foreign_and_empty(tables)
         layouts = {name: head.tables[name] for name in tables if name in head.tables}
-        ours = {name: Table(name, layout.columns, None, layout.partition_by) for name, layout in layouts.items()}
+        ours = {
+            name: Table(name, layout.columns, None, layout.partition_by, layout.spellings)
+            for name, layout in layouts.items()
+        }
         return Survey(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
 
     def _unplaced(self) -> Collection[str]:

@@ -9,6 +9,7 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, MEMBER, Merge, Table
+from reconciler.spellings import from_stored, to_record
 from reconciler.targets import Retyped, Survey
 from reconciler.targets.sql.bookkeeping import RECEIPTS, TABLES
 from reconciler.targets.sql.counting import insert_all
@@ -70,7 +71,7 @@ class SqlTables:
         for column, kind in table.columns.items():
             if (stored := relation.columns.get(database.spelling(column))) is not None:
                 columns[column] = kind if database.holds(stored, kind) else stored
-        return replace(table, columns=columns)
+        return replace(table, columns=columns, spellings=to_record(table.spellings, {}, columns))
 
     def _retyped(self, table: Table) -> list[Retyped]:
         made = self._recorded[table.name].columns
@@ -119,7 +120,8 @@ class SqlTables:
         columns = {column: self._recorded[name].columns[column] for column in old.columns} if old else {}
         for column, kind in wanted.columns.items():
             columns[(old and old.find(column)) or column] = kind
-        new = replace(wanted, columns=columns)
+        spellings = to_record(old.spellings if old else {}, wanted.spellings, columns)
+        new = replace(wanted, columns=columns, spellings=spellings)
         if new == old == self._recorded[name] and database.describe(name):
             return
         self._before_altering()
@@ -231,10 +233,11 @@ class SqlTables:
 
 
 def _encode(table: Table) -> str:
-    return orjson.dumps({"columns": table.columns, "merge": table.merge and table.merge._asdict()}).decode()
+    merge = table.merge and table.merge._asdict()
+    return orjson.dumps({"columns": table.columns, "merge": merge, "spellings": table.spellings}).decode()
 
 
 def _decode(name: str, text: str) -> Table:
     shape = orjson.loads(text)
     merge = shape["merge"] and Merge(tuple(shape["merge"]["key"]), tuple(shape["merge"]["order_by"]))
-    return Table(name, shape["columns"], merge)
+    return Table(name, shape["columns"], merge, spellings=from_stored(shape.get("spellings", {})))
