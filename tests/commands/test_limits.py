@@ -24,6 +24,8 @@ CONSTANTS = {
     "placeholders within": "spec.placeholders:_MOST_NESTED",
     "dates in": "spec.calendar:_MOST_DATES",
     "levels of folders": "sources.folders:_DEEPEST",
+    "levels of local": "sources.local:_DEEPEST",
+    "a writer's pause": "sources.open_files:LONGEST_PAUSE",
     "redirects": "web:_MOST_REDIRECTS",
     "an answer with": "limits:EXPANSION limits:DECOMPRESSED_SIZE",
     "attempts": "concurrency:_ATTEMPTS",
