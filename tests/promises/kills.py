@@ -1,22 +1,59 @@
-"""An apply that gets SIGKILL just before or just after one of its renamings or removals of a user's file."""
+"""An apply that gets SIGKILL just before or just after one of its renamings or removals of a user's file.
 
+Each is forked from one process that has made the imports, which are most of the time that a small apply takes.
+"""
+
+import atexit
+import importlib
 import itertools
+import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
+import traceback
+from functools import cache
 from pathlib import Path
+
+import reconciler
+from reconciler import cli
 
 
 def apply_until_step(ws, step, *arguments):
     """Returns whether there were that many steps."""
-    command = [sys.executable, __file__, str(step), "apply", "--auto-approve", *arguments]
-    done = subprocess.run(command, cwd=ws.folder, capture_output=True, text=True)
-    assert done.returncode in (0, -signal.SIGKILL), done.stdout + done.stderr
-    return done.returncode != 0
+    print(json.dumps([str(ws.folder), step, arguments]), file=_parent().stdin, flush=True)
+    status = int(_parent().stdout.readline())
+    assert status in (0, -signal.SIGKILL), (ws.folder / "apply.log").read_text()
+    return status != 0
 
 
-def _main(last_step, arguments):
+@cache
+def _parent():
+    process = subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    atexit.register(process.communicate)
+    return process
+
+
+def _serve():
+    for module in pkgutil.walk_packages(reconciler.__path__, "reconciler."):
+        if module.name.startswith(("reconciler.engine", "reconciler.formats.csv")) and "cluster" not in module.name:
+            importlib.import_module(module.name)
+    for line in sys.stdin:
+        if child := os.fork():
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            continue
+        try:
+            os._exit(_apply(*json.loads(line)))
+        finally:
+            traceback.print_exc()
+            os._exit(1)
+
+
+def _apply(folder, last_step, arguments):
+    os.chdir(folder)
+    log = os.open("apply.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(log, 1), os.dup2(log, 2)
     steps = itertools.count()
 
     def step():
@@ -25,12 +62,7 @@ def _main(last_step, arguments):
 
     def counted(call):
         def wrapper(path, *rest, **options):
-            place = Path(os.fsdecode(path)).absolute()
-            is_users = place.is_relative_to(Path.cwd()) and place.relative_to(Path.cwd()).parts[0] not in (
-                "state",
-                "out",
-            )
-            if options.get("dir_fd") is not None or not (is_users and place.exists()):
+            if options.get("dir_fd") is not None or not _is_a_users_file(Path(os.fsdecode(path)).absolute()):
                 return call(path, *rest, **options)
             step()
             call(path, *rest, **options)
@@ -39,10 +71,13 @@ def _main(last_step, arguments):
         return wrapper
 
     os.rename, os.unlink = counted(os.rename), counted(os.unlink)
-    from reconciler import cli
+    return cli.run(["apply", "--auto-approve", *arguments])
 
-    return cli.run(arguments)
+
+def _is_a_users_file(file):
+    is_in_project = file.is_relative_to(Path.cwd())
+    return is_in_project and file.relative_to(Path.cwd()).parts[0] not in ("state", "out") and file.exists()
 
 
 if __name__ == "__main__":
-    sys.exit(_main(int(sys.argv[1]), sys.argv[2:]))
+    _serve()
