@@ -11,6 +11,7 @@ import httpx
 from reconciler import limits, phrases
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.network import CLIENT_HEADERS, no_connection, retry_after, stalled, trusted_certificates, untrusted
+from reconciler.stalls import Watchdog
 
 _MOST_REDIRECTS = 10
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
@@ -20,6 +21,7 @@ _SAFE_HEADERS = {"if-none-match"}
 class Web:
     def __init__(self, timeout: float, *, ca_file: Path | None = None, proxy: str | None = None) -> None:
         self._settings = timeout, ca_file, proxy
+        self._watchdog = Watchdog(timeout)
         self._client: httpx.AsyncClient | None = None
 
     def _pooled(self) -> httpx.AsyncClient:
@@ -49,19 +51,36 @@ class Web:
             client = self._pooled()
             request = client.build_request(method, url, headers=headers, **content)
             for _ in range(_MOST_REDIRECTS):
-                response = await client.send(request, stream=True)
-                try:
-                    if response.next_request is None:
-                        yield response
-                        return
-                    request = _redirected(client, request, response.next_request)
-                finally:
-                    await response.aclose()
+                async with self._watchdog.awaiting():
+                    response = await client.send(request, stream=True)
+                    assert isinstance(response.stream, httpx.AsyncByteStream)
+                    response.stream = _Counted(response.stream, self._watchdog)
+                    try:
+                        if response.next_request is None:
+                            yield response
+                            return
+                        request = _redirected(client, request, response.next_request)
+                    finally:
+                        await response.aclose()
         raise SourceError(f"it redirects more than {_MOST_REDIRECTS} times.")
 
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
+
+
+class _Counted(httpx.AsyncByteStream):
+    def __init__(self, stream: httpx.AsyncByteStream, watchdog: Watchdog) -> None:
+        self._stream = stream
+        self._watchdog = watchdog
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for data in self._stream:
+            self._watchdog.moved(len(data))
+            yield data
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 @asynccontextmanager

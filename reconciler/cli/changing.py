@@ -11,6 +11,7 @@ from typer import Argument, Option
 from reconciler.cli.approval import ask, require_terminal
 from reconciler.cli.flags import (
     PARALLELISM,
+    STALL_TIMEOUT,
     AutoApprove,
     DetailedExitcode,
     Json,
@@ -19,6 +20,7 @@ from reconciler.cli.flags import (
     Parallelism,
     PlanFlags,
     ProjectFlags,
+    StallTimeout,
     require_one_view,
 )
 from reconciler.cli.sessions import exit_with, supervised
@@ -37,13 +39,14 @@ def plan(
     markdown: Markdown = False,
     detailed_exitcode: DetailedExitcode = False,
     parallelism: Parallelism = PARALLELISM,
+    stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Say what an apply would do, and change nothing."""
     import reconciler
 
     require_one_view(as_json, markdown)
     loaded = project.load()
-    with supervised(parallelism) as (runtime, _):
+    with supervised(stall_timeout, parallelism) as (runtime, _):
         planned = reconciler.plan(loaded, flags.options(), runtime=runtime)
     if out:
         reconciler.save_plan(planned, loaded.folder / out)
@@ -72,6 +75,7 @@ def apply(
     detailed_exitcode: DetailedExitcode = False,
     parallelism: Parallelism = PARALLELISM,
     lock_timeout: LockTimeout = "0s",
+    stall_timeout: StallTimeout = STALL_TIMEOUT,
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read and write on this Dask cluster. `local` starts one.")
     ] = None,
@@ -95,7 +99,7 @@ def apply(
             show_report(planned)
         return ask("Apply this plan?")
 
-    with supervised(parallelism, lock_timeout, cluster) as (runtime, progress):
+    with supervised(stall_timeout, parallelism, lock_timeout, cluster) as (runtime, progress):
         result = reconciler.apply(
             loaded, saved, options=flags.options(), approve=approve if asks else None, runtime=runtime
         )
@@ -110,6 +114,7 @@ def destroy(
     auto_approve: AutoApprove = False,
     as_json: Json = False,
     lock_timeout: LockTimeout = "0s",
+    stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Remove what a mapping wrote, after asking."""
     import reconciler
@@ -124,7 +129,7 @@ def destroy(
             show_removals(mapping, removals)
         return auto_approve or ask("Destroy these rows?")
 
-    with supervised(lock_timeout=lock_timeout) as (runtime, _):
+    with supervised(stall_timeout, lock_timeout=lock_timeout) as (runtime, _):
         removed = reconciler.destroy(loaded, mapping, table=table, approve=approve, runtime=runtime)
     show_destroyed(removed, as_json=as_json)
 

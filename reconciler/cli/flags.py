@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reconciler.engine.settings import PlanOptions
     from reconciler.spec.project import Project
 
+STALL_TIMEOUT = "5m"
 PARALLELISM = 16
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
@@ -26,6 +27,7 @@ Only = Annotated[list[str] | None, Option(metavar="MAPPING", help="Just this map
 Exclude = Annotated[list[str] | None, Option(metavar="MAPPING", help="Not this mapping or tag. Repeatable.")]
 Deep = Annotated[bool, Option("--deep", help="Compare the target's values too, by reading the files again.")]
 LockTimeout = Annotated[str, Option(metavar="DURATION", help="How long to wait for another apply, such as 30s.")]
+StallTimeout = Annotated[str, Option(metavar="DURATION", help="Cut off a server that makes no progress for this long.")]
 Parallelism = Annotated[int, Option(min=1, max=1024, metavar="N", help="How many files to fetch at once.")]
 
 
@@ -130,3 +132,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _either(before: Any, after: Any) -> Any:
     return [*before, *(after or ())] if isinstance(before, list | tuple) else after or before or after
+
+
+def stall_seconds(text: str) -> float:
+    if (seconds := duration("--stall-timeout", text)) <= 0:
+        raise UsageError("--stall-timeout has to be more than 0.", "To wait very long, give a time such as 7d.")
+    return seconds

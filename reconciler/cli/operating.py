@@ -7,6 +7,7 @@ from typer import Option
 
 from reconciler.cli.flags import (
     PARALLELISM,
+    STALL_TIMEOUT,
     Deep,
     DetailedExitcode,
     Exclude,
@@ -16,8 +17,10 @@ from reconciler.cli.flags import (
     Parallelism,
     PlanFlags,
     ProjectFlags,
+    StallTimeout,
     duration,
     require_one_view,
+    stall_seconds,
 )
 from reconciler.cli.sessions import exit_with, supervised
 from reconciler.cli.signals import stop_on_signals
@@ -34,6 +37,7 @@ def drift(
     html: Annotated[str | None, Option(metavar="FILE", help="Also write the report as one web page.")] = None,
     detailed_exitcode: DetailedExitcode = False,
     parallelism: Parallelism = PARALLELISM,
+    stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Compare sources, specs and targets, and change nothing."""
     import reconciler
@@ -42,7 +46,7 @@ def drift(
     require_one_view(as_json, markdown)
     loaded = project.load()
     options = replace(PlanFlags(only, exclude).options(), deep=deep)
-    with supervised(parallelism) as (runtime, _):
+    with supervised(stall_timeout, parallelism) as (runtime, _):
         found = reconciler.drift(loaded, options, runtime=runtime)
     if html:
         from reconciler.views.drift_html import page
@@ -71,6 +75,7 @@ def run(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Log one JSON object a line.")] = False,
     parallelism: Parallelism = PARALLELISM,
+    stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Apply each mapping on its schedule, or as its files change, until stopped."""
     import asyncio
@@ -82,6 +87,7 @@ def run(
     seconds = None if limit is None else duration("--for", limit)
     options = PlanFlags(only, exclude).options()
     with stop_on_signals() as stop:
-        loop = Loop(project.load, options, Runtime(parallelism, stop=stop), Log(as_json=as_json))
+        runtime = Runtime(parallelism, stop=stop, stall_timeout=stall_seconds(stall_timeout))
+        loop = Loop(project.load, options, runtime, Log(as_json=as_json))
         ran_its_time = asyncio.run(loop.run(seconds, listen))
     exit_with(ok=loop.is_healthy or not ran_its_time)

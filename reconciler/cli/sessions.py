@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import typer
 
-from reconciler.cli.flags import PARALLELISM, duration
+from reconciler.cli.flags import PARALLELISM, duration, stall_seconds
 from reconciler.cli.signals import stop_on_signals
 from reconciler.errors import ReconcilerError
 
@@ -36,15 +36,16 @@ def in_session(project: "Project", work: Callable[["Session"], Awaitable[T]]) ->
 
 @contextmanager
 def supervised(
-    parallelism: int = PARALLELISM, lock_timeout: str = "0", cluster: str | None = None
+    stall_timeout: str, parallelism: int = PARALLELISM, lock_timeout: str = "0", cluster: str | None = None
 ) -> Iterator[tuple["Runtime", "ShownProgress"]]:
     """Shows progress, and stops on a signal."""
     from reconciler.engine.settings import Runtime
     from reconciler.views.progress import ShownProgress
 
     seconds = duration("--lock-timeout", lock_timeout)
+    stall = stall_seconds(stall_timeout)
     with ShownProgress() as progress, stop_on_signals() as stop:
-        yield Runtime(parallelism, seconds, progress, stop, cluster), progress
+        yield Runtime(parallelism, seconds, progress, stop, cluster, stall), progress
 
 
 def exit_with(*, ok: bool, pending: bool = False) -> NoReturn:

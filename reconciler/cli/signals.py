@@ -5,21 +5,39 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+_LONGEST_STOP = 8
+"""Seconds. Docker kills a process ten seconds after its SIGTERM."""
+_POLL_SECONDS = 0.25
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
-    """Makes Ctrl-C and SIGTERM stop the work cleanly. A second signal ends it at once."""
-    stop, signals = threading.Event(), itertools.count()
+    """Makes Ctrl-C and SIGTERM stop the work cleanly. A second signal, or a stop that drags on, ends it at once."""
+    stop, ended, signals = threading.Event(), threading.Event(), itertools.count()
 
     def on_signal(*_: object) -> None:
         if next(signals):
             os._exit(1)
         stop.set()
 
-    with handling_signals(on_signal):
-        yield stop
+    threading.Thread(target=_end_if_stuck, args=(stop, ended), name="stop", daemon=True).start()
+    try:
+        with handling_signals(on_signal):
+            yield stop
+    finally:
+        ended.set()
+
+
+def _end_if_stuck(stop: threading.Event, ended: threading.Event) -> None:
+    """Nothing frees a thread that is stuck in a library or on a disk. Every target is made to survive a crash."""
+    while not (stop.is_set() or ended.wait(_POLL_SECONDS)):
+        pass
+    if not ended.wait(_LONGEST_STOP):
+        with suppress(OSError):
+            os.write(2, b"Error: interrupted, without waiting for work that did not stop. What is committed stays.\n")
+        os._exit(1)
 
 
 @contextmanager

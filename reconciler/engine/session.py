@@ -19,6 +19,7 @@ from reconciler.ledger import Ledger, lock_ledger
 from reconciler.model import REFUTED, Content
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
+from reconciler.stalls import Limits, limited
 from reconciler.targets import StoppableTarget
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Session:
     ) -> AsyncIterator["Session"]:
         async with AsyncExitStack() as resources:
             session = cls(project, runtime or Runtime(), resources)
+            resources.enter_context(limited(Limits(session.runtime.stall_timeout, session.runtime.stop.is_set)))
             if exclusive:
                 await session.acquire(lambda: lock_ledger(project.ledger_path))
             resources.callback(session.downloads.close)
@@ -99,10 +101,12 @@ class Session:
             raise feed.error
         return feed
 
-    async def unless_stopped(self, work: Awaitable[T]) -> T:
-        """For work that may wait on the network, and can be dropped at any point."""
+    async def unless_stopped(self, work: Awaitable[T], grace: float = 0) -> T:
+        """For work that may wait on the network, and can be dropped at any point after `grace` seconds."""
         task = asyncio.ensure_future(work)
         try:
+            if grace:
+                await asyncio.wait([task], timeout=grace)
             while not (await asyncio.wait([task], timeout=_POLL_SECONDS))[0]:
                 self.check_stop()
             return task.result()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.errors import UsageError
 from reconciler.options import did_you_mean
+from reconciler.stalls import STALL_TIMEOUT
 
 if TYPE_CHECKING:
     from reconciler.spec.project import Project
@@ -76,3 +77,5 @@ class Runtime:
     """Set it, from any thread, to end the work soon. What is committed stays."""
     cluster: str | None = None
     """For an apply: the address of a Dask scheduler whose workers are to read and write, or `local` to start some."""
+    stall_timeout: float = STALL_TIMEOUT
+    """Seconds for which a server may make no progress before it is cut off."""

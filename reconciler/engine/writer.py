@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from reconciler.errors import TargetError
@@ -30,7 +32,9 @@ class Writer(ABC):
     def _committed(self, commit: Commit) -> None: ...
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+        # The context has the limits on waiting for a server.
+        run = partial(copy_context().run, function, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

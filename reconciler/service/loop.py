@@ -199,7 +199,7 @@ class Loop:
         status.totals.update(entry.action or "" for entry in report.actions)
         status.totals.update(
             turns=1,
-            errors=bool(report.error),
+            errors=1 if report.error else 0,
             rows=sum(entry.rows or 0 for entry in report.actions),
             rejected_rows=sum(entry.rejected_rows or 0 for entry in report.actions),
         )

@@ -16,6 +16,7 @@ from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.ledger import lock_ledger
 from reconciler.spec.project import Project
+from reconciler.stalls import STOP_GRACE
 
 
 class SharedLedgerLock:
@@ -62,5 +63,5 @@ async def take_turn(
                     work = await plan_work(session, options, timestamp(), feeds)
             [report] = (await carry_out(session, work, None, command="run")).mappings
         else:
-            await notify(session, [report])
+            await session.unless_stopped(notify(session, [report]), STOP_GRACE)
         return report

@@ -18,6 +18,7 @@ from reconciler.sources.folders import Child, FolderSource
 from reconciler.sources.once import Once
 from reconciler.sources.saving import DownloadFile
 from reconciler.sources.selection import Selection
+from reconciler.stalls import Watchdog
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -30,6 +31,7 @@ class CloudSource(FolderSource):
     def __init__(self, options: CloudOptions, surroundings: Surroundings) -> None:
         super().__init__(options.location(), surroundings)
         self._options = options
+        self._watchdog = Watchdog(options.timeout)
         self._once = Once(self._make_store)
 
     async def _make_store(self) -> "ObjectStore":
@@ -70,17 +72,18 @@ class CloudSource(FolderSource):
         ]
 
     async def stamp(self, path: str) -> Stamp | None:
-        async with self._store(f'"{path}" cannot be examined') as store:
+        async with self._store(f'"{path}" cannot be examined') as store, self._watchdog.awaiting():
             try:
                 return _stamp(await store.head_async(self._key(path)))
             except FileNotFoundError:
                 return None
 
     async def download(self, path: str, into: Path) -> None:
-        async with self._store("cannot be read") as store:
+        async with self._store("cannot be read") as store, self._watchdog.awaiting():
             with DownloadFile(into) as file:
-                async for data in (await store.get_async(self._key(path))).stream(1 << 20):
+                async for data in (await store.get_async(self._key(path))).stream(1 << 16):
                     file.write(memoryview(data))
+                    self._watchdog.moved(len(data))
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         """An object cannot be renamed aside, so its deletion has a condition, where the store takes one."""

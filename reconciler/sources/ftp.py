@@ -27,7 +27,7 @@ class FtpSource(ServerSource):
     def __init__(self, options: FtpOptions, surroundings: Surroundings) -> None:
         super().__init__(options.location(), surroundings)
         self._options = options
-        self._pool = Pool(lambda: connect(options, surroundings.project), options.connections)
+        self._pool = Pool(lambda: connect(options, surroundings.project), options.connections, options.timeout)
 
     def _remote(self, connection: Connection, path: str) -> str:
         return posixpath.normpath(posixpath.join(connection.folder, on_wire(path, self._options.encoding)))

@@ -11,6 +11,7 @@ from aioftp.common import SSLSessionBoundContext
 from reconciler.errors import PassingError, SourceError
 from reconciler.network import connection_lost, stalled
 from reconciler.sources.once import Once
+from reconciler.stalls import Watchdog
 
 
 class Connection(aioftp.Client):
@@ -19,6 +20,7 @@ class Connection(aioftp.Client):
     folder: str
     """The source's folder, in full."""
     has_mlsd: bool
+    watchdog: Watchdog
 
     async def _open_connection(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         if self._stream is None:
@@ -45,6 +47,7 @@ class Connection(aioftp.Client):
                 )
             while data := await asyncio.wait_for(reader.read(1 << 18), self.socket_timeout):
                 write(data)
+                self.watchdog.moved(len(data))
             writer.close()
             return " ".join((await self.command(None, "2xx", "1xx"))[1]).strip()
         finally:
@@ -59,19 +62,27 @@ class Connection(aioftp.Client):
 class Pool:
     """It makes do with fewer connections if the server allows no more."""
 
-    def __init__(self, connect: Callable[[], Awaitable[Connection]], size: int) -> None:
-        self._connect = connect
-        self._first = Once(connect)
+    def __init__(self, connect: Callable[[], Awaitable[Connection]], size: int, timeout: float) -> None:
+        self._log_in = connect
+        self._watchdog = Watchdog(timeout)
+        self._first = Once(self._connect)
         self._permits = asyncio.Semaphore(size)
         self._connecting = asyncio.Lock()
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
 
+    async def _connect(self) -> Connection:
+        async with self._watchdog.awaiting():
+            connection = await self._log_in()
+        connection.watchdog = self._watchdog
+        return connection
+
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         connection = await self._take()
         try:
-            yield connection
+            async with self._watchdog.awaiting():
+                yield connection
         except BaseException as error:
             # After anything but a plain refusal, replies may be out of step with commands.
             if not (isinstance(error, aioftp.StatusCodeError) and error.received_codes[-1].matches("55x")):

@@ -25,6 +25,7 @@ from reconciler.sources.once import Once
 from reconciler.sources.saving import DownloadFile, vanished
 from reconciler.sources.selection import Selection
 from reconciler.sources.servers import ServerSource, stamp_by_time
+from reconciler.stalls import Watchdog
 
 # OpenSSH allows ten sessions on a connection, and is slow to count one as closed.
 _SESSIONS = 4
@@ -48,6 +49,7 @@ class ScpSource(ServerSource):
         self._connection = Once(lambda: ssh.connect(options, surroundings.project))
         self._sessions = asyncio.Semaphore(_SESSIONS)
         self._answer = ssh.Patience(options.timeout).wait_for
+        self._watchdog = Watchdog(options.timeout)
 
     @asynccontextmanager
     async def _sender(self, path: str, flags: str = "-pf") -> AsyncIterator[asyncssh.SSHClientProcess[bytes]]:
@@ -64,7 +66,8 @@ class ScpSource(ServerSource):
                         connection.create_process(command, encoding=None)
                     )
                     try:
-                        yield process
+                        async with self._watchdog.awaiting():
+                            yield process
                     finally:
                         process.close()
                     await self._answer(process.wait_closed())
@@ -123,7 +126,10 @@ class ScpSource(ServerSource):
             process.stdin.write(_GO_ON)
             with DownloadFile(into) as file:
                 while remaining := (stamp.size or 0) - file.tell():
-                    file.write(await self._answer(process.stdout.readexactly(min(remaining, 1 << 18))))
+                    if not (data := await self._answer(process.stdout.read(min(remaining, 1 << 18)))):
+                        raise EOFError
+                    file.write(data)
+                    self._watchdog.moved(len(data))
             # A sender that cannot read on pads the content, and only then says so.
             if await self._answer(process.stdout.readexactly(1)) != _GO_ON:
                 raise PassingError("the server could not read all of it.")

@@ -21,8 +21,10 @@ from reconciler.sources.once import Once
 from reconciler.sources.saving import DownloadFile
 from reconciler.sources.selection import Selection
 from reconciler.sources.servers import ServerSource, stamp_by_time, unknown_entry
+from reconciler.stalls import Watchdog
 
 _LONGEST_READ = 1 << 20
+_SHORTEST_READ = 1 << 14
 
 
 class SftpOptions(ssh.SshOptions):
@@ -43,6 +45,8 @@ class SftpSource(ServerSource):
         self._options = options
         self._link = Once(self._connect)
         self._answer = ssh.Patience(options.timeout).wait_for
+        self._read_size = _LONGEST_READ
+        self._watchdog = Watchdog(options.timeout)
 
     async def _connect(self) -> _Link:
         connection = await ssh.connect(self._options, self.surroundings.project)
@@ -61,12 +65,16 @@ class SftpSource(ServerSource):
         try:
             with ssh.broken_connections():
                 try:
-                    yield link.client
+                    async with self._watchdog.awaiting():
+                        yield link.client
                 except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection):
                     raise
                 except asyncssh.SFTPError as error:
                     raise SourceError(f"{doing}: {error.reason.rstrip('.')}.", remedy) from error
-        except PassingError:
+        except PassingError as error:
+            if isinstance(error.__cause__, TimeoutError):
+                # Only a whole read counts as an answer, and on a slow link a long one looks like silence.
+                self._read_size = max(self._read_size // 8, _SHORTEST_READ)
             link.connection.abort()
             if self._link.made is link:
                 self._link.made = None
@@ -84,6 +92,7 @@ class SftpSource(ServerSource):
             while entry := await self._answer(anext(entries, None)):
                 assert isinstance(entry.filename, bytes)
                 is_blank = False
+                self._watchdog.progressed()
                 name, attributes = entry.filename.decode(errors="surrogateescape"), entry.attrs
                 path = posixpath.join(folder, name)
                 if name in (".", "..") or not selection.has_use_for(path):
@@ -129,10 +138,11 @@ class SftpSource(ServerSource):
             block_size = 0 if size < client.limits.max_read_len else -1
             remote = await self._answer(client.open(self._remote(path), "rb", block_size=block_size))
             with DownloadFile(into) as file:
-                while wanted := min(_LONGEST_READ, size + 1 - file.tell()):
+                while wanted := min(self._read_size, size + 1 - file.tell()):
                     data = await self._answer(remote.read(wanted, file.tell()))
                     assert isinstance(data, bytes)
                     file.write(data)
+                    self._watchdog.moved(len(data))
                     if not data or (len(data) < wanted and file.tell() == size):
                         break
             return (await self._answer(together([remote.close(), self._stat(client, path)])))[1]

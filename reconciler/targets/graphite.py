@@ -12,6 +12,7 @@ from reconciler import phrases
 from reconciler.errors import PassingTargetError, TargetError
 from reconciler.model import Delivery
 from reconciler.options import Port
+from reconciler.stalls import Watchdog
 from reconciler.targets.sending import BatchSize, HostOptions
 from reconciler.targets.sending.connecting import connection_fault
 from reconciler.targets.sending.pacing import Pace
@@ -81,6 +82,8 @@ class GraphiteSender:
     def __init__(self, options: GraphiteOptions, pace: Pace) -> None:
         self._options = options
         self._pace = pace
+        # Sending and the answer may each take the timeout.
+        self._watchdog = Watchdog(2 * options.timeout)
 
     def spool(self, file: Delivery, outbox: Outbox) -> Spool:
         from reconciler.targets.sending.points import PointSpool
@@ -99,7 +102,7 @@ class GraphiteSender:
             connection = socket.create_connection((options.host, options.port), options.timeout)
         except OSError as error:
             raise connection_fault(server, error) from error
-        with connection:
+        with connection, self._watchdog.blocking(lambda: [connection]):
             try:
                 connection.sendall(data)
                 connection.shutdown(socket.SHUT_WR)
@@ -110,6 +113,7 @@ class GraphiteSender:
             except OSError as error:
                 remedy = "Check that this is the port of the plaintext protocol."
                 raise PassingTargetError(f"{server} hung up before it had read the points.", remedy) from error
+        self._watchdog.check()
         if answer:
             remedy = "Set port to that of the plaintext protocol, usually 2003."
             raise TargetError(f"{server} answered, which Graphite never does.", remedy)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.concurrency import together
@@ -25,6 +26,7 @@ from reconciler.engine.saved_plans import (
 from reconciler.engine.session import Session, timestamp
 from reconciler.engine.settings import LOADING, PlanOptions
 from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
+from reconciler.stalls import STOP_GRACE
 from reconciler.targets import MonitoredTarget
 
 Approve = Callable[[Plan], bool]
@@ -108,7 +110,8 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
         status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
-        await notify(session, result.mappings)
+        with suppress(StoppedError):
+            await session.unless_stopped(notify(session, result.mappings), STOP_GRACE)
     return result
 
 

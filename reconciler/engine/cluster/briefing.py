@@ -38,6 +38,7 @@ class Briefing(NamedTuple):
     """The settings hash of each mapping that was planned."""
     parallelism: int
     lock_timeout: float
+    stall_timeout: float
     loans: Mapping[str, Loan] = {}
     """By hash, for the files of one task."""
 
@@ -61,6 +62,7 @@ def briefing_for(session: Session, run: str) -> Briefing:
         {name: feed.settings_hash for name, feed in session.feeds.items() if feed.is_prepared},
         session.runtime.parallelism,
         session.runtime.lock_timeout,
+        session.runtime.stall_timeout,
     )
 
 
@@ -87,7 +89,8 @@ def read_project(briefing: Briefing) -> Project:
 
 @asynccontextmanager
 async def open_feed(project: Project, briefing: Briefing, mapping: str) -> AsyncIterator[tuple[Session, Feed]]:
-    async with Session.open(project, Runtime(briefing.parallelism, briefing.lock_timeout)) as session:
+    runtime = Runtime(briefing.parallelism, briefing.lock_timeout, stall_timeout=briefing.stall_timeout)
+    async with Session.open(project, runtime) as session:
         if any(
             name not in session.feeds or session.feeds[name].settings_hash != h for name, h in briefing.settings.items()
         ):

@@ -14,7 +14,8 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from reconciler import phrases
-from reconciler.errors import PassingTargetError, RefusedError, TargetError
+from reconciler.errors import PassingTargetError, RefusedError, StoppedError, TargetError
+from reconciler.stalls import STOP_GRACE, current_limits
 from reconciler.targets.mqtt import MqttOptions
 from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
 
@@ -109,8 +110,11 @@ class Broker:
         return client
 
     def _wait(self, client: paho.Client, has_answered: Callable[[], bool], remedy_if_lost: str) -> None:
-        deadline = time.monotonic() + self._options.timeout
+        start = time.monotonic()
+        deadline = start + self._options.timeout
         while not has_answered():
+            if time.monotonic() > start + STOP_GRACE and current_limits().is_stopping():
+                raise StoppedError
             if (left := deadline - time.monotonic()) <= 0:
                 raise PassingTargetError(f"{self._name} did not answer in time.", "If it is just slow, raise timeout.")
             try:

@@ -20,6 +20,7 @@ from psycopg.types.string import TextLoader
 from pydantic import SecretStr
 
 from reconciler.errors import RefusedError, TargetError
+from reconciler.targets.postgres.connection import WatchedConnection
 from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
@@ -29,7 +30,7 @@ from reconciler.targets.sql.retyping import conversions
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# A statement may rightly take hours, so it is the connection that is timed: a silent peer is given two minutes.
+# A machine that has vanished is given two minutes.
 _DEFAULTS = {
     "connect_timeout": 15,
     "keepalives_idle": 60,
@@ -39,7 +40,7 @@ _DEFAULTS = {
 _SETTINGS = {"TimeZone": "UTC", "DateStyle": "ISO, YMD", "extra_float_digits": "3"}
 _KEEPALIVES = {"tcp_keepalives_idle": "60", "tcp_keepalives_interval": "10"}
 """So that the server ends the lock of a machine that vanished."""
-_SET = "SELECT set_config(name, value, ?) FROM unnest(?::text[], ?::text[]) AS wanted (name, value)"
+_SET = "SELECT pg_backend_pid(), set_config(name, value, ?) FROM unnest(?::text[], ?::text[]) AS wanted (name, value)"
 _REFUSALS = ("22", "23", "54", "P0", "42701")
 """SQLSTATEs: bad data, a constraint, a limit, a trigger's exception, and two columns of one name."""
 _REMEDIES = {
@@ -80,7 +81,7 @@ class PostgresDatabase(Database):
         self._begun = 0
 
     @cached_property
-    def _connection(self) -> psycopg.Connection[tuple[Any, ...]]:
+    def _connection(self) -> WatchedConnection:
         """Never made again, since the lock would have gone with the first."""
         try:
             given = conninfo_to_dict(self._url.get_secret_value())
@@ -93,11 +94,12 @@ class PostgresDatabase(Database):
         holder = {"fallback_application_name": f"reconciler process {os.getpid()} on {platform.node()}"}
         settings: dict[str, Any] = {**_DEFAULTS, **holder, **given, "client_encoding": "UTF8"}
         try:
-            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+            connection = WatchedConnection.connect(autocommit=True, prepare_threshold=None, **settings)
         except (psycopg.Error, UnicodeError) as error:
             cause = _first_line(error).removeprefix("connection failed: ")
             remedy = "Check the url's user and password." if "password" in cause else "Check the url and the server."
             raise TargetError(f"cannot connect to Postgres: {cause}.", remedy) from None
+        connection.settings = settings
         connection.adapters.register_loader("json", TextLoader)
         return connection
 
@@ -127,6 +129,8 @@ class PostgresDatabase(Database):
         try:
             yield
         except psycopg.Error as error:
+            if "_connection" in vars(self) and self._connection.fault:
+                raise self._connection.fault from None
             state, cause = error.sqlstate or "", error.diag.message_primary or _first_line(error)
             if detail := error.diag.message_detail:
                 cause += f" ({' '.join(detail.split()).rstrip('.')[:200]})"
@@ -153,6 +157,7 @@ class PostgresDatabase(Database):
         self.rollback()
         self._begun += 1
         mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        self._connection.backend = None
         with self._translated():
             self._connection.execute(f"BEGIN ISOLATION LEVEL {mode}")
         settings = _SETTINGS | {
@@ -161,7 +166,7 @@ class PostgresDatabase(Database):
             "lock_timeout": f"{min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}",
             **_KEEPALIVES,
         }
-        self.execute(_SET, [True, list(settings), list(settings.values())])
+        self._connection.backend = self.query(_SET, [True, list(settings), list(settings.values())])[0][0]
         if write:
             # `after` deletes source files on the strength of a commit.
             self.execute(
@@ -170,8 +175,12 @@ class PostgresDatabase(Database):
             )
 
     def commit(self) -> None:
-        with self._translated():
-            reply = self._connection.execute("COMMIT").statusmessage
+        self._connection.is_committing = True
+        try:
+            with self._translated():
+                reply = self._connection.execute("COMMIT").statusmessage
+        finally:
+            self._connection.is_committing = False
         if reply != "COMMIT":
             raise TargetError(f"{self.name} rolled the transaction back.", "Apply again.")
 

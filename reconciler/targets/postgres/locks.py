@@ -5,7 +5,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 
-from reconciler.errors import LockedError, TargetError
+from reconciler.errors import LockedError, StoppedError, TargetError
 from reconciler.targets.sql.database import Database
 
 _HOLDER = """
@@ -27,7 +27,7 @@ def session_lock(database: Database, key: int) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(TargetError):
+        with suppress(TargetError, StoppedError):
             database.execute("SELECT pg_advisory_unlock(?)", [key])
 
 

@@ -17,6 +17,7 @@ from reconciler.network import CLIENT_HEADERS, retry_after
 from reconciler.targets.sending import WebOptions
 from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
 from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.watched_client import WatchedClient
 
 _LONGEST_REPLY = 1 << 16
 _BUSY = {408, 425, 429, 502, 503, 504}
@@ -52,7 +53,7 @@ class WebClient:
         login = authorization(options.username, options.password, options.token, token_scheme)
         self._headers = {name.lower(): value for name, value in (*headers.items(), *login.items())}
         try:
-            self._client = httpx.Client(
+            self._client = WatchedClient(
                 timeout=options.timeout,
                 verify=trusted_certificates(project, options.ca_file),
                 headers=CLIENT_HEADERS,
@@ -89,7 +90,12 @@ class WebClient:
             content = {"files": {body.field: (body.name, stream, body.content_type)}, "data": body.other_fields}
         else:
             content, headers = {"content": stream}, {"content-type": body.content_type, **headers}
-        with _translated(), self._client.stream(method, url, headers={**headers, **self._headers}, **content) as answer:
+        headers = {**headers, **self._headers}
+        with (
+            self._client.watched(),
+            _translated(),
+            self._client.stream(method, url, headers=headers, **content) as answer,
+        ):
             reply = _start_of(answer)
         self._check(answer, reply)
         return reply

@@ -18,6 +18,7 @@ from reconciler.files import in_project
 from reconciler.network import trusted_certificates, untrusted
 from reconciler.targets.storage import NO_METADATA, HdfsSettings, Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
+from reconciler.targets.watched_client import WatchedClient
 
 _OF_ONE_NAME = ("ParentNotDirectoryException", "InvalidPathException", "PathComponentTooLongException")
 
@@ -46,10 +47,10 @@ class HdfsStorage(RemoteStorage):
         self.name = name
 
     @cached_property
-    def _client(self) -> httpx.Client:
+    def _client(self) -> WatchedClient:
         ca_file = self._settings.ca_file
         verify = trusted_certificates(in_project(self._project, ca_file) if ca_file else None)
-        return httpx.Client(timeout=self._settings.timeout, verify=verify, trust_env=False)
+        return WatchedClient(timeout=self._settings.timeout, verify=verify, trust_env=False)
 
     def _full(self, path: str) -> str:
         if ":" in path:
@@ -65,7 +66,9 @@ class HdfsStorage(RemoteStorage):
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
-            yield
+            # A commit has several requests, and must not be rolled back between them for the sake of a stop.
+            with self._client.watched(stoppable=False):
+                yield
         except UnreachableError as error:
             raise TargetError(error.message, error.remedy) from None
         except (httpx.HTTPError, OSError) as error:

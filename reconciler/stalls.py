@@ -1,0 +1,159 @@
+"""Cuts off a wait for a server that makes no progress.
+
+A client's own timeout starts again with every byte, so it never ends a transfer that drips. Only waits for a server
+are watched, so parsing, pauses and waits for a lock take as long as they need.
+"""
+
+import asyncio
+import math
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from reconciler.errors import NoConnectionError, PassingError, ReconcilerError, StoppedError, TargetError
+
+STALL_TIMEOUT = 300
+STOP_GRACE = 2
+"""Seconds that a server gets to finish what it is doing once the work is to stop."""
+REMEDY = "Check the server. If it is just slow, raise --stall-timeout."
+
+_LEAST_BYTES_A_SECOND = 100
+_MOST_STALLS = 3
+_POLL_SECONDS = 0.1
+
+
+class Limits(NamedTuple):
+    """When the command at work stops waiting for a server."""
+
+    stall_timeout: float = STALL_TIMEOUT
+    is_stopping: Callable[[], bool] = lambda: False
+
+
+_LIMITS: ContextVar[Limits] = ContextVar("limits")
+
+
+def current_limits() -> Limits:
+    return _LIMITS.get(Limits())
+
+
+@contextmanager
+def limited(limits: Limits) -> Iterator[None]:
+    """They hold for the block, and for the tasks and threads that copy its context."""
+    token = _LIMITS.set(limits)
+    try:
+        yield
+    finally:
+        _LIMITS.reset(token)
+
+
+def no_progress(seconds: float) -> str:
+    return f"the server made no progress for {seconds:g}s, and was cut off."
+
+
+class Watchdog:
+    """Watches one client. Its requests may queue behind each other, so the progress of any counts for all."""
+
+    def __init__(self, timeout: float) -> None:
+        """`timeout` is for how long the client's settings let the server be silent, which is never cut short."""
+        self._timeout = timeout
+        self._progressed_at = 0.0
+        self._bytes = 0
+        self._stalls = 0
+        self._stalled_at = -math.inf
+        self._fault: ReconcilerError | None = None
+
+    @property
+    def _seconds(self) -> float:
+        return max(current_limits().stall_timeout, self._timeout + 1)
+
+    def moved(self, size: int) -> None:
+        """So many bytes were sent or received."""
+        self._bytes += size
+        if self._bytes >= self._seconds * _LEAST_BYTES_A_SECOND:
+            self.progressed()
+
+    def progressed(self) -> None:
+        self._progressed_at, self._bytes = time.monotonic(), 0
+
+    def _time_left(self, start: float, seconds: float) -> float:
+        return max(start, self._progressed_at) + seconds - time.monotonic()
+
+    @asynccontextmanager
+    async def awaiting(self) -> AsyncIterator[None]:
+        """For one request to a source. A stall fails it, and after a few the rest fail without being tried."""
+        start, seconds, loop = time.monotonic(), self._seconds, asyncio.get_running_loop()
+        # An endless `retry_after` leaves the next attempt to the next command or turn.
+        if self._stalls >= _MOST_STALLS:
+            raise NoConnectionError(no_progress(seconds), REMEDY, math.inf)
+
+        def check() -> None:
+            nonlocal timer
+            if (left := self._time_left(start, seconds)) > 0:
+                timer = loop.call_later(left, check)
+            else:
+                cutoff.reschedule(loop.time())
+
+        cutoff, timer = asyncio.timeout(None), loop.call_later(seconds, check)
+        try:
+            async with cutoff:
+                yield
+        except TimeoutError:
+            if not cutoff.expired():
+                raise
+            # Requests that stall side by side count once.
+            if start > self._stalled_at:
+                self._stalls, self._stalled_at = self._stalls + 1, time.monotonic()
+            raise PassingError(no_progress(seconds), REMEDY, math.inf) from None
+        finally:
+            timer.cancel()
+        self.progressed()
+
+    @contextmanager
+    def blocking(self, sockets: Callable[[], Iterable[socket.socket]], *, stoppable: bool = True) -> Iterator[None]:
+        """For one request to a target. Shutting its sockets down frees the thread, and no later request is tried."""
+        self.check()
+        start, seconds, limits, ended = time.monotonic(), self._seconds, current_limits(), threading.Event()
+
+        def watch() -> None:
+            stop_at = math.inf
+            while not ended.wait(_POLL_SECONDS):
+                if stoppable and limits.is_stopping():
+                    stop_at = min(stop_at, time.monotonic() + STOP_GRACE)
+                if time.monotonic() >= stop_at:
+                    self._fault = StoppedError()
+                elif self._time_left(start, seconds) <= 0:
+                    self._fault = TargetError(no_progress(seconds), REMEDY)
+                if self._fault:
+                    _shut_down(sockets())
+
+        thread = threading.Thread(target=watch, name="watchdog", daemon=True)
+        thread.start()
+        try:
+            yield
+        except Exception:
+            self.check()
+            raise
+        finally:
+            ended.set()
+            thread.join()
+        self.progressed()
+
+    @property
+    def has_cut_off(self) -> bool:
+        """Whether the sockets were shut down, which to a reader looks like the end of the data."""
+        return self._fault is not None
+
+    def check(self) -> None:
+        if self._fault:
+            raise self._fault from None
+
+
+def _shut_down(sockets: Iterable[socket.socket]) -> None:
+    for connection in sockets:
+        with suppress(OSError):
+            # The method of a TLS socket would also drop the state that the blocked thread is using.
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
