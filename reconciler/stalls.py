@@ -90,6 +90,8 @@ class Watchdog:
         if self._stalls >= _MOST_STALLS:
             raise NoConnectionError(no_progress(seconds), REMEDY, math.inf)
 
+        timer: asyncio.TimerHandle
+
         def check() -> None:
             nonlocal timer
             if (left := self._time_left(start, seconds)) > 0:

@@ -122,7 +122,7 @@ class _Wait:
         info = self._connection.info
         if self._second is None:
             place = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
-            settings = self._connection.settings | place | {"connect_timeout": _ASKING_SECONDS}
+            settings: dict[str, Any] = {**self._connection.settings, **place, "connect_timeout": _ASKING_SECONDS}
             self._second = _BriefConnection.connect(autocommit=True, prepare_threshold=None, **settings)
         commands = ["CREATE INDEX", "COPY"] if info.server_version >= _COUNTS_COPIES else ["CREATE INDEX"]
         return self._second.execute(_ACTIVITY, [commands, self._connection.backend or info.backend_pid]).fetchone()
