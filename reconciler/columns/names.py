@@ -98,14 +98,23 @@ def _claims(header: Sequence[str], names: Sequence[str], columns: Mapping[str, C
 
 
 def _granted(claims: Sequence[_Claim], columns: Mapping[str, Column]) -> dict[str, list[_Claim]]:
-    """A cell goes to the name that matches it best, and to no name if two different ones match it equally well."""
+    """A cell goes to the name that matches it best, and to no name if two different ones match it equally well.
+
+    A name's second choice comes after another's first, so that `name` leaves its repeat to `name_2`.
+    """
     by_position: dict[int, list[_Claim]] = defaultdict(list)
+    first_choice: dict[tuple[str, str], int] = {}
     for claim in claims:
         by_position[claim.position].append(claim)
+        first_choice.setdefault((claim.column, claim.alias), claim.position)
+
+    def rank(claim: _Claim) -> tuple[bool, bool, int]:
+        return claim.is_fallback, claim.position != first_choice[claim.column, claim.alias], claim.looseness
+
     winners = {}
     for position, rivals in by_position.items():
-        least = min((claim.is_fallback, claim.looseness) for claim in rivals)
-        best = [claim for claim in rivals if (claim.is_fallback, claim.looseness) == least]
+        least = min(map(rank, rivals))
+        best = [claim for claim in rivals if rank(claim) == least]
         if all(claim.column == best[0].column or _share(claim, best[0], columns) for claim in best):
             winners[position] = best[0]
     granted: dict[str, list[_Claim]] = defaultdict(list)
