@@ -25,8 +25,15 @@ class Verdict(NamedTuple):
 
 
 def judge_rows(
-    batch: Batch, typed: Typed, totals: Collection[int], columns: Mapping[str, Column], *, empty_bad_cells: bool
+    batch: Batch,
+    typed: Typed,
+    totals: Collection[int],
+    columns: Mapping[str, Column],
+    settings: Collection[str],
+    *,
+    empty_bad_cells: bool,
 ) -> Verdict:
+    """`settings` are the names of those that the format has."""
     bad = [*batch.broken, *(BadRow(batch.lines[index].as_py(), batch.raw(index), *_TOTAL) for index in totals)]
     refused, count = set(totals), len(bad)
     for index, faults in typed.faults.items():
@@ -40,16 +47,21 @@ def judge_rows(
             reason = f"{phrases.quoted(text) if text else 'the cell' if column else 'where'} {fault.reason}"
             value = text if column else None
             remedy = _remedy(
-                text, batch.cells[0][index].as_py() if batch.cells else None, fault, columns.get(column or "")
+                text, batch.cells[0][index].as_py() if batch.cells else None, fault, columns.get(column or ""), settings
             )
             bad.append(BadRow(line, raw, reason, remedy, column, value, loaded=not fatal))
     return Verdict(sorted(bad, key=lambda row: row.line), count, refused)
 
 
-def _remedy(text: str, first_cell: str | None, fault: BadValue, column: Column | None) -> str:
-    if is_label(text):
-        setting = f"stop_at: {as_setting(f'^{text}')}" if text == first_cell else "skip_footer"
+def _remedy(
+    text: str, first_cell: str | None, fault: BadValue, column: Column | None, settings: Collection[str]
+) -> str:
+    if is_label(text) and "skip_footer" in settings:
+        can_stop = text == first_cell and "stop_at" in settings
+        setting = f"stop_at: {as_setting(f'^{text}')}" if can_stop else "skip_footer"
         return f"If this is a row of totals that ends the table, set {setting} in the format."
+    if is_label(text):
+        return "Declare the column text. If this is a record of totals, also leave it out with where."
     if not text or fault.remedy:
         return fault.remedy
     if column and column.required:

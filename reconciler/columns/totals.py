@@ -94,18 +94,25 @@ class _Tally:
 
     def __init__(self) -> None:
         self._values = self._running = pa.array([0.0])
+        self._at_last_heading = pa.array([0.0])
         self._of_totals = self._at_last_total = 0.0
         self._at_last_labelled: dict[str, float] = {}
 
-    def next_batch(self, values: pa.Array) -> None:
+    def next_batch(self, values: pa.Array, is_heading: pa.Array) -> None:
         self._values = pc.fill_null(values.cast(pa.float64()), 0.0)
         self._running = pc.cumulative_sum(self._values, start=self._running[-1].as_py())
+        at_headings = pc.fill_null_forward(pc.if_else(is_heading, self._running, None))
+        self._at_last_heading = pc.fill_null(at_headings, self._at_last_heading[-1])
 
     def above(self, index: int, label: str) -> list[float]:
         """Of all the rows above, and of those that are no totals: all, since the last total, and since its like."""
         whole = self._running[index].as_py() - self._values[index].as_py()
         starts = (0, self._at_last_total, self._at_last_labelled.get(label, 0))
         return [whole, *(whole - self._of_totals - start for start in starts)]
+
+    def under_heading(self, index: int) -> float:
+        """Of the rows since the column last had words, as it does where a second table starts."""
+        return float(self._running[index].as_py() - self._values[index].as_py() - self._at_last_heading[index].as_py())
 
     def count_as_total(self, index: int, label: str) -> None:
         self._of_totals += self._values[index].as_py()
@@ -120,18 +127,24 @@ class _Reading:
         self.sums, self.counts = _Tally(), _Tally()
         self.least, self.greatest = math.inf, -math.inf
 
-    def next_batch(self, values: pa.Array) -> None:
+    def next_batch(self, values: pa.Array, cells: pa.Array) -> None:
         self.values = values
-        self.sums.next_batch(values)
-        self.counts.next_batch(pc.is_valid(values))
+        is_heading = pc.and_(pc.is_valid(cells), pc.is_null(values))
+        self.sums.next_batch(values, is_heading)
+        self.counts.next_batch(pc.is_valid(values), is_heading)
         least, greatest = pc.min_max(values).as_py().values()
         if least is not None:
             self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
 
-    def addends(self, index: int, label: str) -> list[float]:
-        """How many numbers above add up to this row's, for each way in which some do."""
-        value = self.values[index].as_py()
-        spans = zip(self.sums.above(index, label), self.counts.above(index, label), strict=True)
+    def has_numbers_above(self, index: int, label: str) -> bool:
+        """Leaving out totals."""
+        return self.counts.above(index, label)[1] > 0
+
+    def addends(self, value: float, index: int, label: str) -> list[float]:
+        """How many numbers above add up to the value, for each way in which some do."""
+        spans = list(zip(self.sums.above(index, label), self.counts.above(index, label), strict=True))
+        if (count := self.counts.under_heading(index)) > 1:
+            spans.append((self.sums.under_heading(index), count))
         return [count if value else 0 for total, count in spans if math.isclose(value, total, rel_tol=2e-6)]
 
 
@@ -167,7 +180,7 @@ class _Sheet:
         for name, column in _own_columns(typed).items():
             for mark, values in _as_numbers(column).items():
                 readings[name, mark] = self._readings[name, mark]
-                readings[name, mark].next_batch(values)
+                readings[name, mark].next_batch(values, column)
                 if values.null_count < count:
                     last = pc.indices_nonzero(pc.is_valid(values))[-1].as_py()
                     self._last_with_numbers = max(self._last_with_numbers, self.end + last)
@@ -245,18 +258,39 @@ def _labelled_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Ite
             continue
         addends: dict[str, list[float]] = defaultdict(list)
         mismatches, rows_above = {}, 0.0
-        for (name, mark), reading in numbers.items():
-            addends[name] += (own := reading.addends(index, label))
-            stated, above = reading.values[index].as_py(), reading.sums.above(index, label)[-1]
+        for name, mark in numbers:
+            stated = readings[name, mark].values[index].as_py()
+            summed = _column_summed(readings, name, mark, index, label)
+            reading = readings[summed, mark]
+            addends[name] += (own := reading.addends(stated, index, label))
+            above = reading.sums.above(index, label)[-1]
             if not own and not math.isnan(stated + above):
-                mismatches[name, mark] = Mismatch(name, stated, above)
+                mismatches[name, mark] = Mismatch(summed, stated, above)
                 rows_above = max(rows_above, reading.counts.above(index, label)[0])
         rows = max(itertools.chain(*addends.values()), default=0)
         # Beside a real sum may stand an average or a year. Of one row, those are the same number too.
         is_sum = rows > 1 or (rows and all(addends.values()))
         has_blank = sum(cell in (None, "") for cell in cells) > len(addends)
-        mismatches = {key: own for key, own in mismatches.items() if not addends[own.column]}
+        # On a day without rows, the total is a zero with no numbers above it.
+        is_zero = has_blank and is_label(label) and any(own.values[index].as_py() == 0 for own in numbers.values())
+        if is_zero and not any(own.has_numbers_above(index, label) for own in readings.values()):
+            rows, is_sum = 1, all(addends.values())
+        mismatches = {(name, mark): own for (name, mark), own in mismatches.items() if not addends[name]}
         yield index, _Labelled(label, rows if is_sum else 0, mismatches, rows_above, has_blank)
+
+
+def _column_summed(readings: dict[tuple[str, str], _Reading], name: str, mark: str, index: int, label: str) -> str:
+    """A figure with no numbers above it, as in a short row, stands for a column that its row leaves blank."""
+    own = readings[name, mark]
+    if own.has_numbers_above(index, label):
+        return name
+    blank = [
+        other
+        for (other, its_mark), reading in readings.items()
+        if its_mark == mark and not reading.values[index].is_valid and reading.has_numbers_above(index, label)
+    ]
+    fitting = [other for other in blank if readings[other, mark].addends(own.values[index].as_py(), index, label)]
+    return (fitting or blank or [name])[-1]
 
 
 def _texts(typed: Typed, index: int, numbers: Container[str]) -> list[object]:

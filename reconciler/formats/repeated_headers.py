@@ -22,16 +22,14 @@ _BOM = "\ufeff"
 class RepeatedHeaders:
     """`header` has the cells as a row would have them."""
 
-    def __init__(self, header: Sequence[str | None], options: TableOptions, wanted: Wanted, quote: str = "") -> None:
+    def __init__(self, header: Sequence[str | None], options: TableOptions, wanted: Wanted) -> None:
         self._wanted = wanted
         self._policy = options.repeated_header
-        self._quote = quote
         self._header = [name for name in names_in(header) if name]
         self._is_sought = options.header and self._policy != "load" and bool(self._header)
         self._first = next((index for index, name in enumerate(names_in(header)) if name), 0)
-        # A byte order mark that is not at the start of the file hides the quotes around the first name.
-        forms = ("{0}", _BOM + "{0}", _BOM + "{1}{0}{1}")
-        self._spellings = pa.array([form.format(cell, quote) for cell in header if cell for form in forms], pa.string())
+        # A sheet that was made from joined files has their byte order marks in its cells.
+        self._spellings = pa.array([mark + cell for cell in header if cell for mark in ("", _BOM)], pa.string())
 
     def found_in(self, batch: Batch) -> dict[int, list[str]]:
         """The names in each row that has just the header's, in any order, by its index."""
@@ -46,9 +44,7 @@ class RepeatedHeaders:
         return {index: names for index, names in rows if sorted(names) == sorted(self._header)}
 
     def _names(self, cells: Sequence[str | None]) -> list[str]:
-        first = cells[0] or ""
-        if first.startswith(_BOM):
-            first = first[1:].removeprefix(self._quote).removesuffix(self._quote)
+        first = (cells[0] or "").removeprefix(_BOM)
         return [name for name in names_in([first, *cells[1:]]) if name]
 
     def removed_from(self, batch: Batch) -> Batch:

@@ -79,3 +79,64 @@ def test_a_name_with_the_word_is_data(ws, rows):
 def test_a_bad_cell_beside_such_a_name_gets_its_own_remedy(ws):
     text = ws.fault("shop,n\nTotal Wine,NA\nB,2\n", columns={"shop": "text", "n": "integer"})["text"]
     assert ('null_values: ["NA"]' in text, "stop_at" in text) == (True, False)
+
+
+SHORT = "shop,note,items,n\nA,x,1,10\nB,y,2,20\n"
+
+
+def test_a_short_total_is_compared_with_the_numbers_above_it(ws):
+    fault = ws.fault(f"{SHORT}TOTAL,45\n", format=SKIP | {"short_rows": "pad"})
+    assert fault["column"] == "n"
+    assert "It says 45, but they add up to 30." in fault["text"]
+
+
+@pytest.mark.parametrize("figure", [3, 30])
+def test_a_short_total_that_adds_up_is_a_total(ws, figure):
+    ws.load(f"{SHORT}TOTAL,{figure}\n", format=SKIP | {"short_rows": "pad"})
+    assert ws.values("shop") == ["A", "B"]
+
+
+@pytest.mark.parametrize("label", ["TOTAL", "Total:"])
+def test_the_advice_for_a_short_total_ends_the_table_there(ws, label):
+    content = f"{SHORT}{label},30\n"
+    assert f"set stop_at: ^{label[:5]} " in ws.fault(content)["remedy"]
+    assert len(ws.load(content, format={"type": "csv", "stop_at": f"^{label[:5]}"})) == 2
+
+
+@pytest.mark.parametrize("zero", ["0", "0.00"])
+def test_the_total_of_a_day_without_rows_is_no_row(ws, zero):
+    assert ws.load(f"shop,note,n\nTOTAL,,{zero}\n", format=SKIP) == []
+
+
+@pytest.mark.parametrize("content", ["key,value\nstatus,ok\ntotal,0\n", "shop,note,n\nTotal,,0\nB,,4\n"])
+def test_a_zero_beside_the_word_may_be_data(ws, content):
+    assert len(ws.load(content)) == 2
+
+
+RECORDS = ['{"id": 1, "n": 5}', '{"id": "Total", "n": 7, "note": "all"}']
+
+
+def test_json_lines_are_advised_a_setting_that_they_have(ws):
+    content, columns = "\n".join(RECORDS), {"id": "integer"}
+    assert "set skip_footer" in ws.fault(content, "a.jsonl", columns=columns)["remedy"]
+    ws.load(content, "a.jsonl", columns=columns, format={"type": "jsonl", "skip_footer": 1})
+    assert ws.values() == [1]
+
+
+def test_a_json_document_is_advised_a_setting_that_it_has(ws):
+    content, columns = f"[{','.join(RECORDS)}]", {"id": "integer"}
+    assert "leave it out with where" in ws.fault(content, "a.json", columns=columns)["remedy"]
+    ws.load(content, "a.json", columns={"id": "text"}, where="id <> 'Total'")
+    assert ws.values() == ["1"]
+
+
+STACKED = "size,n\nA,10\nB,20\nTotal,30\nYear,2005\nsize,animals\nA,1\nB,2\nTotal,{}\n"
+
+
+def test_a_total_may_add_up_just_the_rows_under_a_second_heading(ws):
+    ws.load(STACKED.format(3), format=SKIP)
+    assert ws.values("size") == ["A", "B", "Year", "size", "A", "B"]
+
+
+def test_a_wrong_total_under_a_second_heading_fails(ws):
+    assert ws.fault(STACKED.format(4), format=SKIP)["line"] == 9

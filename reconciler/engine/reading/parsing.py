@@ -315,6 +315,7 @@ class Parser:
                 typed,
                 totals if on_totals == "bad" else (),
                 self._declared,
+                type(self.options).model_fields,
                 empty_bad_cells=self._policy == "empty",
             )
             self._admit(verdict, tally)

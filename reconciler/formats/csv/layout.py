@@ -130,7 +130,7 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
         evident and not has_overhang,
         headers.values_above(wanted.cells, header.line, cell_at),
         wanted,
-        RepeatedHeaders(header.cells, options, wanted, options.quote or ""),
+        RepeatedHeaders(header.cells, options, wanted),
         habits=habits_of([row for row in leading if len(row.cells) <= most], _named_width(names), delimiter),
         has_overhang=has_overhang,
     )

@@ -80,7 +80,7 @@ def _misfit(cells: Cells, raw: str, layout: Layout) -> tuple[str, str] | None:
         fits = len(cells) >= layout.fewest or options.short_rows == "pad"
         remedy = _SHORT
         if not options.escape:
-            remedy = _CONTINUED if raw.endswith("\\") else f"{_CONTINUED}\n{_SHORT}"
+            remedy = _CONTINUED if raw.endswith("\\") else f"{_SHORT}\n{_CONTINUED}"
     else:
         if len(cells) <= layout.most and not any(cells[width:]):
             return None
@@ -89,10 +89,10 @@ def _misfit(cells: Cells, raw: str, layout: Layout) -> tuple[str, str] | None:
         )
         fits = overhangs or options.long_rows == "cut"
         remedy = _ESCAPED if not options.escape and f"\\{layout.dialect.delimiter}" in raw else _LONG
-        if (label := TOTAL_LABEL.fullmatch(cells[0] or "")) and width == 1:
-            remedy = f"If this is a row of totals that ends the table, set stop_at: ^{label[0]}."
     if fits:
         return None
+    if (label := TOTAL_LABEL.fullmatch((cells[0] or "").removesuffix(":"))) and (width == 1 or len(cells) < width):
+        remedy = f"If this is a row of totals that ends the table, set stop_at: ^{label[0]}."
     others = "the header has" if options.header else "the others have"
     count = phrases.count(len(cells), "cell") if len(cells) <= limits.COLUMNS else f"over {limits.COLUMNS:,} cells"
     return f"the row has {count}, but {others} {width:,}.", remedy
