@@ -19,7 +19,10 @@ _BY_ORDER = {
     "day_first": ("iso", "epoch_s", *map(with_day_and_month_swapped, _MONTH_FIRST)),
     "month_first": ("iso", "epoch_s", *_MONTH_FIRST),
 }
-ORDER_HINT = "Upload it again with date_order set to day_first or month_first, or give the mapping's date a format."
+ORDER_HINT = (
+    "Upload it again with date_order set to day_first or month_first, and remove this one's folder. "
+    "Or give the mapping's date a format."
+)
 
 
 class UploadMappings:
