@@ -8,8 +8,9 @@ from typing import Any
 
 from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.planning.failures import entry_of
 from reconciler.engine.reading.parcels import Tally
-from reconciler.engine.report import Entry, MappingReport
+from reconciler.engine.report import MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import FileError
 from reconciler.sources.upload_folder import Upload
@@ -61,7 +62,7 @@ def _recorded(session: Session, feed: Feed, path: str, report: MappingReport | N
     for receipt in ledger.receipts(feed.mapping.target, table_name=[feed.table], mapping=feed.names, path=[path]):
         return {"status": "complete"} if feed.mapping.is_raw else _complete(receipt.row_count, receipt.rejected_count)
     if failure := ledger.failures(feed.name).get(path):
-        return _failed(entries.fault_text(Entry(**failure[1])))
+        return _failed(entries.fault_text(entry_of(feed, path, failure[1])))
     for event in ledger.events_of_file(feed.name, path)[-1:]:
         if event.outcome == "failed":
             return _failed(event.reason)

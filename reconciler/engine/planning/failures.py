@@ -1,5 +1,7 @@
 """Files that failed on their content: reported in every run, but read again only when something has changed."""
 
+from typing import Any
+
 from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.report import Entry
@@ -8,6 +10,15 @@ from reconciler.ledger import Ledger
 from reconciler.model import Action
 from reconciler.spec.recipe import digest
 from reconciler.version import __version__
+
+
+def entry_of(feed: Feed, path: str, fault: dict[str, Any]) -> Entry:
+    """Made afresh, since the setting that it cites may have moved to another line of the spec."""
+    if "message" not in fault:  # Release 0.1.0 stored the entry itself.
+        return Entry(**fault)
+    error = FileError(fault["message"], fault["remedy"])
+    vars(error).update(fault, setting=tuple(fault["setting"]))
+    return entries.of_fault(feed.project, feed.name, path, error)
 
 
 class Failures:
@@ -28,10 +39,7 @@ class Failures:
         if not attempt or not action.loads or attempt != self._attempt(action):
             return None
         self._standing[action.path] = (attempt, fault)
-        # The entry is made afresh, since the setting that it cites may have moved to another line of the spec.
-        error = FileError(fault["message"], fault["remedy"])
-        vars(error).update(fault, setting=tuple(fault["setting"]))
-        return entries.of_fault(self._feed.project, self._feed.name, action.path, error)
+        return entry_of(self._feed, action.path, fault)
 
     def remember(self, action: Action, error: FileError) -> None:
         redact = self._feed.project.redact
