@@ -31,6 +31,8 @@ def deposit(original: Path, destination: Path) -> Path:
             break
         if os.path.realpath(destination) == os.path.realpath(original):
             raise OSError(errno.EINVAL, "that is where it is already")
+        # Its cache goes by size and time, which the next delivery of this name may share.
+        filecmp.clear_cache()
         if destination.is_file() and filecmp.cmp(original, destination, shallow=False):
             return destination
         destination = destination.with_name(numbered(name, number))

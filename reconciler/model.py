@@ -70,12 +70,13 @@ class Content(NamedTuple):
     growing: bool = False
 
 
-State = Literal["present", "gone", "consuming", "consumed", "superseded", "displaced"]
+State = Literal["present", "gone", "consuming", "consumed", "abandoned", "superseded", "displaced"]
 """
 present     the file was there at the last apply
 gone        it was absent at the last apply
 consuming   loaded, and `after` is yet to remove it
 consumed    `after` removed it; a later file of that name is a new file
+abandoned   it may have been cut short, and left before `after` removed it; a file that starts with it replaces it
 superseded  an earlier version of the path, kept by the mapping's mode
 displaced   another file was renamed over it, and dropping its rows is held
 """

@@ -84,6 +84,9 @@ class WithdrawingSource(Protocol):
 
     withdrawn: WithdrawnFiles
 
+    async def keep_if_withdrawn(self, downloads: Mapping[str, Path]) -> None:
+        """Looks for these paths once more, since a server may withdraw a file only when the session ends."""
+
 
 class SourceOptions(Options):
     type: str

@@ -114,10 +114,19 @@ class ServerSource(FolderSource):
             return self.withdrawn.keep(path, file, before)
         return file
 
+    async def keep_if_withdrawn(self, downloads: Mapping[str, Path]) -> None:
+        await self.end_session()
+        before = {path: self.seen[path] for path, file in downloads.items() if path in self.seen and file.exists()}
+        for path in before.keys() - (await self.stamps(before)).keys():
+            self.withdrawn.keep(path, downloads[path], before[path])
+
+    async def end_session(self) -> None:
+        """The next request logs in again."""
+
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         if path in self.withdrawn:
             # What the server has under this name now is another file.
-            self.withdrawn.release(path)
+            self.withdrawn.release(path, is_wanted=move_to is not None)
             return True
         destination, aside = await self.destination(path, move_to), aside_path(path)
         if not await self.has_stamp(path, stamp):
@@ -129,7 +138,11 @@ class ServerSource(FolderSource):
         except SourceError:
             # Some servers let a user delete, or move to one folder, but not rename.
             return await super().remove(path, stamp, move_to)
-        if not await self.has_stamp(aside, stamp):
+        if (found := await self.stamp(aside)) is None:
+            # This server hides names that start with a dot.
+            await self.rename(aside, path)
+            return await super().remove(path, stamp, move_to)
+        if found.token != stamp.token:
             return False
         await self._dispose_or_put_back(path, destination)
         return True

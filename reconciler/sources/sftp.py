@@ -163,6 +163,10 @@ class SftpSource(ServerSource):
             await self._answer(client.makedirs(posixpath.dirname(self._remote(destination)), exist_ok=True))
             await self._answer(client.rename(self._remote(path), self._remote(destination)))
 
+    async def end_session(self) -> None:
+        await self.close()
+        self._link.made = None
+
     async def close(self) -> None:
         if link := self._link.made:
             link.connection.close()

@@ -17,13 +17,13 @@ class WithdrawnFiles:
 
     A file starts in `new`, where it hides a later one of its name, so that the later one stays safe on the server.
     If an apply cannot load it, it goes to `unloaded`, where a later one is taken for its correction. That sends it
-    to `replaced`, which is never listed or emptied.
+    to `archive`, which is never listed or emptied.
     """
 
     def __init__(self, folder: Path, root: str) -> None:
         address = root.replace("://", "/", 1)
-        self._new, self._unloaded, self._replaced = (
-            under(folder / name, address) for name in ("new", "unloaded", "replaced")
+        self._new, self._unloaded, self._archive = (
+            under(folder / name, address) for name in ("new", "unloaded", "archive")
         )
         self.files: dict[str, Path] = {}
         """Those that stand in for the server's in this command, by path."""
@@ -58,7 +58,7 @@ class WithdrawnFiles:
             with_descriptor(os.fsync, download)
             self.files[path] = _move(download, self._new, path)
             if (earlier := under(self._unloaded, path)).exists():
-                _move(earlier, self._replaced, path)
+                _move(earlier, self._archive, path)
         return self.files[path]
 
     def mark_unloaded(self, path: str) -> None:
@@ -66,9 +66,13 @@ class WithdrawnFiles:
             with _translated():
                 self.files[path] = _move(self.files[path], self._unloaded, path)
 
-    def release(self, path: str) -> None:
+    def release(self, path: str, *, is_wanted: bool = False) -> None:
+        """A file that `is_wanted`, as by `move_to`, goes to the archive."""
         with _translated():
-            self.files.pop(path).unlink(missing_ok=True)
+            if is_wanted:
+                _move(self.files.pop(path), self._archive, path)
+            else:
+                self.files.pop(path).unlink(missing_ok=True)
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -220,3 +220,74 @@ def test_a_loaded_file_needs_no_marker_when_it_is_touched(ws):
     ws.remove("a.csv.done")
     (ws.inbox / "a.csv").touch()
     assert ws.apply().summary == {"unchanged": 1}
+
+
+def test_a_folders_used_marker_lets_in_a_whole_file_but_not_a_cut_one(ws):
+    ws.write("_SUCCESS", "")
+    ws.load("id\n1\n", columns=ID, after="delete", ready_marker="_SUCCESS")
+    ws.write("b.csv", "id\n50")
+    ws.write("c.csv", "id\n3\n")
+    assert (list(waiting(ws.apply())), ws.values()) == (["b.csv"], [1, 3])
+    ws.append("b.csv", "000")
+    (ws.inbox / "_SUCCESS").touch()
+    ws.apply()
+    assert (ws.values(), ws.files()) == ([1, 50000, 3], ["_SUCCESS"])
+
+
+def test_markers_work_where_the_senders_clock_is_behind(ws):
+    ws.spec(columns=ID, after="delete", **MARKER)
+    for value in (1, 2):
+        ws.write("a.csv.done", "", mtime=time.time() - 301)
+        ws.write("a.csv", f"id\n{value}\n", mtime=time.time() - 300)
+        ws.apply()
+    assert (ws.values(), ws.files()) == ([1, 2], [])
+
+
+def test_a_file_whose_marker_came_first_waits_for_its_writer(ws):
+    ws.spec(columns=ID, **MARKER)
+    ws.write("a.csv.done", "", mtime=time.time() - 1)
+    with ws.write("a.csv", "id\n1\n").open("a") as writer:
+        assert list(waiting(ws.apply())) == ["a.csv"]
+        writer.write("2\n")
+    ws.apply()
+    assert ws.values() == [1, 2]
+
+
+def test_a_copy_that_fails_does_not_make_the_next_delivery_a_correction(ws):
+    (ws.folder / "ok").write_text("a file in the folder's place")
+    ws.spec(columns=ID, after="delete", success_dir="ok")
+    ws.write("a.csv", "id\n1\n")
+    ws.apply(status=1)
+    (ws.folder / "ok").unlink()
+    ws.write("a.csv", "id\n2\n")
+    ws.apply()
+    assert (ws.values(), ws.files()) == ([1, 2], [])
+
+
+def test_an_owed_copy_follows_a_rename(ws):
+    (ws.folder / "ok").write_text("a file in the folder's place")
+    ws.spec(success_dir="ok")
+    ws.write("a.csv", "id\n1\n")
+    ws.apply(status=1)
+    ws.rename("a.csv", "b.csv")
+    ws.apply(status=1)
+    (ws.folder / "ok").unlink()
+    ws.apply()
+    assert ws.files("ok") == ["b.csv"]
+
+
+def test_deliveries_of_one_size_and_time_each_get_their_copy(ws):
+    ws.spec(after="delete", success_dir="ok")
+    for value in (1, 1, 2):
+        ws.write("a.csv", f"id\n{value}\n", mtime=1e9)
+        ws.apply()
+    assert [(ws.folder / "ok" / name).read_text() for name in ws.files("ok")] == ["id\n2\n", "id\n1\n"]
+
+
+def test_mappings_that_are_applied_in_turn_agree_on_what_a_later_file_is(ws):
+    ws.declare({"t": {"after": "delete"}, "u": {}})
+    ws.write("a.csv", "id\n1\n")
+    ws.apply("--only", "t"), ws.apply("--only", "u")
+    ws.write("a.csv", "id\n2\n")
+    ws.apply()
+    assert (ws.values(), ws.values(table="u"), ws.files()) == (["2"], ["2"], [])

@@ -1,5 +1,6 @@
 """`after` on a server, where no open writer can be seen, and servers that withdraw a file once it is read."""
 
+import gzip
 import os
 import time
 
@@ -54,6 +55,24 @@ class TestAfter:
             ws.apply()
         assert (ws.values(), served.paths(), ws.files("state/downloads")) == ([1, 50], [], [])
 
+    @pytest.mark.parametrize("mode", ["replace", "append"])
+    @pytest.mark.parametrize("meanwhile", [b"id\n1\n2\n50", b"id\n1\n2", None], ids=["pause", "restart", "removal"])
+    def test_an_upload_that_is_cut_and_then_completed_loads_once(self, ws, served, mode, meanwhile):
+        with scripted(served, True):
+            declare(ws, served, [], after="delete", mode=mode)
+            for content in (b"id\n1\n2\n50", meanwhile, b"id\n1\n2\n50000\n"):
+                served.put("a.csv", content, mtime=time.time() - 60) if content else served.delete("a.csv")
+                ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 2, 50000], [])
+
+    def test_a_file_that_stayed_is_not_replaced_by_the_next_delivery(self, ws, served):
+        with scripted(served, True):
+            declare(ws, served, [], after="delete")
+            for content in (b"id\n1", b"id\n20", b"id\n300\n"):
+                served.put("a.csv", content, mtime=time.time() - 60)
+                ws.apply()
+        assert (ws.values(), served.paths()) == ([1, 20, 300], [])
+
     def test_a_file_that_stayed_and_is_renamed_is_not_doubled(self, ws, served):
         served.put("a_uploading.csv", b"id\n1\n50", mtime=time.time() - 60)
         with scripted(served, True):
@@ -69,9 +88,10 @@ class TestAfter:
         [
             ({"a.csv": b"id\n1\n"}, {}),
             ({"a.json": b'[{"id": 1}]'}, {}),
+            ({"a.csv.gz": gzip.compress(b"id\n1")}, {}),
             ({"a.csv": b"id\n1", "a.csv.done": b""}, {"ready_marker": "${FILE}.done"}),
         ],
-        ids=["a whole line", "a whole document", "a marker"],
+        ids=["a whole line", "a whole document", "gzip", "a marker"],
     )
     def test_a_fresh_file_that_is_plainly_whole_goes_at_once(self, ws, served, files, settings):
         for name, content in files.items():
@@ -104,14 +124,20 @@ class TestAfter:
             ws.apply(), ws.apply()
         assert (ws.values(), served.paths()) == ([1, 2], [] if after == "delete" else ["done/a.csv"])
 
-    @pytest.mark.parametrize("quirk", ["refuses", "touches"])
-    def test_a_server_that_refuses_to_rename_or_changes_the_time(self, ws, served, quirk):
+    @pytest.mark.parametrize("quirk", ["refuses", "touches", "hides"])
+    def test_a_server_that_cannot_simply_rename_a_file_aside(self, ws, served, quirk):
         class Handler(asyncssh.SFTPServer):
             def rename(self, old, new):
                 if quirk == "refuses":
                     raise asyncssh.SFTPPermissionDenied("no")
                 super().rename(old, new)
-                os.utime(new)
+                if quirk == "touches":
+                    os.utime(new)
+
+            def stat(self, path):
+                if quirk == "hides" and os.path.basename(path).startswith(b".rec"):
+                    raise asyncssh.SFTPNoSuchFile("no")
+                return super().stat(path)
 
         served.put("a.csv", b"id\n1\n")
         with scripted(served, Handler):
@@ -177,10 +203,43 @@ class TestAServerThatWithdrawsWhatIsRead:
         ws.apply(), ws.apply()
         assert (ws.values(), served.paths(), ws.files("state/withdrawn")) == ([1, 2], [], [])
 
+    def test_it_is_kept_for_its_copy_and_for_move_to(self, ws, served):
+        (ws.folder / "ok").write_text("a file in the folder's place")
+        declare(ws, served, [], success_dir="ok")
+        ws.apply(status=1)
+        (ws.folder / "ok").unlink()
+        declare(ws, served, [], success_dir="ok", after={"move_to": "done"})
+        ws.apply()
+        [kept] = ws.files("state/withdrawn")
+        assert (ws.values(), ws.files("ok"), kept.startswith("archive/")) == ([1], ["a.csv"], True)
+
     def test_it_is_kept_for_every_mapping_that_takes_it(self, ws, served):
         ws.declare({"t": {"columns": ID}, "u": {"columns": ID}}, source=served.spec)
         ws.apply("--only", "t"), ws.apply("--only", "u")
         assert (ws.values(), ws.values(table="u"), ws.files("state/withdrawn")) == ([1], [1], [])
+
+
+@pytest.mark.parametrize("command", [["plan"], ["apply", "--auto-approve"]], ids=lambda command: command[0])
+def test_a_file_that_is_withdrawn_when_the_session_ends_still_loads(ws, served, command):
+    read = []
+
+    class Handler(asyncssh.SFTPServer):
+        def __init__(self, channel):
+            super().__init__(channel)
+            while read:
+                os.unlink(read.pop())
+
+        def close(self, file):
+            read.append(file.name)
+            super().close(file)
+
+    served.put("a.csv", b"id\n1\n")
+    with scripted(served, Handler):
+        declare(ws, served, [], columns={"id": "date"})
+        ws.run(*command, status=None)
+        declare(ws, served, [])
+        ws.apply()
+    assert (ws.values(), ws.files("state/withdrawn")) == ([1], [])
 
 
 def test_a_file_that_is_renamed_while_a_plan_reads_it_loads_once(ws, served):

@@ -32,12 +32,14 @@ class Consumer:
         self._in_run = {tracker.feed.name for tracker in trackers}
         self._only = only
         self._markers = Markers({tracker.feed.name: tracker.work.scan for tracker in self._trackers})
+        self._copied = {(tracker.feed.name, path) for tracker in trackers for path in tracker.copied}
         # Through a link, one local file has several paths. Its stamp is the same under all of them.
         self._unloaded = {
             stamp.token
             for tracker in trackers
             for entry in (*tracker.report.failed, *tracker.report.held, *tracker.report.waiting, *tracker.left)
             if (stamp := tracker.work.scan.stamps.get(entry.path)) and tracker.feed.source_options.is_local
+            if entry.path not in tracker.uncopied
         }
 
     async def run(self) -> None:
@@ -45,7 +47,11 @@ class Consumer:
             if tracker.feed.mapping.after:
                 await self._consume(tracker)
             elif tracker.feed.may_be_consumed:
-                staying = self._sort_out(tracker)[1]
+                ready, staying = self._sort_out(tracker)
+                # Until the mapping with `after` has begun, all must agree on what other content at the path would be.
+                for loads in ready.values():
+                    if any(receipt.state == "present" for _, receipt in loads):
+                        staying += loads
                 await self._mark((load for load in staying if load[0] is tracker.feed), "present")
 
     def _sort_out(self, tracker: Tracker) -> tuple[dict[str, _Loads], _Loads]:
@@ -120,7 +126,7 @@ class Consumer:
             return False
         # The ledger, which lists the copies that are owed, may have been lost since the load.
         for taker, receipt in loads:
-            if taker.mapping.success_dir:
+            if taker.mapping.success_dir and (taker.name, receipt.path) not in self._copied:
                 await copy_to(session, taker, receipt.path, content, taker.mapping.success_dir)
         removal = removal_of(session, feed, path)
         assert removal is not None
@@ -144,12 +150,15 @@ class Consumer:
 async def release_withdrawn(session: Session, tracker: Tracker) -> None:
     """Lets go of the downloads of files that their server withdrew, once every mapping that takes them has them."""
     feed, scan, report = tracker.feed, tracker.work.scan, tracker.report
+    tried = {entry.path for entry in (*report.failed, *report.held, *report.ignored)}
+    await session.unless_stopped(feed.keep_if_withdrawn({path: scan.files[path] for path in tried & scan.files.keys()}))
     if not (paths := [path for path in feed.withdrawn if path in scan.files]):
         return
     await session.prepare([other for other in feed.neighbours if not other.is_prepared], session.now)
-    takers, tried = Takers(session), {entry.path for entry in (*report.failed, *report.held, *report.ignored)}
+    takers = Takers(session)
     for path in paths:
-        if all(taker.has_it for taker in takers.of(feed, path, scan.files[path].sha256)):
+        found = takers.of(feed, path, scan.files[path].sha256)
+        if all(taker.has_it and taker.path not in session.ledger.owed_copies(taker.feed.name) for taker in found):
             # With `after`, the file stays until its receipts say that it is consumed.
             if not feed.is_consumed(path):
                 feed.withdrawn.release(path)

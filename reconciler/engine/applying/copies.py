@@ -29,21 +29,30 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
     if not (owed := session.ledger.owed_copies(feed.name)) or (report.error and not tracker.newly_loaded):
         return
     store = session.store(feed.mapping.target)
-    receipts = store.receipts(table_name=[feed.table], mapping=[feed.name], path=owed, state=CURRENT_STATES)
+    hashes = {content.sha256 for content in owed.values()}
+    receipts = store.receipts(table_name=[feed.table], mapping=[feed.name], sha256=hashes, state=CURRENT_STATES)
     loaded, failed = {(r.path, r.sha256) for r in receipts}, {entry.path for entry in report.failed}
+    renamed = {entry.moved_from: entry.path for entry in report.actions if entry.moved_from}
     settled = []
     try:
-        for path, content in owed.items():
-            folder = feed.mapping.success_dir if (path, content.sha256) in loaded else None
-            folder = feed.mapping.error_dir if path in failed else folder
+        for first_path, content in owed.items():
+            path = first_path if (first_path, content.sha256) in loaded else renamed.get(first_path, first_path)
+            is_loaded = (path, content.sha256) in loaded and path not in failed
+            folder = feed.mapping.success_dir if is_loaded else feed.mapping.error_dir if path in failed else None
             try:
                 if folder:
                     await copy_to(session, feed, path, content, folder)
+                if is_loaded:
+                    tracker.copied.add(path)
             except SourceError as error:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
+                if is_loaded:
+                    tracker.uncopied.add(path)
                 if not isinstance(error, _ContentGoneError):
-                    continue
-            settled.append(path)
+                    session.ledger.owe_copies(feed.name, {path: content})
+                    if path == first_path:
+                        continue
+            settled.append(first_path)
     finally:
         session.ledger.settle_copies(feed.name, settled)
 

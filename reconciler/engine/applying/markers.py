@@ -23,7 +23,7 @@ class Markers:
     async def count(self, feed: Feed) -> None:
         """Comes before any of its files is removed."""
         for other in feed.neighbours:
-            if other.mapping.ready_marker and other.name not in self._counted:
+            if other.has_own_markers and other.name not in self._counted:
                 root, scan = other.source.root, self._scans.get(other.name)
                 for path in scan.stamps if scan else (await other.listing()).files:
                     with suppress(PlaceholderError):

@@ -21,7 +21,9 @@ class Tracker:
         self.feed = work.feed
         self.report = work.held_report()
         self.newly_loaded: list[str] = []
-        self.newly_failed: list[str] = []
+        self.copied: set[str] = set()
+        self.uncopied: set[str] = set()
+        """The loaded files whose copy in `success_dir` this run has made, and those whose copy has failed."""
         self._session = session
         self._store = session.store(work.feed.mapping.target)
         self._run = run
@@ -92,7 +94,6 @@ class Tracker:
     def _failed(self, action: Action, error: ReconcilerError) -> None:
         entry = entries.of_fault(self.feed.project, self.feed.name, action.path, error)
         self._close(action, self.report.failed, entry)
-        self.newly_failed.append(action.path)
         if isinstance(error, FileError):
             self.work.failures.remember(action, error)
 

@@ -79,6 +79,10 @@ class Downloads:
         if file.parent.parent == self._folder:
             self._by_hash[sha256] = file
 
+    def made_for(self, sha256: str) -> Path | None:
+        """This command's own download of that content."""
+        return self._by_hash.get(sha256)
+
     def kept(self, sha256: str) -> Path:
         return self._folder / f"{sha256}{_KEPT}"
 

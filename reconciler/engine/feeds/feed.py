@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,9 +15,9 @@ from reconciler.engine.feeds.choosing import Choice
 from reconciler.engine.feeds.downloads import Downloads, FileName
 from reconciler.engine.report import MappingReport
 from reconciler.errors import FileError, SourceError
-from reconciler.extensions import EXTENSIONS, type_by_extension
+from reconciler.extensions import ARCHIVE_EXTENSIONS, COMPRESSED_EXTENSIONS, EXTENSIONS, type_by_extension
 from reconciler.formats import FORMATS, FormatOptions
-from reconciler.model import Table
+from reconciler.model import Content, Table
 from reconciler.sources import Listing, Source, WithdrawingSource
 from reconciler.sources.selection import Selection, literal_glob
 from reconciler.sources.withdrawn import WithdrawnFiles
@@ -225,6 +226,22 @@ class Feed:
     def can_take_part(self, path: str) -> bool:
         """Whether the rest of a file can still follow once a part of it has been loaded."""
         return not (self.mapping.mode in ("append", "snapshot") or self.mapping.is_raw or self.is_consumed(path))
+
+    def can_be_cut(self, path: str) -> bool:
+        """Whether the file would be parsed without a fault even if it were cut short."""
+        try:
+            is_wrapped = self.name_of(path).lower().endswith((*COMPRESSED_EXTENSIONS, *ARCHIVE_EXTENSIONS))
+            return not (self.is_raw(path) or is_wrapped or self.format_of(path).shows_its_end)
+        except FileError:
+            return False
+
+    async def keep_if_withdrawn(self, contents: Mapping[str, Content]) -> None:
+        """For files that a command has read and not loaded, once it has read all that it will."""
+        if not isinstance(self.source, WithdrawingSource):
+            return
+        if files := {path: file for path, c in contents.items() if (file := self._downloads.made_for(c.sha256))}:
+            with suppress(SourceError):
+                await self.source.keep_if_withdrawn(files)
 
     def withdrawn_note(self, path: str) -> str:
         file = self.withdrawn.files[path]

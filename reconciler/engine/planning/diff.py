@@ -25,6 +25,8 @@ class Rules:
     initialize: bool = False
     path_matters: bool = False
     may_be_consumed: bool = False
+    can_be_cut: Callable[[str], bool] = lambda _: False
+    """Whether a file at this path would load even if it were cut short."""
     known_absent: Collection[str] = ()
     """Of the paths that `covers` leaves out."""
     at_rest: int = 0
@@ -109,6 +111,9 @@ class _Differ:
                 self._mark(receipt, path=moved[receipt.path])
             elif receipt.state == "displaced":
                 self._drop(Kind.REPLACE, receipt, "another file took its place", "dropping its rows was held")
+            elif receipt.state == "abandoned" and receipt.path in files:
+                if receipt.sha256 in files[receipt.path].grew_from:
+                    self._drop(Kind.REPLACE, receipt, "an unfinished upload of it", None)
             elif receipt.state not in CURRENT_STATES:
                 continue
             elif receipt.path in pairs and receipt.state != "consuming":
@@ -187,7 +192,7 @@ class _Differ:
             cause = "settings changed" if receipt.recipe else "the target lost some of it"
             reason = "reload asked for" if forced else rules.repairs.get(receipt.file_id, cause)
             action = action._replace(reason=reason, effect=Effect.LOAD_WHOLE if stale else Effect.NOTHING)
-        elif self._mapping.mode == "append" and not forced:
+        elif self._mapping.mode == "append" and not forced and not (grew and receipt.state == "consuming"):
             if not moves:
                 result.ignored[path] = "changed since it was loaded, and the mode is append"
                 return
@@ -246,7 +251,8 @@ class _Differ:
             if receipt.path in self._unread or not self._rules.covers(receipt.path):
                 continue
             if receipt.state == "consuming":
-                self._mark(receipt, state="consumed")
+                may_be_cut = receipt.row_count and not receipt.resume and self._rules.can_be_cut(receipt.path)
+                self._mark(receipt, state="abandoned" if may_be_cut else "consumed")
             elif receipt.state == "present" and receipt.size <= self._largest_unread:
                 # It may turn out to have been renamed to the file that cannot be read yet.
                 deferred += 1

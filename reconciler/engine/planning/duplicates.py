@@ -51,4 +51,4 @@ def _stays_without_file(receipt: Receipt, files: Mapping[str, Content], mapping:
         return mapping.on_missing == "keep" and receipt.path not in files
     if receipt.state == "consuming":
         return receipt.path not in files
-    return receipt.state in ("consumed", "superseded")
+    return receipt.state in ("consumed", "abandoned", "superseded")

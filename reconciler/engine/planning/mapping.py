@@ -54,6 +54,7 @@ class MappingPlanner:
             options.initialize,
             path_matters=feed.recipes.use_path or feed.mapping.mode == "merge",
             may_be_consumed=feed.may_be_consumed,
+            can_be_cut=feed.can_be_cut,
             at_rest=work.scan.at_rest,
             known_absent=work.scan.known_absent,
             repairs={file_id: damage.detail for file_id, damage in self._table.audit.damage.items()},

@@ -48,7 +48,7 @@ class Matching:
 
     def _movable(self) -> list[Receipt]:
         with_data = (r for r in self._loose.values() if r.row_count + r.rejected_count)
-        return [r for r in with_data if r.state not in ("consumed", "superseded") and self._can_move(r)]
+        return [r for r in with_data if r.state in (*CURRENT_STATES, "displaced") and self._can_move(r)]
 
     def _pair_elsewhere(self, hashes_of: Callable[[Content], Iterable[str]]) -> None:
         waiting: dict[str, deque[Receipt]] = defaultdict(deque)

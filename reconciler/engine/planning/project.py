@@ -52,6 +52,8 @@ def targets_written(feeds: Iterable[Feed]) -> set[str]:
 async def plan_project(session: Session, options: PlanOptions) -> Plan:
     """A plan that no apply follows in this session."""
     work = await plan_work(session, options, timestamp())
+    for mapping in work.mappings:
+        await session.unless_stopped(mapping.feed.keep_if_withdrawn(mapping.scan.files))
     session.downloads.keep(work.hashes_to_load)
     for mapping in work.mappings:
         for path in sorted(mapping.scan.files.keys() & mapping.feed.withdrawn.files):

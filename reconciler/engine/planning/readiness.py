@@ -55,7 +55,8 @@ class Readiness:
     async def without_writer(self, paths: Sequence[str]) -> list[str]:
         """Where a load is final, it waits for a writer that has the file open. Other loads can be mended later."""
         feed = self._feed
-        is_final = feed.mapping.mode in ("append", "snapshot")
+        # The rest of a file could not follow under a marker that its first part has used.
+        is_final = feed.mapping.mode in ("append", "snapshot") or feed.mapping.ready_marker is not None
         if not feed.source_options.is_local or not (is_final or self._consumed):
             return list(paths)
         doubtful = [p for p in paths if (is_final or p in self._consumed) and self._may_be_written(p)]
@@ -64,9 +65,10 @@ class Readiness:
                 self._scan.wait(path, STILL_WRITTEN)
         return [path for path in paths if path not in self._scan.waiting]
 
-    def check_markers(self) -> None:
-        """Once the contents are known. A marker vouches for one delivery only."""
-        scan = self._scan
+    async def check_markers(self, arrivals: Collection[str]) -> None:
+        """Once the contents are known. `arrivals` are the times of the mapping's latest loads of new content."""
+        scan, doubtful = self._scan, []
+        last_arrival = datetime.fromisoformat(max(arrivals)).timestamp() if arrivals else 0
         earlier: dict[str, list[Receipt]] = defaultdict(list)
         if self._marker_of:
             for version in self._receipts:
@@ -79,6 +81,12 @@ class Readiness:
                 scan.wait(path, f"{marker} is not there yet")
             elif self._is_stale(path, content, earlier[path]):
                 self._refuse_stale(path, marker)
+            elif scan.markers[marker].mtime < last_arrival and self._may_be_written(path):
+                doubtful.append(path)
+        # A marker that other files have come under since may be theirs alone.
+        for path in await self._cut_short(doubtful):
+            if time.time() - scan.stamps[path].mtime < LONGEST_PAUSE:
+                scan.wait(path, f"it looks cut short, and {self._marker_of[path]} is from before it")
 
     def _is_stale(self, path: str, content: Content, earlier: Sequence[Receipt]) -> bool:
         """Whether the marker is of an earlier delivery. One that was only copied ahead of its file is not."""
@@ -87,7 +95,8 @@ class Readiness:
             return False
         for receipt in earlier:
             is_same_delivery = receipt.state == "consuming" and receipt.sha256 in content.grew_from
-            if _arrival(receipt) > marked and not is_same_delivery:
+            took_its_marker = receipt.state == "consumed" and self._feed.has_own_markers
+            if _arrival(receipt) > marked and not (is_same_delivery or took_its_marker):
                 return True
         copy_seconds = _COPY_SECONDS + content.size / _COPY_BYTES_PER_SECOND
         return self._feed.has_own_markers and stamp.mtime - marked > copy_seconds
@@ -110,11 +119,16 @@ class Readiness:
         writers = await self._writers(paths) if feed.source_options.is_local else {}
         scan.unfinished = {path for path, is_open in writers.items() if is_open}
         doubtful = [path for path in paths if writers.get(path) is None and self._may_be_written(path)]
-        files = await feed.fetch({path: scan.files[path].sha256 for path in doubtful if path not in feed.withdrawn})
-        for path, file in files.items():
+        scan.unfinished.update(await self._cut_short(doubtful))
+
+    async def _cut_short(self, paths: Sequence[str]) -> list[str]:
+        feed, found = self._feed, []
+        versions = {path: self._scan.files[path].sha256 for path in paths if path not in feed.withdrawn}
+        for path, file in (await feed.fetch(versions)).items():
             with suppress(OSError, FileError):
                 if not isinstance(file, SourceError) and self._looks_cut_short(path, file):
-                    scan.unfinished.add(path)
+                    found.append(path)
+        return found
 
     def _may_be_written(self, path: str) -> bool:
         """False once its marker follows it, or it has held still for longer than any writer pauses."""
@@ -134,14 +148,10 @@ class Readiness:
 
     def _looks_cut_short(self, path: str, file: FileName) -> bool:
         """A writer that pauses has nearly always sent a whole number of blocks, or stopped within a line."""
-        from reconciler.formats.containers import is_wrapped
-
         size = self._scan.files[path].size
+        if size and not (self._feed.is_raw(path) or self._feed.can_be_cut(path)):
+            return False
         with open(file, "rb") as stream:
-            # Where a cut file cannot be parsed, loading it proves that it is whole.
-            is_parsed = size and not self._feed.is_raw(path)
-            if is_parsed and (is_wrapped(stream.read(512)) or self._feed.format_of(path).shows_its_end):
-                return False
             # UTF-16 and UTF-32 may pad the line feed with zeros.
             end = os.pread(stream.fileno(), min(4, size), max(0, size - 4)).rstrip(b"\0")
         return size % _BLOCK == 0 or not end.endswith((b"\n", b"\r"))

@@ -1,6 +1,7 @@
 """Learns what listed files hold: waits for fresh ones to hold still, and hashes what changed."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
@@ -27,6 +28,10 @@ class Scanner:
         self._feed = feed
         self._receipts = receipts
         self._current = {receipt.path: receipt for receipt in receipts if receipt.state in CURRENT_STATES}
+        self._abandoned: dict[str, list[Receipt]] = defaultdict(list)
+        for receipt in receipts:
+            if receipt.state == "abandoned":
+                self._abandoned[receipt.path].append(receipt)
         self._scan = scan
         self._growing: set[str] = set()
 
@@ -41,7 +46,8 @@ class Scanner:
         unknown = await self._settled([path for path in pending if path not in scan.files])
         await self._hash(await readiness.without_writer(unknown), self._history)
         hashed = {path: content for path in pending if (content := scan.files.get(path))}
-        readiness.check_markers()
+        totals = self._session.store(feed.mapping.target).totals
+        await readiness.check_markers([total.last_arrival for total in totals if total.mapping in feed.names])
         self._drop_needless_downloads()
 
         def may_have_moved(receipt: Receipt) -> bool:
@@ -86,9 +92,9 @@ class Scanner:
         """What the file may have grown from: its own earlier content, or one that was held in its place."""
         own = self._current.get(path)
         holders = self._receipts if self._feed.mapping.mode == "snapshot" else [own] if own else []
-        if not holders:
+        if not holders and path not in self._abandoned:
             return set()
-        versions = (own, *map(shrink_hold_of, holders))
+        versions = (own, *map(shrink_hold_of, holders), *self._abandoned.get(path, ()))
         return {Earlier(v.size, v.sha256) for v in versions if v and v.size < self._scan.greatest_size(path)}
 
     def _take_stamps_word(self, paths: list[str], cached: Mapping[str, Content]) -> list[str]:
