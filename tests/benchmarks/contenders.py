@@ -77,7 +77,8 @@ def _require_rows(destination, folder, count):
 
 
 class Reconciler:
-    def __init__(self, work, files, destination=SQLITE, **mapping):
+    def __init__(self, work, files, destination=SQLITE, checkout=None, **mapping):
+        self._environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
         self.destination = destination
         self.folder = Path(work) / "reconciler"
         self._spec = {
@@ -87,7 +88,7 @@ class Reconciler:
         }
 
     def run(self, *arguments):
-        return timed([RECONCILER, *arguments, "-C", self.folder])
+        return timed([RECONCILER, *arguments, "-C", self.folder], env=self._environment)
 
     def apply(self, rows, *flags):
         timing = self.run("apply", "--auto-approve", *flags)
