@@ -14,10 +14,10 @@ from reconciler.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from reconciler.api import apply, apply_async, destroy, drift, drift_async, plan, plan_async
-    from reconciler.engine.drift.report import Drift, Finding
+    from reconciler.engine.drift import Drift, Finding
+    from reconciler.engine.options import PlanOptions, Progress, Runtime
     from reconciler.engine.report import Entry, MappingReport, Plan, Result
     from reconciler.engine.saved_plans import read_plan, save_plan
-    from reconciler.engine.settings import PlanOptions, Progress, Runtime
     from reconciler.errors import ReconcilerError
     from reconciler.spec.loader import load_project
     from reconciler.spec.project import Project
@@ -47,20 +47,20 @@ __all__ = [
     "save_plan",
 ]
 
-_HOMES = (
-    "errors",
-    "engine.settings",
-    "engine.report",
-    "spec.loader",
-    "engine.saved_plans",
-    "engine.drift.report",
-    "api",
-)
+_MODULES = {
+    **dict.fromkeys(("apply", "apply_async", "destroy", "drift", "drift_async", "plan", "plan_async"), "api"),
+    **dict.fromkeys(("Drift", "Finding"), "engine.drift"),
+    **dict.fromkeys(("Entry", "MappingReport", "Plan", "Result"), "engine.report"),
+    **dict.fromkeys(("read_plan", "save_plan"), "engine.saved_plans"),
+    **dict.fromkeys(("PlanOptions", "Progress", "Runtime"), "engine.options"),
+    "ReconcilerError": "errors",
+    "load_project": "spec.loader",
+    "Project": "spec.project",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Public names are imported on first use, so that `reconciler --help` stays quick."""
-    for home in _HOMES if name in __all__ else ():
-        if (found := getattr(import_module(f"reconciler.{home}"), name, None)) is not None:
-            return found
-    raise AttributeError(f"module 'reconciler' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'reconciler' has no attribute {name!r}")
+    return getattr(import_module(f"reconciler.{_MODULES[name]}"), name)

@@ -3,15 +3,14 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from reconciler.engine import destroying
-from reconciler.engine.applying.project import Approve, apply_project
-from reconciler.engine.destroying import Removal
-from reconciler.engine.drift.finding import find_drift
-from reconciler.engine.drift.report import Drift
-from reconciler.engine.planning.project import plan_project
+from reconciler.engine import destroy as destroying
+from reconciler.engine.apply.project import Approve, apply_project
+from reconciler.engine.destroy import Removal
+from reconciler.engine.drift import Drift, find_drift
+from reconciler.engine.options import PlanOptions, Runtime
+from reconciler.engine.plan.project import plan_project
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.session import Session
-from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.errors import UsageError
 from reconciler.spec.project import Project
 

@@ -12,7 +12,10 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import authoring, changing, looking, operating
+from reconciler.cli import apply as changing
+from reconciler.cli import init as authoring
+from reconciler.cli import run as operating
+from reconciler.cli import state as looking
 from reconciler.cli.flags import ProjectFlags, with_flags
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.version import __version__

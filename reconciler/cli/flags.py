@@ -13,7 +13,7 @@ from typer import Option
 from reconciler.errors import UsageError
 
 if TYPE_CHECKING:
-    from reconciler.engine.settings import PlanOptions
+    from reconciler.engine.options import PlanOptions
     from reconciler.spec.project import Project
 
 STALL_TIMEOUT = "5m"
@@ -80,7 +80,7 @@ class PlanFlags:
     deep: Deep = False
 
     def options(self) -> "PlanOptions":
-        from reconciler.engine.settings import PlanOptions
+        from reconciler.engine.options import PlanOptions
 
         if self.deep and not self.repair:
             raise UsageError("--deep is for drift and for --repair.")

@@ -3,10 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from reconciler import phrases
 from reconciler.columns.casts import BadValue, as_setting
 from reconciler.columns.options import Column
-from reconciler.columns.shaping import Typed
+from reconciler.columns.shaper import CellFault, Typed
 from reconciler.columns.totals import is_label
 from reconciler.model import BadRow, Batch
 
@@ -69,3 +72,21 @@ def _remedy(
     # A column's list replaces its format's, so the advice repeats what it has.
     words = ", ".join(map(as_setting, (*(column.null_values if column else ()), text)))
     return f"If it means no value, set null_values: [{words}]. If it is one, declare the column text."
+
+
+_NUL = BadValue(
+    "has a NUL character, which the target cannot store.",
+    "Remove it from the file. If there are many, the file may be UTF-16: set encoding.",
+)
+
+
+def refuse_nul(typed: Typed, required: Collection[str], wanted: pa.Array | None) -> None:
+    """`wanted` are the rows that pass `where`. The others are not stored, so they may have anything."""
+    for name, values in typed.columns.items():
+        text = values.buffers()[2] if pa.types.is_string(values.type) else None
+        if text is None or b"\0" not in text.to_pybytes():
+            continue
+        is_bad = pc.fill_null(pc.match_substring(values, "\0"), False)
+        typed.columns[name] = pc.if_else(is_bad, None, values)
+        for index in pc.indices_nonzero(is_bad if wanted is None else pc.and_(is_bad, wanted)).to_pylist():
+            typed.faults.setdefault(index, []).append(CellFault(name, values[index].as_py(), _NUL, name in required))

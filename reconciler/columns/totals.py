@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from reconciler.columns.casts import matching
 from reconciler.columns.numbers import number_regex
-from reconciler.columns.shaping import Typed
+from reconciler.columns.shaper import Typed
 from reconciler.model import TOTAL_WORDS
 
 _WORDS = {

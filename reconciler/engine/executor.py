@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.joint import Joint, JointEnd, commit_jointly
 from reconciler.engine.loading import Conclude, Loader, Order
-from reconciler.engine.reading.hashing import Hasher, OnAnswers, Question
-from reconciler.engine.reading.parcels import Job
-from reconciler.engine.reading.pipeline import reader_class
-from reconciler.engine.reading.rehearsing import Rehearsal, rehearse_files
+from reconciler.engine.read.hashing import Hasher, OnAnswers, Question
+from reconciler.engine.read.parcels import Job
+from reconciler.engine.read.pipeline import reader_class
+from reconciler.engine.read.rehearsing import Rehearsal, rehearse_files
 from reconciler.engine.session import Session
 from reconciler.sources import Listing, Source
 

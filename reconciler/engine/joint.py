@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reconciler.engine.loading import Loader, Order, as_delivered
-from reconciler.engine.reading.parcels import Job, Loaded, Outcome
+from reconciler.engine.read.parcels import Job, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.engine.writer import Undo, Writer, notes_of
 from reconciler.model import Effect, Receipt

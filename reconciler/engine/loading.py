@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.reading.parcels import Failed, Held, Job, Loaded, Outcome, Parcel
-from reconciler.engine.reading.pipeline import read_parcels
+from reconciler.engine.options import LOADING
+from reconciler.engine.read.parcels import Failed, Held, Job, Loaded, Outcome, Parcel
+from reconciler.engine.read.pipeline import read_parcels
 from reconciler.engine.session import Session, timestamp
-from reconciler.engine.settings import LOADING
 from reconciler.engine.writer import Undo, Writer, notes_of
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery, Receipt, Table
-from reconciler.spellings import learn
+from reconciler.names import learn
 from reconciler.targets import DeliveryTransaction, Transaction
 
 Conclude = Callable[[Sequence[Outcome], Sequence[str]], Awaitable[None]]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from reconciler import phrases
-from reconciler.engine.settings import PlanOptions
+from reconciler.engine.options import PlanOptions
 from reconciler.model import Kind
 
 FORMAT_VERSION = 1

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, TypeVar
 from reconciler.engine.feeds.downloads import Downloads
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.feeds.opening import open_feeds
-from reconciler.engine.settings import PlanOptions, Runtime
+from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.store import Store
 from reconciler.errors import LockedError, StoppedError, TargetError
 from reconciler.ledger import Ledger, lock_ledger
 from reconciler.model import REFUTED, Content
+from reconciler.net.stalls import Limits, limited
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
-from reconciler.stalls import Limits, limited
 from reconciler.targets import StoppableTarget
 
 if TYPE_CHECKING:

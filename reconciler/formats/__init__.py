@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol
 
 from reconciler.formats.charsets import Encoding
-from reconciler.formats.narrowing import Narrow
+from reconciler.formats.reject_text import Narrow
 from reconciler.model import BadRow, Batch
 from reconciler.options import CellOptions, Count
 from reconciler.registry import Registry
@@ -219,9 +219,9 @@ FORMATS: Registry[FormatOptions] = Registry(
         "excel": "reconciler.formats.excel:ExcelOptions",
         "json": "reconciler.formats.json:JsonOptions",
         "jsonl": "reconciler.formats.json:JsonLinesOptions",
-        "lines": "reconciler.formats.line_options:LinesOptions",
-        "ltsv": "reconciler.formats.line_options:LtsvOptions",
-        "parquet": "reconciler.formats.parquet_options:ParquetOptions",
+        "lines": "reconciler.formats.options:LinesOptions",
+        "ltsv": "reconciler.formats.options:LtsvOptions",
+        "parquet": "reconciler.formats.parquet:ParquetOptions",
         "protobuf": "reconciler.formats.protobuf:ProtobufOptions",
         "raw": "reconciler.formats.raw:RawOptions",
         "xml": "reconciler.formats.xml:XmlOptions",

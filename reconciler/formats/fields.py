@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from reconciler import limits
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.options import Flattening
 from reconciler.formats.records import Key
 from reconciler.names import loosely, normalise
 

@@ -13,11 +13,10 @@ import pyarrow as pa
 
 from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, footers, text
 from reconciler.formats.charsets import can_start_at_any_line
-from reconciler.formats.line_options import LineOptions
-from reconciler.formats.narrowing import Shown
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.flatten import Tabulator
+from reconciler.formats.options import Flattening, LineOptions
 from reconciler.formats.records import Key
-from reconciler.formats.tabulating import Tabulator
+from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, Lines
 from reconciler.model import BadRow, Batch
 

@@ -1,27 +1,59 @@
-"""Runs each mapping in a task of its own, and takes up edited specs."""
+"""The reconcile loop: gives each mapping a turn on its schedule, or when its folder changes."""
 
 import asyncio
 import gc
+import os
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+import watchfiles
+
 from reconciler import phrases
 from reconciler.engine.feeds.opening import written_paths
-from reconciler.engine.notifying import troubles_of
+from reconciler.engine.notify import troubles_of
+from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
-from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.service.turns import SharedLedgerLock, take_turn
-from reconciler.service.watching import watch
 from reconciler.spec.project import Project
 from reconciler.views.logs import Log
+
+_FOLDED_MILLISECONDS = 1000
+_RETRY_SECONDS = 1
+
+
+async def watch(folder: Path, written: Collection[Path], on_change: Callable[[], None]) -> None:
+    """Until cancelled. It outlasts the folder being removed or replaced. Changes to `written` paths do not count."""
+    root = os.path.realpath(folder)
+    own = tuple(place + "/" for place in map(os.path.realpath, written) if not f"{root}/".startswith(f"{place}/"))
+    while True:
+        with suppress(OSError, RuntimeError):
+            identity, is_armed = os.stat(folder).st_ino, False
+            batches = watchfiles.awatch(
+                root,
+                watch_filter=lambda _, path: not f"{path}/".startswith(own),
+                debounce=_FOLDED_MILLISECONDS,
+                rust_timeout=_RETRY_SECONDS * 500,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            )
+            async with aclosing(batches):
+                async for changes in batches:
+                    # What changed before the watch began gave no event.
+                    if changes or not is_armed:
+                        on_change()
+                    is_armed = True
+                    if os.stat(folder).st_ino != identity or (watchfiles.Change.deleted, root) in changes:
+                        break
+        await asyncio.sleep(_RETRY_SECONDS)
+
 
 _TICK_SECONDS = 0.25
 _LONGEST_BACK_OFF = 300

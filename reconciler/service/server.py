@@ -16,7 +16,7 @@ from starlette.routing import Route
 from reconciler.errors import UsageError
 from reconciler.service.live_report import TOKEN_VARIABLE, LiveReport
 from reconciler.service.loop import Loop
-from reconciler.service.monitoring import Monitoring
+from reconciler.service.metrics import Monitoring
 from reconciler.service.uploading import UploadDesk
 
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})", re.ASCII)

@@ -7,16 +7,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.engine.applying.project import carry_out
-from reconciler.engine.applying.set_aside import finish_removals
-from reconciler.engine.notifying import notify
-from reconciler.engine.planning.project import describe, plan_work, targets_written
+from reconciler.engine.apply.project import carry_out
+from reconciler.engine.apply.set_aside import finish_removals
+from reconciler.engine.notify import notify
+from reconciler.engine.options import PlanOptions, Runtime
+from reconciler.engine.plan.project import describe, plan_work, targets_written
 from reconciler.engine.report import MappingReport
 from reconciler.engine.session import Session, timestamp
-from reconciler.engine.settings import PlanOptions, Runtime
 from reconciler.ledger import lock_ledger
+from reconciler.net.stalls import STOP_GRACE
 from reconciler.spec.project import Project
-from reconciler.stalls import STOP_GRACE
 
 
 class SharedLedgerLock:

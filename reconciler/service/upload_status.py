@@ -8,8 +8,8 @@ from typing import Any
 
 from reconciler.engine import entries
 from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.planning.failures import entry_of
-from reconciler.engine.reading.parcels import Tally
+from reconciler.engine.plan.failures import entry_of
+from reconciler.engine.read.parcels import Tally
 from reconciler.engine.report import MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import FileError
@@ -79,7 +79,7 @@ def _recorded(session: Session, feed: Feed, path: str, report: MappingReport | N
 
 
 def _rehearsed(feed: Feed, path: str, file: Path) -> Outcome:
-    from reconciler.engine.reading.parsing import FileParser
+    from reconciler.engine.read.parsing import FileParser
 
     if feed.mapping.is_raw:
         return {"status": "complete"}

@@ -10,14 +10,13 @@ from urllib.parse import SplitResult, parse_qsl
 import httpx
 from pydantic import SecretStr, model_validator
 
-from reconciler import web
-from reconciler.addresses import Endpoint
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
+from reconciler.net import http as web
+from reconciler.net.addresses import Endpoint
 from reconciler.options import Duration, Name, did_you_mean, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.named import NamedSource
-from reconciler.sources.saving import DownloadFile, not_saved, save
+from reconciler.sources.remote import DownloadFile, NamedSource, not_saved, save
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read_fault, sign
 
 _PATH = re.compile(r"([0-9]{4}(?:-[0-9]{2}){0,2})\.tsv\.gz")

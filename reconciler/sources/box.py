@@ -10,16 +10,16 @@ from urllib.parse import SplitResult
 
 from pydantic import SecretStr, StringConstraints, model_validator
 
-from reconciler import web
-from reconciler.addresses import Endpoint
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import numbered
 from reconciler.model import Stamp
-from reconciler.network import retry_after
+from reconciler.net import http as web
+from reconciler.net.addresses import Endpoint
+from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name
 from reconciler.sources import Source, SourceOptions, Surroundings
 from reconciler.sources.drives import DriveSource, Node
-from reconciler.sources.saving import save, vanished
+from reconciler.sources.remote import save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, patiently, read
 
 _ALL_FILES = "0"

@@ -20,7 +20,7 @@ from reconciler.files import in_project
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.options import Duration, Name, OneOrMany, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings, browser_worker
-from reconciler.sources.named import NamedSource
+from reconciler.sources.remote import NamedSource
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = (

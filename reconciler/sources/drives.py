@@ -11,7 +11,7 @@ from reconciler.concurrency import bounded
 from reconciler.model import Stamp
 from reconciler.sources import Surroundings
 from reconciler.sources.folders import Child, FolderSource
-from reconciler.sources.saving import vanished
+from reconciler.sources.remote import vanished
 from reconciler.sources.selection import Selection
 
 

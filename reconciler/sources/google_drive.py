@@ -10,16 +10,15 @@ import httpx
 from pydantic import ConfigDict, SecretStr, StringConstraints, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from reconciler import web
-from reconciler.addresses import Endpoint
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import Stamp
-from reconciler.network import retry_after
+from reconciler.net import http as web
+from reconciler.net.addresses import Endpoint
+from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings
 from reconciler.sources.drives import DriveSource, Node
-from reconciler.sources.once import Once
-from reconciler.sources.saving import save, vanished
+from reconciler.sources.remote import Once, save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, patiently, read, read_fault, sign
 
 _SCOPE = "https://www.googleapis.com/auth/drive.readonly"

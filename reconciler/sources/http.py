@@ -10,17 +10,15 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import httpx
 from pydantic import Field, SecretStr, model_validator
 
-from reconciler import web
-from reconciler.addresses import SecretWebAddress, WebAddress
 from reconciler.errors import PassingError
 from reconciler.files import in_project
-from reconciler.logins import authorization, check_login
 from reconciler.model import NO_STAMP, Stamp
-from reconciler.network import header_time
+from reconciler.net import http as web
+from reconciler.net.addresses import SecretWebAddress, WebAddress, authorization, check_login
+from reconciler.net.connections import header_time
 from reconciler.options import Duration, Name
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.named import NamedSource
-from reconciler.sources.saving import save
+from reconciler.sources.remote import NamedSource, save
 
 # Validators are commonly made from a time in whole seconds.
 _TOO_FRESH_SECONDS = 2

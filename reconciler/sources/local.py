@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from reconciler.errors import PassingError, SourceError
-from reconciler.files import aside_path, deposit, in_project, numbered, under
+from reconciler.files import aside_path, deposit, has_writer, in_project, numbered, under
 from reconciler.model import Stamp
 from reconciler.options import Name
 from reconciler.sources import Listing, Source, SourceOptions, Surroundings
-from reconciler.sources.open_files import has_writer
 from reconciler.sources.selection import Selection
 
 _DEEPEST = 256

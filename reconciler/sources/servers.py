@@ -8,10 +8,10 @@ from urllib.parse import SplitResult, unquote
 
 from pydantic import SecretStr
 
-from reconciler.addresses import Host
 from reconciler.errors import ChangedError, PassingError, SourceError
 from reconciler.files import aside_path
 from reconciler.model import WITHDRAWN, Stamp
+from reconciler.net.addresses import Host
 from reconciler.options import Duration, Name, Port
 from reconciler.sources import Listing, SourceOptions, Surroundings
 from reconciler.sources.folders import FolderSource, folder_and_file

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import httpx
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
-from reconciler import web
 from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import in_project
-from reconciler.sources.once import Once
+from reconciler.net import http as web
+from reconciler.sources.remote import Once
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from reconciler.addresses import is_web_address
+from reconciler.net.addresses import is_web_address
 from reconciler.options import Duration, Name, OneOrMany, Options, Regex
 
 

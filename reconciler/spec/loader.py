@@ -1,4 +1,4 @@
-"""Finds, merges and checks a project's spec files."""
+"""Finds, merges and checks a project's spec files, and writes its first one."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -123,3 +123,22 @@ def _merge(root: Path, files: list[Path], places: Places) -> dict[str, Any] | No
                     merged[section].setdefault(name, entry)
         places.lines = own.lines | places.lines
     return merged if complete else None
+
+
+def new_spec_file(root: Path, specs: str, *, overwrite: bool) -> str:
+    """Where `init` writes, relative to the project folder."""
+    name = specs if specs.lower().endswith((".yaml", ".yml")) else f"{specs.rstrip('/')}/main.yaml"
+    if (root / name).exists() and not overwrite:
+        raise UsageError(
+            f"{name} exists already.",
+            "Overwrite it with --force, start in another folder, or use `reconciler guess MAPPING` for one mapping.",
+        )
+    return name
+
+
+def write_spec(root: Path, name: str, text: str) -> None:
+    try:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise UsageError(f"cannot write {name}: {error.strerror}.") from error

@@ -19,6 +19,7 @@ from reconciler.columns.options import Column, Dst
 from reconciler.formats import FORMATS, FormatOptions
 from reconciler.model import LINEAGE, Merge
 from reconciler.names import normalise
+from reconciler.net.addresses import SecretWebAddress
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone, did_you_mean
 from reconciler.registry import Registry
 from reconciler.sources import SOURCES, SourceOptions
@@ -26,8 +27,22 @@ from reconciler.spec.delivery import DELIVERY_KEYS, AtsdUpload, Series
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
 from reconciler.spec.placeholders import Template
 from reconciler.spec.schedules import AnySchedule, Schedule
-from reconciler.spec.webhooks import AnyWebhook
 from reconciler.targets import TARGETS, TargetOptions
+
+
+class Webhook(Options):
+    """Is told when a mapping starts or stops failing, being held or being overdue."""
+
+    url: SecretWebAddress
+    """The address that messages are posted to."""
+    only: OneOrMany[Name] = ()
+    """The mappings or tags to tell of. Default: all."""
+
+
+AnyWebhook = Annotated[
+    Webhook, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v, json_schema_input_type=Webhook | str)
+]
+
 
 FAMILIES: dict[type[Options], Registry[Any]] = {SourceOptions: SOURCES, FormatOptions: FORMATS, TargetOptions: TARGETS}
 

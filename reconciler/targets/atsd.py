@@ -16,7 +16,7 @@ from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets import Target
 from reconciler.targets.sending import WebOptions
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
 from reconciler.targets.sending.target import Sender, SendTarget
 

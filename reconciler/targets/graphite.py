@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from reconciler import phrases
 from reconciler.errors import PassingTargetError, TargetError
 from reconciler.model import Delivery
+from reconciler.net.stalls import Watchdog
 from reconciler.options import Port
-from reconciler.stalls import Watchdog
 from reconciler.targets.sending import BatchSize, HostOptions
-from reconciler.targets.sending.connecting import connection_fault
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.series import check_series
+from reconciler.targets.sending.sockets import connection_fault
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 

@@ -12,7 +12,7 @@ from pydantic import Field, SecretStr
 from reconciler.model import Delivery
 from reconciler.options import Name, Options
 from reconciler.targets.sending import BatchSize, WebOptions
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
 from reconciler.targets.sending.target import Sender
 

@@ -15,7 +15,7 @@ from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets.sending import BatchSize, WebOptions
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.series import check_series
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender

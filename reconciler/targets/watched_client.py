@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from reconciler.stalls import Watchdog
+from reconciler.net.stalls import Watchdog
 
 _PIECE = 1 << 16
 

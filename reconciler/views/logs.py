@@ -7,7 +7,7 @@ import orjson
 
 from reconciler.engine.report import MappingReport, Result
 from reconciler.engine.session import timestamp
-from reconciler.views import report_wording as wording
+from reconciler.views import report as wording
 from reconciler.views.terminal import say
 
 _COLOURS = {"warning": "yellow", "error": "red"}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from reconciler import phrases
-from reconciler.engine.settings import Progress
+from reconciler.engine.options import Progress
 from reconciler.views.terminal import say
 
 if TYPE_CHECKING:

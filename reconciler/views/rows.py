@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from reconciler.engine.previewing import Preview
+from reconciler.engine.preview import Preview
 from reconciler.model import LINE, Receipt, Reject
-from reconciler.views import report_wording as wording
-from reconciler.views.documents import say_document
-from reconciler.views.terminal import say, say_error, say_table
+from reconciler.views import report as wording
+from reconciler.views.terminal import say, say_document, say_error, say_table
 
 
 def _reject_json(reject: Reject) -> dict[str, Any]:

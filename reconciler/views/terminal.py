@@ -1,4 +1,4 @@
-"""Writing to the terminal. Nothing from a file or its name can move the cursor or change a colour."""
+"""Writes text and JSON to the terminal. Nothing from a file or its name can move the cursor."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from typing import Any, TextIO
 
 import orjson
 import typer
+
+from reconciler.engine.report import FORMAT_VERSION
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 WIDEST_CELL = 60
@@ -75,3 +77,7 @@ def say_table(heads: Sequence[Sequence[str]], rows: Iterable[Sequence[Any]], *, 
 def _cell(value: Any, *, cut: bool) -> str:
     text = f"{value:,}" if type(value) is int else "" if value is None else safe(str(value))
     return f"{text[: WIDEST_CELL - 3]}..." if cut and len(text) > WIDEST_CELL else text
+
+
+def say_document(**content: Any) -> None:
+    say_json({"format_version": FORMAT_VERSION, **content})

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from reconciler import phrases
 from reconciler.errors import SpecProblem
 from reconciler.spec.project import Project
-from reconciler.views.documents import say_document
-from reconciler.views.terminal import say
+from reconciler.views.terminal import say, say_document
 
 
 def show_problems_as_json(problems: Sequence[SpecProblem]) -> None:

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 import reconciler
-from reconciler.cli.approval import ask
-from reconciler.cli.signals import stop_on_signals
+from reconciler.cli.apply import ask
+from reconciler.cli.sessions import stop_on_signals
 from tests.workspace import COMMAND, numbered
 
 

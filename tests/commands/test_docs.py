@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 import reconciler
 from reconciler import cli
-from reconciler.engine.drift.report import SIDES
+from reconciler.engine.drift import SIDES
 from reconciler.extensions import EXTENSIONS
 from reconciler.sources.upload_settings import UploadSettings
 from tests import reference

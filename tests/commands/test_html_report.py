@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from reconciler.engine.drift.report import Drift, Finding, Health, RejectedRow
+from reconciler.engine.drift import Drift, Finding, Health, RejectedRow
 from reconciler.ledger import RunFigures
 from reconciler.views import drift_html
 from tests.sources.test_browser import ONLY_LOOPBACK

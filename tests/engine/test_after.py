@@ -1,7 +1,7 @@
 import pytest
 
 import reconciler
-from reconciler.engine.settings import LOADING
+from reconciler.engine.options import LOADING
 
 ID = {"id": "integer"}
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from reconciler.columns.shaping import Shaper
+from reconciler.columns.shaper import Shaper
 from reconciler.formats.compression import zstd
 
 COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "bz2": bz2.compress, "xz": lzma.compress}

@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from reconciler.formats.excel import pieces, reader
+from reconciler.formats.excel import reader
+from reconciler.formats.excel import xlsx as pieces
 from tests.formats.writers import as_xlsb, as_xlsx, with_times
 from tests.workspace import Workspace
 

@@ -12,7 +12,8 @@ import openpyxl
 import pytest
 
 from reconciler import limits
-from reconciler.formats import FORMATS, Ending, NoColumns, tabulating, text
+from reconciler.formats import FORMATS, Ending, NoColumns, text
+from reconciler.formats import flatten as tabulating
 from tests.formats.test_containers import as_tar
 from tests.workspace import COMMAND
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from reconciler.columns.casts import BadValue
 from reconciler.columns.options import Column
-from reconciler.columns.shaping import Shaper
+from reconciler.columns.shaper import Shaper
 from reconciler.columns.types import cast_column, reader_for
 from reconciler.errors import FileError
 from reconciler.formats import Ending, headers, text

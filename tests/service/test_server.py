@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 import reconciler
-from reconciler.engine.settings import PlanOptions, Runtime
+from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.service.loop import Loop
 from reconciler.service.server import application
 from reconciler.views.logs import Log

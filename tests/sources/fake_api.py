@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from cryptography.hazmat.primitives import serialization
 
-from reconciler.web import Web
+from reconciler.net.http import Web
 from tests.sources.serving import PASSWORD, Served, web_server
 
 

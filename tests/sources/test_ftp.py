@@ -15,7 +15,7 @@ import trustme
 
 from reconciler.concurrency import retrying
 from reconciler.sources import Surroundings
-from reconciler.sources.ftp_options import FtpOptions
+from reconciler.sources.ftp import FtpOptions
 from tests.sources.conformance import SourceConformance, declare
 from tests.sources.serving import PASSWORD, ServedFolder, free_port, running
 

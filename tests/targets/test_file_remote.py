@@ -15,7 +15,7 @@ import pytest
 from azure.storage.blob import BlobServiceClient
 from obstore.store import AzureStore, S3Store
 
-from reconciler import buckets
+from reconciler.net import buckets
 from tests.sources import servers
 from tests.sources.serving import PASSWORD, web_server
 from tests.targets import hdfs

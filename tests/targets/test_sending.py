@@ -22,7 +22,7 @@ import pytest
 import trustme
 
 from reconciler.errors import TargetError
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sql.transaction import SqlTransaction
 from tests.sources.servers import relay
 from tests.sources.serving import PASSWORD, free_port, in_background

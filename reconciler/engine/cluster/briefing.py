@@ -12,8 +12,8 @@ import distributed
 from reconciler.engine.cluster.lending import Loan, borrow, run_on_peer
 from reconciler.engine.cluster.scratch import scratch_of
 from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.options import Runtime
 from reconciler.engine.session import Session
-from reconciler.engine.settings import Runtime
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.loader import load_project

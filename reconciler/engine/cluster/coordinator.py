@@ -20,12 +20,12 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.joint import Joint, JointEnd
 from reconciler.engine.loading import Conclude, Order
-from reconciler.engine.reading.grouping import TRANSACTION, Room, in_groups
-from reconciler.engine.reading.hashing import REMOVED, Answer, OnAnswers, Question
-from reconciler.engine.reading.parcels import Failed, Job, Outcome
-from reconciler.engine.reading.rehearsing import Rehearsal
+from reconciler.engine.options import CHECKING, HASHING, LOADING
+from reconciler.engine.read.grouping import TRANSACTION, Room, in_groups
+from reconciler.engine.read.hashing import REMOVED, Answer, OnAnswers, Question
+from reconciler.engine.read.parcels import Failed, Job, Outcome
+from reconciler.engine.read.rehearsing import Rehearsal
 from reconciler.engine.session import Session
-from reconciler.engine.settings import CHECKING, HASHING, LOADING
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
 from reconciler.model import Content, Stamp
 from reconciler.sources import Listing

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import distributed
 from distributed.protocol.pickle import dumps
 
-from reconciler.sources.saving import save
+from reconciler.sources.remote import save
 
 _CHUNK = 8 << 20
 

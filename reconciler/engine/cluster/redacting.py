@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from reconciler.engine.reading.parcels import Failed, Outcome
+from reconciler.engine.read.parcels import Failed, Outcome
 from reconciler.errors import FileError, ReconcilerError
 from reconciler.spec.project import Project
 

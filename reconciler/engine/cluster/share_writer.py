@@ -8,7 +8,7 @@ from functools import partial
 import distributed
 
 from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.reading.parcels import Job, Loaded, Tally
+from reconciler.engine.read.parcels import Job, Loaded, Tally
 from reconciler.engine.writer import Undo, Writer
 from reconciler.model import Commit, Effect, Receipt
 from reconciler.targets import SharedTarget, Transaction

@@ -17,10 +17,10 @@ from reconciler.engine.cluster.share_writer import ShareWriter, turn
 from reconciler.engine.feeds.feed import Feed
 from reconciler.engine.joint import Joint, JointEnd
 from reconciler.engine.loading import Loader, Order
-from reconciler.engine.reading import rehearsing
-from reconciler.engine.reading.hashing import Answer, Hasher, Question
-from reconciler.engine.reading.parcels import Job, Outcome
-from reconciler.engine.reading.rehearsing import Rehearsal
+from reconciler.engine.read import rehearsing
+from reconciler.engine.read.hashing import Answer, Hasher, Question
+from reconciler.engine.read.parcels import Job, Outcome
+from reconciler.engine.read.rehearsing import Rehearsal
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError
 from reconciler.model import Content

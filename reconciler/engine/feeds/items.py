@@ -52,7 +52,7 @@ async def _read(items: ItemList, project: Project, store: Callable[[str], Store]
 
 
 async def _download(items: ItemList) -> bytes:
-    from reconciler import web
+    from reconciler.net import http as web
 
     async with web.one_request("GET", items.url or "", items.timeout) as response:
         web.check(response, "the url")

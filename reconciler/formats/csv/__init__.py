@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import StringConstraints, field_validator, model_validator
 
 from reconciler.formats import Format
-from reconciler.formats.table_options import TableOptions
+from reconciler.formats.options import TableOptions
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Count, Name
 

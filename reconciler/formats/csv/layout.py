@@ -15,8 +15,7 @@ from reconciler.formats import Wanted, headers
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.extra_cells import Habits, habits_of
 from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
-from reconciler.formats.headers import Row, names_in
-from reconciler.formats.repeated_headers import RepeatedHeaders
+from reconciler.formats.headers import RepeatedHeaders, Row, names_in
 
 DELIMITERS = (",", ";", "\t", "|")
 _SAMPLED_ROWS = 20

@@ -24,12 +24,12 @@ from reconciler.formats import (
 )
 from reconciler.formats.charsets import can_start_at_any_line
 from reconciler.formats.csv import CsvOptions
-from reconciler.formats.csv.joining import join_files
 from reconciler.formats.csv.layout import Layout, find_layout
 from reconciler.formats.csv.plain import end_of_records, parse_plain
 from reconciler.formats.csv.rows import batch_of_plain, batch_of_records
+from reconciler.formats.csv.small_files import join_files
 from reconciler.formats.csv.tokenizer import WHITESPACE, Dialect, Record, Tokenizer
-from reconciler.formats.narrowing import Shown
+from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, Lines
 from reconciler.model import Batch
 
@@ -47,7 +47,7 @@ class CsvFormat(Format):
         return join_files(contents, self._options, wanted)
 
     def sketch(self, stream: BinaryIO) -> list[Sketch]:
-        from reconciler.formats.csv.sketching import sketch_csv
+        from reconciler.formats.csv.sketch import sketch_csv
 
         return [sketch_csv(stream, self._options)]
 

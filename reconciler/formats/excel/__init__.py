@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import field_validator
 
 from reconciler.formats import Format, FormatOptions
-from reconciler.formats.table_options import TableOptions
+from reconciler.formats.options import TableOptions
 from reconciler.options import Name, OneOrMany, require_extra
 
 

@@ -17,8 +17,7 @@ from zipfile import ZipFile
 from lxml import etree
 from python_calamine import CalamineWorkbook
 
-from reconciler.formats.excel.negatives import Place, xls_sheet
-from reconciler.formats.excel.sheets import Sheet
+from reconciler.formats.excel.sheets import Place, Sheet, xls_sheet
 
 _TIMES = {18, 19, 20, 21, 45, 47}
 """The built-in formats that show only a time."""

@@ -18,10 +18,10 @@ from lxml import etree
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats.compression import is_damage
-from reconciler.formats.excel import ExcelOptions, durations, formulas, negatives
-from reconciler.formats.excel.package import Package
-from reconciler.formats.excel.pieces import Repacked, Styles, repack
+from reconciler.formats.excel import ExcelOptions, durations, formulas
+from reconciler.formats.excel import sheets as negatives
 from reconciler.formats.excel.sheets import Piece, Sheet
+from reconciler.formats.excel.xlsx import Package, Repacked, Styles, repack
 from reconciler.options import did_you_mean
 
 # The last two are zipfile's, for an offset or a method that makes no sense.

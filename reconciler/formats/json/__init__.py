@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator
 
 from reconciler.formats import Format
-from reconciler.formats.line_options import LineOptions
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.options import Flattening, LineOptions
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Name
 

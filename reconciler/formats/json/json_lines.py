@@ -12,15 +12,14 @@ import pyarrow as pa
 from reconciler import limits
 from reconciler.formats import Wanted
 from reconciler.formats.fields import fields_of
+from reconciler.formats.flatten import Tabulator
 from reconciler.formats.json import JsonLinesOptions
-from reconciler.formats.json.decoding import decoder_for, describe, picks_for
-from reconciler.formats.json.narrowing import narrow_json
+from reconciler.formats.json.documents import decoder_for, describe, narrow_json, picks_for
 from reconciler.formats.json.paths import Found, find_records
 from reconciler.formats.json.plain import parse_plain
 from reconciler.formats.lines import LineFormat, LineRecords
-from reconciler.formats.narrowing import Shown
 from reconciler.formats.records import Key, as_raw_json, as_record
-from reconciler.formats.tabulating import Tabulator
+from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, count_line_ends
 from reconciler.model import BadRow, Batch
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jsonpath
 from jsonpath.selectors import IndexSelector, NameSelector
 
-from reconciler.formats.narrowing import keys_in
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.options import Flattening
+from reconciler.formats.reject_text import keys_in
 
 if TYPE_CHECKING:
     from reconciler.formats.fields import Fields

@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, computed_field, model_v
 
 from reconciler.files import under
 from reconciler.formats import Format, FormatOptions
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.options import Flattening
 from reconciler.options import Name, require_extra
 
 _IMPORT = re.compile(rb'^\s*import\s+(?:public\s+|weak\s+)?"([^"]+)"', re.MULTILINE)

@@ -24,12 +24,12 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Frame, Resume, Wanted
 from reconciler.formats.fields import fields_of, parents_of
-from reconciler.formats.line_options import LinesOptions
+from reconciler.formats.flatten import Tabulator
 from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
-from reconciler.formats.narrowing import Location, Shown, keys_in, only
+from reconciler.formats.options import LinesOptions
 from reconciler.formats.protobuf import ProtobufOptions
 from reconciler.formats.records import Key
-from reconciler.formats.tabulating import Tabulator
+from reconciler.formats.reject_text import Location, Shown, keys_in, only
 from reconciler.model import Batch
 from reconciler.names import loosely
 

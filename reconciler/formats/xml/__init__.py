@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from reconciler.formats import Format
-from reconciler.formats.record_options import Flattening
+from reconciler.formats.options import Flattening
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Name, OneOrMany
 

@@ -15,16 +15,16 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
 from reconciler.formats.fields import fields_of
-from reconciler.formats.record_options import Flattening
-from reconciler.formats.tabulating import Tabulator
+from reconciler.formats.flatten import Tabulator
+from reconciler.formats.options import Flattening
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.absence import has_no_records
+from reconciler.formats.xml.ancestors import sketch_surroundings
+from reconciler.formats.xml.empty_files import has_no_records
 from reconciler.formats.xml.line_numbers import lines_of
-from reconciler.formats.xml.narrowing import narrow_xml
 from reconciler.formats.xml.paths import compile_path, local_name, names_in
+from reconciler.formats.xml.reject_text import narrow_xml
 from reconciler.formats.xml.shapes import Repeated, Shape, as_array
-from reconciler.formats.xml.surroundings import sketch_surroundings
 from reconciler.model import BadRow, Batch
 
 Element = etree._Element

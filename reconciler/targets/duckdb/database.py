@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler.errors import RefusedError, TargetError
 from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation, quote
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
-from reconciler.targets.sql.retyping import conversions
+from reconciler.targets.sql.retype import conversions
 
 if TYPE_CHECKING:
     import pyarrow as pa

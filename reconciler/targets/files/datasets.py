@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import TargetError
 from reconciler.model import Table
-from reconciler.spellings import to_record
+from reconciler.names import to_record
 from reconciler.targets import Inventory
 from reconciler.targets.files.log import Entry, Layout, Log
 from reconciler.targets.files.partitions import PART, folder_of

@@ -14,7 +14,7 @@ import orjson
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, Receipt
-from reconciler.spellings import Spellings, from_stored
+from reconciler.names import Spellings, from_stored
 from reconciler.targets.storage import Storage
 
 FORMAT_VERSION = 1

@@ -9,10 +9,9 @@ import pyarrow.parquet as pq
 
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, LINE, decimal_digits
-from reconciler.targets.files.batches import runs
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
-from reconciler.targets.files.retyping import arrow_type, conformed
+from reconciler.targets.files.rows import arrow_type, conformed, runs
 from reconciler.targets.files.staging import Draft, Staging
 from reconciler.targets.storage import Storage
 

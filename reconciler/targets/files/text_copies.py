@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from reconciler.model import FILE_ID, LINE
-from reconciler.targets.files.batches import runs
+from reconciler.targets.files.rows import runs
 from reconciler.targets.files.staging import Draft, Staging
 from reconciler.targets.row_text import csv_header, csv_lines, json_lines
 from reconciler.targets.storage import Metadata

@@ -11,7 +11,7 @@ from reconciler.errors import RefusedError
 from reconciler.model import Delivery
 from reconciler.options import Name, Port, require_extra
 from reconciler.targets.sending import HostOptions, LoginOptions
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 

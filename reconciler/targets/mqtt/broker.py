@@ -15,9 +15,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from reconciler import phrases
 from reconciler.errors import PassingTargetError, RefusedError, StoppedError, TargetError
-from reconciler.stalls import STOP_GRACE, current_limits
+from reconciler.net.stalls import STOP_GRACE, current_limits
 from reconciler.targets.mqtt import MqttOptions
-from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
+from reconciler.targets.sending.sockets import connection_fault, trusted_certificates
 
 _KEEPALIVE = 60
 _MOST_IN_FLIGHT = 20

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import psycopg
 
 from reconciler.errors import ReconcilerError, StoppedError, TargetError
-from reconciler.stalls import REMEDY, STOP_GRACE, current_limits, no_progress
+from reconciler.net.stalls import REMEDY, STOP_GRACE, current_limits, no_progress
 
 T = TypeVar("T")
 Row = tuple[Any, ...]

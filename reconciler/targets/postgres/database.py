@@ -25,7 +25,7 @@ from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
 from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation, quote
-from reconciler.targets.sql.retyping import conversions
+from reconciler.targets.sql.retype import conversions
 
 if TYPE_CHECKING:
     import pyarrow as pa

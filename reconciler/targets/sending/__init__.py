@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, model_validator
 
-from reconciler.addresses import Host, WebAddress
-from reconciler.logins import check_login
+from reconciler.net.addresses import Host, WebAddress, check_login
 from reconciler.options import Duration, Name
 from reconciler.targets import Target, TargetOptions
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.target import Sender, SendTarget
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Protocol
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets import Survey, Transaction
-from reconciler.targets.sending.minute_sums import forget_sums
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
+from reconciler.targets.sending.series_state import forget_sums
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sql.target import SqlTarget
 from reconciler.targets.sqlite.database import SqliteDatabase

@@ -12,11 +12,11 @@ import httpx
 import orjson
 
 from reconciler.errors import PassingTargetError, RefusedError, TargetError
-from reconciler.logins import authorization
-from reconciler.network import CLIENT_HEADERS, retry_after
+from reconciler.net.addresses import authorization
+from reconciler.net.connections import CLIENT_HEADERS, retry_after
 from reconciler.targets.sending import WebOptions
-from reconciler.targets.sending.connecting import connection_fault, trusted_certificates
-from reconciler.targets.sending.pacing import Pace
+from reconciler.targets.sending.pace import Pace
+from reconciler.targets.sending.sockets import connection_fault, trusted_certificates
 from reconciler.targets.watched_client import WatchedClient
 
 _LONGEST_REPLY = 1 << 16

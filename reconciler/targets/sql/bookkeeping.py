@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import CURRENT_STATES, Receipt, Reject
-from reconciler.targets.sql.counting import SKIPPED, insert_all, is_one_of, require_visible
+from reconciler.targets.sql.counts import SKIPPED, insert_all, is_one_of, require_visible
 from reconciler.targets.sql.database import Database
 
 RECEIPTS_VERSION = 1

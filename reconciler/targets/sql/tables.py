@@ -9,10 +9,10 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, MEMBER, Merge, Table
-from reconciler.spellings import from_stored, to_record
+from reconciler.names import from_stored, to_record
 from reconciler.targets import Retyped, Survey
 from reconciler.targets.sql.bookkeeping import RECEIPTS, TABLES
-from reconciler.targets.sql.counting import insert_all
+from reconciler.targets.sql.counts import insert_all
 from reconciler.targets.sql.database import Database
 
 

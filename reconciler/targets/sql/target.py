@@ -13,7 +13,7 @@ from reconciler.targets import Inventory, Survey, Transaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, Meta
-from reconciler.targets.sql.counting import require_visible
+from reconciler.targets.sql.counts import require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.tables import SqlTables, rows_table
 from reconciler.targets.sql.transaction import SqlTransaction

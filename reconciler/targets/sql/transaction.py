@@ -10,7 +10,7 @@ from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
 from reconciler.targets.sharing import Share, new_generation, require_solitude
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, REJECTS
-from reconciler.targets.sql.counting import CountedInserts, delete_all
+from reconciler.targets.sql.counts import CountedInserts, delete_all
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.tables import SqlTables
 

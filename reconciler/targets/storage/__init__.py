@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
 
-from reconciler.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
 from reconciler.errors import RefusedError
 from reconciler.files import in_project
+from reconciler.net.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
 from reconciler.options import Duration, Name, Options
 from reconciler.targets import TargetOptions
 

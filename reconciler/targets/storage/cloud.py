@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from obstore import exceptions
 
-from reconciler.buckets import Bucket, move_object, upload_object
 from reconciler.errors import RefusedError, TargetError, UnreachableError
+from reconciler.net.buckets import Bucket, move_object, upload_object
 from reconciler.targets.storage import Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 

@@ -15,7 +15,7 @@ import tenacity
 
 from reconciler.errors import RefusedError, TargetError, UnreachableError
 from reconciler.files import in_project
-from reconciler.network import trusted_certificates, untrusted
+from reconciler.net.connections import trusted_certificates, untrusted
 from reconciler.targets.storage import NO_METADATA, HdfsSettings, Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 from reconciler.targets.watched_client import WatchedClient

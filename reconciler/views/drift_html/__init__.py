@@ -6,10 +6,10 @@ from collections import Counter
 from importlib import resources
 
 from reconciler import phrases
-from reconciler.engine.drift.report import Drift
+from reconciler.engine.drift import Drift
+from reconciler.views.drift import advice, verdict
 from reconciler.views.drift_html import charts, listings, mappings
 from reconciler.views.drift_html.markup import moment, prose, section, text
-from reconciler.views.drift_wording import advice, verdict
 
 
 def page(drift: Drift) -> str:

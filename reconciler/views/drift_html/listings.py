@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import orjson
 
 from reconciler import phrases
-from reconciler.engine.drift.report import Drift
+from reconciler.engine.drift import Drift
+from reconciler.views.drift import MENDED_BY_REPAIR, label
 from reconciler.views.drift_html.markup import empty, prose, table_head, text
-from reconciler.views.drift_wording import MENDED_BY_REPAIR, label
 from reconciler.views.terminal import safe
 
 _GRAVE = {"error", "failed", "held", "overdue", *MENDED_BY_REPAIR}

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 
 from reconciler import phrases
-from reconciler.engine.drift.report import Drift, Health
+from reconciler.engine.drift import Drift, Health
+from reconciler.views.drift import label
 from reconciler.views.drift_html.markup import empty, instant, moment, prose, text
-from reconciler.views.drift_wording import label
 
 _TONES = {"failing": "bad", "drifted": "warn", "in step": "good"}
 _MOST_UNFOLDED = 12

@@ -1,0 +1,92 @@
+"""Commands for writing specs."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from reconciler.cli.flags import Json, ProjectFlags
+from reconciler.cli.sessions import exit_with, in_session
+
+
+def init(
+    project: ProjectFlags,
+    path: Annotated[str, Argument(metavar="PATH_OR_URL", help="A folder of files, or one file.")] = ".",
+    force: Annotated[bool, Option("--force", help="Overwrite the spec file.")] = False,
+) -> None:
+    """Write a typed spec that loads the files at PATH.
+
+    It reads every row of every file, and writes specs/main.yaml to load them into out/warehouse.db.
+    """
+    import asyncio
+
+    from reconciler.init import draft_project
+    from reconciler.spec.loader import new_spec_file, project_folder, write_spec
+    from reconciler.views import draft as draft_yaml
+    from reconciler.views import draft as drafts
+    from reconciler.views.progress import ShownProgress
+
+    folder = project_folder(project.folder)
+    name = new_spec_file(folder, project.specs_path, overwrite=force)
+    with ShownProgress() as progress:
+        draft = asyncio.run(draft_project(folder, path, progress))
+    write_spec(folder, name, draft_yaml.spec_text(draft))
+    drafts.show_doubts(draft)
+    drafts.show_written(draft, name)
+
+
+def guess(
+    project: ProjectFlags, mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")]
+) -> None:
+    """Print the format and columns that suit a mapping's files."""
+    from reconciler.init import draft_mapping
+    from reconciler.views import draft as draft_yaml
+    from reconciler.views import draft as drafts
+    from reconciler.views import terminal
+    from reconciler.views.progress import ShownProgress
+
+    loaded = project.load()
+    with ShownProgress() as progress:
+        draft = in_session(loaded, lambda session: draft_mapping(session, mapping, progress))
+    declared = loaded.spec.mappings[mapping]
+    drafts.show_doubts(draft)
+    terminal.say_text(draft_yaml.mappings_text(draft, declared.source, declared.target))
+
+
+def validate(project: ProjectFlags, as_json: Json = False) -> None:
+    """Check the specs, without touching any source or target."""
+    from reconciler.errors import SpecError
+    from reconciler.views.validation import show_problems_as_json, show_valid
+
+    try:
+        loaded = project.load()
+    except SpecError as error:
+        if not as_json:
+            raise
+        show_problems_as_json(error.problems)
+        raise typer.Exit(1) from None
+    show_valid(loaded, as_json=as_json)
+
+
+def schema() -> None:
+    """Print the JSON Schema of a spec file, for editors."""
+    from reconciler.spec.schema import json_schema
+    from reconciler.views.terminal import say_json
+
+    say_json(json_schema())
+
+
+def preview(
+    project: ProjectFlags,
+    mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
+    file: Annotated[str | None, Argument(metavar="FILE", help="Which of its files. Default: the first.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, metavar="N", help="How many rows.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Show a file's first rows as they would load."""
+    from reconciler.engine import preview as previewing
+    from reconciler.views.rows import show_preview
+
+    shown = in_session(project.load(), lambda session: previewing.preview(session, mapping, file, limit))
+    show_preview(shown, as_json=as_json)
+    exit_with(ok=not shown.fault)

@@ -1,0 +1,78 @@
+"""Commands that show what has been done."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from reconciler.cli.flags import Json, ProjectFlags
+from reconciler.cli.sessions import in_session
+from reconciler.errors import UsageError
+
+if TYPE_CHECKING:
+    from reconciler.engine.session import Session
+
+AnyMapping = Annotated[str | None, Argument(metavar="MAPPING", help="Just this mapping. Default: all.")]
+
+
+def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json = False) -> None:
+    """List the loaded files, from their receipts."""
+    from reconciler.engine.state import loaded_files
+    from reconciler.views import state as records
+
+    records.show_files(in_session(project.load(), lambda session: loaded_files(session, mapping)), as_json=as_json)
+
+
+def show_file(
+    project: ProjectFlags,
+    mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
+    path: Annotated[str | None, Argument(metavar="PATH", help="The file. Default: each.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a file's receipt, and what each run did with it."""
+    from reconciler.engine.state import file_history
+    from reconciler.views import state as records
+
+    versions, events = in_session(project.load(), lambda session: file_history(session, mapping, path))
+    records.show_file(versions, events, as_json=as_json)
+
+
+def history(
+    project: ProjectFlags,
+    run: Annotated[int | None, Argument(metavar="RUN", max=2**62, help="Show this run file by file.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=0, metavar="N", help="How many runs; 0 for all.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Show what each run did, the latest first."""
+    from reconciler.views import state as records
+
+    async def look(session: "Session") -> None:
+        runs = session.ledger.runs(limit or -1, run)
+        if run is None:
+            records.show_runs(runs, as_json=as_json)
+        elif runs:
+            records.show_run(runs[0], session.ledger.events_of_run(run), as_json=as_json)
+        else:
+            raise UsageError(f"there is no run {run}.", "`reconciler history` lists them.")
+
+    in_session(project.load(), look)
+
+
+def rejects(
+    project: ProjectFlags,
+    mapping: AnyMapping = None,
+    path: Annotated[str | None, Argument(metavar="PATH", help="Just this file. Default: all.")] = None,
+    limit: Annotated[
+        int | None,
+        Option("--limit", "-n", min=0, metavar="N", help="How many rows; 0 for all. [default: 50; with --json, all]"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the rows that were set aside, and why."""
+    from reconciler.engine.state import rejected_rows
+    from reconciler.views.rows import show_rejects
+
+    most = (0 if as_json else 50) if limit is None else limit
+    found = in_session(
+        project.load(), lambda session: rejected_rows(session, mapping, path, most + 1 if most else None)
+    )
+    show_rejects(found[: most or None], more=0 < most < len(found), as_json=as_json)

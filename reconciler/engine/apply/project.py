@@ -1,0 +1,159 @@
+"""An apply from end to end: lock, plan, ask, write, and record the run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.concurrency import together
+from reconciler.engine import entries
+from reconciler.engine.apply.consuming import Consumer, release_withdrawn
+from reconciler.engine.apply.copies import keep_copies, promise_copies
+from reconciler.engine.apply.set_aside import finish_removals
+from reconciler.engine.apply.table import TableApplier
+from reconciler.engine.apply.tracking import Tracker
+from reconciler.engine.executor import Executor
+from reconciler.engine.notify import notify
+from reconciler.engine.options import LOADING, PlanOptions
+from reconciler.engine.plan.project import ProjectWork, describe, plan_work, targets_written
+from reconciler.engine.report import Plan, Result
+from reconciler.engine.saved_plans import (
+    pin_of,
+    refuse_if_stale,
+    require_same_actions,
+    require_same_specs,
+    require_withheld_variables,
+)
+from reconciler.engine.session import Session, timestamp
+from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
+from reconciler.net.stalls import STOP_GRACE
+from reconciler.targets import MonitoredTarget
+
+Approve = Callable[[Plan], bool]
+
+
+async def apply_project(session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None) -> Result:
+    """The plan is always made under the locks. A saved one is compared with it, and narrows it."""
+    if saved:
+        require_withheld_variables(saved, session.project)
+        require_same_specs(saved, {name: feed.settings_hash for name, feed in session.feeds.items()})
+        options = replace(saved.options, only=tuple(saved.specs), exclude=() if saved.specs else tuple(session.feeds))
+    if session.runtime.cluster:
+        from reconciler.engine.cluster import on_cluster
+
+        async with on_cluster(session, session.runtime.cluster, session.select(options)):
+            return await _plan_and_apply(session, saved, options, approve)
+    session.executor = Executor(session, will_load=True)
+    return await _plan_and_apply(session, saved, options, approve)
+
+
+async def _plan_and_apply(
+    session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None
+) -> Result:
+    await session.lock_targets(targets_written(session.select(options)))
+    now = saved.created_at if saved else timestamp()
+    work = await plan_work(session, options, now)
+    while await finish_removals(session, work.mappings):
+        work = await plan_work(session, options, now)
+    if saved:
+        require_same_actions(saved, describe(session, work))
+        _keep_only_saved(work, saved)
+    if approve and not approve(describe(session, work)):
+        raise UsageError("the apply was not approved, and nothing was changed.")
+    return await carry_out(session, work, saved)
+
+
+def _keep_only_saved(work: ProjectWork, saved: Plan) -> None:
+    pinned = {(mapping, pin_of(entry)) for mapping, entry in saved.entries("actions")}
+    later = []
+    for table in work.tables:
+        for mapping in table.mappings:
+            name = mapping.feed.name
+            extra = {id(a): a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned}
+            later += [f"{name}: {a.path} has changed" for a in extra.values() if table.all_or_nothing and a.receipt]
+            mapping.actions = [action for action in mapping.actions if id(action) not in extra]
+            if extra:
+                mapping.report.note("files have changed or arrived since the plan was saved; the next plan has them")
+    refuse_if_stale(later)
+
+
+async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, command: str = "apply") -> Result:
+    result = Result(orphans=work.orphans, run=session.ledger.start_run(command, timestamp()))
+    appliers: dict[str, list[TableApplier]] = defaultdict(list)
+    for table in work.tables:
+        appliers[table.store.name].append(TableApplier(session, table, work.options, result.run or 0))
+    trackers = [tracker for group in appliers.values() for applier in group for tracker in applier.trackers]
+    sizes = [a.content.size for mapping in work.mappings for a in mapping.runnable if a.loads and a.content]
+    if sizes:
+        session.runtime.progress.begin(LOADING, len(sizes), sum(sizes))
+
+    result.interrupted = True
+    try:
+        for mapping in work.mappings:
+            promise_copies(session, mapping)
+        await together(map(_write_target, appliers.values()))
+        for tracker in trackers:
+            await keep_copies(session, tracker)
+        await _consume(session, trackers, saved)
+        for tracker in trackers:
+            await _report_to_target(session, tracker)
+        result.interrupted = False
+        consumed = {entry.sha256 for tracker in trackers for entry in tracker.report.consumed if entry.sha256}
+        session.downloads.keep(unfinished := work.hashes_left_unfinished)
+        session.downloads.release((work.hashes_to_load | consumed) - unfinished)
+    except StoppedError:
+        pass
+    finally:
+        events = [event for tracker in trackers for event in tracker.finish()]
+        reports = (t.report.without_rows() if t.feed.mapping.is_raw else t.report for t in trackers)
+        result.mappings = sorted(reports, key=lambda report: report.name)
+        status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
+        session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
+    if not result.interrupted:
+        with suppress(StoppedError):
+            await session.unless_stopped(notify(session, result.mappings), STOP_GRACE)
+    return result
+
+
+async def _write_target(appliers: Sequence[TableApplier]) -> None:
+    """Tables go one after another: a target has one writer."""
+    for applier in appliers:
+        try:
+            await applier.apply()
+            await applier.report_schema_changes()
+        except StoppedError:
+            return
+        except (TargetError, StalePlanError, ClusterError) as error:
+            _blame(applier.trackers, error)
+
+
+async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | None) -> None:
+    session.check_stop()
+    try:
+        only = {(mapping, entry.path) for mapping, entry in saved.entries("consumed")} if saved else None
+        await Consumer(session, trackers, only).run()
+    except (TargetError, StalePlanError) as error:
+        for tracker in trackers:
+            if tracker.feed.mapping.after:
+                _blame([tracker], error)
+    for tracker in trackers:
+        try:
+            await release_withdrawn(session, tracker)
+        except SourceError as error:
+            tracker.report.error = tracker.feed.source_fault(error)
+
+
+async def _report_to_target(session: Session, tracker: Tracker) -> None:
+    store, report = session.store(tracker.feed.mapping.target), tracker.report
+    try:
+        if isinstance(store.target, MonitoredTarget):
+            await store.call(store.target.report, report.name, len(report.actions), len(report.failed), report.error)
+    except TargetError as error:
+        _blame([tracker], error)
+
+
+def _blame(trackers: Sequence[Tracker], error: Exception) -> None:
+    for tracker in trackers:
+        feed = tracker.feed
+        text = feed.project.redact(str(error)) if isinstance(error, ClusterError) else feed.target_fault(error)
+        tracker.report.error = tracker.report.error or text

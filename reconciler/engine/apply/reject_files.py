@@ -1,0 +1,53 @@
+"""Rejected rows as a gzip file in their original format, to be mended and dropped in again."""
+
+import gzip
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from reconciler.engine.read.parcels import Loaded
+from reconciler.extensions import without_compression
+from reconciler.files import under
+from reconciler.formats import Frame
+from reconciler.spec.project import Project
+from reconciler.targets import Target
+
+_LONGEST_NAME = 50
+
+
+def write_reject_files(project: Project, target: Target, mapping: str, run: int, loaded: Loaded) -> str | None:
+    """One for each part of the file that has any. Returns the first one's path.
+
+    Rows that went in with NULLs are left out, since dropping them in would double them. So are those whose text
+    is withheld.
+    """
+    job, tally = loaded.job, loaded.tally
+    first_line = 0 if loaded.whole else tally.first_bad_line
+    rejects = (r for r in target.rejects(job.file_id) if r.raw and not r.loaded and r.line >= first_line)
+    directory, name = posixpath.split(without_compression(job.action.path.partition("?")[0]))
+    folder = under(project.rejects_folder / quote(mapping, safe=" ").replace(".", "%2E"), directory)
+    moment = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+    written: list[Path] = []
+    for part, rows in itertools.groupby(rejects, key=lambda reject: reject.part):
+        frame = tally.frames[part]
+        full_name = re.sub(r"[^\w .#-]", "_", "_".join(filter(None, (name, part and without_compression(part)))))
+        stem = f"{moment}_{run}_{full_name[-_LONGEST_NAME:]}{frame.extension}"
+        written.append(_write(folder, stem, frame, (row.raw for row in rows)))
+    return next((str(f.relative_to(project.folder) if f.is_relative_to(project.folder) else f) for f in written), None)
+
+
+def _write(folder: Path, name: str, frame: Frame, texts: Iterator[str]) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    choices = (under(folder, f"{name.replace('_', f'_{n}_' if n else '_', 1)}.gz") for n in itertools.count())
+    file = next(choice for choice in choices if not choice.exists())
+    with gzip.open(
+        file, "xt", compresslevel=1, encoding=frame.encoding, errors="backslashreplace", newline=""
+    ) as stream:
+        stream.write(frame.before + next(texts))
+        stream.writelines(frame.between + text for text in texts)
+        stream.write(frame.after)
+    return file

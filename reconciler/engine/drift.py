@@ -1,0 +1,203 @@
+"""Drift: a plan with `--repair`, sorted by cause into findings."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from reconciler import phrases
+from reconciler.engine import entries
+from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.project import ProjectWork, plan_work
+from reconciler.engine.plan.table import unrestored
+from reconciler.engine.plan.work import MappingWork, TableWork
+from reconciler.engine.report import FORMAT_VERSION, folded
+from reconciler.engine.session import Session, timestamp
+from reconciler.errors import LockedError
+from reconciler.ledger import RunFigures
+from reconciler.model import Action, Kind
+
+SIDES = {
+    "source": ("error", "failed", "held", "overdue", "new", "changed", "moved", "gone", "ignored"),
+    "spec": ("recipe_changed", "schema_changed", "orphaned"),
+    "target": (
+        *("missing_table", "missing_column", "column_retyped", "rows_missing", "rows_added", "values_changed"),
+        *("copy_removed", "copy_altered", "foreign_rows", "foreign_file"),
+    ),
+}
+"""The kinds of finding."""
+
+
+class Finding(NamedTuple):
+    mapping: str
+    path: str
+    """Empty for one about a whole mapping or table."""
+    kind: str
+    detail: str
+    is_drift: bool = True
+    """False where things are as the specs want them, as with a gone file whose rows are to be kept."""
+
+
+class RejectedRow(NamedTuple):
+    mapping: str
+    path: str
+    line: int
+    column: str | None
+    value: str | None
+    reason: str
+
+
+@dataclass
+class Health:
+    name: str
+    source: str
+    target: str
+    table: str
+    status: Literal["in step", "drifted", "failing"]
+    """`failing` is what makes an apply exit with status 1."""
+    files: int
+    rows: int | None
+    """None for raw files."""
+    rejected_rows: int
+    last_arrival: str | None
+    """When new content was last loaded."""
+    expected_within: float | None
+    notes: list[str]
+
+
+@dataclass
+class Drift:
+    checked_at: str
+    deep: bool
+    mappings: list[Health] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """Those that are drift come first, and the gravest first among them."""
+    runs: list[RunFigures] = field(default_factory=list)
+    """The latest runs, oldest first."""
+    rejects: list[RejectedRow] = field(default_factory=list)
+    """The first of them. Each mapping's health has the whole count."""
+
+    @property
+    def ok(self) -> bool:
+        return all(mapping.status != "failing" for mapping in self.mappings)
+
+    @property
+    def has_drift(self) -> bool:
+        return any(finding.is_drift for finding in self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "ok": self.ok,
+            "has_drift": self.has_drift,
+            "checked_at": self.checked_at,
+            "deep": self.deep,
+            "findings": [finding._asdict() for finding in self.findings],
+            "mappings": [vars(mapping) for mapping in self.mappings],
+        }
+
+
+_ATTEMPTS = 5
+_MOST_RUNS = 60
+_MOST_REJECTS = 2000
+_GRAVEST_FIRST = (*SIDES["source"][:4], *SIDES["target"], *SIDES["spec"], *SIDES["source"][4:])
+
+
+async def find_drift(session: Session, options: PlanOptions) -> Drift:
+    work = await _plan_at_one_moment(session, replace(options, repair=True))
+    drift = Drift(work.now, options.deep, runs=session.ledger.run_figures(_MOST_RUNS))
+    for table in work.tables:
+        for mapping in table.mappings:
+            found = list(_findings(table, mapping))
+            drift.findings += found
+            drift.mappings.append(await _health(table, mapping, found, drift.rejects))
+    for orphan in work.orphans:
+        counts = f"{phrases.count(orphan.rows, 'row')} of {phrases.count(orphan.files, 'file')}"
+        detail = f"it left {counts} in {orphan.target}.{orphan.table}; `reconciler destroy` removes them"
+        drift.findings.append(Finding(orphan.mapping, "", "orphaned", detail))
+    drift.mappings.sort(key=lambda health: health.name)
+    drift.findings.sort(key=lambda f: (not f.is_drift, _GRAVEST_FIRST.index(f.kind), f.mapping, f.path))
+    return drift
+
+
+async def _plan_at_one_moment(session: Session, options: PlanOptions) -> ProjectWork:
+    """An apply that commits meanwhile would look like tampering."""
+    for _ in range(_ATTEMPTS):
+        work = await plan_work(session, options, timestamp())
+        suspect = {
+            table.store
+            for table in work.tables
+            if table.audit.damage or table.audit.foreign_rows or table.audit.foreign_files
+        }
+        if all([await store.is_current() for store in suspect]):
+            return work
+    raise LockedError("an apply keeps changing the target, so it cannot be checked.", "Try again when that has ended.")
+
+
+def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
+    name, report, audit = work.feed.name, work.report, table.audit
+    for kind, text in (("error", report.error), ("overdue", report.overdue)):
+        if text:
+            yield Finding(name, "", kind, " ".join(text.splitlines()))
+    yield from (Finding(name, entry.path, "failed", entries.fault_text(entry)) for entry in report.failed)
+    yield from (Finding(name, "", "held", entry.reason) for entry in report.held)
+    yield from (Finding(name, e.path, "gone", "it is kept in the target", False) for e in report.gone)
+    yield from (Finding(name, e.path, "ignored", e.reason, False) for e in (*report.ignored, *report.waiting))
+
+    damaged = [damage for damage in audit.damage.values() if damage.receipt.mapping in work.feed.names]
+    yield from (Finding(name, damage.receipt.path, damage.kind, damage.detail) for damage in damaged)
+    to_repair = {(damage.receipt.path, damage.receipt.sha256) for damage in damaged}
+    for action in work.actions:
+        if action.hold:
+            yield Finding(name, action.path, "held", f"{action.reason}, and {action.hold}")
+        elif (action.path, action.content and action.content.sha256) not in to_repair:
+            yield Finding(name, action.path, _cause(action), action.reason)
+
+    if work is table.mappings[0]:
+        if audit.foreign_rows:
+            detail = f'"{work.feed.table}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
+            yield Finding(name, "", "foreign_rows", detail)
+        yield from (
+            Finding(name, entries.printable(path), "foreign_file", "reconciler did not write it")
+            for path in audit.foreign_files
+        )
+        is_told_by_file = table.has_lost_a_column or (_is_retyped(table) and audit.damage)
+        if table.existing and not is_told_by_file:
+            yield from (Finding(name, "", "schema_changed", change.description) for change in table.changes)
+
+
+def _is_retyped(table: TableWork) -> bool:
+    return table.wanted.name in table.store.survey.retyped
+
+
+def _cause(action: Action) -> str:
+    if action.kind in (Kind.REPLACE, Kind.EXTEND):
+        return "recipe_changed" if action.content and not action.brings_new_content else "changed"
+    return {Kind.ADD: "changed" if action.supersedes else "new", Kind.MOVE: "moved", Kind.DELETE: "gone"}[action.kind]
+
+
+async def _health(table: TableWork, work: MappingWork, found: list[Finding], rejects: list[RejectedRow]) -> Health:
+    """Adds to `rejects` while there is room."""
+    feed, store, mapping = work.feed, table.store, work.feed.mapping
+    receipts = store.receipts(table_name=[feed.table], mapping=feed.names)
+    for receipt in (receipt for receipt in receipts if receipt.rejected_count and not store.error):
+        if room := _MOST_REJECTS - len(rejects):
+            some = await store.call(
+                lambda r=receipt, most=room: [*itertools.islice(store.target.rejects(r.file_id), most)]
+            )
+            rejects += [RejectedRow(feed.name, receipt.path, r.line, r.column_name, r.value, r.reason) for r in some]
+    drifted = any(finding.is_drift for finding in found)
+    fails = not work.held_report().ok or bool(unrestored(store, feed.declared_table))
+    return Health(
+        feed.name,
+        mapping.source,
+        mapping.target,
+        feed.table,
+        "failing" if fails else "drifted" if drifted else "in step",
+        len(receipts),
+        None if mapping.is_raw else sum(receipt.row_count for receipt in receipts),
+        sum(receipt.rejected_count for receipt in receipts),
+        max((receipt.arrived_at for receipt in receipts), default=None),
+        mapping.expect.new_file_within if mapping.expect else None,
+        folded(work.report.notes),
+    )

@@ -1,1 +1,0 @@
-"""How sources, specs and targets differ: `finding` works it out, and `report` holds it."""

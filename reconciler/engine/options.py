@@ -1,0 +1,81 @@
+"""What a caller can ask of a plan or an apply."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from reconciler.errors import UsageError
+from reconciler.net.stalls import STALL_TIMEOUT
+from reconciler.options import did_you_mean
+
+if TYPE_CHECKING:
+    from reconciler.spec.project import Project
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    only: tuple[str, ...] = ()
+    """Mappings or tags. Empty means all."""
+    exclude: tuple[str, ...] = ()
+    initialize: bool = False
+    """Reload every file, all or nothing."""
+    reload: tuple[str, ...] = ()
+    """Globs of files to load again although they are unchanged."""
+    checksum: bool = False
+    """Hash every file, whatever its stamp says."""
+    allow_destroy: bool = False
+    """Go ahead with what would be held."""
+    check: bool = False
+    """Also parse what would load, and report rows and faults."""
+    repair: bool = False
+    """Reload the files whose rows or copies others have changed."""
+    deep: bool = False
+    """For `repair` and for drift: compare values too."""
+
+    def select(self, project: "Project") -> list[str]:
+        """The names of the mappings that `only` and `exclude` leave."""
+        labels = {name: {name, *mapping.tags} for name, mapping in sorted(project.spec.mappings.items())}
+        known = sorted(set().union(*labels.values()))
+        for label in (*self.only, *self.exclude):
+            if label not in known:
+                hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
+                raise UsageError(f'there is no mapping or tag "{label}".{hint}')
+        return [
+            name
+            for name, own in labels.items()
+            if (not self.only or own & set(self.only)) and not own & set(self.exclude)
+        ]
+
+
+HASHING, CHECKING, LOADING, GUESSING = "Hashing", "Checking", "Loading", "Guessing"
+"""The activities that `Progress` is told of."""
+
+
+class Progress:
+    """Told of the work as it goes, from any thread. This base class ignores it."""
+
+    def begin(self, activity: str, files: int, size: int) -> None:
+        """More work of this kind is ahead."""
+
+    def advance(self, activity: str, files: int, size: int) -> None:
+        """Some of it is done."""
+
+    def waiting(self, reason: str) -> None:
+        """Nothing will happen for a moment."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How the work is done. None of this changes its result."""
+
+    parallelism: int = 16
+    """How many files are fetched at once."""
+    lock_timeout: float = 0
+    """Seconds to wait for another apply."""
+    progress: Progress = field(default_factory=Progress)
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set it, from any thread, to end the work soon. What is committed stays."""
+    cluster: str | None = None
+    """For an apply: the address of a Dask scheduler whose workers are to read and write, or `local` to start some."""
+    stall_timeout: float = STALL_TIMEOUT
+    """Seconds for which a server may make no progress before it is cut off."""

@@ -1,0 +1,97 @@
+"""For `--deep`: reads unchanged files again, and compares their values with those in a database."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from reconciler.engine.options import CHECKING
+from reconciler.engine.plan.auditing import Damage
+from reconciler.engine.plan.work import MappingWork
+from reconciler.engine.read.parcels import Changed, Existing, Failed, Job, Loaded
+from reconciler.engine.read.pipeline import read_parcels
+from reconciler.engine.session import Session
+from reconciler.engine.store import Store
+from reconciler.errors import SourceError
+from reconciler.model import CURRENT_STATES, FILE_ID, LINE, Action, Effect, Kind, Receipt
+from reconciler.targets import QueriedTarget
+
+
+async def compare_values(
+    session: Session, store: Store, work: MappingWork, receipts: Sequence[Receipt]
+) -> dict[int, Damage]:
+    feed, files, target = work.feed, work.scan.files, store.target
+    if not isinstance(target, QueriedTarget) or (table := store.survey.tables.get(feed.table)) is None:
+        return {}
+    if feed.table in store.survey.retyped:
+        return {}
+    readable = {
+        r.file_id: r
+        for r in receipts
+        if r.state in CURRENT_STATES
+        and r.path in files
+        and (r.sha256, r.recipe) == (files[r.path].sha256, feed.recipes.of(r.path))
+    }
+    if unread := len(receipts) - len(readable):
+        work.report.note(f"the values of {unread:,} of its files cannot be compared, as those are gone or changed")
+    declared = feed.mapping.columns
+    clocked = {name.lower() for name, column in declared.items() if column.value and "TIME" in column.value.names}
+    clocked |= {name.lower() for name, column in declared.items() if clocked and column.expr}
+    names = [LINE, *(name for name in table.columns if name.lower() not in clocked)]
+
+    # Undeclared columns whose headers look alike are named by what the table has.
+    existing = Existing(table.spelled_columns, is_in_use=True)
+    actions = (Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe, r) for r in readable.values())
+    jobs = [Job(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)]
+    expected, compared, progress = _Sums(), set(), session.runtime.progress
+    progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
+    async with read_parcels(session, feed, jobs, allow_destroy=True) as parcels:
+        async for parcel in parcels:
+            for rows in parcel.rows:
+                columns = {
+                    name.lower(): column.to_pylist()
+                    for name, column in zip(rows.batch.schema.names, rows.batch.columns, strict=True)
+                }
+                nulls = [None] * rows.batch.num_rows
+                expected.add(zip(*(columns.get(name.lower(), nulls) for name in (FILE_ID, *names)), strict=True))
+            for outcome in parcel.outcomes:
+                if isinstance(outcome, Loaded):
+                    compared.add(outcome.job.file_id)
+                elif isinstance(outcome, Changed):
+                    session.refute(feed, path := outcome.job.action.path, outcome.job.content)
+                    raise SourceError(f"{path} has changed, so it cannot be compared.", "The next apply loads it.")
+                elif isinstance(outcome, Failed):
+                    raise SourceError(f"{outcome.job.action.path} cannot be compared: {outcome.error.message}")
+            progress.advance(CHECKING, len(parcel.outcomes), parcel.size)
+    actual = _Sums()
+    await store.call(actual.add, target.values(table, [FILE_ID, *names]))
+    return {
+        file_id: Damage(readable[file_id], "values_changed", "its values in the target differ from the file's")
+        for file_id in compared
+        if expected.by_file[file_id] != actual.by_file[file_id]
+    }
+
+
+_AS_SQLITE_STORES: Mapping[type, Callable[[Any], object]] = {
+    bool: int,
+    date: date.isoformat,
+    datetime: lambda moment: moment.replace(tzinfo=None).isoformat(" "),
+    Decimal: "{:f}".format,
+    # SQLite keeps no sign on a zero.
+    float: lambda number: number + 0.0,
+}
+
+
+class _Sums:
+    """For each file, a sum of its rows' hashes, which does not depend on their order."""
+
+    def __init__(self) -> None:
+        self.by_file: dict[int, int] = defaultdict(int)
+
+    def add(self, rows: Iterable[Sequence[Any]]) -> None:
+        """Each row starts with its file's id."""
+        for row in rows:
+            plain = [spell(value) if (spell := _AS_SQLITE_STORES.get(type(value))) else value for value in row]
+            # Of the text, since Python hashes some unequal numbers alike.
+            self.by_file[row[0]] += hash(repr(plain))

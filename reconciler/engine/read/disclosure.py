@@ -1,0 +1,123 @@
+"""Decides what may be stored or shown of a file, other than in its table.
+
+Every reject, file of rejects and fault of a file passes through here before it leaves the parser. So the ledger, logs,
+previews, reports, notifications and a cluster's outcomes never get what the spec keeps out.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from reconciler import phrases
+from reconciler.columns.casts import BadValue
+from reconciler.columns.names import match_header
+from reconciler.columns.shaper import CellFault, Typed
+from reconciler.engine.feeds.feed import Feed
+from reconciler.errors import FileError
+from reconciler.formats import FormatOptions, Frame
+from reconciler.formats.options import Flattening
+from reconciler.formats.reject_text import Narrow, Shown
+from reconciler.model import BadRow, Batch
+from reconciler.spec import models
+
+WITHHELD = "(withheld)"
+_NOT_KEPT = "Its text is withheld, since it may hold what the spec keeps out."
+_WHY = "Its value is withheld, since it is made from a secret or from what the spec keeps out."
+
+
+class Disclosure:
+    """`reads` has the columns that each expression uses, in the order of computing. That of `where` is under None."""
+
+    def __init__(
+        self, feed: Feed, mapping: models.Mapping, options: FormatOptions, reads: Mapping[str | None, Collection[str]]
+    ) -> None:
+        self._redact = feed.project.redact
+        self._options = options
+        self._columns = columns = mapping.table_columns
+        self._named = {name: own for name, own in columns.items() if own.is_read and not (own.path or own.cell)}
+        self._ignores = bool(mapping.columns) and mapping.extra_columns == "ignore"
+        self._drops_fields = isinstance(options, Flattening) and bool(options.include_fields or options.exclude_fields)
+        self._keeps_out = self._ignores or self._drops_fields
+
+        def has_secret(name: str | None) -> bool:
+            setting = ("columns", name) if name else ("where",)
+            return bool(feed.project.places.secrets_in("mappings", feed.name, *setting))
+
+        self.private: set[str | None] = {name for name, own in columns.items() if own.value and has_secret(name)}
+        """The columns whose values no message may quote, and None if that goes for `where`."""
+        for name, used in reads.items():
+            if has_secret(name) or any(map(self._is_private, used)):
+                self.private.add(name)
+
+    def _is_private(self, column: str | None) -> bool:
+        return column in self.private or (self._ignores and column is not None and column not in self._columns)
+
+    def _shown(self, batch: Batch) -> Shown | None:
+        """None if the batch has nothing that is kept out."""
+        if not self._keeps_out:
+            return None
+        hidden = set[int]()
+        if self._ignores:
+            by_position = self._options.by_position
+            match = match_header(batch.names, self._named, by_position=by_position, every_spelling=batch.sparse)
+            hidden = set(match.undeclared.values())
+        if not (hidden or self._drops_fields or (batch.sparse and batch.broken)):
+            return None
+        return Shown(batch.names, hidden, lambda name: not self._ignores or self._is_declared([name]))
+
+    def _is_declared(self, names: Sequence[str]) -> bool:
+        return bool(match_header(names, self._named).positions)
+
+    def withhold_values(self, typed: Typed) -> None:
+        """Also the faults' own words, which may quote a part of the value."""
+
+        def safe(cell: CellFault) -> CellFault:
+            if not cell.text or not self._is_private(cell.column):
+                return cell
+            kind = own.type if (own := self._columns.get(cell.column or "")) else "text"
+            return cell._replace(text="", fault=BadValue(f"does not suit the type {kind}. {_WHY}", ""))
+
+        if self.private or self._ignores:
+            typed.faults = {index: list(map(safe, cells)) for index, cells in typed.faults.items()}
+
+    def bad_rows(self, rows: Sequence[BadRow], batch: Batch, narrow: Narrow | None) -> Iterator[BadRow]:
+        """As they may be stored. One whose cells cannot be told apart has no raw text."""
+        shown = self._shown(batch)
+        for row in rows:
+            raw, reason = row.raw, self._redact(row.reason)
+            if shown:
+                raw = (narrow and narrow(raw, shown)) or ""
+                reason = reason if raw else f"{reason} {_NOT_KEPT}"
+            yield row._replace(raw=raw, reason=reason)
+
+    def frame(self, frame: Frame, last: Batch) -> Frame:
+        """A footer may total any column. Each of its lines gives way to one that is skipped just the same."""
+        if not getattr(self._options, "skip_footer", 0) or not (last.sparse or self._shown(last)):
+            return frame
+        lines = [line for line in frame.after.splitlines() if line.strip()]
+        if not lines or not self._keeps_out:
+            return frame
+        first = WITHHELD
+        if pattern := getattr(self._options, "footer_pattern", None):
+            matches = (re.search(pattern, text) for text in (*re.findall(r'[^,;|\t"]+', lines[0]), lines[0]))
+            first = next((match[0] for match in matches if match and match[0].strip()), WITHHELD)
+        footer = "".join(line + frame.between for line in (first, *[WITHHELD] * (len(lines) - 1)))
+        return frame._replace(after=frame.between + footer)
+
+    @contextmanager
+    def of_faults(self, batch: Batch | None = None) -> Iterator[None]:
+        """Takes out of a fault the text that it quotes from an unknown column, or from one that is kept out."""
+        try:
+            yield
+        except FileError as error:
+            excerpts = list(error.excerpts) if self._keeps_out else []
+            if self._ignores and batch and not batch.sparse and not self._is_declared(batch.names):
+                # What was taken for a header may be a record.
+                excerpts.append(phrases.listed(batch.names))
+            if error.value and self._is_private(error.column):
+                excerpts.append(phrases.quoted(error.value))
+                error.value = None
+            for excerpt in filter(None, excerpts):
+                error.message, error.remedy = (t.replace(excerpt, WITHHELD) for t in (error.message, error.remedy))
+            error.args, error.excerpts = ("\n".join(filter(None, (error.message, error.remedy))),), ()
+            raise

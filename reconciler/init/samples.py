@@ -1,0 +1,167 @@
+"""Sketches each table on its own: a file, a member of an archive, or a sheet."""
+
+import codecs
+import io
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from reconciler import phrases
+from reconciler.columns.names import column_names
+from reconciler.engine.options import GUESSING, Progress
+from reconciler.errors import FileError
+from reconciler.extensions import type_by_extension
+from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, charsets, containers, signatures
+from reconciler.model import Batch
+
+EMPTY = "it is empty"
+NO_ROOT = "it lacks the root of the files that are named like it, so it will fail"
+UNKNOWN_FORMAT = "its name does not tell its format"
+_EVIDENCE = 200_000
+
+
+@dataclass
+class Sample:
+    path: str
+    file: Path
+    member: str | None
+    given: FormatOptions
+    sketch: Sketch = field(default_factory=Sketch)
+    totals: Collection[int] = ()
+    """The indexes of the rows that add up those above them."""
+
+    @property
+    def name(self) -> str:
+        """What says most about the table."""
+        return self.member or self.path
+
+    @property
+    def shown(self) -> str:
+        return f"{self.path}, in {self.member}" if self.member else self.path
+
+    @property
+    def may_be_prose(self) -> bool:
+        return self.name.lower().endswith(".txt") and (len(self.sketch.names) < 2 or self.sketch.broken is not None)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with (
+            self.file.open("rb") as stream,
+            closing(containers.unchecked_parts_of(stream, self.path, self.given, bool)) as parts,
+        ):
+            yield next(part.stream for part in parts if part.member == self.member)
+
+    def sketches(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[Sketch]:
+        """With these settings taken as given."""
+        for sketch in self.given.model_copy(update=settings).open().sketch(stream):
+            sketch.settings |= settings
+            sketch.reasons |= reasons
+            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
+            yield sketch
+
+    def batches(self, settings: Mapping[str, Any] | None = None) -> Iterator[Batch]:
+        options = self.given.model_copy(
+            update=self.sketch.found | dict(self.sketch.settings if settings is None else settings)
+        )
+        with self.open() as stream:
+            yield from options.open().read(stream, NoColumns(self.sketch.paths), Ending())
+
+
+class Sketcher:
+    """`fallback` is the format of files whose names tell none."""
+
+    def __init__(self, given: FormatOptions | None, takes: Callable[[str], bool], fallback: str | None = None) -> None:
+        self._given = given
+        self._takes = takes
+        self._fallback = fallback
+        self._samples: list[Sample] = []
+        self._undecoded: dict[bytes, list[Sample]] = defaultdict(list)
+        self.left_out: dict[str, str] = {}
+        self.members: dict[str, list[str]] = defaultdict(list)
+        """Of each archive, whether or not they can be loaded."""
+
+    def sketch(self, files: Mapping[str, Path], progress: Progress) -> list[Sample]:
+        progress.begin(GUESSING, len(files), 0)
+        for path, file in files.items():
+            with self._noting_faults(path), file.open("rb") as stream:
+                path.encode()
+                for part in containers.unchecked_parts_of(stream, path, self._given, self._takes):
+                    self._sketch_part(path, file, part)
+            progress.advance(GUESSING, 1, 0)
+        # Files that start alike have one sender, and detection is better for seeing them all.
+        for alike in self._undecoded.values():
+            encoding, reason, doubt = _draft_encoding(_evidence_of_encoding(alike))
+            for sample in alike:
+                with self._noting_faults(sample.shown), sample.open() as stream:
+                    self._add(sample, stream, {"encoding": encoding}, reason, doubt)
+        return sorted(self._samples, key=lambda sample: (sample.path, sample.name))
+
+    def _sketch_part(self, path: str, file: Path, part: containers.Part) -> None:
+        kind = type_by_extension(part.member or path) or self._fallback
+        if part.member:
+            self.members[path].append(part.member)
+        if self._given is None and kind is None:
+            self.left_out[f"{path}, in {part.member}" if part.member else path] = UNKNOWN_FORMAT
+            return
+        start = part.start()
+        if other := signatures.other_kind(start, kind):
+            kind = other.drafted_as or kind
+        sample = Sample(path, file, part.member, self._given or FORMATS.find(kind or "")(type=kind))
+        with self._noting_faults(sample.shown):
+            signatures.refuse_other_kind(start, sample.given.type)
+            try:
+                self._add(sample, part.stream, {}, "")
+            except FileError as error:
+                if error.setting[-1:] != ("encoding",) or "encoding" in sample.given.model_fields_set:
+                    raise
+                self._undecoded[start[:200].partition(b"\n")[0]].append(sample)
+
+    def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str, doubt: str = "") -> None:
+        for sketch in sample.sketches(stream, settings, dict.fromkeys(settings, reason)):
+            if doubt:
+                sketch.doubts["encoding"] = doubt
+            if sketch.names:
+                self._samples.append(replace(sample, sketch=sketch))
+            else:
+                self.left_out[sample.shown] = sketch.broken.reason if sketch.broken else EMPTY
+
+    @contextmanager
+    def _noting_faults(self, shown: str) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeEncodeError:
+            self.left_out[shown] = "its name is not UTF-8"
+        except (FileError, OSError) as error:
+            self.left_out[shown] = error.message if isinstance(error, FileError) else f"{error.strerror}"
+
+
+def _draft_encoding(evidence: bytes) -> tuple[charsets.Encoding, str, str]:
+    """The setting, the reason for it, and the doubt about it if there is one."""
+    likely = charsets.likely_encodings(evidence)
+    # Among equals, the commonest is the best bet for the files to come.
+    name = "cp1252" if "cp1252" in likely else likely[0]
+    # Senders move to UTF-8 sooner or later.
+    encoding = ("utf-8", name) if name != "utf-8" and charsets.can_start_at_any_line(name) else name
+    if readings := charsets.differing_readings(evidence, list(dict.fromkeys([name, *likely]))):
+        return encoding, f"a guess: {readings}", f"the encoding is taken for {name}, but a word reads {readings}"
+    words = codecs.decode(evidence, name, "replace").replace(",", " ").replace(";", " ").split()
+    example = next((f"; check that {phrases.quoted(word)} is right" for word in words if not word.isascii()), "")
+    return encoding, f"detected{example}", ""
+
+
+def _evidence_of_encoding(samples: list[Sample]) -> bytes:
+    """The first line, and those that are not ASCII."""
+    evidence = b""
+    for sample in samples:
+        with sample.open() as stream:
+            while len(evidence) < _EVIDENCE and (data := stream.read(_EVIDENCE)):
+                if b"\0" in data and not evidence:
+                    return data
+                lines = io.BytesIO(data).readlines()
+                evidence += b"".join(
+                    line for number, line in enumerate(lines) if not line.isascii() or not (evidence or number)
+                )
+    return evidence

@@ -1,0 +1,298 @@
+"""Guesses a column's type and settings from a profile of its values, which is gathered in bounded memory."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reconciler import phrases
+from reconciler.columns.numbers import CONVENTIONS, INFINITY, Marks, number_regex, signed_in_front
+from reconciler.columns.options import MOST_DIGITS, Column
+from reconciler.columns.time_formats import MONTHS, compile_format
+from reconciler.columns.types import cast_column, in_standard_spelling
+from reconciler.model import NULL_WORDS
+from reconciler.options import CellOptions
+
+_MOST_SHAPES = 5000
+_ALL_NINES = bytes.maketrans(b"0123456789", b"9" * 10)
+_MORE_DIGITS_THAN_A_FLOAT = r"^[^eE]*[1-9](?:[^0-9eE]?[0-9]){16,}[^0-9eE]?[1-9]"
+
+
+class Profile:
+    """A value's shape has 9 for every digit, except that a zero at the start stays."""
+
+    def __init__(self) -> None:
+        self.shapes: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+        self.null_words: set[str] = set()
+        self.is_free_text = False
+        self.may_be_json = True
+        self.exceeds_float = False
+
+    def add(self, cells: pa.Array) -> None:
+        cells = pc.utf8_trim_whitespace(cells.drop_null())
+        is_word = pc.is_in(cells, pa.array(["", *NULL_WORDS]))
+        self.null_words.update(word for word in cells.filter(is_word).unique().to_pylist() if word)
+        cells = cells.filter(pc.invert(is_word))
+        self.may_be_json &= not pc.match_substring_regex(cells, r"^[\[{]").false_count
+        if self.is_free_text or not len(cells):
+            return
+        self.exceeds_float |= bool(pc.match_substring_regex(cells, _MORE_DIGITS_THAN_A_FLOAT).true_count)
+        validity, offsets, data = cells.buffers()
+        nines = pa.py_buffer(data.to_pybytes().translate(_ALL_NINES))
+        shapes = pa.Array.from_buffers(pa.string(), len(cells), [validity, offsets, nines], offset=cells.offset)
+        table = pa.table({"shape": shapes, "zero": pc.match_substring_regex(cells, "^[+-]?0"), "value": cells})
+        groups = table.group_by(["shape", "zero"], use_threads=False).aggregate([("value", "min"), ("value", "count")])
+        for group in groups.slice(0, _MOST_SHAPES + 1).to_pylist():
+            shape = re.sub("9", "0", group["shape"], count=1) if group["zero"] else group["shape"]
+            self.shapes[shape] += group["value_count"]
+            self.examples.setdefault(shape, group["value_min"])
+        self.is_free_text = len(self.shapes) > _MOST_SHAPES
+
+
+_NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)(?!\d)(.*)")
+_NAMED_DATE = re.compile(r"\d\d?([-/ ]?)([A-Za-z]+)\1(\d{4}|\d\d)(?!\d)(.*)")
+_CLOCK = re.compile(r"(,? +|[T:])\d\d?:\d\d(:\d\d)?([.,]\d+)?( ?[AaPp][Mm])?( ?(?:[+-][\d:]+|[A-Z]{1,5}))?")
+
+
+def has_clock(shape: str) -> bool:
+    return bool(re.search(r"\d:\d|\dT\d", shape))
+
+
+def formats_by_order(examples: Iterable[str]) -> list[list[str]]:
+    """For each order of day, month and year that could be meant, the formats that all the examples need."""
+    orders: dict[str, dict[str, None]] = {"dmy": {}, "mdy": {}, "ymd": {}}
+    for example in examples:
+        patterns = _patterns(example)
+        orders = {order: formats | {patterns[order]: None} for order, formats in orders.items() if order in patterns}
+    distinct = dict.fromkeys(tuple(sorted(formats, key=lambda name: name != "iso")) for formats in orders.values())
+    return [list(formats) for formats in distinct]
+
+
+def _patterns(example: str) -> dict[str, str]:
+    if not example.isdigit() and compile_format("iso").parts(example):
+        return dict.fromkeys(("dmy", "mdy", "ymd"), "iso")
+    if (named := _NAMED_DATE.fullmatch(example)) and named[2].lower() in MONTHS:
+        mark, clock = named[1], _clock_pattern(named[4])
+        pattern = f"%d{mark}%b{mark}{'%Y' if len(named[3]) == 4 else '%y'}{clock}"
+        return {} if clock is None else dict.fromkeys(("dmy", "mdy", "ymd"), pattern)
+    numeric = _NUMERIC_DATE.fullmatch(example)
+    if numeric is None or (clock := _clock_pattern(numeric[4])) is None:
+        return {}
+    first, mark, last = numeric[1], numeric[2], numeric[3]
+    year = {4: "%Y", 2: "%y"}.get(len(last))
+    patterns = {"dmy": f"%d{mark}%m{mark}{year}{clock}", "mdy": f"%m{mark}%d{mark}{year}{clock}"} if year else {}
+    # Version numbers look like dates with points and short years, unless the day and month are padded.
+    if mark == "." and len(last) < 4 and len(example) < len("01.01.24"):
+        return {}
+    if len(first) == 2 and len(last) <= 2:
+        patterns["ymd"] = f"%y{mark}%m{mark}%d{clock}"
+    return patterns
+
+
+def _clock_pattern(rest: str) -> str | None:
+    clock = _CLOCK.fullmatch(rest)
+    if clock is None:
+        return None if rest else ""
+    gap, seconds, fraction, half, zone = (part or "" for part in clock.groups())
+    return "".join(
+        [
+            re.sub(" +", " ", gap),
+            "%I:%M" if half else "%H:%M",
+            seconds and ":%S",
+            fraction and f"{fraction[0]}%f",
+            half and f"{half[:-2]}%p",
+            zone and f"{' ' * zone.startswith(' ')}%z",
+        ]
+    )
+
+
+Chunk = Mapping[tuple[str, bool], pa.Array]
+"""Values by column, and by whether the file typed them itself, and so spells them the standard way."""
+Chunks = Callable[[], Iterable[Chunk]]
+"""Reads all the values again each time it is called."""
+
+_CODE_NAME = re.compile(r"(^|_)(zip|zipcode|postcode|postal|plz|phone|tel|fips|isbn|ean|upc|sku|ssn|iban)(_|$)")
+_UNITS = ("$", "€", "£", "¥", "%")
+_BOOLEANS = ({"true", "false"}, {"yes", "no"})
+
+
+@dataclass
+class Guess:
+    settings: dict[str, Any] = field(default_factory=lambda: {"type": "text"})
+    comment: str = ""
+    is_empty: bool = False
+    doubtful: bool = False
+    """It stays text although it looks like something else."""
+
+
+class _Spelling:
+    """What a column's shapes say of its marks. Numbers that the file typed say nothing of how its text is spelled."""
+
+    def __init__(self, shapes: Counter[str], native: Counter[str]) -> None:
+        self.native, self.text = list(native), list(shapes - native)
+        are_numbers = all(_fits(shape, (".", None)) for shape in self.native)
+        self.conventions = [m for m in CONVENTIONS if are_numbers and all(_fits(shape, m) for shape in self.text)]
+
+    @property
+    def proves_mark(self) -> bool:
+        marks = {mark for mark, _ in self.conventions}
+        used = set("".join(self.text)) & {".", ","}
+        return len(marks) == 1 and marks <= used and (len(used) == 1 or _shows_both(self.text))
+
+
+def guess_columns(chunks: Chunks, given: CellOptions, *, commas_separate: bool) -> dict[str, Guess]:
+    """Shapes suggest types. Each is then tried on every value, so that what is guessed will load."""
+    profiles: dict[str, Profile] = defaultdict(Profile)
+    natives: dict[str, Profile] = defaultdict(Profile)
+    for chunk in chunks():
+        for (name, is_native), cells in chunk.items():
+            profiles[name].add(values := _without(cells, given))
+            if is_native:
+                natives[name].add(values)
+    spellings = {name: _Spelling(profile.shapes, natives[name].shapes) for name, profile in profiles.items()}
+    proven = {spelling.conventions[0][0] for spelling in spellings.values() if spelling.proves_mark}
+    usual_mark = given.decimal_mark or (proven.pop() if len(proven) == 1 else None)
+    candidates = {
+        name: _candidates(name, profile, spellings[name], usual_mark, commas_separate)
+        for name, profile in profiles.items()
+    }
+
+    misfits: dict[str, str] = {}
+    for chunk in chunks():
+        for (name, is_native), cells in chunk.items():
+            for guess in list(candidates[name]):
+                if (misfit := _first_misfit(_without(cells, given), guess, is_native)) is not None:
+                    candidates[name].remove(guess)
+                    misfits[name] = f"{phrases.quoted(misfit)} is no {guess.settings['type']}"
+    return {name: _decide(candidates[name], misfits.get(name), profiles[name]) for name in profiles}
+
+
+def _without(cells: pa.Array, given: CellOptions) -> pa.Array:
+    return cast_column(cells, Column(null_values=given.null_values)).values
+
+
+def _first_misfit(cells: pa.Array, guess: Guess, is_native: bool) -> str | None:
+    column = Column.model_validate(guess.settings).with_defaults(CellOptions(), "UTC", "fail")
+    if is_native and column.is_number:
+        column = in_standard_spelling(column)
+    # A few values first: a wrong guess is slow to try on all of them.
+    for sample in (cells[:200], cells):
+        if faults := cast_column(sample, column).faults:
+            return str(sample[min(faults)].as_py())
+    return None
+
+
+def _decide(fitting: list[Guess], misfit: str | None, profile: Profile) -> Guess:
+    if not fitting:
+        return Guess(comment=misfit, doubtful=True) if misfit else Guess()
+    first = fitting[0]
+    rivals = [guess for guess in fitting[1:] if "format" in guess.settings]
+    if "format" not in first.settings or not rivals:
+        return first
+    formats = [next(name for name in guess.settings["format"] if name != "iso") for guess in (first, *rivals)]
+    if formats[0].startswith("%d.%m."):
+        return Guess(first.settings, "read as day first, as dates with points are")
+    example = next(value for value in profile.examples.values() if re.match(r"\d\d?\D", value))
+    choices = " or ".join(f'"{name}"' for name in formats)
+    kind = first.settings["type"]
+    return Guess(
+        comment=f"no value shows how {example} is meant; to load a {kind}, set type: {kind} and format: {choices}",
+        doubtful=True,
+    )
+
+
+def _candidates(
+    name: str, profile: Profile, spelling: _Spelling, usual_mark: str | None, commas_separate: bool
+) -> list[Guess]:
+    """The likeliest first."""
+    shapes = profile.shapes
+    if not shapes:
+        return [Guess() if profile.null_words else Guess(comment="empty in every file", is_empty=True)]
+    if profile.may_be_json:
+        guesses = [Guess({"type": "json"})]
+    elif profile.is_free_text:
+        guesses = []
+    elif any({shape.lower() for shape in shapes} <= words for words in _BOOLEANS):
+        guesses = [Guess({"type": "boolean"})]
+    elif spelling.conventions:
+        guesses = _numbers(name, profile, spelling, usual_mark, commas_separate)
+    else:
+        kind = "timestamp" if any(map(has_clock, shapes)) else "date"
+        orders = formats_by_order(profile.examples.values())
+        guesses = [Guess({"type": kind} | ({} if formats == ["iso"] else {"format": formats})) for formats in orders]
+    for guess in guesses:
+        if profile.null_words and guess.settings["type"] != "text":
+            guess.settings["null_values"] = sorted(profile.null_words)
+    near_miss, dumped = _near_miss(profile), sorted(profile.null_words & {"NULL", "\\N"})
+    return guesses or [
+        Guess({"type": "text"} | ({"null_values": dumped} if dumped else {}), near_miss, doubtful=bool(near_miss))
+    ]
+
+
+def _fits(shape: str, marks: Marks) -> bool:
+    return bool(re.fullmatch(number_regex(*marks), signed_in_front(shape, _UNITS)) or INFINITY.fullmatch(shape))
+
+
+def _numbers(
+    name: str, profile: Profile, spelling: _Spelling, usual_mark: str | None, commas_separate: bool
+) -> list[Guess]:
+    shapes = [signed_in_front(shape, _UNITS) for shape in profile.shapes]
+    units = [unit for unit in _UNITS if any(unit in shape for shape in profile.shapes)]
+    if len(units) > 1 or all(shape.startswith("(") for shape in profile.shapes):
+        return []
+    for shape, example in profile.examples.items():
+        if re.fullmatch(r"-?09.*|\+9{7,}|9+[eE]9+", shape):
+            return [Guess(comment=f"codes such as {example} stay as written")]
+    if _CODE_NAME.search(name) and all(shape.isdigit() for shape in shapes):
+        return [Guess(comment="a code, which may start with a zero")]
+
+    conventions = spelling.conventions
+    marked = next((profile.examples[shape] for shape in spelling.text if re.search("[.,]", shape)), None)
+    mark, thousands = conventions[0]
+    marks = {mark for mark, _ in conventions}
+    if marked and (len(marks) > 1 or (thousands in (",", ".") and not commas_separate and not _shows_both(shapes))):
+        # Among comma-separated values, a point is a decimal point, and a comma that only larger numbers have is not.
+        usual_mark = usual_mark or ("." if commas_separate and any("," not in shape for shape in shapes) else None)
+        if usual_mark not in marks:
+            advice = "set a type, and thousands or decimal_mark"
+            return [Guess(comment=f"no value shows what the mark in {marked} is; {advice}", doubtful=True)]
+        mark, thousands = next(convention for convention in conventions if convention[0] == usual_mark)
+    settings = {} if mark == "." else {"decimal_mark": mark}
+    if thousands:
+        settings["thousands"] = thousands
+    if units:
+        settings["unit"] = units[0]
+
+    plain = [signed_in_front(shape, _UNITS).replace(thousands or "_", "").replace(mark, ".") for shape in spelling.text]
+    parts = [shape.lstrip("+-").partition(".") for shape in (*plain, *spelling.native)]
+    whole, places = max(len(part[0]) for part in parts), {len(part[2]) for part in parts}
+    scale = max(places)
+    if any(re.search("[ei]", shape.lower()) for shape in shapes):
+        types = [] if profile.exceeds_float else ["float"]
+    elif scale == 0:
+        types = ["integer"]
+    else:
+        exact = [f"decimal({18 if whole + scale <= 15 else MOST_DIGITS},{scale})"] * (whole + scale <= MOST_DIGITS)
+        like_money = len(places) == 1 and scale in (2, 3, 4)
+        types = exact if like_money or profile.exceeds_float or whole > 15 else ["float"]
+    return [Guess({"type": kind} | settings) for kind in types]
+
+
+def _shows_both(shapes: list[str]) -> bool:
+    """Whether one value has two marks. Otherwise the files may each have a decimal mark of their own."""
+    return any(len(re.findall("[.,]", shape)) > 1 for shape in shapes)
+
+
+def _near_miss(profile: Profile) -> str:
+    """Why a column that is nearly all numbers is text."""
+    odd = (
+        [] if profile.is_free_text else [s for s in profile.shapes if not any(_fits(s, marks) for marks in CONVENTIONS)]
+    )
+    if odd and 2 * sum(profile.shapes[shape] for shape in odd) < profile.shapes.total():
+        return f"mostly numbers, but also {phrases.listed([profile.examples[shape] for shape in odd], most=3)}"
+    return ""

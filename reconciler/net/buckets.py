@@ -1,0 +1,319 @@
+"""S3, Google Cloud Storage and Azure Blob Storage, for sources and targets: settings, credentials and faults."""
+
+import configparser
+import math
+import os
+import re
+from abc import abstractmethod
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, Self
+
+from pydantic import SecretStr, model_validator
+
+from reconciler.errors import UnreachableError
+from reconciler.net.addresses import Endpoint
+from reconciler.options import Duration, Name, Options, require_extra
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+# The limits of an upload in parts, in S3 and Google Cloud Storage. Azure's are wider.
+_MOST_PARTS = 10_000
+_SMALLEST_PART = 5 << 20
+_PARTS_AT_ONCE = 4
+
+
+class Bucket(Options):
+    type: str
+    path: str = ""
+    """The folder in the bucket."""
+    endpoint: Endpoint | None = None
+    """The address of a service other than the vendor's public one."""
+    anonymous: bool = False
+    """For a public bucket: send no credentials."""
+    instance_metadata: bool = False
+    """With no other credentials, ask the cloud for those of the machine that this runs on."""
+    timeout: Duration = 30
+    """For how long the server may be silent."""
+
+    bucket_key: ClassVar[str] = "bucket"
+    credential_keys: ClassVar[str]
+    credential_variables: ClassVar[tuple[tuple[str, ...], ...]]
+    """The sets of environment variables, any of which gives obstore credentials."""
+
+    @model_validator(mode="after")
+    def _has_its_extra(self) -> Self:
+        require_extra("cloud", "obstore")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_in_requests(self) -> Self:
+        """obstore panics on what cannot be in a URL or a header."""
+        for key, value in _revealed(**{k: v for k, v in self if isinstance(v, str | SecretStr)}).items():
+            if key not in ("key", "path") and not re.fullmatch(r"[!-~]+", value):
+                raise ValueError(f"{key} cannot have a space, a line break or a character outside ASCII.")
+        return self
+
+    def bucket_name(self) -> str:
+        return str(getattr(self, self.bucket_key))
+
+    def location(self) -> str:
+        base = self.endpoint or f"{self.type}:/"
+        return "/".join(filter(None, (base, self.bucket_name(), self.path.strip("/")))) + "/"
+
+    def connect(self, headers: dict[str, str] | None = None, **settings: Any) -> "ObjectStore":
+        """The store of the whole bucket, which does its own retrying. It sends `headers` with every request."""
+        from obstore import exceptions
+
+        silence = timedelta(seconds=self.timeout)
+        try:
+            return self._store(
+                client_options={
+                    "allow_http": (self.endpoint or os.environ.get("AWS_ENDPOINT_URL", "")).startswith("http://"),
+                    "connect_timeout": silence,
+                    "read_timeout": silence,
+                    # This one covers a whole download.
+                    "timeout": timedelta(days=7),
+                    **({"default_headers": headers} if headers else {}),
+                },
+                retry_config={"max_retries": 3},
+                **settings,
+            )
+        except (exceptions.BaseError, ValueError):
+            # The library's message may quote a key.
+            raise UnreachableError(
+                "its settings or credentials are incomplete or malformed.",
+                f"Check {self.credential_keys}" + (", and account." if self.type == "azure" else "."),
+            ) from None
+
+    def delete_unless_changed(self, store: "ObjectStore", key: str, etag: str) -> bool:
+        """Returns False if the server can tell that the object has another ETag by now."""
+        store.delete(key)
+        return True
+
+    def explain(self, text: str, doing: str) -> tuple[str, str]:
+        """The cause and remedy of an obstore error. It takes only the telling words, as the rest has signatures."""
+        status = re.search(r"status code: (\d{3}[A-Za-z ]*)", text)
+        code = re.search(r"<Code>(\w+)</Code>", text)
+        if status:
+            remedies = {"404": f"Check {self.bucket_key} and path.", "5": "Try again later."}
+            remedy = next((r for start, r in remedies.items() if status[1].startswith(start)), None)
+            return (
+                f"{doing}: the server answered {status[1].strip()}{f' ({code[1]})' if code else ''}.",
+                remedy or f"Check {self.credential_keys}, and what they are allowed to do.",
+            )
+        if "redirect" in text.lower():
+            return (f"{doing}: the bucket is in another region.", "Set region.")
+        if re.search("(?i)path segment|illegal character|invalid ?path", text):
+            return (f'{doing}: a key has "//", "..", or a control character.', "Rename that object.")
+        cause = re.search(r'(?:message|error): "([^"]+)"|(InvalidCertificate|TimedOut|timed out)', text)
+        return (
+            f"{doing}: {cause[1] or cause[2] if cause else 'the request failed'}.",
+            "Check endpoint, and that the server is up.",
+        )
+
+    @abstractmethod
+    def _store(self, **settings: Any) -> "ObjectStore":
+        """`settings` are obstore's."""
+
+    def _ambient_credentials(self) -> dict[str, Any]:
+        """Left with none, obstore would ask the instance metadata service."""
+        if self.anonymous:
+            return {"skip_signature": True}
+        if not (self.instance_metadata or self._has_variables()):
+            raise UnreachableError(
+                "there are no credentials for it.",
+                f"Set {self.credential_keys}, the usual environment variables, anonymous or instance_metadata.",
+            )
+        return {}
+
+    def _has_variables(self) -> bool:
+        return any(all(map(os.environ.get, names)) for names in self.credential_variables)
+
+
+class S3Bucket(Bucket):
+    type: Literal["s3"]
+    bucket: Name
+    """The bucket's name."""
+    region: Name | None = None
+    """The bucket's region. Default: AWS_REGION, or else us-east-1."""
+    access_key_id: SecretStr | None = None
+    """The id of an access key. Default: by the AWS_ variables, or else by a profile."""
+    secret_access_key: SecretStr | None = None
+    """That key's secret."""
+    session_token: SecretStr | None = None
+    """The token that goes with a temporary key."""
+    profile: Name | None = None
+    """A profile with keys in ~/.aws/credentials."""
+
+    credential_keys: ClassVar[str] = "access_key_id and secret_access_key"
+    credential_variables: ClassVar[tuple[tuple[str, ...], ...]] = (
+        ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+        ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    )
+
+    @model_validator(mode="after")
+    def _has_both_keys(self) -> Self:
+        if (self.access_key_id is None) != (self.secret_access_key is None):
+            raise ValueError("access_key_id and secret_access_key go together.")
+        return self
+
+    def _store(self, **settings: Any) -> "ObjectStore":
+        from obstore.store import S3Store
+
+        given = _revealed(
+            access_key_id=self.access_key_id, secret_access_key=self.secret_access_key, token=self.session_token
+        )
+        # A provider keeps a session token in the environment from being mixed with these keys.
+        keys = given if self.access_key_id else self._profile_keys()
+        provider = {"credential_provider": lambda: {"token": None, "expires_at": None} | keys}
+        settings |= provider if keys else self._ambient_credentials()
+        return S3Store(self.bucket, **_revealed(endpoint=self.endpoint, region=self.region), **settings)
+
+    def delete_unless_changed(self, store: "ObjectStore", key: str, etag: str) -> bool:
+        from obstore import exceptions
+
+        try:
+            self.connect({"If-Match": f'"{etag}"'}, disable_bulk_delete=True).delete(key)
+        except (exceptions.PreconditionError, FileNotFoundError):
+            return False
+        except exceptions.BaseError:
+            # Not every server that speaks S3 takes the condition.
+            store.delete(key)
+        return True
+
+    def _profile_keys(self) -> dict[str, Any]:
+        if self.profile is None and (self.anonymous or self._has_variables()):
+            return {}
+        name = self.profile or os.environ.get("AWS_PROFILE")
+        profiles = configparser.ConfigParser(interpolation=None, strict=False)
+        try:
+            profiles.read(os.path.expanduser(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")))
+            found = profiles[name or "default"]
+            keys = {key: found[f"aws_{key}"] for key in ("access_key_id", "secret_access_key")}
+            return keys | {"token": found.get("aws_session_token")}
+        except (KeyError, UnicodeError, configparser.Error):
+            if name is None:
+                return {}
+            raise UnreachableError(
+                f'the AWS credentials file has no keys for the profile "{name}".',
+                "For other kinds of profile, use the variables that `aws configure export-credentials` prints.",
+            ) from None
+
+
+class GcsBucket(Bucket):
+    type: Literal["gcs"]
+    bucket: Name
+    """The bucket's name."""
+    key: SecretStr | None = None
+    """A service account's JSON key, as text."""
+    token: SecretStr | None = None
+    """An OAuth access token."""
+
+    credential_keys: ClassVar[str] = "key or token"
+    credential_variables: ClassVar[tuple[tuple[str, ...], ...]] = (
+        ("GOOGLE_APPLICATION_CREDENTIALS",),
+        ("GOOGLE_SERVICE_ACCOUNT",),
+        ("GOOGLE_SERVICE_ACCOUNT_KEY",),
+    )
+
+    def _store(self, **settings: Any) -> "ObjectStore":
+        from obstore.store import GCSStore
+
+        keys = _revealed(service_account_key=self.key, bearer_token=self.token)
+        gcloud_login = Path.home() / ".config/gcloud/application_default_credentials.json"
+        if not (keys or self.anonymous or self._has_variables()) and gcloud_login.is_file():
+            keys = {"application_credentials": str(gcloud_login)}
+        return GCSStore(
+            self.bucket, **_revealed(base_url=self.endpoint), **keys or self._ambient_credentials(), **settings
+        )
+
+
+class AzureBucket(Bucket):
+    type: Literal["azure"]
+    container: Name
+    """The container's name."""
+    account: Name | None = None
+    """The storage account. Default: AZURE_STORAGE_ACCOUNT_NAME."""
+    account_key: SecretStr | None = None
+    """The account's access key. Default: by the AZURE_ variables."""
+    sas_token: SecretStr | None = None
+    """A shared access signature, in place of that key."""
+
+    bucket_key: ClassVar[str] = "container"
+    credential_keys: ClassVar[str] = "account_key or sas_token"
+    credential_variables: ClassVar[tuple[tuple[str, ...], ...]] = (
+        ("AZURE_STORAGE_ACCOUNT_KEY",),
+        ("AZURE_STORAGE_ACCESS_KEY",),
+        ("AZURE_STORAGE_SAS_TOKEN",),
+        ("AZURE_STORAGE_TOKEN",),
+        ("AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET"),
+        ("AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_FEDERATED_TOKEN_FILE"),
+    )
+
+    def _has_variables(self) -> bool:
+        return super()._has_variables() or os.environ.get("AZURE_USE_AZURE_CLI", "").lower() in ("true", "1")
+
+    def location(self) -> str:
+        return super().location().replace("azure://", f"azure://{self.account}@" if self.account else "azure://", 1)
+
+    def _store(self, **settings: Any) -> "ObjectStore":
+        from obstore.store import AzureStore
+
+        keys = _revealed(account_key=self.account_key, sas_key=self.sas_token)
+        if keys:
+            keys["credential_type"] = "access_key" if "account_key" in keys else "sas_token"
+        place = _revealed(account_name=self.account, endpoint=self.endpoint)
+        return AzureStore(self.container, **place, **keys or self._ambient_credentials(), **settings)
+
+
+def upload_object(store: "ObjectStore", key: str, content: BinaryIO) -> None:
+    size = content.seek(0, os.SEEK_END)
+    content.seek(0)
+    store.put(key, content, chunk_size=_part_size(size), max_concurrency=_PARTS_AT_ONCE)
+
+
+def move_object(store: "ObjectStore", old: str, new: str) -> None:
+    copy_object(store, old, new)
+    store.delete(old)
+
+
+def copy_object(store: "ObjectStore", old: str, new: str) -> None:
+    """Copies an object of any size. One that the server will not copy passes through this machine."""
+    import obstore
+
+    if not _copy_on_server(store, old, new):
+        original = store.get(old)
+        part_size, attributes = _part_size(original.meta["size"]), original.attributes
+        copy = obstore.open_writer(
+            store, new, attributes=attributes, buffer_size=part_size, max_concurrency=_PARTS_AT_ONCE
+        )
+        for data in original.stream(1 << 20):
+            copy.write(data)
+        # Closing completes the upload, so it must not happen after a fault.
+        copy.close()
+
+
+def _copy_on_server(store: "ObjectStore", old: str, new: str) -> bool:
+    from obstore import exceptions
+    from obstore.store import AzureStore
+
+    try:
+        store.copy(old, new)
+    except exceptions.GenericError:
+        # S3 refuses to copy over 5 GB, other servers have limits of their own, and a large copy may time out.
+        return False
+    # Azure may answer before it has made the copy, which is empty until then.
+    return not isinstance(store, AzureStore) or store.head(new)["size"] == store.head(old)["size"]
+
+
+def _part_size(size: int) -> int:
+    return max(_SMALLEST_PART, math.ceil(size / _MOST_PARTS))
+
+
+def _revealed(**values: str | SecretStr | None) -> dict[str, Any]:
+    """Those that are set."""
+    return {key: v.get_secret_value() if isinstance(v, SecretStr) else v for key, v in values.items() if v}

@@ -1,0 +1,34 @@
+"""The object stores as sources."""
+
+from typing import Any
+from urllib.parse import SplitResult, unquote
+
+from reconciler.net.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
+from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources.folders import folder_and_file
+
+
+class CloudOptions(Bucket, SourceOptions):
+    @classmethod
+    def settings_for(cls, url: SplitResult) -> tuple[dict[str, Any], str]:
+        if "@" in url.netloc:
+            raise ValueError("credentials come from the environment, not from the URL.")
+        folder, file = folder_and_file(unquote(url.path))
+        return {cls.bucket_key: url.netloc} | ({"path": folder.strip("/")} if folder.strip("/") else {}), file
+
+    def open(self, surroundings: Surroundings) -> Source:
+        from reconciler.sources.cloud.source import CloudSource
+
+        return CloudSource(self, surroundings)
+
+
+class S3Options(S3Bucket, CloudOptions):
+    pass
+
+
+class GcsOptions(GcsBucket, CloudOptions):
+    pass
+
+
+class AzureOptions(AzureBucket, CloudOptions):
+    pass

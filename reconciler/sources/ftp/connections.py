@@ -1,0 +1,237 @@
+"""Connections to an FTP server: logging in, sharing them, and what their replies mean."""
+
+import asyncio
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import aioftp
+from aioftp.common import SSLSessionBoundContext
+
+from reconciler.errors import PassingError, SourceError, UnreachableError
+from reconciler.files import in_project
+from reconciler.model import NO_STAMP, Stamp
+from reconciler.net.connections import connection_lost, no_connection, stalled, trusted_certificates, untrusted
+from reconciler.net.stalls import Watchdog
+from reconciler.sources.ftp import FtpOptions
+from reconciler.sources.remote import Once
+from reconciler.sources.servers import stamp_by_time
+
+# vsftpd reports a folder that it cannot read as a success, and Pure-FTPd one that it has cut short.
+_INCOMPLETE = re.compile(r"failed to open directory|output truncated", re.IGNORECASE)
+_DENIED = re.compile(r"denied|privilege|not allowed", re.IGNORECASE)
+
+
+def is_incomplete(reply: str) -> bool:
+    return bool(_INCOMPLETE.search(reply))
+
+
+def is_denial(reply: str) -> bool:
+    """550 stands for both. Some servers name both in one sentence."""
+    return bool(_DENIED.search(reply)) and not re.search(r"no such|not (found|exist)", reply, re.IGNORECASE)
+
+
+def refusal(error: aioftp.StatusCodeError, doing: str, remedy: str = "") -> SourceError:
+    code = error.received_codes[-1]
+    kind = PassingError if code.matches("4xx") else SourceError
+    return kind(f"{doing}: {code} {' '.join(error.info).strip(' -.')}.", remedy)
+
+
+def facts_in(line: str) -> tuple[dict[str, str], str]:
+    facts, _, name = line.partition(" ")
+    return dict(fact.partition("=")[::2] for fact in facts.lower().split(";")), name
+
+
+def stamp_of(facts: dict[str, str]) -> Stamp:
+    try:
+        size, mtime = int(facts["size"]), datetime.strptime(facts["modify"][:14], "%Y%m%d%H%M%S")
+    except (KeyError, ValueError):
+        return NO_STAMP
+    return stamp_by_time(size, mtime.replace(tzinfo=UTC).timestamp(), time.time())
+
+
+class Connection(aioftp.Client):
+    """Its text is bytes as Latin-1, so that no name and no greeting can fail to decode."""
+
+    folder: str
+    """The source's folder, in full."""
+    has_mlsd: bool
+    watchdog: Watchdog
+
+    async def _open_connection(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        if self._stream is None:
+            return await super()._open_connection(host, port)
+        # aioftp would start TLS on a data connection at once, but vsftpd answers only after the command.
+        return await asyncio.wait_for(asyncio.open_connection(host, port), self.connection_timeout)
+
+    async def ask(self, command: str) -> tuple[str, str]:
+        """The reply's code and text, even if it is a lasting refusal."""
+        code, lines = await self.command(command, ("2xx", "5xx"))
+        return code, "\n".join(lines).strip()
+
+    async def receive(self, command: str, write: Callable[[bytes], object]) -> str:
+        """Returns the text of the closing reply."""
+        reader, writer = await self.get_passive_connection("I")
+        try:
+            await self.command(command, "1xx")
+            if control := self.stream.writer.get_extra_info("ssl_object"):
+                resuming = SSLSessionBoundContext(
+                    ssl.PROTOCOL_TLS_CLIENT, context=control.context, session=control.session
+                )
+                await writer.start_tls(
+                    resuming, server_hostname=self.server_host, ssl_handshake_timeout=self.connection_timeout
+                )
+            while data := await asyncio.wait_for(reader.read(1 << 18), self.socket_timeout):
+                write(data)
+                self.watchdog.moved(len(data))
+            writer.close()
+            return " ".join((await self.command(None, "2xx", "1xx"))[1]).strip()
+        finally:
+            writer.transport.abort()
+
+    def close(self) -> None:
+        """At once. TLS would wait for the server's farewell, and leave the socket open if the loop ended first."""
+        if self._stream is not None:
+            self._stream.writer.transport.abort()
+
+
+class Pool:
+    """It makes do with fewer connections if the server allows no more."""
+
+    def __init__(self, connect: Callable[[], Awaitable[Connection]], size: int, timeout: float) -> None:
+        self._log_in = connect
+        self._watchdog = Watchdog(timeout)
+        self._first = Once(self._connect)
+        self._permits = asyncio.Semaphore(size)
+        self._connecting = asyncio.Lock()
+        self._idle: list[Connection] = []
+        self._open: set[Connection] = set()
+
+    async def _connect(self) -> Connection:
+        async with self._watchdog.awaiting():
+            connection = await self._log_in()
+        connection.watchdog = self._watchdog
+        return connection
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        connection = await self._take()
+        try:
+            async with self._watchdog.awaiting():
+                yield connection
+        except BaseException as error:
+            # After anything but a plain refusal, replies may be out of step with commands.
+            if not (isinstance(error, aioftp.StatusCodeError) and error.received_codes[-1].matches("55x")):
+                # What ended this one, such as the server's idle timeout, has most likely ended the idle ones too.
+                for spoiled in (connection, *self._idle):
+                    self._open.remove(spoiled)
+                    spoiled.close()
+                self._idle.clear()
+            if isinstance(error, TimeoutError):
+                raise stalled() from error
+            if isinstance(error, OSError):
+                raise connection_lost() from error
+            if isinstance(error, ValueError):
+                raise PassingError("the server's answer cannot be understood.", "Try again later.") from error
+            raise
+        finally:
+            if connection in self._open:
+                self._idle.append(connection)
+            self._permits.release()
+
+    async def _take(self) -> Connection:
+        while True:
+            await self._permits.acquire()
+            try:
+                if connection := await self._idle_or_new():
+                    return connection
+            except BaseException:
+                self._permits.release()
+                raise
+
+    async def _idle_or_new(self) -> Connection | None:
+        """None if the server refuses one more, in which case the permit is spent."""
+        async with self._connecting:
+            if self._idle:
+                return self._idle.pop()
+            connection = None
+            if self._open:
+                with suppress(SourceError):
+                    connection = await self._connect()
+            else:
+                self._first.made = None
+                connection = await self._first.get()
+            if connection:
+                self._open.add(connection)
+            return connection
+
+    def close(self) -> None:
+        for connection in self._open:
+            connection.close()
+
+
+def on_wire(text: str, encoding: str) -> str:
+    try:
+        if not re.search(r"[\r\n\0]", text):
+            return text.encode(encoding, "surrogateescape").decode("latin-1")
+    except UnicodeEncodeError:
+        pass
+    raise SourceError("a name or a credential has a character that cannot be sent.", "Check it, and encoding.")
+
+
+async def connect(options: FtpOptions, project: Path) -> Connection:
+    is_implicit = options.tls == "implicit"
+    port = options.port or (990 if is_implicit else 21)
+    connection = Connection(
+        encoding="latin-1",
+        socket_timeout=options.timeout,
+        connection_timeout=options.timeout,
+        ssl=_certificates(options, project) if is_implicit else None,
+    )
+    try:
+        try:
+            await connection.connect(options.host, port)
+            await _log_in(connection, options, project)
+        except BaseException:
+            connection.close()
+            raise
+    except aioftp.StatusCodeError as error:
+        doing = f'{options.host} refused the login of "{options.username}"'
+        raise refusal(error, doing, "Check username, password and tls.") from error
+    except (OSError, ValueError) as error:
+        raise untrusted(options.host, error) or no_connection(f"{options.host}:{port}", error) from error
+    return connection
+
+
+async def _log_in(connection: Connection, options: FtpOptions, project: Path) -> None:
+    is_secure = options.tls == "implicit"
+    if options.tls in ("auto", "explicit"):
+        is_secure = (await connection.command("AUTH TLS", ("234", "4xx", "5xx")))[0] == "234"
+        if is_secure:
+            await connection.stream.start_tls(_certificates(options, project), options.host)
+        elif options.tls == "explicit" or options.ca_file:
+            raise UnreachableError(f"{options.host} does not offer TLS.", "Check port and tls.")
+    password = options.password.get_secret_value() if options.password else "anonymous@"
+    await connection.login(on_wire(options.username, options.encoding), on_wire(password, options.encoding))
+    if is_secure:
+        await connection.command("PBSZ 0", "200")
+        await connection.command("PROT P", "200")
+    features = (await connection.ask("FEAT"))[1].upper()
+    connection.has_mlsd = "MLST" in features
+    if "UTF8" in features and options.encoding == "utf-8":
+        await connection.ask("OPTS UTF8 ON")
+    await connection.command("TYPE I", "200")
+    code, text = await connection.ask(f"CWD {on_wire(options.folder, options.encoding)}")
+    if code.startswith("5"):
+        raise UnreachableError(
+            f'"{options.path}" on {options.host} cannot be opened: {code} {text.rstrip(".")}.', "Check path."
+        )
+    connection.folder = str(await connection.get_current_directory())
+
+
+def _certificates(options: FtpOptions, project: Path) -> ssl.SSLContext:
+    return trusted_certificates(in_project(project, options.ca_file) if options.ca_file else None)

@@ -1,0 +1,146 @@
+"""What remote sources share: connecting on first use, saving a download, and asking for files by name."""
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+from reconciler.concurrency import bounded, retrying
+from reconciler.errors import SourceError, UnreachableError
+from reconciler.model import Stamp
+from reconciler.sources import Listing, Surroundings
+from reconciler.sources.selection import Selection
+
+T = TypeVar("T")
+
+
+class Once(Generic[T]):
+    """A refusal is remembered, so a wrong password is sent once."""
+
+    def __init__(self, make: Callable[[], Awaitable[T]]) -> None:
+        self._make = make
+        self._lock = asyncio.Lock()
+        self._refusal: UnreachableError | None = None
+        self.made: T | None = None
+        """Set it to None to have another made."""
+
+    async def get(self) -> T:
+        async with self._lock:
+            if self._refusal:
+                raise self._refusal
+            if self.made is None:
+                try:
+                    self.made = await retrying(self._make)
+                except SourceError as error:
+                    self._refusal = UnreachableError(error.message, error.remedy)
+                    raise self._refusal from error
+            return self.made
+
+
+class DownloadFile:
+    """Keeps faults of this machine's disk apart from those of the network, which are `OSError`s too."""
+
+    def __init__(self, file: Path) -> None:
+        self._size = 0
+        self._descriptor = self._local(os.open, file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+
+    def write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._local(os.write, self._descriptor, rest) :]
+        self._size += len(data)
+
+    def tell(self) -> int:
+        return self._size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    @staticmethod
+    def _local(call: Callable[..., int], *arguments: object) -> int:
+        try:
+            return call(*arguments)
+        except OSError as error:
+            raise not_saved(error) from error
+
+
+async def save(chunks: AsyncIterable[bytes], into: Path) -> None:
+    with DownloadFile(into) as file:
+        async for data in chunks:
+            file.write(data)
+
+
+def not_saved(error: OSError) -> SourceError:
+    return SourceError(f"its download cannot be saved: {error.strerror}.", "Make room beside the ledger.")
+
+
+def vanished() -> SourceError:
+    return SourceError("it is no longer there.", "Run the command again.")
+
+
+async def ask_for_each(paths: Sequence[str], stamp_of: Callable[[str], Awaitable[Stamp | None]], most: int) -> Listing:
+    """A fault fails its own path alone, unless it is true of them all."""
+    listing = Listing()
+
+    async def look(path: str) -> None:
+        try:
+            if stamp := await stamp_of(path):
+                listing.files[path] = stamp
+        except UnreachableError:
+            raise
+        except SourceError as error:
+            listing.failed[path] = error
+
+    await bounded(look, paths, most)
+    return listing
+
+
+class NamedSource(ABC):
+    """It learns whether a file is there by asking for it, and keeps the download for when it is fetched."""
+
+    root: str
+
+    def __init__(self, root: str, surroundings: Surroundings) -> None:
+        self.root = root
+        self.surroundings = surroundings
+        self._answers: dict[str, tuple[Stamp, Path]] = {}
+
+    @abstractmethod
+    async def download(self, path: str, into: Path, known: str | None) -> Stamp | None:
+        """None only if the file is known to be absent. Nothing need be written if `known` is still its token."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def _ask(self, path: str, known: str | None = None) -> Stamp | None:
+        """Mappings that share a file see one version of it."""
+        if path not in self._answers:
+            stamp = await retrying(self.download, path, file := self.surroundings.scratch(), known)
+            if stamp is None or not file.exists():
+                return stamp
+            self._answers[path] = stamp, file
+        return self._answers[path][0]
+
+    async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
+        most = self.surroundings.parallelism
+        return await ask_for_each(selection.paths, lambda path: self._ask(path, known.get(path)), most)
+
+    async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
+        return {path: stamp for path in paths if (stamp := await self._ask(path))}
+
+    async def fetch(self, path: str) -> Path:
+        try:
+            if await self._ask(path) is None:
+                raise vanished()
+        except SourceError as error:
+            # It has had its retries.
+            raise SourceError(error.message, error.remedy) from error
+        return self._answers[path][1]
+
+    async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
+        raise SourceError("this source cannot remove files.")

@@ -1,0 +1,179 @@
+"""Files on an SFTP server. All requests share one connection."""
+
+import posixpath
+import stat
+import sys
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import asyncssh
+
+from reconciler.concurrency import together
+from reconciler.errors import PassingError, SourceError, UnreachableError
+from reconciler.model import NO_STAMP, Stamp
+from reconciler.net.connections import no_connection
+from reconciler.net.stalls import Watchdog
+from reconciler.sources import Source, Surroundings, ssh
+from reconciler.sources.folders import Child
+from reconciler.sources.remote import DownloadFile, Once
+from reconciler.sources.selection import Selection
+from reconciler.sources.servers import ServerSource, stamp_by_time, unknown_entry
+
+_LONGEST_READ = 1 << 20
+_SHORTEST_READ = 1 << 14
+
+
+class SftpOptions(ssh.SshOptions):
+    type: Literal["sftp"]
+
+    def open(self, surroundings: Surroundings) -> Source:
+        return SftpSource(self, surroundings)
+
+
+class _Link(NamedTuple):
+    connection: asyncssh.SSHClientConnection
+    client: asyncssh.SFTPClient
+
+
+class SftpSource(ServerSource):
+    def __init__(self, options: SftpOptions, surroundings: Surroundings) -> None:
+        super().__init__(options.location(), surroundings)
+        self._options = options
+        self._link = Once(self._connect)
+        self._answer = ssh.Patience(options.timeout).wait_for
+        self._read_size = _LONGEST_READ
+        self._watchdog = Watchdog(options.timeout)
+
+    async def _connect(self) -> _Link:
+        connection = await ssh.connect(self._options, self.surroundings.project)
+        try:
+            return _Link(connection, await self._answer(connection.start_sftp_client()))
+        except (asyncssh.Error, OSError, EOFError) as error:
+            is_passing = isinstance(error, TimeoutError) or connection.is_closed()
+            connection.abort()
+            if is_passing:
+                raise no_connection(f"{self._options.host}:{self._options.port or 22}", error) from error
+            raise UnreachableError(f"{self._options.host} does not speak SFTP.", "Try type: scp.") from error
+
+    @asynccontextmanager
+    async def _client(self, doing: str, remedy: str = "") -> AsyncIterator[asyncssh.SFTPClient]:
+        link = await self._link.get()
+        try:
+            with ssh.broken_connections():
+                try:
+                    async with self._watchdog.awaiting():
+                        yield link.client
+                except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection):
+                    raise
+                except asyncssh.SFTPError as error:
+                    raise SourceError(f"{doing}: {error.reason.rstrip('.')}.", remedy) from error
+        except PassingError as error:
+            if isinstance(error.__cause__, TimeoutError):
+                # Only a whole read counts as an answer, and on a slow link a long one looks like silence.
+                self._read_size = max(self._read_size // 8, _SHORTEST_READ)
+            link.connection.abort()
+            if self._link.made is link:
+                self._link.made = None
+            raise
+
+    def _remote(self, path: str) -> bytes:
+        """As bytes, since one name that is not UTF-8 would otherwise fail a whole listing."""
+        return posixpath.normpath(posixpath.join(self._options.folder, path)).encode(errors="surrogateescape")
+
+    async def children(self, folder: str, selection: Selection) -> Collection[Child]:
+        remote, found, is_blank = self._remote(folder), [], True
+        doing = f'"{folder or self._options.path}" on {self._options.host} cannot be listed'
+        async with self._client(doing, "Check path, and that this user may read it.") as client:
+            entries = aiter(client.scandir(remote))
+            while entry := await self._answer(anext(entries, None)):
+                assert isinstance(entry.filename, bytes)
+                is_blank = False
+                self._watchdog.progressed()
+                name, attributes = entry.filename.decode(errors="surrogateescape"), entry.attrs
+                path = posixpath.join(folder, name)
+                if name in (".", "..") or not selection.has_use_for(path):
+                    continue
+                if not (stat.S_ISREG(attributes.permissions or 0) or stat.S_ISDIR(attributes.permissions or 0)):
+                    try:
+                        attributes = await self._answer(client.stat(self._remote(path)))
+                    except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPPermissionDenied) as error:
+                        if isinstance(error, asyncssh.SFTPPermissionDenied) and selection.may_hold(path):
+                            raise unknown_entry(path) from error
+                        # A broken link is not a file that is gone. Its download fails, and is reported.
+                        found.append(Child(name, NO_STAMP))
+                        continue
+                if attributes.type == asyncssh.FILEXFER_TYPE_DIRECTORY:
+                    found.append(Child(name, None))
+                elif attributes.type in (asyncssh.FILEXFER_TYPE_REGULAR, asyncssh.FILEXFER_TYPE_UNKNOWN):
+                    found.append(Child(name, _stamp(attributes)))
+            if is_blank:
+                # OpenSSH lists a folder that may be read, but not entered, as an empty one.
+                with suppress(asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPFailure):
+                    await self._answer(client.stat(remote + b"/."))
+        return found
+
+    async def stamp(self, path: str) -> Stamp | None:
+        async with self._client(f'"{path}" cannot be examined') as client:
+            return await self._answer(self._stat(client, path))
+
+    async def _stat(self, client: asyncssh.SFTPClient, path: str) -> Stamp | None:
+        try:
+            return _stamp(await client.stat(self._remote(path)))
+        except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+            return None
+
+    async def download(self, path: str, into: Path) -> None:
+        await self.download_and_stamp(path, into)
+
+    async def download_and_stamp(self, path: str, into: Path) -> Stamp | None:
+        """A small file costs three round trips: open; read; close and stat."""
+        # A busy log has no end to read to. Asking for one byte over its size shows whether it has grown.
+        size = sys.maxsize if (seen := self.seen.get(path, NO_STAMP).size) is None else seen
+        async with self._client("cannot be read") as client:
+            # Reading in blocks, asyncssh would spend a round trip on asking again for that byte.
+            block_size = 0 if size < client.limits.max_read_len else -1
+            remote = await self._answer(client.open(self._remote(path), "rb", block_size=block_size))
+            with DownloadFile(into) as file:
+                while wanted := min(self._read_size, size + 1 - file.tell()):
+                    data = await self._answer(remote.read(wanted, file.tell()))
+                    assert isinstance(data, bytes)
+                    file.write(data)
+                    self._watchdog.moved(len(data))
+                    if not data or (len(data) < wanted and file.tell() == size):
+                        break
+            return (await self._answer(together([remote.close(), self._stat(client, path)])))[1]
+
+    async def full_path(self) -> str:
+        if self._options.folder.startswith("/"):
+            return self._options.folder
+        async with self._client("cannot be moved") as client:
+            home = await self._answer(client.realpath(b"."))
+        return posixpath.normpath(posixpath.join(home.decode(errors="surrogateescape"), self._options.folder))
+
+    async def delete(self, path: str) -> None:
+        async with self._client("cannot be deleted") as client:
+            await self._answer(client.remove(self._remote(path)))
+
+    async def rename(self, path: str, destination: str) -> None:
+        async with self._client("cannot be moved") as client:
+            await self._answer(client.makedirs(posixpath.dirname(self._remote(destination)), exist_ok=True))
+            await self._answer(client.rename(self._remote(path), self._remote(destination)))
+
+    async def end_session(self) -> None:
+        await self.close()
+        self._link.made = None
+
+    async def close(self) -> None:
+        if link := self._link.made:
+            link.connection.close()
+            await link.connection.wait_closed()
+
+
+def _stamp(attributes: asyncssh.SFTPAttrs) -> Stamp:
+    if attributes.size is None or not attributes.mtime:
+        return NO_STAMP
+    mode = None if attributes.permissions is None else attributes.permissions & 0o777
+    return stamp_by_time(attributes.size, attributes.mtime, time.time())._replace(mode=mode)

@@ -1,0 +1,203 @@
+"""A plan or a result, on the terminal and as Markdown that fits a pull-request comment."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+
+from reconciler import phrases
+from reconciler.engine.entries import fault_text, place_in_file
+from reconciler.engine.report import Entry, MappingReport, Orphan, Report, Result
+from reconciler.views.markdown import code, file_table, within_a_comment
+from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, say_error, width_of
+
+SIGNS = {"add": "+", "replace": "~", "extend": ">", "move": "=", "delete": "-"}
+HELD_ADVICE = "Held actions would destroy or double rows. If they are meant, apply with --allow-destroy."
+_DONE = {"add": "added", "replace": "replaced", "extend": "extended", "move": "moved", "delete": "deleted"}
+
+
+def heading(mapping: MappingReport) -> str:
+    return f"{mapping.name}: {mapping.source} -> {mapping.target}.{mapping.table}"
+
+
+def action_detail(entry: Entry, *, done: bool) -> str:
+    parts = [entry.reason]
+    if entry.action == "add" and entry.size is not None:
+        parts[0] += f", {phrases.size(entry.size)}"
+    if entry.old_rows:
+        verb = ("replace", "remove")[entry.sha256 is None] + ("d" if done else "s")
+        parts.append(f"{verb} {phrases.count(entry.old_rows, 'row')}")
+    if entry.rows is not None:
+        parts.append(f"{'loaded' if done else 'has'} {phrases.count(entry.rows, 'row')}")
+    elif entry.action == "extend":
+        parts.append("loads the tail")
+    if entry.rejected_rows:
+        parts.append(f"{entry.rejected_rows:,} bad")
+    if entry.duplicate_of:
+        parts.append(f"duplicate content of {entry.duplicate_of}")
+    return "; ".join(parts)
+
+
+def held_detail(entry: Entry) -> str:
+    cost = f"; {phrases.count(entry.old_rows, 'row')} at stake" if entry.old_rows and "row" not in entry.reason else ""
+    return f"{entry.action} held: {entry.reason}{cost}"
+
+
+def gone_detail(entry: Entry) -> str:
+    return f"gone; keeps its {'copy' if entry.old_rows is None else phrases.count(entry.old_rows, 'row')}"
+
+
+def fault_title(entry: Entry) -> str:
+    return f"{', '.join([entry.path, *place_in_file(entry)])}: {entry.reason}"
+
+
+def remarks(mapping: MappingReport, *, done: bool) -> list[str]:
+    if any(entry.reason.endswith("move_to") for entry in mapping.consumed):
+        fate = "moved aside" if done else "to move aside"
+    else:
+        fate = f"{'removed' if done else 'to remove'} from the source"
+    consumed = f"{phrases.count(len(mapping.consumed), 'loaded file')} {fate}"
+    return [
+        *(f"schema: {change}" for change in mapping.schema_changes),
+        *([f"after: {consumed}"] if mapping.consumed else []),
+        *(f"note: {note}" for note in mapping.notes),
+    ]
+
+
+def orphan(found: Orphan) -> str:
+    return (
+        f'"{found.mapping}" is orphaned: it left {phrases.count(found.rows, "row")} of '
+        f"{phrases.count(found.files, 'file')} in {found.target}.{found.table}. "
+        f"`reconciler destroy {found.mapping} --table {found.table}` removes them."
+    )
+
+
+def summary(report: Report) -> str:
+    counts, done = report.summary, isinstance(report, Result)
+    actions = [f"{counts[kind]:,} {_DONE[kind] if done else f'to {kind}'}" for kind in SIGNS if counts[kind]]
+    loaded = [entry for _, entry in report.entries("actions") if entry.rows is not None]
+    rows = ""
+    if loaded:
+        rejected = sum(entry.rejected_rows or 0 for entry in loaded)
+        total = phrases.count(sum(entry.rows or 0 for entry in loaded), "row")
+        rows = f" ({total}, {rejected:,} bad)" if rejected else f" ({total})"
+    counts |= {name: sum(1 for _ in report.entries(name)) for name in ("ignored", "waiting", "left")}
+    others = [
+        f"{counts[name]:,} {name}"
+        for name in ("unchanged", "gone", "ignored", "waiting", "held", "failed", "left")
+        if counts[name]
+    ]
+    if errors := sum(bool(mapping.error) for mapping in report.mappings):
+        others.append(f"{phrases.count(errors, 'mapping')} in error")
+    if overdue := sum(bool(mapping.overdue) for mapping in report.mappings):
+        others.append(f"{phrases.count(overdue, 'mapping')} overdue")
+    if not actions:
+        actions = ["no files to load" if report.has_changes else "no changes"]
+        if done and report.has_changes:
+            actions = ["no files loaded"]
+    title = "Plan" if not isinstance(report, Result) else "Interrupted" if report.interrupted else "Applied"
+    return f"{title}: {', '.join(actions)}{rows}." + (f" {', '.join(others)}." if others else "")
+
+
+_COLOURS = {"add": "green", "replace": "yellow", "extend": "cyan", "move": "blue", "delete": "red"}
+_MOST_LINES = 12
+_MOST_FAULTS = 10
+
+
+def show_report(report: Report) -> None:
+    done = isinstance(report, Result)
+    for mapping in report.mappings:
+        _show_mapping(mapping, done=done)
+    for orphan in report.orphans:
+        say(orphan(orphan), "yellow")
+    show_faults(report)
+    say(summary(report), bold=True)
+    if any(mapping.held for mapping in report.mappings):
+        say(HELD_ADVICE, "yellow")
+    if any(entry.rejected_rows for _, entry in report.entries("actions")) and done:
+        files = [entry.rejects_file for _, entry in report.entries("actions") if entry.rejects_file]
+        copies = f" To mend them, start from {files[0]}{' and the like' * (len(files) > 1)}." if files else ""
+        say(f"`reconciler rejects` lists the bad rows.{copies}", "yellow")
+    if isinstance(report, Result) and report.interrupted:
+        say("What was committed stays. Apply again to load what is left.")
+
+
+def _show_mapping(mapping: MappingReport, *, done: bool) -> None:
+    groups: list[tuple[str, str | None, str, Sequence[Entry], Callable[[Entry], str]]] = [
+        (
+            sign,
+            _COLOURS[kind],
+            kind,
+            [e for e in mapping.actions if e.action == kind],
+            partial(action_detail, done=done),
+        )
+        for kind, sign in SIGNS.items()
+    ]
+    groups += [
+        ("!", "magenta", "held", mapping.held, held_detail),
+        ("x", "red", "failed", mapping.failed, lambda _: "failed"),
+        ("?", None, "gone", mapping.gone, gone_detail),
+        (".", None, "waiting", mapping.waiting, lambda entry: f"waiting: {entry.reason}"),
+        (".", None, "ignored", mapping.ignored, lambda entry: f"ignored: {entry.reason}"),
+        (".", "yellow", "left", mapping.left, lambda entry: f"left to {entry.action}"),
+    ]
+    remarks = remarks(mapping, done=done)
+    if not remarks and not mapping.overdue and not any(group[3] for group in groups):
+        return
+    say(heading(mapping), bold=True)
+    width = min(
+        WIDEST_CELL, max((width_of(safe(e.path)) for group in groups for e in group[3][:_MOST_LINES]), default=0)
+    )
+    for sign, colour, name, listed, detail in groups:
+        shown = listed if len(listed) <= _MOST_LINES else listed[: _MOST_LINES - 2]
+        for entry in shown:
+            say(f"  {sign} {padded(safe(entry.path), width)}   {detail(entry)}", colour)
+        if rest := listed[len(shown) :]:
+            rows = sum(entry.old_rows or 0 for entry in rest)
+            cost = f", with {phrases.count(rows, 'row')}" if rows else ""
+            say(f"  {sign} and {len(rest):,} more ({name}){cost}; --json lists them all", colour)
+    if mapping.overdue:
+        say(f"  overdue: {mapping.overdue}", "red")
+    for remark in remarks:
+        say(f"  {remark}")
+
+
+def show_faults(report: Report) -> None:
+    for mapping in report.mappings:
+        if mapping.error:
+            title, _, details = mapping.error.partition("\n")
+            say_error(f"{mapping.name}: {title}", details)
+        # One mistake in a spec fails every file alike, so a run of them shares its remedy.
+        for remedy, alike in groupby(mapping.failed[:_MOST_FAULTS], lambda entry: entry.remedy or ""):
+            *others, last = alike
+            for entry in others:
+                say_error(fault_title(entry))
+            say_error(fault_title(last), remedy)
+        if len(mapping.failed) > _MOST_FAULTS:
+            say_error(
+                f"{len(mapping.failed) - _MOST_FAULTS:,} more files of {mapping.name} failed; --json lists them all."
+            )
+
+
+def markdown(report: Report) -> str:
+    done = isinstance(report, Result)
+    sections = [_section(mapping, done=done) for mapping in report.mappings]
+    sections += [f"{code(orphan(orphan))}\n" for orphan in report.orphans]
+    text = f"**{summary(report)}**\n"
+    if any(mapping.held for mapping in report.mappings):
+        text += f"\n{HELD_ADVICE}\n"
+    return within_a_comment(text, sections)
+
+
+def _section(mapping: MappingReport, *, done: bool) -> str:
+    rows = [
+        *(("**failed**", e.path, fault_text(e)) for e in mapping.failed),
+        *(("**held**", e.path, held_detail(e)) for e in mapping.held),
+        *((e.action or "", e.path, action_detail(e, done=done)) for e in mapping.actions),
+        *(("gone", e.path, gone_detail(e)) for e in mapping.gone),
+        *((name, e.path, e.reason) for name in ("left", "waiting", "ignored") for e in getattr(mapping, name)),
+    ]
+    problems = [f"{name}: {text}" for name, text in (("error", mapping.error), ("overdue", mapping.overdue)) if text]
+    lines = [f"- {code(' '.join(text.splitlines()))}" for text in (*problems, *remarks(mapping, done=done))]
+    if rows:
+        lines += [""] * bool(lines) + file_table(("Action", "File", "Why"), rows)
+    return "\n".join([f"#### {code(heading(mapping))}", "", *lines, ""]) if lines else ""

@@ -1,0 +1,124 @@
+"""What `state`, `history` and `destroy` print, as tables or JSON."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from reconciler import phrases
+from reconciler.engine.destroy import Removal
+from reconciler.engine.state import LoadedFile
+from reconciler.ledger import Event, Run
+from reconciler.model import Receipt
+from reconciler.views.terminal import say, say_document, say_table
+
+_INTERNAL = ("head", "origin", "resume", "hold", "table_name")
+
+
+def _time(timestamp: str | None) -> str:
+    return f"{timestamp[:19].replace('T', ' ')}Z" if timestamp else ""
+
+
+def _file_json(file: LoadedFile) -> dict[str, Any]:
+    receipt = file.receipt
+    public = {name: value for name, value in receipt._asdict().items() if name not in _INTERNAL}
+    return public | {"target": file.target, "table": receipt.table_name, "held": receipt.hold is not None}
+
+
+def _state(receipt: Receipt) -> str:
+    return f"{receipt.state}, held" if receipt.hold else receipt.state
+
+
+def show_files(files: Sequence[LoadedFile], *, as_json: bool) -> None:
+    if as_json:
+        say_document(files=[_file_json(file) for file in files])
+        return
+    if files:
+        rows = (
+            (r.mapping, r.path, _state(r), r.row_count, r.rejected_count or None, _time(r.loaded_at)) for _, r in files
+        )
+        say_table([("Mapping", "File", "State", "Rows", "Bad", "Loaded")], rows, whole=[1])
+    total = sum(file.receipt.row_count for file in files)
+    say(f"{phrases.count(len(files), 'file')}, {phrases.count(total, 'row')}." if files else "Nothing is loaded.")
+
+
+def show_file(versions: Sequence[LoadedFile], events: Sequence[Event], *, as_json: bool) -> None:
+    if as_json:
+        say_document(files=[_file_json(file) for file in versions], events=[event._asdict() for event in events])
+        return
+    for target, r in versions:
+        say(f"{r.mapping}: {r.path}", bold=True)
+        facts = {
+            "state": _state(r),
+            "table": f"{target}.{r.table_name}, _file_id {r.file_id}",
+            "rows": f"{r.row_count:,}" + f", and {r.rejected_count:,} bad" * bool(r.rejected_count),
+            "size": phrases.size(r.size),
+            "sha256": r.sha256,
+            "recipe": r.recipe,
+            "arrived": _time(r.arrived_at),
+            "loaded": _time(r.loaded_at),
+        }
+        for name, fact in facts.items():
+            say(f"  {name:<8} {fact}")
+        say()
+    if events:
+        say_table(
+            [("Run", "Outcome", "Rows", "Why")],
+            ((e.run_id, e.outcome, e.row_count, e.reason) for e in events),
+            whole=[3],
+        )
+
+
+def show_runs(runs: Sequence[Run], *, as_json: bool) -> None:
+    if as_json:
+        say_document(runs=[run._asdict() for run in runs])
+    elif runs:
+        say_table([("Run", "Command", "Started", "Took", "Status", "Files")], map(_run_row, runs), whole=[5])
+    else:
+        say("Nothing has been applied yet.")
+
+
+def _run_row(run: Run) -> tuple[Any, ...]:
+    ends = [datetime.fromisoformat(at) for at in (run.started_at, run.finished_at) if at]
+    took = phrases.duration((ends[-1] - ends[0]).total_seconds()) if run.finished_at else ""
+    counts = ", ".join(f"{number:,} {name}" for name, number in run.summary.items() if number)
+    return run.id, run.command, _time(run.started_at), took, run.status, counts
+
+
+def show_run(run: Run, events: Sequence[Event], *, as_json: bool) -> None:
+    if as_json:
+        say_document(runs=[run._asdict()], events=[event._asdict() for event in events])
+        return
+    show_runs([run], as_json=False)
+    if events:
+        say()
+        rows = (
+            (e.mapping, e.path, e.outcome, e.row_count, e.rejected_count, e.reason.replace("\n", " ")) for e in events
+        )
+        say_table([("Mapping", "File", "Outcome", "Rows", "Bad", "Why")], rows, whole=[1, 5])
+
+
+def show_removals(mapping: str, removals: Sequence[Removal]) -> None:
+    for removal in removals:
+        if removal.is_sent:
+            record = f"the record of {phrases.count(removal.files, 'file')} sent to {removal.target}"
+            say(f"  - {mapping}: {record}, which keeps them; an apply sends them again", "red")
+            continue
+        lost = removal.unrecoverable_rows
+        warning = f"; {lost:,} of them came from files that are no longer in the source" if lost else ""
+        counts = f"{phrases.count(removal.rows, 'row')} of {phrases.count(removal.files, 'file')}"
+        say(f"  - {mapping}: {counts} in {removal.target}.{removal.table}{warning}", "red")
+
+
+def show_destroyed(removals: Sequence[Removal], *, as_json: bool) -> None:
+    if as_json:
+        say_document(removed=removals)
+    else:
+        for removal in removals:
+            for note in removal.notes:
+                say(f"  note: {removal.target}: {note}")
+        say(
+            f"Destroyed: {phrases.count(sum(r.rows for r in removals if not r.is_sent), 'row')}."
+            if removals
+            else "Nothing to destroy.",
+            bold=True,
+        )
