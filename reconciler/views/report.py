@@ -63,7 +63,7 @@ def remarks(mapping: MappingReport, *, done: bool) -> list[str]:
     ]
 
 
-def orphan(found: Orphan) -> str:
+def orphan_text(found: Orphan) -> str:
     return (
         f'"{found.mapping}" is orphaned: it left {phrases.count(found.rows, "row")} of '
         f"{phrases.count(found.files, 'file')} in {found.target}.{found.table}. "
@@ -108,7 +108,7 @@ def show_report(report: Report) -> None:
     for mapping in report.mappings:
         _show_mapping(mapping, done=done)
     for orphan in report.orphans:
-        say(orphan(orphan), "yellow")
+        say(orphan_text(orphan), "yellow")
     show_faults(report)
     say(summary(report), bold=True)
     if any(mapping.held for mapping in report.mappings):
@@ -140,8 +140,8 @@ def _show_mapping(mapping: MappingReport, *, done: bool) -> None:
         (".", None, "ignored", mapping.ignored, lambda entry: f"ignored: {entry.reason}"),
         (".", "yellow", "left", mapping.left, lambda entry: f"left to {entry.action}"),
     ]
-    remarks = remarks(mapping, done=done)
-    if not remarks and not mapping.overdue and not any(group[3] for group in groups):
+    lines = remarks(mapping, done=done)
+    if not lines and not mapping.overdue and not any(group[3] for group in groups):
         return
     say(heading(mapping), bold=True)
     width = min(
@@ -157,7 +157,7 @@ def _show_mapping(mapping: MappingReport, *, done: bool) -> None:
             say(f"  {sign} and {len(rest):,} more ({name}){cost}; --json lists them all", colour)
     if mapping.overdue:
         say(f"  overdue: {mapping.overdue}", "red")
-    for remark in remarks:
+    for remark in lines:
         say(f"  {remark}")
 
 
@@ -181,7 +181,7 @@ def show_faults(report: Report) -> None:
 def markdown(report: Report) -> str:
     done = isinstance(report, Result)
     sections = [_section(mapping, done=done) for mapping in report.mappings]
-    sections += [f"{code(orphan(orphan))}\n" for orphan in report.orphans]
+    sections += [f"{code(orphan_text(orphan))}\n" for orphan in report.orphans]
     text = f"**{summary(report)}**\n"
     if any(mapping.held for mapping in report.mappings):
         text += f"\n{HELD_ADVICE}\n"

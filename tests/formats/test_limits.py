@@ -150,7 +150,7 @@ def test_sheets_xml_and_sqlite_name_their_own_limits(ws):
     ws.remove("a.xml")
     header = ",".join(f"c{number}" for number in range(1999))
     assert "up to 1,998" in ws.fault(f"{header}\n{header}\n")["text"]
-    assert len(ws.load(f"{header[3:]}\n{header[3:]}\n")[0]) == 1998
+    assert len(ws.load(f"{header[3:]}\n{header[3:].replace('c', '')}\n")[0]) == 1998
 
 
 def test_a_batch_does_not_go_back_to_the_file_once_later_ones_have_more_keys(monkeypatch):

@@ -32,7 +32,7 @@ def fingerprint(
     file: FileName,
     size: int,
     earlier: Collection[Earlier],
-    on_read: Callable[[int], None],
+    on_read: Callable[[bytes], None],
     stamp: str | None = None,
     *,
     growing: bool = False,
@@ -41,7 +41,7 @@ def fingerprint(
     grew_from: list[str] = []
     if size <= CHUNK and not earlier:
         digest = hashlib.sha256(start := read_start(file, size, size))
-        on_read(size)
+        on_read(start)
     else:
         digest, position, start = hashlib.sha256(), 0, b""
         wanted, stops = {e.sha256 for e in earlier}, {*(e.size for e in earlier if e.size < size), size}
@@ -50,7 +50,7 @@ def fingerprint(
                 digest.update(data)
                 start += data[: HEAD_SIZE - len(start)]
                 position += len(data)
-                on_read(len(data))
+                on_read(data)
                 if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
                     grew_from.append(prefix)
     head = zlib.crc32(start[:HEAD_SIZE]) if size >= HEAD_SIZE else None

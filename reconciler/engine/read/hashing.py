@@ -46,7 +46,7 @@ class Hasher:
         self._session = session
         self._feed = feed
         self._is_local = feed.source_options.is_local
-        self._long_ago = time.time() - LONGEST_PAUSE
+        self._last_byte = b""
 
     async def run(
         self, questions: Iterable[Question], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
@@ -93,22 +93,30 @@ class Hasher:
             size = downloaded
         if growing and not known and not (size := self._complete_size(path, file)):
             raise ChangedError
-        # A writer that has the file open may have paused within a record, which then waits for the next run.
-        is_open = not (known or growing) and self._is_open(stamp, file) and self._feed.can_take_part(path)
-        if is_open and 0 < (complete := self._complete_size(path, file)) < size:
-            # What is loaded already is never taken back.
-            growing = all(version.size <= complete for version in earlier)
-            size = complete if growing else size
         token = None if growing else stamp.token or None
         content = fingerprint(file, size, earlier, self._on_read, token, growing=growing)
+        if (
+            self._last_byte != b"\n"
+            and not (known or growing)
+            and (complete := self._size_without_open_record(question, file))
+        ):
+            content = fingerprint(file, complete, earlier, self._on_read, growing=True)
         if known and known.sha256 != content.sha256:
             raise ChangedError
         if not isinstance(file, bytes):
             self._session.downloads.hashed(file, content.sha256)
         return content
 
-    def _is_open(self, stamp: Stamp, file: FileName) -> bool:
-        return self._is_local and stamp.modified > self._long_ago and bool(has_writer(file))
+    def _size_without_open_record(self, question: Question, file: FileName) -> int | None:
+        """Where a writer has the file open and has paused within a record, that record waits for the next run."""
+        path, stamp = question.path, question.stamp
+        is_recent = self._is_local and time.time() - stamp.modified < LONGEST_PAUSE
+        if not (is_recent and self._feed.can_take_part(path) and has_writer(file)):
+            return None
+        complete = self._complete_size(path, file)
+        # What is loaded already is never taken back.
+        is_usable = complete < (stamp.size or 0) and all(version.size <= complete for version in question.earlier)
+        return complete if is_usable else None
 
     def _complete_size(self, path: str, file: FileName) -> int:
         from reconciler.formats.containers import is_wrapped
@@ -120,6 +128,7 @@ class Hasher:
             stream.seek(0)
             return feed.format_of(path).open().complete_size(stream)
 
-    def _on_read(self, size: int) -> None:
+    def _on_read(self, data: bytes) -> None:
+        self._last_byte = data[-1:]
         self._session.check_stop()
-        self._session.runtime.progress.advance(HASHING, 0, size)
+        self._session.runtime.progress.advance(HASHING, 0, len(data))

@@ -182,10 +182,9 @@ class HdfsStorage(RemoteStorage):
             self.delete(new)
             if self._renamed(old, new):
                 return
-        elif self.has(new):
-            # A request whose answer was lost is repeated, and then finds its work done.
-            return
-        raise self._declined(f'rename "{old}" to "{new}"')
+        # A request whose answer was lost is repeated, and then finds its work done.
+        if self.has(old) or not self.has(new):
+            raise self._declined(f'rename "{old}" to "{new}"')
 
     def _renamed(self, old: str, new: str) -> bool:
         url = self._url(old, "RENAME", destination=self._full(new), renameoptions="OVERWRITE")
