@@ -49,7 +49,7 @@ async def destroy(
         return []
 
     removals = [
-        _removal(store.name, name, receipts, session.project.spec.targets[store.name].kind == "send")
+        _removal(store.name, name, receipts, not session.project.spec.targets[store.name].capabilities.can_take_back)
         for (store, name), receipts in doomed.items()
     ]
     if approve and not approve(removals):

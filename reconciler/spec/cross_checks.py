@@ -132,13 +132,13 @@ def _check_targets(spec: Spec, places: Places) -> None:
         kind = f"a target of type {target.type}"
         for setting in mapping.delivery.keys() - target.delivery_keys:
             places.report((*key, setting), f"this does not apply to {kind}.")
-        if mapping.is_raw and not target.takes_raw:
+        if mapping.is_raw and not target.capabilities.takes_raw:
             places.report((*key, "format"), f"{kind} takes rows, not raw files.")
         elif mapping.is_raw and mapping.asks_for_rows:
             places.report((*key, "format"), "a raw file has no rows, so it takes no columns, where or write_as.")
-        if mapping.mode == "merge" and target.kind != "sql":
+        if mapping.mode == "merge" and not target.capabilities.is_database:
             places.report((*key, "mode"), f"merge needs a SQL database, not {kind}.")
-        if mapping.on_missing == "delete" and target.kind == "send":
+        if mapping.on_missing == "delete" and not target.capabilities.can_take_back:
             places.report((*key, "on_missing"), f"{kind} cannot take anything back.")
         if (source := spec.sources.get(mapping.source)) and source.is_upload:
             from reconciler.spec.uploads import for_example_upload

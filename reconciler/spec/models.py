@@ -303,9 +303,9 @@ class Spec(Options):
     def _take_defaults_from_sources_and_targets(self) -> Self:
         for name, mapping in self.mappings.items():
             target, defaults = self.targets.get(mapping.target), dict[str, Any]()
-            if target and target.takes_raw and not (mapping.format or mapping.asks_for_rows):
+            if target and target.capabilities.takes_raw and not (mapping.format or mapping.asks_for_rows):
                 defaults["format"] = FORMATS.find("raw")(type="raw")
-            if target and target.kind == "send":
+            if target and not target.capabilities.can_take_back:
                 # It loses nothing when a file shrinks.
                 defaults["max_shrink_percent"] = 100
             mapping, source = mapping.model_copy(update=defaults), self.sources.get(mapping.source)

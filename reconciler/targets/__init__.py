@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
@@ -204,20 +204,48 @@ class MonitoredTarget(Target, Protocol):
         """Told after each apply how many of a mapping's files it took."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a type of target can do. The defaults are those of a SQL database that takes one writer."""
+
+    commit: Literal["atomic", "journaled", "at_least_once"] = "atomic"
+    """How a file's rows and its receipt are committed.
+
+    `atomic` is one step. `journaled` is several, which the next command completes or undoes after a crash.
+    With `at_least_once` the rows are sent first and cannot be taken back, so a crash may send them again.
+    """
+    is_database: bool = True
+    """Whether it keeps rows in SQL tables, which can be merged by key and read back."""
+    takes_raw: bool = False
+    """Whether it takes files unparsed, which is then the default."""
+    has_schema: bool = True
+    """Whether all of a table's rows have to have the same columns."""
+    holds_nul: bool = True
+    """Whether its text can have a NUL character. If not, a cell that has one is a bad cell."""
+    why_unshared: str | None = "it takes one writer at a time"
+    """Why a cluster's workers cannot write to it. None for a `SharedTarget`."""
+    needs_cluster_lock: bool = False
+    """Whether a cluster has to give its workers turns to commit, because the target cannot."""
+
+    @property
+    def can_take_back(self) -> bool:
+        return self.commit != "at_least_once"
+
+
 class TargetOptions(Options):
     type: str
 
-    kind: ClassVar[Literal["sql", "file", "send"]] = "sql"
-    takes_raw: ClassVar[bool] = False
-    """Whether it takes files unparsed, which is then the default."""
+    capabilities: ClassVar[Capabilities] = Capabilities()
     converts: ClassVar[Collection[str]] = ()
-    """The formats, told by a file's extension, that it needs parsed even where the others go raw."""
-    has_schema: ClassVar[bool] = True
-    """Whether all of a table's rows have to have the same columns."""
-    holds_nul: ClassVar[bool] = True
-    """Whether its text can have a NUL character. If not, a cell that has one is a bad cell."""
-    why_unshared: ClassVar[str | None] = "it takes one writer at a time"
-    """Why a cluster's workers cannot write to it. None for a `SharedTarget`."""
+    holds_nul: ClassVar[bool]
+    why_unshared: ClassVar[str | None]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """The SQL targets still declare two of their capabilities one by one."""
+        own = {name: vars(cls)[name] for name in ("holds_nul", "why_unshared") if name in vars(cls)}
+        cls.capabilities = replace(cls.capabilities, **own)
+
     delivery_keys: ClassVar[Collection[str]] = ()
     """Those of a mapping's `target_path`, `series` and the like that it uses."""
 

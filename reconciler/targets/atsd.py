@@ -4,6 +4,7 @@ import platform
 import posixpath
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -33,7 +34,7 @@ class AtsdOptions(WebOptions):
     status_entity: Name | None = None
     """The entity of those messages. Default: this machine's name."""
 
-    takes_raw = True
+    capabilities = replace(WebOptions.capabilities, takes_raw=True)
     converts = ("json", "jsonl")
     delivery_keys = ("atsd",)
 

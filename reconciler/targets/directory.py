@@ -1,12 +1,14 @@
 """A folder that gets a copy of each file, or its rows as CSV or JSON Lines."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from reconciler.model import BOOKKEEPING
 from reconciler.targets import FileTarget
 from reconciler.targets.files.copies import DirectoryTarget
+from reconciler.targets.files.target import FOLDER
 from reconciler.targets.storage import StorageOptions
 
 
@@ -15,10 +17,7 @@ class DirectoryOptions(StorageOptions):
     keep_permissions: bool = True
     """Make no copy more readable than its original. Otherwise the umask alone decides."""
 
-    kind = "file"
-    why_unshared = None
-    takes_raw = True
-    has_schema = False
+    capabilities = replace(FOLDER, takes_raw=True, has_schema=False)
     delivery_keys = ("target_path", "write_as")
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:

@@ -3,6 +3,7 @@
 import mimetypes
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Literal
 from urllib.parse import quote
@@ -35,7 +36,7 @@ class HttpTargetOptions(WebOptions):
     batch_size: BatchSize = 1000
     """Rows in one JSON array."""
 
-    takes_raw = True
+    capabilities = replace(WebOptions.capabilities, takes_raw=True)
     delivery_keys = ("write_as",)
 
     def sender(self, project: Path, pace: Pace) -> Sender:

@@ -8,14 +8,14 @@ from reconciler.options import did_you_mean
 from reconciler.targets import FileTarget
 from reconciler.targets.files.datasets import ParquetTarget
 from reconciler.targets.files.partitions import PARTITION_TYPES
+from reconciler.targets.files.target import FOLDER
 from reconciler.targets.storage import StorageOptions
 
 
 class ParquetTargetOptions(StorageOptions):
     type: Literal["parquet"]
 
-    kind = "file"
-    why_unshared = None
+    capabilities = FOLDER
     delivery_keys = ("partition_by",)
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:

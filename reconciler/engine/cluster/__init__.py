@@ -21,7 +21,7 @@ from reconciler.options import require_extra
 @asynccontextmanager
 async def on_cluster(session: Session, address: str, feeds: Iterable[Feed]) -> AsyncIterator[None]:
     for feed in feeds:
-        if reason := feed.target_options.why_unshared:
+        if reason := feed.capabilities.why_unshared:
             raise UsageError(
                 f'the target "{feed.mapping.target}" cannot be shared among a cluster\'s workers: {reason}.',
                 f"Leave its mappings out, as with --exclude {feed.name}, and apply those without --cluster.",

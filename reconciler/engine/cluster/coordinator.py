@@ -153,7 +153,7 @@ class Coordinator(Executor):
 
     async def _close_team(self, feed: Feed, team: str) -> bool:
         # A folder's commit must not be finished from here while a worker is finishing it.
-        async with self._connection.turn(team) if feed.target_options.kind == "file" else nullcontext():
+        async with self._connection.turn(team) if feed.capabilities.needs_cluster_lock else nullcontext():
             return await self._session.store(feed.mapping.target).close_team(team)
 
     async def commit_jointly(self, feed: Feed, joint: Joint) -> JointEnd:

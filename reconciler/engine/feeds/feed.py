@@ -50,6 +50,7 @@ class Feed:
         self.withdrawn = source.withdrawn if isinstance(source, WithdrawingSource) else WithdrawnFiles(Path(), "")
         self.source_options = project.spec.sources[mapping.source]
         self.target_options = project.spec.targets[mapping.target]
+        self.capabilities = self.target_options.capabilities
         self.table = project.table_of(name)
         self.origin = digest(self.source_options.location())
         self.has_own_settings = self.source_options.is_upload

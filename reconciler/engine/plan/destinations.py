@@ -17,7 +17,7 @@ async def check_destinations(store: Store, works: Sequence[MappingWork]) -> None
     target = store.target if isinstance(store.target, FileTarget) else None
     claims: _Claims = defaultdict(list)
     faults: dict[int, ReconcilerError] = {}
-    for work in (work for work in works if work.feed.target_options.kind != "sql"):
+    for work in (work for work in works if not work.feed.capabilities.is_database):
         address = work.feed.target_options.address(work.feed.project.folder)
         for action in (action for action in work.runnable if action.content):
             try:

@@ -75,7 +75,7 @@ class MappingPlanner:
             work.hold("a full reload is held as a whole")
         self._check_arrivals()
         work.owes_copies = bool(self._session.ledger.owed_copies(feed.name))
-        if feed.target_options.kind == "send" and any(action.loads for action in work.runnable):
+        if not feed.capabilities.can_take_back and any(action.loads for action in work.runnable):
             work.report.note("its target takes nothing back, and gets each file at least once: a crash may repeat one")
 
     async def _compare_values(self, receipts: Sequence[Receipt]) -> None:

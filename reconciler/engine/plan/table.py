@@ -113,7 +113,7 @@ class TablePlanner:
     async def _plan_schema(self, rows: int) -> None:
         work = self._work
         if not work.has_schema:
-            work.all_or_nothing = self._options.initialize and work.mappings[0].feed.target_options.kind != "send"
+            work.all_or_nothing = self._options.initialize and work.mappings[0].feed.capabilities.can_take_back
             return
         if work.existing is None and not work.loads_anything:
             return

@@ -75,7 +75,7 @@ class TableWork:
 
     @property
     def has_schema(self) -> bool:
-        return self.mappings[0].feed.target_options.has_schema
+        return self.mappings[0].feed.capabilities.has_schema
 
     @property
     def has_lost_a_column(self) -> bool:

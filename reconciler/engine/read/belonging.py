@@ -15,7 +15,7 @@ class TableColumns:
 
     def __init__(self, feed: Feed, existing: Existing) -> None:
         mapping = feed.mapping
-        self._has_schema = feed.target_options.has_schema
+        self._has_schema = feed.capabilities.has_schema
         self._is_guarded = (
             self._has_schema
             and not (feed.has_own_settings or mapping.is_raw)

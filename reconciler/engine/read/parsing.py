@@ -371,7 +371,7 @@ class Parser:
         wanted = self._computer.apply(typed, count, self.disclosure.private) if self._computer else None
         for name in typed.inputs:
             del typed.columns[name]
-        if not self._feed.target_options.holds_nul:
+        if not self._feed.capabilities.holds_nul:
             refuse_nul(typed, [name for name, column in self._mapping.columns.items() if column.required], wanted)
         return wanted
 

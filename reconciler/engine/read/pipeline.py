@@ -64,7 +64,7 @@ async def read_parcels(
         if len(jobs) > 1 and table.needs_samples:
             table.start_from(await sample(jobs[:: math.ceil(len(jobs) / _SAMPLES)]))
         # What is sent cannot be rolled back when another file of its group is refused.
-        alone = feed.target_options.kind == "send"
+        alone = not feed.capabilities.can_take_back
         for group in ([job] for job in jobs) if alone else in_groups(jobs, size_of, TRANSACTION):
             session.check_stop()
             # All at once, so that no transaction is kept open by a download.

@@ -12,7 +12,7 @@ import orjson
 from reconciler import phrases
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
-from reconciler.targets import DeliveryTransaction, Survey
+from reconciler.targets import Capabilities, DeliveryTransaction, Survey
 from reconciler.targets.files import staging
 from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
@@ -23,6 +23,8 @@ from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+FOLDER = Capabilities(is_database=False, why_unshared=None, needs_cluster_lock=True)
 
 
 class FolderTarget(ABC):

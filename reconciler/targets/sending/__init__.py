@@ -12,7 +12,7 @@ from pydantic import Field, SecretStr, model_validator
 
 from reconciler.net.addresses import Host, WebAddress, check_login
 from reconciler.options import Duration, Name
-from reconciler.targets import Target, TargetOptions
+from reconciler.targets import Capabilities, Target, TargetOptions
 from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.target import Sender, SendTarget
 
@@ -30,9 +30,12 @@ class SendOptions(TargetOptions):
     send_interval: Annotated[Duration, Field(le=86400)] = 0
     """The pause between two messages, requests or batches."""
 
-    kind = "send"
-    why_unshared = "it takes files in order, and keeps no receipts that would stop a task from sending twice"
-    has_schema = False
+    capabilities = Capabilities(
+        commit="at_least_once",
+        is_database=False,
+        has_schema=False,
+        why_unshared="it takes files in order, and keeps no receipts that would stop a task from sending twice",
+    )
 
     @abstractmethod
     def sender(self, project: Path, pace: Pace) -> Sender:
