@@ -57,7 +57,7 @@ class Web:
         with _translated(self._settings[2]):
             client = self._pooled()
             request = client.build_request(method, url, headers=headers, **content)
-            for _ in range(_MOST_REDIRECTS):
+            for _ in range(_MOST_REDIRECTS + 1):
                 async with self._watchdog.awaiting():
                     response = await client.send(request, stream=True)
                     assert isinstance(response.stream, httpx.AsyncByteStream)

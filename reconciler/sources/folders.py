@@ -85,7 +85,7 @@ class FolderSource(ABC):
             return found
 
         try:
-            for _ in range(_DEEPEST):
+            for _ in range(_DEEPEST + 1):
                 folders = [*itertools.chain(*await bounded(visit, folders, self.surroundings.parallelism))]
         except SourceError as error:
             # Each folder has had its retries, so the listing as a whole needs no more.
