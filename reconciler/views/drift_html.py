@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import orjson
 from markupsafe import Markup, escape
 
-from reconciler import phrases
 from reconciler.engine.drift import Drift, Finding
 from reconciler.views.drift import MENDED_BY_REPAIR, advice, label, verdict
 from reconciler.views.terminal import safe

@@ -11,15 +11,14 @@ from reconciler.views.terminal import say, say_document, say_error, say_table
 
 
 def _reject_json(reject: Reject) -> dict[str, Any]:
-    _, part, line, column, value, reason, raw, loaded = reject
     return {
-        "part": part,
-        "line": line,
-        "column": column,
-        "value": value,
-        "reason": reason,
-        "raw": raw,
-        "loaded": bool(loaded),
+        "part": reject.part,
+        "line": reject.line,
+        "column": reject.column_name,
+        "value": reject.value,
+        "reason": reject.reason,
+        "raw": reject.raw,
+        "loaded": bool(reject.loaded),
     }
 
 

@@ -11,7 +11,7 @@ from reconciler.ledger import Event, Run
 from reconciler.model import Receipt
 from reconciler.views.terminal import say, say_document, say_table
 
-_INTERNAL = ("head", "origin", "resume", "hold", "table_name")
+_INTERNAL = ("head", "origin", "resume", "hold", "table_name", "tables", "content_sha256", "project", "details")
 
 
 def _time(timestamp: str | None) -> str:

@@ -134,6 +134,10 @@ def test_a_project_that_was_never_applied(ws, show):
     expect(page.locator("#runs")).to_contain_text("no runs yet")
 
 
+def test_a_command_in_a_sentence_is_set_as_code(show):
+    assert cells(show(Drift(NOW, deep=False)), "#runs code") == ["reconciler apply"]
+
+
 def test_the_gravest_mapping_comes_first_and_links_to_its_findings(troubled, show):
     page = show(troubled)
     assert cells(page, "#mappings h3") == ["stock", "orders", "calm"]
