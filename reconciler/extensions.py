@@ -12,20 +12,27 @@ EXTENSIONS = {
     ".ltsv": "ltsv",
     ".log": "lines",
 }
-COMPRESSED_EXTENSIONS = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
-ARCHIVE_EXTENSIONS = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst")
+# The wrappers' endings are here so that a plan can tell a file's format without importing a decompressor.
+COMPRESSION_ENDINGS = {"gzip": (".gz", ".gzip"), "zstd": (".zst", ".zstd"), "bzip2": (".bz2",), "xz": (".xz",)}
+ARCHIVE_ENDINGS = {"zip": (".zip",), "tar": (".tar", ".tgz", ".tbz2", ".txz", ".tzst")}
+COMPRESSED_EXTENSIONS = tuple(ending for endings in COMPRESSION_ENDINGS.values() for ending in endings)
+ARCHIVE_EXTENSIONS = tuple(ending for endings in ARCHIVE_ENDINGS.values() for ending in endings)
 
 
-def without_compression(path: str) -> str:
+def without_wrapper_endings(path: str) -> str:
+    """Turns `a.csv.gz` into `a.csv`. An archive keeps its ending, since its members have names of their own."""
     stem, extension = posixpath.splitext(path)
     return stem if extension.lower() in COMPRESSED_EXTENSIONS else path
 
 
+without_compression = without_wrapper_endings
+
+
 def extension_of(path: str) -> str:
-    return posixpath.splitext(without_compression(path))[1].lower()
+    return posixpath.splitext(without_wrapper_endings(path))[1].lower()
 
 
 def type_by_extension(path: str) -> str | None:
     last = path.rpartition("/")[2]
-    # Asked for each file, and most have one plain extension.
+    # This runs for every file, and most names have one plain extension.
     return (not last.startswith(".") and EXTENSIONS.get(last[last.rfind(".") :])) or EXTENSIONS.get(extension_of(path))

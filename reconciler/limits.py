@@ -11,6 +11,8 @@ RECORD_SIZE = 32_000_000
 COLUMNS = 10_000
 DEPTH = 200
 MEMBERS = 100_000
+WRAPPERS = 8
+"""Layers of compression and archives around any one piece of data. A `.tar.gz` has two."""
 
 DOCUMENT_SIZE = 1_000_000_000
 """Bytes of a file that has to be in memory all at once."""
@@ -32,6 +34,14 @@ def check_columns(count: int, line: int | None = None) -> None:
 def check_members(count: int) -> None:
     if count > MEMBERS:
         raise FileError(f"the archive has more than {MEMBERS:,} members, which is the limit.", "Unpack it beforehand.")
+
+
+def check_wrappers(count: int) -> None:
+    if count > WRAPPERS:
+        raise FileError(
+            f"it has more than {WRAPPERS} layers of archives and compression, which is the limit.",
+            "Unpack it beforehand.",
+        )
 
 
 def too_deep() -> FileError:

@@ -1,1 +1,1 @@
-"""Text cells to typed rows: matching headers to declared columns, casting, bad rows, and guessing."""
+"""Turns text cells into typed rows: matches headers to declared columns, casts values and finds bad rows."""

@@ -21,7 +21,7 @@ _TOTAL = (
 
 class Verdict(NamedTuple):
     bad: list[BadRow]
-    """In file order. A row that is not loaded is listed once, for its first fault."""
+    """The faults are in file order. A row that is not loaded is listed once, for its first fault."""
     rows: int
     refused: set[int]
     """The indexes of those that are not loaded."""
@@ -45,7 +45,8 @@ def judge_rows(
         line, raw = batch.lines[index].as_py(), batch.raw(index)
         fatal = [fault for fault in faults if fault.required or not empty_bad_cells]
         count += 1
-        refused.update([index] if fatal else [])
+        if fatal:
+            refused.add(index)
         for column, text, fault, _ in fatal[:1] or faults:
             reason = f"{phrases.quoted(text) if text else 'the cell' if column else 'where'} {fault.reason}"
             value = text if column else None

@@ -24,7 +24,7 @@ class BadValue(Exception):
 
 
 def as_setting(text: str) -> str:
-    """Quoted so that it can be copied from a remedy into a spec."""
+    """Quotes a value so that it can be copied from a remedy into a spec."""
     return orjson.dumps(text).decode()
 
 
@@ -42,7 +42,7 @@ class Reader(Protocol):
 class Cast(NamedTuple):
     values: pa.Array
     faults: dict[int, BadValue]
-    """By index. These cells are NULL in `values`."""
+    """The faults of the cells, by index. These cells are NULL in `values`."""
 
 
 def matching(cells: pa.Array, regex: str) -> pa.Array:
@@ -67,7 +67,7 @@ def cast_plain(cells: pa.Array, kind: pa.DataType, alphabet: str, lengths: range
 
 
 def _all_text(cells: pa.Array) -> pa.Array:
-    """As one value, without a copy."""
+    """Returns all of the cells' text as one value, without copying it."""
     text = cells.buffers()[2] or pa.py_buffer(b"")
     return pa.StringArray.from_buffers(1, pa.py_buffer(array("i", (0, text.size))), text)
 

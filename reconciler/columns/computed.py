@@ -45,7 +45,7 @@ class Computer:
 
     @property
     def reads_by_column(self) -> dict[str | None, Collection[str]]:
-        """In the order of computing. What `where` uses is under None."""
+        """The columns that each expression uses, in the order of computing. The key for `where` is None."""
         reads: dict[str | None, Collection[str]] = {name: own.expression.reads for name, own in self._computed.items()}
         return reads | {None: self._where.reads} if self._where else reads
 
@@ -58,7 +58,8 @@ class Computer:
         """Raises unless these, the declared columns and a file's others, are all that the expressions use."""
         users = {("columns", name): own.expression for name, own in self._computed.items()}
         for setting, expression in [*users.items(), (("where",), self._where)]:
-            for name in (name for name in (expression.reads if expression else ()) if name not in found):
+            if expression and (missing := [name for name in expression.reads if name not in found]):
+                name = missing[0]
                 message = f'the file lacks the column "{name}", which an expression uses.'
                 remedy = f"It has {phrases.listed(list(found))}.{did_you_mean(name, list(found))}\nCheck the name."
                 raise FileError(message, remedy, setting=setting)
@@ -98,7 +99,7 @@ def _compute(connection: duckdb.DuckDBPyConnection, typed: Typed, name: str, com
     typed.columns[name], faults = cast_column(texts, column if is_text else in_standard_spelling(column))
     for index, fault in (faults | dict.fromkeys(failed, _Failed(expression))).items():
         text = texts[index].as_py() or ""
-        if column.is_number and not is_text and "." in text:
+        if column.column_type.is_number and not is_text and "." in text:
             fault = BadValue(fault.reason, f"{_ROUND} Or declare the column float.")
         typed.faults[index] = [*typed.faults.get(index, ()), CellFault(name, text, fault, column.required)]
 

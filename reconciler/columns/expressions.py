@@ -39,7 +39,7 @@ _SCHEMAS = ("main", "system", "pg_catalog")
 
 class Expression(NamedTuple):
     sql: str
-    """In brackets, ready to be part of a query."""
+    """The expression is in brackets, ready to be part of a query."""
     reads: dict[str, str]
     """The columns that it uses, with their types."""
     gives: str
@@ -65,12 +65,12 @@ def _database(timezone: str) -> duckdb.DuckDBPyConnection:
 
 
 def connect(timezone: str = "UTC") -> duckdb.DuckDBPyConnection:
-    """For one thread, to a database that reaches no file, network or extension."""
+    """Opens a database for one thread. It can reach no file, network or extension."""
     return _database(timezone).cursor()
 
 
 def cause_of(error: Exception) -> str:
-    """Without DuckDB's class of error, its advice on settings, and its picture of a query that is not the user's."""
+    """Strips DuckDB's message of its error class, its advice on settings, and a query that is not the user's."""
     first = re.sub(r"^[\w ]+ Error: ", "", str(error).strip().splitlines()[0])
     first = re.sub(r" when casting from source column .*| Use TRY\(.*", "", first)
     return f"{first.rstrip('.!: ')}."
@@ -101,7 +101,7 @@ def compile_expression(text: str, types: Mapping[str, str], timezone: str, *, an
 
 
 def columns_used(text: str) -> set[str]:
-    """In lower case. Raises `ValueError`."""
+    """Returns the columns that an expression uses, in lower case. Raises `ValueError` if it is not valid."""
     return set(_columns_in(_parse(text)))
 
 

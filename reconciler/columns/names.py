@@ -36,7 +36,7 @@ def name_with_signs(written: str) -> str:
 class Match:
     names: list[str]
     positions: dict[str, list[int]]
-    """Where each declared column is that the file has, the best match first."""
+    """The positions of each declared column that the file has, with the best match first."""
     undeclared: dict[str, int]
     unclear: dict[str, list[int]]
     """The declared columns that match several of the file's equally well, though their signs differ."""
@@ -77,7 +77,7 @@ def match_header(
 
 
 def _claims(header: Sequence[str], names: Sequence[str], columns: Mapping[str, Column]) -> list[_Claim]:
-    """Each column's, the best first."""
+    """Lists the ways in which each declared column matches the header, with the best first."""
     index_of: dict[tuple[int, str], list[int]] = defaultdict(list)
     for index, (written, name) in enumerate(zip(header, names, strict=True)):
         for key in enumerate((written, written.casefold(), name, loosely(name), loosely(written))):

@@ -9,10 +9,10 @@ from functools import cache, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.column_types import MOST_DIGITS
 from reconciler.columns.casts import BadValue, Shortcut, Span, cast_plain, matching
-from reconciler.columns.options import MOST_DIGITS, Column
+from reconciler.columns.options import Column
 from reconciler.columns.units import fault_of_unit, split_unit
-from reconciler.model import decimal_digits
 
 _SAME_MEANING = str.maketrans("０１２３４５６７８９．，＋－−’\u00a0\u202f\u2009", "0123456789.,+--'   ")
 INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
@@ -41,7 +41,7 @@ def number_regex(mark: str, thousands: str | None) -> str:
 
 
 def signed_in_front(text: str, units: Sequence[str] = ()) -> str:
-    """Without its unit, and with an accountant's `(5)` or `5-` as `-5`."""
+    """Removes a number's unit, and rewrites an accountant's `(5)` or `5-` as `-5`."""
     text, sign = text.translate(_SAME_MEANING), ""
     for _ in range(2 if units else 1):
         if not sign and (negative := _NEGATIVE.fullmatch(text)):
@@ -52,7 +52,7 @@ def signed_in_front(text: str, units: Sequence[str] = ()) -> str:
 
 
 def _before_or_after(word: str) -> re.Pattern[str]:
-    """Not as part of a longer word, such as the D of USD."""
+    """Matches a word at either end of a cell, but not inside a longer word, such as the D of USD."""
     letter = r"[^\W\d_]"
     return re.compile(rf"^{re.escape(word)}(?!{letter})|(?<!{letter}){re.escape(word)}$", re.IGNORECASE)
 
@@ -66,26 +66,24 @@ class NumberReader:
         self._units = sorted(column.unit, key=len, reverse=True)
         signs = dict.fromkeys(column.negative, "-") | dict.fromkeys(column.positive, "+")
         self._signs = [(_before_or_after(word), signs[word]) for word in sorted(signs, key=len, reverse=True)]
-        self._digits = decimal_digits(column.type)
+        self._digits = column.column_type.digits
+        self.arrow_type = column.column_type.arrow_type
         mark = re.escape(self._mark)
         if self._digits:
             precision, scale = self._digits
-            self.arrow_type = pa.decimal128(precision, scale)
             fraction = f"(?:{mark}[0-9]{{1,{scale}}})?" if scale else ""
             self.shortcuts: list[Shortcut] = [
                 self._plain(MOST_DIGITS - scale),
                 self._shortcut(precision - scale, fraction),
             ]
         elif column.type == "integer":
-            self.arrow_type = pa.int64()
             self.shortcuts = [self._plain(18), self._shortcut(18, ""), self._whole_with_point]
         else:
-            self.arrow_type = pa.float64()
             rest = f"(?:{mark}[0-9]{{1,30}})?(?:[eE][+-]?[0-9]{{1,2}})?"
             self.shortcuts = [self._plain(50, (-1e15, 1e15)), self._shortcut(15, rest)]
 
     def _plain(self, longest: int, span: Span = None) -> Shortcut:
-        alphabet = "0123456789-" + "." * (self._mark == "." and self._type != "integer")
+        alphabet = "0123456789-." if self._mark == "." and self._type != "integer" else "0123456789-"
         return partial(cast_plain, kind=self.arrow_type, alphabet=alphabet, lengths=range(1, longest + 1), span=span)
 
     def _shortcut(self, whole_digits: int, rest: str) -> Shortcut:

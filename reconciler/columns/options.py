@@ -6,15 +6,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
+from reconciler.column_types import MOST_DIGITS as MOST_DIGITS
+from reconciler.column_types import PLAIN_TYPES, ColumnType
 from reconciler.columns.sign_words import check_units
 from reconciler.columns.time_formats import compile_format
-from reconciler.model import decimal_digits
 from reconciler.options import CellOptions, Name, OneOrMany, Zone, did_you_mean
 
 Dst = Literal["fail", "earlier", "later", "infer"]
 
-MOST_DIGITS = 38
-_TYPES = ["text", "integer", "float", "boolean", "date", "timestamp", "json"]
 _ELSEWHERE = {
     "text": ("string", "str", "varchar", "char"),
     "integer": ("int", "long", "bigint", "int64"),
@@ -26,17 +25,17 @@ _ELSEWHERE = {
 
 def _check_type(written: str) -> str:
     name = re.sub(r"\s+", "", written).lower()
-    if digits := decimal_digits(name):
-        precision, scale = digits
+    column_type = ColumnType.parse(name)
+    if column_type.digits:
+        precision, scale = column_type.digits
         if not 0 < precision <= MOST_DIGITS or scale > precision:
             raise ValueError(f"a decimal has 1 to {MOST_DIGITS} digits, and no more than that after the point.")
-        return f"decimal({precision},{scale})"
-    if name in _TYPES:
-        return name
+    if column_type.is_known:
+        return str(column_type)
     if name.startswith(("decimal", "numeric")):
         raise ValueError('write a decimal as "decimal(12,2)", in quotes: 12 digits, 2 of them after the point.')
     ours = next((ours for ours, theirs in _ELSEWHERE.items() if name in theirs), name)
-    hint = did_you_mean(ours, _TYPES) or f" The types are: {', '.join(_TYPES)} and decimal(p,s)."
+    hint = did_you_mean(ours, list(PLAIN_TYPES)) or f" The types are: {', '.join(PLAIN_TYPES)} and decimal(p,s)."
     raise ValueError(f'"{written}" is not a column type.{hint}')
 
 
@@ -84,11 +83,11 @@ class Column(CellOptions):
 
     @model_validator(mode="after")
     def _settings_suit_type(self) -> Self:
-        if not self.is_time and (self.format or self.default_date or self.timezone or self.dst):
+        if not self.column_type.is_time and (self.format or self.default_date or self.timezone or self.dst):
             raise ValueError(f"format, default_date, timezone and dst are for dates and times, not {self.type}.")
-        if not self.is_number and (self.decimal_mark or self.thousands or self.unit):
+        if not self.column_type.is_number and (self.decimal_mark or self.thousands or self.unit):
             raise ValueError(f"decimal_mark, thousands and unit are for numbers, not {self.type}.")
-        if not self.is_number and (self.negative or self.positive):
+        if not self.column_type.is_number and (self.negative or self.positive):
             raise ValueError(f"negative and positive are for numbers, not {self.type}.")
         if self.positive and not self.negative:
             raise ValueError("positive needs negative, the text that marks the other sign.")
@@ -109,12 +108,16 @@ class Column(CellOptions):
         return self
 
     @property
+    def column_type(self) -> ColumnType:
+        return ColumnType.parse(self.type)
+
+    @property
     def is_time(self) -> bool:
-        return self.type in ("date", "timestamp")
+        return self.column_type.is_time
 
     @property
     def is_number(self) -> bool:
-        return self.type in ("integer", "float") or decimal_digits(self.type) is not None
+        return self.column_type.is_number
 
     def with_defaults(self, cells: CellOptions, timezone: str, dst: Dst) -> Self:
         """This column with what it leaves unset taken from its format and its mapping."""

@@ -34,7 +34,7 @@ class WholeFile(Protocol):
 
 class CellFault(NamedTuple):
     column: str | None
-    """None for a fault of the mapping's `where`."""
+    """This is None for a fault of the mapping's `where`."""
     text: str
     fault: BadValue
     required: bool
@@ -47,7 +47,7 @@ class Typed:
     columns: dict[str, pa.Array] = field(default_factory=dict)
     faults: dict[int, list[CellFault]] = field(default_factory=dict)
     undeclared: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Each with how the header spells it."""
+    """Each name comes with its spelling in the header."""
     inputs: list[str] = field(default_factory=list)
     """The undeclared columns that are there only for expressions to use."""
     ignored: list[pa.Array] = field(default_factory=list)

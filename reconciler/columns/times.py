@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
+from reconciler.column_types import ColumnType
 from reconciler.columns.casts import BadValue, Cast, Shortcut, cast_plain, matching
 from reconciler.columns.options import Column
 from reconciler.columns.time_formats import (
@@ -26,7 +27,7 @@ from reconciler.columns.time_formats import (
     with_day_and_month_swapped,
 )
 
-TIMESTAMP = pa.timestamp("us", "UTC")
+TIMESTAMP = ColumnType("timestamp").arrow_type
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CENTURY_PIVOT = 69
 
@@ -68,7 +69,7 @@ class _MomentReader:
         self._orders = [list(map(compile_format, names)) for names in one_list_per_order(column.format or ("iso",))]
 
     def _moment(self, text: str) -> datetime:
-        """Naive unless the text names a zone."""
+        """The result has no zone unless the text names one."""
         if len(self._orders) > 1:
             readings = set()
             for formats in self._orders:
@@ -98,7 +99,7 @@ class _MomentReader:
         if half := parts.get("half"):
             if not 1 <= hour <= 12:
                 raise ValueError
-            hour = hour % 12 + 12 * (half.lower() == "p")
+            hour = hour % 12 + (12 if half.lower() == "p" else 0)
         fraction = (parts.get("fraction") or "").rstrip("0")
         if len(fraction) > 6:
             raise BadValue(*_TOO_FINE)
@@ -216,7 +217,7 @@ def _from_number(name: str, number: Fraction) -> datetime:
 
 
 class DateReader(_MomentReader):
-    arrow_type = pa.date32()
+    arrow_type = ColumnType("date").arrow_type
 
     @property
     def shortcuts(self) -> list[Shortcut]:
@@ -295,7 +296,7 @@ class TimestampReader(_MomentReader):
 
 @lru_cache(maxsize=50_000)
 def _steady_offset(zone: ZoneInfo, day: date) -> timedelta | None:
-    """None on a day when the clocks change."""
+    """Returns the zone's offset on a day, or None if the clocks change on that day."""
     edges = (time(fold=0), time(fold=1), time.max, time.max.replace(fold=1))
     offsets = {zone.utcoffset(datetime.combine(day, edge)) for edge in edges}
     return offsets.pop() if len(offsets) == 1 else None

@@ -41,7 +41,7 @@ class Mismatch(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """By index in the file."""
+    """The rows of totals that were found, by their index in the file."""
 
     rows: set[int]
     mismatches: dict[int, Mismatch]
@@ -89,7 +89,7 @@ def _with_phrase(column: pa.Array, others: list[pa.Array]) -> list[int]:
     return list(rows.filter(pc.and_not(reduce(pc.or_, has_number), reduce(pc.or_, has_text))).to_pylist())
 
 
-class _Tally:
+class _RunningSum:
     """Adds something up from the top of a sheet. Indexes are into the latest batch."""
 
     def __init__(self) -> None:
@@ -119,12 +119,12 @@ class _Tally:
         self._at_last_total = self._at_last_labelled[label] = self._running[index].as_py() - self._of_totals
 
 
-class _Reading:
+class _Numbers:
     """A column's numbers, read with one decimal mark."""
 
     def __init__(self) -> None:
         self.values = pa.array([], pa.float64())
-        self.sums, self.counts = _Tally(), _Tally()
+        self.sums, self.counts = _RunningSum(), _RunningSum()
         self.least, self.greatest = math.inf, -math.inf
 
     def next_batch(self, values: pa.Array, cells: pa.Array) -> None:
@@ -137,7 +137,7 @@ class _Reading:
             self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
 
     def has_numbers_above(self, index: int, label: str) -> bool:
-        """Leaving out totals."""
+        """Rows of totals do not count as numbers above."""
         return self.counts.above(index, label)[1] > 0
 
     def addends(self, value: float, index: int, label: str) -> list[float]:
@@ -155,7 +155,7 @@ class _Labelled(NamedTuple):
     addends: float
     """How many rows it adds up. 0 if none of its numbers is a sum."""
     mismatches: dict[tuple[str, str], Mismatch]
-    """By column and decimal mark."""
+    """The keys are a column and a decimal mark."""
     rows_above: float
     has_blank: bool
 
@@ -165,10 +165,10 @@ class _Sheet:
 
     def __init__(self, start: int) -> None:
         self.end = start
-        self._readings: dict[tuple[str, str], _Reading] = defaultdict(_Reading)
+        self._readings: dict[tuple[str, str], _Numbers] = defaultdict(_Numbers)
         self._found: dict[int, _Labelled] = {}
         self._first_other: dict[str, tuple[int, _Labelled]] = {}
-        """By label, the first row that is no sum."""
+        """For each label, the first row that is not a sum."""
         self._last: _Labelled | None = None
         """The last row with numbers, if it has a label."""
         self._last_with_numbers = 0
@@ -249,8 +249,8 @@ def find_totals(batches: Iterable[Typed]) -> set[int]:
     return check_totals(batches).rows
 
 
-def _labelled_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Iterator[tuple[int, _Labelled]]:
-    """By index in the batch."""
+def _labelled_in(typed: Typed, readings: dict[tuple[str, str], _Numbers]) -> Iterator[tuple[int, _Labelled]]:
+    """Finds the labelled rows, by their index in the batch."""
     for index in sorted(labelled_rows(typed)):
         numbers = {key: reading for key, reading in readings.items() if reading.values[index].is_valid}
         cells = _texts(typed, index, {name for name, _ in numbers})
@@ -279,7 +279,7 @@ def _labelled_in(typed: Typed, readings: dict[tuple[str, str], _Reading]) -> Ite
         yield index, _Labelled(label, rows if is_sum else 0, mismatches, rows_above, has_blank)
 
 
-def _column_summed(readings: dict[tuple[str, str], _Reading], name: str, mark: str, index: int, label: str) -> str:
+def _column_summed(readings: dict[tuple[str, str], _Numbers], name: str, mark: str, index: int, label: str) -> str:
     """A figure with no numbers above it, as in a short row, stands for a column that its row leaves blank."""
     own = readings[name, mark]
     if own.has_numbers_above(index, label):
@@ -313,7 +313,7 @@ def _own_columns(typed: Typed) -> dict[str, pa.Array]:
 
 
 def _as_numbers(column: pa.Array) -> dict[str, pa.Array]:
-    """By decimal mark, since text does not say which it has."""
+    """Reads a column once for each decimal mark, since text does not say which it has."""
     kind = column.type
     if pa.types.is_string(kind):
         return _spelled_numbers(column)

@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.column_types import ColumnType
 from reconciler.columns import casts
 from reconciler.columns.casts import BadValue, Cast, Reader, Shortcut, cast_plain
 from reconciler.columns.numbers import NumberReader
@@ -25,14 +26,14 @@ EMPTY = BadValue("is empty, but the column is required.")
 
 
 class _BooleanReader:
-    arrow_type = pa.bool_()
+    arrow_type = ColumnType("boolean").arrow_type
 
     def __init__(self, column: Column) -> None:
         self._words = _BOOLEANS | {word.lower(): True for word in column.true_values}
         self._words |= {word.lower(): False for word in column.false_values}
         self._otherwise = False if "*" in column.false_values else None
         # Arrow reads true and false in any case, and 1 and 0.
-        usual = partial(cast_plain, kind=pa.bool_(), alphabet="truefalsTRUEFALS10", lengths=range(1, 6))
+        usual = partial(cast_plain, kind=self.arrow_type, alphabet="truefalsTRUEFALS10", lengths=range(1, 6))
         self.shortcuts: Sequence[Shortcut] = () if column.true_values or column.false_values else (usual,)
 
     def read(self, text: str) -> bool:
@@ -43,7 +44,7 @@ class _BooleanReader:
 
 
 class _JsonReader:
-    arrow_type = pa.string()
+    arrow_type = ColumnType("json").arrow_type
     shortcuts: Sequence[Shortcut] = ()
 
     def read(self, text: str) -> str:
@@ -56,9 +57,9 @@ class _JsonReader:
 
 @lru_cache(maxsize=4096)
 def reader_for(column: Column) -> Reader:
-    if column.is_number:
+    if column.column_type.is_number:
         return NumberReader(column)
-    if column.is_time:
+    if column.column_type.is_time:
         return DateReader(column) if column.type == "date" else TimestampReader(column)
     return _BooleanReader(column) if column.type == "boolean" else _JsonReader()
 
@@ -91,7 +92,7 @@ def cast_cells(batch: Batch, positions: Sequence[int], column: Column) -> tuple[
             else None
         )
     cast = cast_column(cells, column) if native is None else _cast_with_natives(cells, native, column)
-    if cast.faults and batch.counts == "row" and batch.native and column.is_number:
+    if cast.faults and batch.counts == "row" and batch.native and column.column_type.is_number:
         cast = _as_a_spreadsheet_shows(cells, cast, batch.native(position), column)
     if errors := [i for i in batch.errors.get(position, ()) if cells[i].as_py() not in column.null_values]:
         is_error = pc.is_in(pa.arange(0, len(cells)), pa.array(errors, pa.int64()))
@@ -100,7 +101,7 @@ def cast_cells(batch: Batch, positions: Sequence[int], column: Column) -> tuple[
 
 
 def _has_own_spelling(column: Column) -> bool:
-    return bool(column.format or (column.is_number and (column.thousands or column.decimal_mark == ",")))
+    return bool(column.format or (column.column_type.is_number and (column.thousands or column.decimal_mark == ",")))
 
 
 def in_standard_spelling(column: Column) -> Column:
@@ -109,7 +110,7 @@ def in_standard_spelling(column: Column) -> Column:
 
 def _cast_with_natives(cells: pa.Array, native: pa.Array, column: Column) -> Cast:
     """`format` and the marks say how a file spells text. A number or a date that it typed is not spelled that way."""
-    if column.is_time:
+    if column.column_type.is_time:
         native = pc.and_(native, pc.fill_null(pc.match_substring_regex(cells, "^[0-9]{4}-"), False))
     spelled, typed = (
         cast_column(pc.if_else(native, None, cells), column),

@@ -14,7 +14,7 @@ class Known(NamedTuple):
     """The undeclared columns that a file's table has so far."""
 
     columns: Mapping[str, tuple[str, ...]] = {}
-    """Each with its spellings in the headers, as far as those are recorded."""
+    """Each column has its spellings in the headers, as far as those are recorded."""
     has_header: bool = False
     """Whether the table has rows that were read under this very header."""
 
@@ -55,7 +55,7 @@ class _Naming:
         self._taken.add(name)
 
     def match_recorded(self) -> None:
-        """By the very spelling, or else by one that differs only in case, spacing or plain punctuation."""
+        """Matches the exact spelling, or else one that differs only in case, spacing or plain punctuation."""
         columns, positions = defaultdict(list), defaultdict(list)
         for name, spellings in self._known.columns.items():
             if spellings:

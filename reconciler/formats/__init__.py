@@ -1,10 +1,11 @@
-"""Bytes to batches of text cells with line numbers. Options models import no parser until it is used."""
+"""Formats turn bytes into batches of text cells with line numbers. A parser is imported only when it is used."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Literal, NamedTuple, Protocol
 
 from reconciler.formats.charsets import Encoding
@@ -16,27 +17,25 @@ from reconciler.registry import Registry
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from reconciler.formats.headers import Row
 
-
-class Wanted(Protocol):
+class WantedColumns(Protocol):
     """What a format needs to know of the declared columns."""
 
     @property
     def declared(self) -> int:
-        """How many of them are matched to the file's own columns."""
+        """The number of declared columns that are matched to the file's own columns."""
 
     @property
     def required(self) -> int:
-        """How many of those every file must have."""
+        """The number of declared columns that every file must have."""
 
     @property
     def names(self) -> Sequence[str]:
-        """Every name that those answer to."""
+        """Every name that a declared column may have in a file's header."""
 
     @property
     def paths(self) -> Mapping[str, str]:
-        """The others that are picked from each record, by name."""
+        """The `path` of each column that has one, by column name."""
 
     @property
     def json_paths(self) -> Collection[str]:
@@ -44,7 +43,7 @@ class Wanted(Protocol):
 
     @property
     def cells(self) -> Mapping[str, str]:
-        """The others that are a value above the header, such as `B1`, by name."""
+        """The `cell` of each column that has one, such as `B1`, by column name."""
 
     def found_in(self, header: Sequence[str]) -> tuple[int, int]:
         """How many required columns, and how many declared ones, these names match."""
@@ -58,7 +57,7 @@ class Wanted(Protocol):
 
 @dataclass(frozen=True)
 class NoColumns:
-    """The `Wanted` of a mapping that declares none."""
+    """The `WantedColumns` of a mapping that declares none."""
 
     paths: Mapping[str, str] = field(default_factory=dict)
     cells: Mapping[str, str] = field(default_factory=dict)
@@ -77,6 +76,17 @@ class NoColumns:
         return False
 
 
+class Row(NamedTuple):
+    """A row of a CSV file or a sheet, before the header is known."""
+
+    line: int
+    cells: Sequence[str | None]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
 class Resume(NamedTuple):
     offset: int
     note: str
@@ -86,7 +96,7 @@ class CannotResume(Exception):
     """Reading the tail alone would not give what reading the whole file does."""
 
 
-class Frame(NamedTuple):
+class RejectFrame(NamedTuple):
     """What has to surround the raw text of records to make a file like the one they came from."""
 
     before: str = ""
@@ -94,18 +104,18 @@ class Frame(NamedTuple):
     after: str = "\n"
     encoding: str = "utf-8"
     extension: str = ""
-    """Of the text format that stands in for a binary one."""
+    """A binary format's rejects are written as text, in a file with this extension."""
 
 
 @dataclass
 class Ending:
-    """What is known of a file after its last batch."""
+    """What a format reports about a file besides its rows. It is complete after the last batch."""
 
     resume: str | None = None
     """A note with which to read on if the file grows, if that is possible."""
-    frame: Frame = field(default_factory=Frame)
-    sheet_frames: dict[str, Frame] = field(default_factory=dict)
-    """In place of `frame`, for batches that name their sheet."""
+    frame: RejectFrame = field(default_factory=RejectFrame)
+    sheet_frames: dict[str, RejectFrame] = field(default_factory=dict)
+    """Batches that name their sheet use these instead of `frame`."""
     notes: list[str] = field(default_factory=list)
     narrow: Narrow | None = None
     """Set before the first batch. Without it, a rejected record has no raw text if anything in it is kept out."""
@@ -124,15 +134,15 @@ class Joined:
 
 
 @dataclass
-class Sketch:
+class TableGuess:
     """What one table in a file looks like, for `init` to write down. Settings are as a spec spells them."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    """Those that the file needs even when its columns are declared."""
+    """The settings that the file needs even when its columns are declared."""
     found: dict[str, Any] = field(default_factory=dict)
-    """Those that declared columns make unnecessary."""
+    """The settings that declared columns make unnecessary."""
     reasons: dict[str, str] = field(default_factory=dict)
-    """Why, by setting."""
+    """The reason for each setting."""
     paths: dict[str, str] = field(default_factory=dict)
     """Columns that are worth picking from around the records."""
     roots: Sequence[str] = ()
@@ -145,9 +155,9 @@ class Sketch:
     rows: int = 0
     broken: BadRow | None = None
     counts: str = "line"
-    """What the number of the broken record is a number of."""
+    """What the broken record's number counts, such as lines or rows."""
 
-    def count(self, batches: Iterator[Batch]) -> Sketch:
+    def count(self, batches: Iterator[Batch]) -> TableGuess:
         for batch in batches:
             self.names, self.rows = batch.names, self.rows + len(batch.lines)
             self.broken, self.counts = self.broken or next(iter(batch.broken), None), batch.counts
@@ -156,24 +166,32 @@ class Sketch:
 
 class Format(ABC):
     @abstractmethod
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         """Batches in file order, and at least one if there is a header. Then it fills in `ending`.
 
         Raises `FileError` for a fault that is not confined to a record.
         """
 
-    def join(self, contents: Sequence[bytes], wanted: Wanted) -> Iterator[Joined]:
+    def join(self, contents: Sequence[bytes], wanted: WantedColumns) -> Iterator[Joined]:
         """A shortcut that gives just what `read` would. Files that it leaves out are read one by one."""
         return iter(())
 
-    def sketch(self, stream: BinaryIO) -> list[Sketch]:
+    def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
         """Guess the settings that were not given, for each table in the file. Nothing else in a format guesses."""
-        return [Sketch().count(self.read(stream, NoColumns(), Ending()))]
+        return [TableGuess().count(self.read(stream, NoColumns(), Ending()))]
+
+    def sketch(self, stream: BinaryIO) -> list[TableGuess]:
+        return self.guess_tables(stream)
 
     def complete_size(self, stream: BinaryIO) -> int:
         """How much of a file that is still growing holds complete records. 0 if that cannot be known."""
         return 0
 
+
+Frame = RejectFrame
+Sketch = TableGuess
 
 Compression = Literal["auto", "none", "gzip", "zstd", "bzip2", "xz"]
 
@@ -187,8 +205,12 @@ class FormatOptions(CellOptions):
     total_rows: Literal["bad", "skip", "load"] = "bad"
     """What becomes of a row that is labelled as a total and adds up the rows above it."""
 
+    reader_class: ClassVar[str]
+    """The `Format` that `open` makes, as `module:Class`. It is imported on first use, and given these options."""
     has_cells: ClassVar[bool] = False
     """Whether a column can be a `cell` above the header."""
+    is_container: ClassVar[bool] = False
+    """Whether its files are archives themselves, as an xlsx file is a zip. Only a name such as `a.zip` is unpacked."""
     seeks: ClassVar[bool] = False
     """Whether it jumps about in a file, which is slow in a compressed one."""
     shows_its_end: ClassVar[bool] = False
@@ -201,15 +223,16 @@ class FormatOptions(CellOptions):
 
     @property
     def text_encoding(self) -> Encoding | None:
-        """None for a binary format."""
+        """A binary format has no encoding."""
         return None
 
     def check_path(self, path: str) -> None:
         """Raises `ValueError` unless a column can have this `path`."""
         raise ValueError(f"a column's path needs a format with nested records, which {self.type} is not.")
 
-    @abstractmethod
-    def open(self) -> Format: ...
+    def open(self) -> Format:
+        reader: Format = resolve_name(self.reader_class)(self)
+        return reader
 
 
 FORMATS: Registry[FormatOptions] = Registry(

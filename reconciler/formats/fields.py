@@ -126,11 +126,11 @@ def fields_of(options: Flattening) -> Fields:
 
 
 def exclusions_of(options: Flattening) -> Fields:
-    """For a column's `path`, which may reach beyond `include_fields`."""
+    """Only exclusions apply to a column's `path`, which may reach beyond `include_fields`."""
     return _fields((), tuple(options.exclude_fields))
 
 
 def exclusions_at_any_level(options: Flattening) -> Fields:
-    """For an object whose place in its record is not known."""
+    """Returns the exclusions for an object whose place in its record is not known."""
     names = [_PATH_SYNTAX.sub("", name).split(".") for name in options.exclude_fields]
     return _fields((), tuple(".".join(steps[start:]) for steps in names for start in range(len(steps))))

@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 
 from reconciler import limits
-from reconciler.formats import Wanted
+from reconciler.formats import WantedColumns
 from reconciler.formats.fields import fields_of, parents_of
 from reconciler.formats.options import Flattening
 from reconciler.formats.records import OWN_VALUE, BrokenText, Key, as_cells, is_broken
@@ -26,7 +26,7 @@ _MOST_CELLS = 5_000_000
 """In one batch. Every record takes a cell in every column, however few keys it has itself."""
 
 
-class Tabulator:
+class Flattener:
     """Makes one file's batches. A column keeps its place from the first record that has it.
 
     `all_records` are the whole file's. They are gone through only if there turn out to be very many keys.
@@ -36,7 +36,7 @@ class Tabulator:
     def __init__(
         self,
         options: Flattening,
-        wanted: Wanted,
+        wanted: WantedColumns,
         all_records: Iterator[Mapping[str, Any]],
         picked_keys: Sequence[Key] = (),
         note: str = "[]",
@@ -56,7 +56,7 @@ class Tabulator:
 
     @property
     def note(self) -> str | None:
-        """With which another tabulator can go on from here. None if there is too much to keep."""
+        """A note with which another flattener can go on from here, or None if there is too much to keep."""
         text = orjson.dumps(list(self._keys)).decode()
         return text if len(text) < _LONGEST_NOTE and self.is_settled else None
 
@@ -76,9 +76,9 @@ class Tabulator:
     def _name_of(self, key: Key) -> str:
         return self._aliases.get(key) or ".".join(filter(None, key))
 
-    def as_it_stands(self) -> "Tabulator":
+    def as_it_stands(self) -> "Flattener":
         """A copy with the keys so far, which never goes back to the file."""
-        return Tabulator(
+        return Flattener(
             self._options, self._wanted, iter(()), [*self._picked_keys], orjson.dumps([*self._keys]).decode()
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from reconciler import phrases
 from reconciler.errors import FileError
-from reconciler.formats import Wanted
+from reconciler.formats import WantedColumns
 from reconciler.model import TOTAL_LABEL
 
 ROWS_JUDGED = 100
@@ -32,8 +32,8 @@ def is_as_declared(pattern: str | None, first: str, line: int) -> bool:
     return bool(pattern)
 
 
-def has_typed_value(names: Sequence[str], cells: Sequence[str | None], wanted: Wanted) -> bool:
-    """Of cells that fit: whether that says anything, as it does not where any text would fit."""
+def has_typed_value(names: Sequence[str], cells: Sequence[str | None], wanted: WantedColumns) -> bool:
+    """Whether it means anything that the cells fit the columns. It does not where any text would fit."""
     return not wanted.fits(names, [cell and _NO_VALUE for cell in cells])
 
 
@@ -46,7 +46,7 @@ def is_mostly_filled(names: Sequence[str], cells: Sequence[str | None]) -> bool:
     return sum(map(bool, cells)) > max(1, width / 2)
 
 
-def looks_like_row(names: Sequence[str], cells: Sequence[str | None], wanted: Wanted) -> bool:
+def looks_like_row(names: Sequence[str], cells: Sequence[str | None], wanted: WantedColumns) -> bool:
     """A table's footer is expected to be notes and totals."""
     if is_labelled_total(cells) or not wanted.fits(names, cells):
         return False

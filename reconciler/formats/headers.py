@@ -3,27 +3,17 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.errors import FileError
-from reconciler.formats import Wanted
+from reconciler.formats import Row, WantedColumns
 from reconciler.formats.options import TableOptions
 from reconciler.model import BadRow, Batch
 
 LEADING_ROWS = 200
 """How far down a header may be."""
-
-
-class Row(NamedTuple):
-    line: int
-    cells: Sequence[str | None]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
 
 
 def names_in(cells: Sequence[str | None]) -> tuple[str, ...]:
@@ -36,7 +26,7 @@ def looks_like_title(cells: Sequence[str | None]) -> bool:
 
 
 def refuse_title(rows: Sequence[Row]) -> None:
-    """For a first row that looks like a title, where no declared column can tell."""
+    """Raises if the first row looks like a title and no declared column can settle it."""
     first = rows[0]
     for row in rows[1:]:
         if len(row.cells) == len(first.cells) and all(row.cells) and (len(row.cells) > 2 or row.line > first.line + 1):
@@ -49,7 +39,7 @@ def refuse_title(rows: Sequence[Row]) -> None:
             )
 
 
-def refuse_table_above(above: Sequence[Row], header: Row, wanted: Wanted) -> None:
+def refuse_table_above(above: Sequence[Row], header: Row, wanted: WantedColumns) -> None:
     """Titles and export details may be passed over, but not rows that look like the table's own."""
     width = len(header.filled)
     headed = any(2 <= wanted.found_in(names_in(row.cells))[1] == len(row.filled) for row in above[:-1])
@@ -119,7 +109,7 @@ _BOM = "\ufeff"
 class RepeatedHeaders:
     """`header` has the cells as a row would have them."""
 
-    def __init__(self, header: Sequence[str | None], options: TableOptions, wanted: Wanted) -> None:
+    def __init__(self, header: Sequence[str | None], options: TableOptions, wanted: WantedColumns) -> None:
         self._wanted = wanted
         self._policy = options.repeated_header
         self._header = [name for name in names_in(header) if name]

@@ -1,4 +1,4 @@
-"""What the formats with a record on each line share."""
+"""The formats with a record on each line: what they share, and the `lines` and `ltsv` formats."""
 
 import itertools
 import re
@@ -11,18 +11,19 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler.formats import CannotResume, Ending, Format, Frame, Resume, Wanted, footers, text
+from reconciler import limits
+from reconciler.formats import CannotResume, Ending, Format, RejectFrame, Resume, WantedColumns, footers, text
 from reconciler.formats.charsets import can_start_at_any_line
-from reconciler.formats.flatten import Tabulator
-from reconciler.formats.options import Flattening, LineOptions
-from reconciler.formats.records import Key
+from reconciler.formats.flatten import Flattener
+from reconciler.formats.options import Flattening, LineOptions, LinesOptions
+from reconciler.formats.records import Key, from_pairs
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, Lines
 from reconciler.model import BadRow, Batch
 
 
 class BadLine(Exception):
-    """Its arguments are the reason and the remedy."""
+    """A line cannot be parsed. The arguments are the reason and the remedy."""
 
 
 @dataclass
@@ -41,7 +42,7 @@ class LineRecords:
 
 @contextmanager
 def rewound(stream: BinaryIO) -> Iterator[None]:
-    """For a second reading in the middle of the first. If it fails, so does the first."""
+    """Rewinds for a second reading in the middle of the first. If the second fails, so does the first."""
     position = stream.tell()
     stream.seek(0)
     yield
@@ -54,16 +55,18 @@ class LineFormat(Format):
         self._flattening = flattening or Flattening()
 
     @abstractmethod
-    def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: Wanted) -> LineRecords: ...
+    def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: WantedColumns) -> LineRecords: ...
 
     @abstractmethod
-    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
-        """See `Narrow`."""
+    def narrow(self, wanted: WantedColumns, raw: str, shown: Shown) -> str | None:
+        """Rewrites a rejected line with only the cells that may be shown."""
 
-    def picked_keys(self, wanted: Wanted) -> Sequence[Key]:
+    def picked_keys(self, wanted: WantedColumns) -> Sequence[Key]:
         return ()
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         options = self._line_options
         first, _, note = resume.note.partition(":") if resume else ("1", "", "[]")
         if resume:
@@ -78,32 +81,32 @@ class LineFormat(Format):
 
         ending.narrow = partial(self.narrow, wanted)
         lines, footer = Lines(stream, options.encoding, first), list[bytes]()
-        tabulator = Tabulator(self._flattening, wanted, all_records(), self.picked_keys(wanted), note)
+        flattener = Flattener(self._flattening, wanted, all_records(), self.picked_keys(wanted), note)
         for block in self._blocks(lines, footer):
-            quick = self.shortcut(block, tabulator, wanted)
-            yield from [quick] if quick else self.batches_of(block, tabulator, wanted)
+            quick = self.shortcut(block, flattener, wanted)
+            yield from [quick] if quick else self.batches_of(block, flattener, wanted)
 
         if footer:
             data = b"".join(footer)
-            self._check_footer(Block(data, lines.next_line - text.count_line_ends(data)), tabulator, wanted)
-        ending.frame = Frame("\n" * options.skip_rows, "\n", "\n" + b"".join(footer).decode(), lines.encoding)
-        if lines.place and not options.skip_footer and (keys := tabulator.note):
+            self._check_footer(Block(data, lines.next_line - text.count_line_ends(data)), flattener, wanted)
+        ending.frame = RejectFrame("\n" * options.skip_rows, "\n", "\n" + b"".join(footer).decode(), lines.encoding)
+        if lines.place and not options.skip_footer and (keys := flattener.note):
             ending.resume = f"{lines.place}:{keys}"
 
-    def _check_footer(self, footer: Block, tabulator: Tabulator, wanted: Wanted) -> None:
+    def _check_footer(self, footer: Block, flattener: Flattener, wanted: WantedColumns) -> None:
         if footers.is_as_declared(self._line_options.footer_pattern, footer.data.splitlines()[0].decode(), footer.line):
             return
         for number, line in enumerate(footer.data.splitlines()[: footers.ROWS_JUDGED], footer.line):
-            own = Tabulator(self._flattening, wanted, iter(()), self.picked_keys(wanted))
+            own = Flattener(self._flattening, wanted, iter(()), self.picked_keys(wanted))
             for batch in self.batches_of(Block(line, number), own, wanted):
                 if not len(batch.lines):
                     continue
                 names, cells = batch.names, [column[0].as_py() for column in batch.cells[: len(batch.names)]]
-                alike = self.has_shape_of_record(names, tabulator.names, wanted)
+                alike = self.has_shape_of_record(names, flattener.names, wanted)
                 if wanted.fits(names, cells) and (alike or footers.has_typed_value(names, cells, wanted)):
                     raise footers.record_left_out("skip_footer", number)
 
-    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: Wanted) -> bool:
+    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns) -> bool:
         """Of a line that parses into these `names` and fits the columns. `seen` are those of the file's records."""
         return wanted.required > 0 or 2 * len(set(names) & set(seen)) > len(names)
 
@@ -111,14 +114,14 @@ class LineFormat(Format):
         count = self._line_options.skip_footer
         return text.without_footer(iter(lines), count, b" \t", footer) if count else iter(lines)
 
-    def shortcut(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Batch | None:
-        """What `batches_of` would give, where there is a quicker way."""
+    def shortcut(self, block: Block, flattener: Flattener, wanted: WantedColumns) -> Batch | None:
+        """Returns what `batches_of` would give, if there is a quicker way to get it."""
         return None
 
-    def batches_of(self, block: Block, tabulator: Tabulator, wanted: Wanted) -> Iterator[Batch]:
+    def batches_of(self, block: Block, flattener: Flattener, wanted: WantedColumns) -> Iterator[Batch]:
         found = self.parse_all(*self._meaningful(block), wanted)
         lines = pa.array(found.lines, pa.int64())
-        return tabulator.batches(found.records, lines, found.raw, found.picked, found.broken)
+        return flattener.batches(found.records, lines, found.raw, found.picked, found.broken)
 
     def _meaningful(self, block: Block) -> tuple[list[str], Sequence[int]]:
         """The lines that are not skipped, blank or comments, and their numbers."""
@@ -146,9 +149,9 @@ class LineFormat(Format):
 class RecordPerLine(LineFormat):
     @abstractmethod
     def parse(self, line: str) -> Any:
-        """One line's record. Raises `BadLine`."""
+        """Parses one line into a record, or raises `BadLine`."""
 
-    def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: Wanted) -> LineRecords:
+    def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: WantedColumns) -> LineRecords:
         found = LineRecords()
         for number, line in zip(numbers, texts, strict=True):
             try:
@@ -159,3 +162,56 @@ class RecordPerLine(LineFormat):
                 found.lines.append(number)
                 found.texts.append(line)
         return found
+
+
+class PlainLines(RecordPerLine):
+    def __init__(self, options: LinesOptions) -> None:
+        super().__init__(options)
+        self._pattern = re.compile(options.pattern) if options.pattern else None
+
+    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns) -> bool:
+        return self._pattern is not None
+
+    def parse(self, line: str) -> Any:
+        if self._pattern is None:
+            return {"line": line}
+        match = self._pattern.search(line)
+        if match is None:
+            raise BadLine("the line does not match the pattern.", "Widen the pattern, or skip such lines with comment.")
+        return match.groupdict() or {"line": line}
+
+    def narrow(self, wanted: WantedColumns, raw: str, shown: Shown) -> str | None:
+        """Letters become x and digits 0, so that the line is likely to match the pattern still."""
+        match = self._pattern.search(raw) if self._pattern else None
+        if match is None or not match.groupdict():
+            return None
+        places: dict[bool, set[int]] = {True: set(), False: set()}
+        for name in match.groupdict():
+            places[shown.has(name)].update(range(*match.span(name)))
+        hidden = (places[False] | {*range(match.start()), *range(match.end(), len(raw))}) - places[True]
+        return "".join(_masked(character) if at in hidden else character for at, character in enumerate(raw))
+
+
+def _masked(character: str) -> str:
+    if character.isdigit():
+        return "0"
+    if character.isascii() and not character.isalpha():
+        return character
+    return "X" if character.isupper() else "x"
+
+
+class Ltsv(RecordPerLine):
+    def parse(self, line: str) -> Any:
+        texts = [field for field in line.split("\t") if field.strip()]
+        limits.check_columns(len(texts))
+        fields = [field.partition(":") for field in texts]
+        if not all(label.strip() and colon for label, colon, _ in fields):
+            raise BadLine("a field is not of the form label:value.", "Fields are separated by tabs.")
+        return from_pairs([(label.strip(), value or None) for label, _, value in fields])
+
+    def narrow(self, wanted: WantedColumns, raw: str, shown: Shown) -> str | None:
+        try:
+            record = self.parse(raw)
+        except BadLine:
+            return None
+        return "\t".join(f"{label}:{value or ''}" for label, value in record.items() if shown.has(label))

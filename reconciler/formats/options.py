@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Literal
 
-from reconciler.formats import Format
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Count, Name, OneOrMany, Options, Regex
 
@@ -55,16 +54,10 @@ class LinesOptions(LineOptions):
     pattern: Regex | None = None
     """A regular expression whose named groups are the columns. Without it, the one column is `line`."""
 
-    def open(self) -> Format:
-        from reconciler.formats.line_records import PlainLines
-
-        return PlainLines(self)
+    reader_class: ClassVar[str] = "reconciler.formats.lines:PlainLines"
 
 
 class LtsvOptions(LineOptions):
     type: Literal["ltsv"]
 
-    def open(self) -> Format:
-        from reconciler.formats.line_records import Ltsv
-
-        return Ltsv(self)
+    reader_class: ClassVar[str] = "reconciler.formats.lines:Ltsv"

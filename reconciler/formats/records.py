@@ -21,7 +21,7 @@ OWN_VALUE = ""
 
 
 class Number:
-    """For where numbers have to compare as numbers."""
+    """A number that has to compare as a number rather than as text."""
 
     text: str
 
@@ -73,7 +73,7 @@ def is_broken(value: Any) -> bool:
 
 
 def as_raw_json(value: Any) -> str:
-    """For a rejected record, whose text may be broken."""
+    """Writes a rejected record as JSON, even if its text is broken."""
     if not is_broken(value):
         return as_json(value)
     if isinstance(value, dict):

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from reconciler.errors import FileError
 from reconciler.formats import FORMATS
-from reconciler.formats.compression import compression_of
+from reconciler.formats.wrappers.compression import is_compressed
 
 START_SIZE = 4096
 """How many of a file's first bytes are looked at."""
 
 
-class Kind(NamedTuple):
+class FileKind(NamedTuple):
     name: str
     remedy: str
     formats: Collection[str] = ()
-    """Those that can read such a file."""
+    """The formats that can read such a file."""
     drafted_as: str | None = None
     """The format that `init` gives it, whatever its name says."""
 
@@ -31,43 +31,43 @@ _PAGE = (
 _ELSEWHERE = "Ask for the data in another format, or leave it out with files, exclude or members."
 _TEXT_FORMATS = ("csv", "json", "jsonl", "lines", "ltsv", "xml", "protobuf")
 
-OFFICE = Kind("a workbook or another office document", _AS_EXCEL, ["excel"], "excel")
-_JSON = Kind(
+OFFICE = FileKind("a workbook or another office document", _AS_EXCEL, ["excel"], "excel")
+_JSON = FileKind(
     "JSON",
     "If it is a server's error message, check the source. If it is the data, set format: json or jsonl.",
     ["json", "jsonl", "lines", "protobuf"],
 )
-_COMPRESSED = Kind("compressed", "Leave compression at auto. A file that is compressed twice has to be unpacked once.")
-_TEXT = Kind("plain text", "If it is a table, set format: csv.", _TEXT_FORMATS, "csv")
+_COMPRESSED = FileKind(
+    "compressed", "Leave compression at auto. A file that is compressed twice has to be unpacked once."
+)
+_TEXT = FileKind("plain text", "If it is a table, set format: csv.", _TEXT_FORMATS, "csv")
 # An element that closes right before a delimiter is the first cell of a row.
 _NO_CELL = rb"(?![^\n]*</(?:html|body|table)>[,;\t|])"
 _BEFORE_MARKUP = rb"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--(?>.*?-->)\s*+)*+"
-_KINDS: dict[bytes, Kind] = {
+_KINDS: dict[bytes, FileKind] = {
     rb"PK\x03\x04.{26}(?:\[Content_Types\]\.xml|_rels/|docProps/|xl/|mimetype)": OFFICE,
-    rb"PK\x03\x04": Kind(
-        "a zip archive", "Give it a name that ends in .zip. One inside another has to be unpacked first.", ["excel"]
-    ),
-    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": Kind(
+    rb"PK\x03\x04": FileKind("a zip archive", "Give it a name that ends in .zip.", ["excel"]),
+    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": FileKind(
         "an xls workbook, a workbook with a password or another office document", _AS_EXCEL, ["excel"], "excel"
     ),
-    rb"PAR1[\x00-\x08\x15-\x19]": Kind("a Parquet file", "Set format: parquet.", ["parquet"], "parquet"),
-    rb"%PDF-\d": Kind("a PDF document", _ELSEWHERE),
-    rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xee]\x00": Kind("an image", _ELSEWHERE),
-    rb"SQLite format 3\x00": Kind("a SQLite database", _ELSEWHERE),
-    rb"Obj\x01": Kind("an Avro file", _ELSEWHERE),
-    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": Kind("a 7z or rar archive", "Unpack it beforehand."),
+    rb"PAR1[\x00-\x08\x15-\x19]": FileKind("a Parquet file", "Set format: parquet.", ["parquet"], "parquet"),
+    rb"%PDF-\d": FileKind("a PDF document", _ELSEWHERE),
+    rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xee]\x00": FileKind("an image", _ELSEWHERE),
+    rb"SQLite format 3\x00": FileKind("a SQLite database", _ELSEWHERE),
+    rb"Obj\x01": FileKind("an Avro file", _ELSEWHERE),
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": FileKind("a 7z or rar archive", "Unpack it beforehand."),
     # RFC 9580: a packet with the session key, for a public key or for a passphrase.
     rb"(?:\x84.|\x85..|\xc1[\xc0-\xdf]?.)(?:\x03.{8}[\x01\x02\x10\x12\x19\x1a]|\x06[\x00\x15\x21])"
-    rb"|[\x8c\xc3].(?:[\x04\x05][\x01-\x0d][\x00-\x04]|\x06.[\x07-\x09])": Kind(
+    rb"|[\x8c\xc3].(?:[\x04\x05][\x01-\x0d][\x00-\x04]|\x06.[\x07-\x09])": FileKind(
         "encrypted with PGP", "Decrypt it beforehand."
     ),
-    rb"\s*-----BEGIN PGP MESSAGE-----": Kind("encrypted with PGP", "Decrypt it beforehand.", ["lines"]),
+    rb"\s*-----BEGIN PGP MESSAGE-----": FileKind("encrypted with PGP", "Decrypt it beforehand.", ["lines"]),
     # XHTML, and a lone table, can be read as XML.
-    _NO_CELL + rb"(?i:\s*<!doctype html>)(?!.*xmlns=)": Kind("an HTML page", _PAGE, ["lines"]),
-    _NO_CELL + _BEFORE_MARKUP + rb"(?i:<(?:!doctype html|html|head|body|meta|script|style|table)[\s>])": Kind(
+    _NO_CELL + rb"(?i:\s*<!doctype html>)(?!.*xmlns=)": FileKind("an HTML page", _PAGE, ["lines"]),
+    _NO_CELL + _BEFORE_MARKUP + rb"(?i:<(?:!doctype html|html|head|body|meta|script|style|table)[\s>])": FileKind(
         "an HTML page", _PAGE, ["lines", "xml"]
     ),
-    rb"\s*<\?xml\s": Kind(
+    rb"\s*<\?xml\s": FileKind(
         "XML",
         "If it is a server's error message, check the source. If it is the data, set format: xml.",
         ["lines", "xml"],
@@ -78,14 +78,14 @@ _JSON_START = re.compile(rb'\s*(?:(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\]|\{\s*\})'
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
-def kind_of(start: bytes) -> Kind | None:
-    """None for what has no signature, as CSV has none."""
+def kind_of(start: bytes) -> FileKind | None:
+    """Returns None for a file that has no signature, such as CSV."""
     text = _without_bom(start)
     if found := _SIGNATURE.match(text):
         return list(_KINDS.values())[(found.lastindex or 0) - 1]
     if _JSON_START.match(text) and _is_all_json(text.decode(errors="replace"), is_cut=len(start) >= START_SIZE):
         return _JSON
-    return _COMPRESSED if compression_of(start) else None
+    return _COMPRESSED if is_compressed(start) else None
 
 
 def _without_bom(start: bytes) -> bytes:
@@ -104,7 +104,7 @@ def _is_all_json(text: str, *, is_cut: bool) -> bool:
     return text[end:].lstrip()[:1] in ("", "{")
 
 
-def other_kind(start: bytes, format_type: str | None) -> Kind | None:
+def other_kind(start: bytes, format_type: str | None) -> FileKind | None:
     """What the file is, if this format cannot read it. Nothing is known of the formats that plugins add."""
     kind = kind_of(start)
     if not kind and format_type in ("excel", "parquet") and start and not _CONTROL.search(_without_bom(start)):

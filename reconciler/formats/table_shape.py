@@ -1,4 +1,4 @@
-"""Where a table starts and ends among title rows and notes. Guesswork, for `init` alone."""
+"""Guesses where a table starts and ends among title rows and notes. Only `init` uses this."""
 
 import itertools
 import re
@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from reconciler import phrases
-from reconciler.formats import Sketch
+from reconciler.formats import Row, TableGuess
 from reconciler.formats.footers import is_labelled_total
-from reconciler.formats.headers import Row
 from reconciler.model import NULL_WORDS, TOTAL_LABEL
 
 LAST_ROWS = 200
@@ -28,23 +27,23 @@ def looks_typed(cell: str | None) -> bool:
     return bool(cell and _TYPED.fullmatch(cell.strip()))
 
 
-def sketch_top(sketch: Sketch, rows: Sequence[Row], width: int, given: dict[str, Any]) -> None:
+def guess_top(guess: TableGuess, rows: Sequence[Row], width: int, given: dict[str, Any]) -> None:
     """Fills in where the table starts, and whether with a header. `given` are the settings not to guess."""
     top, is_header = _find_top(rows, width)
-    sketch.found["skip_rows"] = given.get("skip_rows", top.line - 1)
+    guess.found["skip_rows"] = given.get("skip_rows", top.line - 1)
     if not is_header and "header" not in given:
-        sketch.settings |= {"header": False} | {name: value for name, value in sketch.found.items() if value}
-        sketch.reasons["header"] = "the first row looks like data"
-        sketch.doubts["header"] = f"line {top.line} looks like data, so the columns have no names"
+        guess.settings |= {"header": False} | {name: value for name, value in guess.found.items() if value}
+        guess.reasons["header"] = "the first row looks like data"
+        guess.doubts["header"] = f"line {top.line} looks like data, so the columns have no names"
     elif "skip_rows" not in given and any(row.line < top.line and 2 * len(row.filled) > width for row in rows):
-        sketch.doubts["skip_rows"] = f"line {top.line} is taken for the header, and the rows above it are left out"
+        guess.doubts["skip_rows"] = f"line {top.line} is taken for the header, and the rows above it are left out"
     # While footers are tried out, any will do.
-    sketch.found["footer_pattern"] = given.get("footer_pattern") or "."
+    guess.found["footer_pattern"] = given.get("footer_pattern") or "."
 
 
-def skip_repeated_header(sketch: Sketch, line: int) -> None:
-    sketch.settings["repeated_header"], sketch.reasons["repeated_header"] = "skip", "the header comes again"
-    sketch.doubts["repeated_header"] = f"line {line:,} is left out as a second header"
+def skip_repeated_header(guess: TableGuess, line: int) -> None:
+    guess.settings["repeated_header"], guess.reasons["repeated_header"] = "skip", "the header comes again"
+    guess.doubts["repeated_header"] = f"line {line:,} is left out as a second header"
 
 
 def _find_top(rows: Sequence[Row], width: int) -> tuple[Row, bool]:
@@ -117,14 +116,14 @@ def _find_footer(last_rows: Sequence[Row], width: int) -> Sequence[Row]:
     return ()
 
 
-def sketch_footer(
-    sketch: Sketch, last_rows: Sequence[Row], width: int, rows_left_out: Callable[[dict[str, Any]], int]
+def guess_footer(
+    guess: TableGuess, last_rows: Sequence[Row], width: int, rows_left_out: Callable[[dict[str, Any]], int]
 ) -> None:
     """Fills in how to leave out totals and notes."""
-    leave_out(sketch, _find_footer(last_rows, width), rows_left_out)
+    leave_out(guess, _find_footer(last_rows, width), rows_left_out)
 
 
-def leave_out(sketch: Sketch, footer: Sequence[Row], rows_left_out: Callable[[dict[str, Any]], int]) -> None:
+def leave_out(guess: TableGuess, footer: Sequence[Row], rows_left_out: Callable[[dict[str, Any]], int]) -> None:
     """Fills in a setting that leaves out just these last rows. A count is tried last: it costs other files rows."""
     if not footer:
         return
@@ -140,13 +139,13 @@ def leave_out(sketch: Sketch, footer: Sequence[Row], rows_left_out: Callable[[di
             risk = "; skip_footer takes as many from every file, so check that each will end this way"
         elif value == "^$":
             risk = "; stop_at ends every file at the first row whose first cell is empty"
-        sketch.footer, sketch.settings[name] = footer, value
-        sketch.reasons[name] = f"the table is followed by {what}"
-        sketch.doubts[name] = f"{phrases.count(len(footer), 'line')} at the end left out as {what}{risk}"
+        guess.footer, guess.settings[name] = footer, value
+        guess.reasons[name] = f"the table is followed by {what}"
+        guess.doubts[name] = f"{phrases.count(len(footer), 'line')} at the end left out as {what}{risk}"
         judged = footer[1:] if name == "stop_at" and first.cells[0] else footer
         if any(map(_may_pass_for_record, judged)):
-            sketch.settings["footer_pattern"] = "." if name == "stop_at" else next(_patterns("".join(first.filled[:1])))
-            sketch.reasons["footer_pattern"] = "the footer could be taken for records"
+            guess.settings["footer_pattern"] = "." if name == "stop_at" else next(_patterns("".join(first.filled[:1])))
+            guess.reasons["footer_pattern"] = "the footer could be taken for records"
 
 
 def _may_pass_for_record(row: Row) -> bool:
@@ -157,7 +156,7 @@ def _may_pass_for_record(row: Row) -> bool:
 
 
 def _patterns(cell: str) -> Iterator[str]:
-    """For a footer's first cell: its first words, then all of it. Its numbers may differ in the next file."""
+    """Yields patterns for a footer's first cell: its first words, then all of it. Its numbers may change."""
     for text in dict.fromkeys([*re.findall(r"^[^\d:\s]+(?: [^\d:\s]+){0,4}:?", cell), cell]):
         literal = re.sub(r"([\\.^$*+?{}\[\]|()])", r"\\\1", text)
-        yield "^" + re.sub(r"\d+", r"\\d+", literal) + "$" * (text == cell)
+        yield "^" + re.sub(r"\d+", r"\\d+", literal) + ("$" if text == cell else "")

@@ -34,7 +34,7 @@ def count_line_ends(data: bytes) -> int:
 
 
 def _halved(block: Block, lines: int) -> Iterator[Block]:
-    """Until none has more than `BLOCK_LINES`."""
+    """Splits a block in halves until no piece has more than `BLOCK_LINES` lines."""
     if lines <= BLOCK_LINES:
         yield block
         return
@@ -68,7 +68,7 @@ class Lines:
 
     @property
     def place(self) -> str | None:
-        """From which to read on if the text grows, if that is possible."""
+        """A note with which to read on if the text grows, if that is possible."""
         can_go_on = self.ends_with_line_feed and charsets.can_start_at_any_line(self._given)
         return f"{self.next_line}{self.chosen}" if can_go_on else None
 

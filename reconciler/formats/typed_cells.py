@@ -35,7 +35,8 @@ def text_of(value: Any) -> str | None:
 
 def _duration(nanoseconds: int) -> str:
     seconds, fraction = divmod(abs(nanoseconds), 10**9)
-    whole = f"{'-' * (nanoseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    sign = "-" if nanoseconds < 0 else ""
+    whole = f"{sign}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{whole}.{fraction:09}".removesuffix("000") if fraction else whole
 
 
@@ -55,7 +56,7 @@ def _calendar_text(values: pa.Array) -> pa.Array:
 
 
 def as_text(values: pa.Array) -> pa.Array:
-    """For any type that is not nested."""
+    """Converts values of any type that is not nested to text."""
     kind = values.type
     if pa.types.is_dictionary(kind):
         return as_text(values.dictionary_decode())

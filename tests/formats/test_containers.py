@@ -1,4 +1,5 @@
 import bz2
+import functools
 import gzip
 import io
 import lzma
@@ -7,8 +8,7 @@ import zipfile
 
 import pytest
 
-from reconciler.columns.shaper import Shaper
-from reconciler.formats.compression import zstd
+from reconciler.formats.wrappers.base import zstd
 
 COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "bz2": bz2.compress, "xz": lzma.compress}
 
@@ -90,20 +90,20 @@ def test_a_tar_that_is_cut_between_members_is_not_taken_for_whole(ws):
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.zip"])
-def test_what_inflates_past_the_limit_is_refused_before_it_is_loaded(ws, name, monkeypatch):
-    megabyte, casts, cast = b"1\n2\n" * 250_000, [], Shaper.cast
-    monkeypatch.setattr(Shaper, "cast", lambda *arguments: casts.append(len(arguments[1].lines)) or cast(*arguments))
+def test_what_inflates_past_the_limit_is_refused_before_it_is_loaded(ws, name):
+    # A load that got as far as the byte that is not UTF-8 would fail for that instead.
+    megabyte = b"1\n2\n" * 250_000
+    pieces = [b"id\n", *[megabyte] * 20, b"\xff\n", *[megabyte] * 240]
     if name == "a.zip":
         with (
             zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive,
             archive.open("a.csv", "w") as member,
         ):
-            member.writelines([b"id\n", *[megabyte] * 260])
+            member.writelines(pieces)
         content = data.getvalue()
     else:
-        content = gzip.compress(b"id\n") + gzip.compress(megabyte) * 260
+        content = b"".join(map(functools.cache(gzip.compress), pieces))
     assert "limit of 256 MB" in ws.fault(content, name)["text"]
-    assert sum(casts) < 20 * 500_000
 
 
 def test_the_limit_can_be_set_and_a_small_file_may_unpack_to_a_large_one(ws):

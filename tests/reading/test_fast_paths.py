@@ -19,7 +19,7 @@ from reconciler.formats import Ending, headers, text
 from reconciler.formats.csv import CsvOptions, reader
 from reconciler.formats.csv.plain import parse_plain
 from reconciler.formats.json import JsonLinesOptions, json_lines
-from reconciler.formats.json.plain import parse_plain as parse_json
+from reconciler.formats.json.json_lines import parse_plain as parse_json
 from reconciler.options import CellOptions
 
 WANTED = Shaper({"a": Column()}, {}, Column(), "add", by_position=False)

@@ -1,10 +1,9 @@
 """Delimited text."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import StringConstraints, field_validator, model_validator
 
-from reconciler.formats import Format
 from reconciler.formats.options import TableOptions
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Count, Name
@@ -33,6 +32,8 @@ class CsvOptions(TableOptions, TextOptions):
     max_quoted_size: Count | None = None
     """A quoted value with more characters than this makes a bad row."""
 
+    reader_class: ClassVar[str] = "reconciler.formats.csv.reader:CsvFormat"
+
     @field_validator("delimiter")
     @classmethod
     def _spelled_tab(cls, delimiter: str | None) -> str | None:
@@ -45,8 +46,3 @@ class CsvOptions(TableOptions, TextOptions):
         if self.quote and (self.quote in (self.delimiter or ",;|") or self.quote.isspace()):
             raise ValueError("the quote cannot be a space or part of the delimiter.")
         return self
-
-    def open(self) -> Format:
-        from reconciler.formats.csv.reader import CsvFormat
-
-        return CsvFormat(self)

@@ -1,4 +1,4 @@
-"""Finds a file's delimiter and header from its leading lines. Where they leave a doubt, it fails."""
+"""Finds a file's delimiter, header and usual row width from its leading lines, and fails if they leave a doubt."""
 
 import heapq
 import itertools
@@ -8,14 +8,53 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Wanted, headers
+from reconciler.formats import Row, WantedColumns, headers
 from reconciler.formats.csv import CsvOptions
-from reconciler.formats.csv.extra_cells import Habits, habits_of
-from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
-from reconciler.formats.headers import RepeatedHeaders, Row, names_in
+from reconciler.formats.csv.tokenizer import Cells, Dialect, Record, Tokenizer
+from reconciler.formats.headers import RepeatedHeaders, names_in
+
+_NUMBER_START = re.compile(r"\W*\d")
+_THOUSANDS = re.compile(r"\D?\d{1,3},\d{3}(?:\.\d+)?")
+
+
+class Habits(NamedTuple):
+    """What the leading rows that have no extra cell look like."""
+
+    is_spaced: bool
+    """Whether a space follows a delimiter between cells."""
+    kinds: tuple[tuple[str, ...], ...]
+    """Of each column's values. Empty unless a row leaves the last column empty, as a shifted row must have."""
+
+
+def habits_of(rows: Sequence[Record], width: int, delimiter: str) -> Habits:
+    is_spaced = any(_is_spaced(row.cells, row.raw, delimiter) for row in rows)
+    if all(any(row.cells[width - 1 :]) for row in rows):
+        return Habits(is_spaced, ())
+    kinds = ({_kind(row.cells, at, delimiter) for row in rows if any(row.cells[at : at + 1])} for at in range(width))
+    return Habits(is_spaced, tuple(tuple(sorted(found)) for found in kinds))
+
+
+def looks_shifted(cells: Cells, raw: str, delimiter: str, habits: Habits) -> bool:
+    """Tells `2,Smith, John,`, which a delimiter in a value has shifted, from `4,5,6,`. The extra cells are empty."""
+    if not habits.is_spaced and _is_spaced(cells, raw, delimiter):
+        return True
+    return any(cells[at] and _kind(cells, at, delimiter) not in usual for at, usual in enumerate(habits.kinds))
+
+
+def _is_spaced(cells: Cells, raw: str, delimiter: str) -> bool:
+    mark = f"{delimiter} "
+    return mark in raw and raw.rstrip().count(mark) > sum(cell.count(mark) for cell in cells if cell)
+
+
+def _kind(cells: Cells, at: int, delimiter: str) -> str:
+    if at and _THOUSANDS.fullmatch(f"{cells[at - 1]}{delimiter}{cells[at]}"):
+        return "thousands"
+    return "number" if _NUMBER_START.match(cells[at] or "") else "text"
+
 
 DELIMITERS = (",", ";", "\t", "|")
 _SAMPLED_ROWS = 20
@@ -23,7 +62,7 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     dialect: Dialect
     names: tuple[str, ...]
     head: tuple[str, ...]
@@ -34,7 +73,7 @@ class Layout:
     """Whether `head` alone settles all this, so that it holds for every file that starts alike."""
     above: Mapping[str, tuple[str | None, bool]]
     """The values of the columns that are a `cell`."""
-    wanted: Wanted
+    wanted: WantedColumns
     repeats: RepeatedHeaders
     habits: Habits
     has_overhang: bool
@@ -69,8 +108,8 @@ def stated_start(lines: Sequence[str], options: CsvOptions) -> tuple[str | None,
     return options.delimiter, skipped
 
 
-def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> Layout | None:
-    """None for a file with nothing in it. `lines` keep their line ends."""
+def find_layout(lines: Sequence[str], options: CsvOptions, wanted: WantedColumns) -> CsvLayout | None:
+    """Returns None for a file with nothing in it. `lines` keep their line ends."""
     stated, skipped = stated_start(lines, options)
     delimiters = (stated,) if stated else DELIMITERS
     text = "".join(lines[skipped:])
@@ -78,7 +117,7 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
     readings = {d: Tokenizer(dialect_of(options, d)).records(text, skipped + 1, final=True) for d in delimiters}
 
     def rows(delimiter: str) -> Iterator[Record]:
-        """From the top, without tokenizing any row twice."""
+        """Yields rows from the top of the file, without tokenizing any row twice."""
         readings[delimiter], again = itertools.tee(readings[delimiter])
         return again
 
@@ -121,7 +160,7 @@ def find_layout(lines: Sequence[str], options: CsvOptions, wanted: Wanted) -> La
     leading = [row for row in (below if options.header else [header, *below]) if not row.fault]
     most = max(usual, len(names))
     has_overhang = any(len(row.cells) > most for row in leading)
-    return Layout(
+    return CsvLayout(
         dialect,
         names,
         tuple(head),
@@ -143,7 +182,7 @@ def as_rows(records: Iterable[Record]) -> list[Row]:
     return [Row(record.line, record.cells) for record in records]
 
 
-def _row_with_columns(rows: dict[str, Iterator[Record]], wanted: Wanted) -> tuple[str, Record]:
+def _row_with_columns(rows: dict[str, Iterator[Record]], wanted: WantedColumns) -> tuple[str, Record]:
     """The first row that holds all the required columns or, for the error's sake, the one that comes nearest."""
     tagged = (zip(itertools.repeat(delimiter), records, strict=False) for delimiter, records in rows.items())
     in_order = heapq.merge(*tagged, key=lambda pair: pair[1].line)
@@ -169,8 +208,10 @@ def _row_with_columns(rows: dict[str, Iterator[Record]], wanted: Wanted) -> tupl
     return nearest[1], nearest[2]
 
 
-def _delimiter_by_shape(samples: dict[str, list[Record]], options: CsvOptions, wanted: Wanted) -> tuple[str, bool]:
-    """With no names to go by: the delimiter that splits the first row, and the next ones alike."""
+def _delimiter_by_shape(
+    samples: dict[str, list[Record]], options: CsvOptions, wanted: WantedColumns
+) -> tuple[str, bool]:
+    """With no names to go by, picks the delimiter that splits the first row and the next ones alike."""
     if len(samples) == 1:
         return next(iter(samples)), options.short_rows != "pad" or options.header
     splitting = [d for d, rows in samples.items() if len(rows[0].cells) > 1 and not rows[0].fault]

@@ -24,7 +24,7 @@ class PlainRows:
     lines: pa.Array
     last_lines: pa.Array
     ragged: dict[int, str]
-    """By line, the rows that were left out for having another number of cells."""
+    """The rows that were left out for having another number of cells, by line."""
 
     def raw(self, index: int) -> str:
         first, last = self.lines[index].as_py() - self.block.line, self.last_lines[index].as_py() - self.block.line

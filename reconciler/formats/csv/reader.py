@@ -13,18 +13,18 @@ from reconciler.formats import (
     CannotResume,
     Ending,
     Format,
-    Frame,
     Joined,
+    RejectFrame,
     Resume,
-    Sketch,
-    Wanted,
+    TableGuess,
+    WantedColumns,
     footers,
     headers,
     text,
 )
 from reconciler.formats.charsets import can_start_at_any_line
 from reconciler.formats.csv import CsvOptions
-from reconciler.formats.csv.layout import Layout, find_layout
+from reconciler.formats.csv.layout import CsvLayout, find_layout
 from reconciler.formats.csv.plain import end_of_records, parse_plain
 from reconciler.formats.csv.rows import batch_of_plain, batch_of_records
 from reconciler.formats.csv.small_files import join_files
@@ -40,16 +40,18 @@ class CsvFormat(Format):
     def __init__(self, options: CsvOptions) -> None:
         self._options = options
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
-        return iter(_Reading(self._options, stream, wanted, ending, resume))
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
+        return iter(_FileReader(self._options, stream, wanted, ending, resume))
 
-    def join(self, contents: Sequence[bytes], wanted: Wanted) -> Iterator[Joined]:
+    def join(self, contents: Sequence[bytes], wanted: WantedColumns) -> Iterator[Joined]:
         return join_files(contents, self._options, wanted)
 
-    def sketch(self, stream: BinaryIO) -> list[Sketch]:
-        from reconciler.formats.csv.sketch import sketch_csv
+    def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
+        from reconciler.formats.csv.guess import guess_csv
 
-        return [sketch_csv(stream, self._options)]
+        return [guess_csv(stream, self._options)]
 
     def complete_size(self, stream: BinaryIO) -> int:
         options = self._options
@@ -64,9 +66,9 @@ class CsvFormat(Format):
         return complete
 
 
-class _Reading:
+class _FileReader:
     def __init__(
-        self, options: CsvOptions, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None
+        self, options: CsvOptions, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None
     ) -> None:
         self._options = options
         self._stream = stream
@@ -106,7 +108,7 @@ class _Reading:
             yield headers.with_values(layout.repeats.removed_from(batch), layout.above)
 
         line_end, last_lines = "\r\n" if lead[0].endswith(b"\r\n") else "\n", b"".join(footer).decode()
-        self._ending.frame = Frame("".join(layout.head), line_end, line_end + last_lines, lines.encoding)
+        self._ending.frame = RejectFrame("".join(layout.head), line_end, line_end + last_lines, lines.encoding)
         if footer and not self._stopped:
             first = lines.next_line - text.count_line_ends(b"".join(footer))
             self._check_footer(last_lines, first, layout, "skip_footer")
@@ -114,7 +116,7 @@ class _Reading:
         if lines.place and not final:
             self._ending.resume = f"{lines.place}:{layout.signature}"
 
-    def _batches(self, blocks: Iterator[Block], layout: Layout, tokenizer: Tokenizer) -> Iterator[Batch]:
+    def _batches(self, blocks: Iterator[Block], layout: CsvLayout, tokenizer: Tokenizer) -> Iterator[Batch]:
         quote = (self._options.quote or "").encode()
         rest = Block(b"", 0)
         for block in blocks:
@@ -142,7 +144,7 @@ class _Reading:
             if self._stopped:
                 self._check_stop(iter([rest]), layout)
 
-    def _check_stop(self, blocks: Iterator[Block], layout: Layout) -> None:
+    def _check_stop(self, blocks: Iterator[Block], layout: CsvLayout) -> None:
         """`blocks` start with the one that has the row at which the table stopped."""
         block = next(blocks)
         after = block.data.splitlines(keepends=True)[self._stopped - block.line :][: footers.ROWS_JUDGED]
@@ -151,7 +153,7 @@ class _Reading:
             after += text.leading_lines(blocks, footers.ROWS_JUDGED - len(after))[0]
         self._check_footer(b"".join(after).decode(), self._stopped, layout, "stop_at")
 
-    def _check_footer(self, lines: str, first: int, layout: Layout, setting: str) -> None:
+    def _check_footer(self, lines: str, first: int, layout: CsvLayout, setting: str) -> None:
         records = list(Tokenizer(layout.dialect).records(lines, first, final=True))
         if not records:
             return
@@ -166,7 +168,7 @@ class _Reading:
             if footers.looks_like_row(layout.names, cells, self._wanted):
                 raise footers.record_left_out(setting, line)
 
-    def _tokenized(self, block: Block, layout: Layout, tokenizer: Tokenizer, *, final: bool) -> Iterator[Batch]:
+    def _tokenized(self, block: Block, layout: CsvLayout, tokenizer: Tokenizer, *, final: bool) -> Iterator[Batch]:
         records = tokenizer.records(block.data.decode(), block.line, final=final)
         if self._stop_at:
             records = itertools.takewhile(self._is_before_stop, records)
@@ -189,7 +191,7 @@ class _Reading:
         return batch
 
 
-def _narrow(layout: Layout, raw: str, shown: Shown) -> str | None:
+def _narrow(layout: CsvLayout, raw: str, shown: Shown) -> str | None:
     records = list(Tokenizer(layout.dialect).records(raw, 1, final=True))
     batch = batch_of_records(records, layout)
     if len(records) != 1 or batch.broken:

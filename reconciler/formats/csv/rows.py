@@ -1,18 +1,76 @@
-"""Fits parsed rows to the header's width, and makes a batch of them."""
+"""Fits parsed rows to the header's width, finds those that stray quotes hide, and makes a batch of them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import limits, phrases
-from reconciler.formats.csv.extra_cells import looks_shifted
-from reconciler.formats.csv.layout import Layout
-from reconciler.formats.csv.paired_quotes import PAIRED, any_hides_rows, hides_rows
+from reconciler.formats.csv.layout import CsvLayout, looks_shifted
 from reconciler.formats.csv.plain import PlainRows
-from reconciler.formats.csv.tokenizer import Cells, Record, Tokenizer
+from reconciler.formats.csv.tokenizer import WHITESPACE, Cells, Record, Tokenizer
 from reconciler.model import TOTAL_LABEL, BadRow, Batch
+
+PAIRED = (
+    "a quote opens here and closes on a later line, but each of those lines looks like a row of its own.",
+    "If quotes are ordinary text in this file, set quote: null. If it is one value, set multiline: trust.",
+)
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def _is_checked(layout: CsvLayout) -> bool:
+    """Any prose looks like rows of one cell, or like rows that spaces divide."""
+    dialect = layout.dialect
+    return dialect.options.multiline == "check" and layout.usual > 1 and dialect.delimiter not in (" ", WHITESPACE)
+
+
+def _prose_mark(layout: CsvLayout) -> str | None:
+    """A delimiter and a space, as in an address, unless the file's own cells are set apart that way."""
+    mark = f"{layout.dialect.delimiter} "
+    return None if mark == "\t " or mark in "".join(layout.head[-1:]) else mark
+
+
+def hides_rows(cells: Sequence[str | None], layout: CsvLayout) -> bool:
+    """Whether a record's lines, with the quotes around one value taken as text, would each be a row."""
+    spanning = [(at, cell) for at, cell in enumerate(cells) if cell and ("\n" in cell or "\r" in cell)]
+    if not (spanning and _is_checked(layout)):
+        return False
+    delimiter, mark = layout.dialect.delimiter, _prose_mark(layout)
+    for at, value in spanning:
+        if mark and value.count(mark) == value.count(delimiter):
+            continue
+        top, *middle, bottom = (line.split(delimiter) for line in _LINE_END.split(value))
+        first, last = [*cells[:at], *top], [*bottom, *cells[at + 1 :]]
+        whole = [len(row) == layout.usual for row in middle if any(row)]
+        if len(first) == len(last) == layout.usual and 2 * sum(whole) + 2 > len(whole):
+            row = [(cell or "").strip() or None for cell in [*last, *[None] * len(layout.names)][: len(layout.names)]]
+            # A row that starts with a number is not followed by one that starts with a word.
+            unlike = at > 0 and (first[0] or "").isdecimal() and (row[0] or "").isalpha()
+            if not unlike and layout.wanted.fits(layout.names, row):
+                return True
+    return False
+
+
+def any_hides_rows(rows: PlainRows, layout: CsvLayout) -> bool:
+    """Only records with enough delimiters inside a value are looked at one by one."""
+    if rows.last_lines is rows.lines or not _is_checked(layout):
+        return False
+    delimiter, mark = layout.dialect.delimiter, _prose_mark(layout)
+    spanning = pc.not_equal(rows.lines, rows.last_lines)
+    columns = [column.filter(spanning) for column in rows.columns]
+    suspects = pa.repeat(False, spanning.true_count)
+    for column in columns:
+        if delimiter.encode() in column.buffers()[2].to_pybytes():
+            count = pc.count_substring(column, delimiter)
+            enough = pc.greater_equal(count, layout.usual - 1)
+            if mark and enough.true_count:
+                enough = pc.and_(enough, pc.not_equal(count, pc.count_substring(column, mark)))
+            suspects = pc.or_kleene(suspects, enough)
+    records = zip(*(column.filter(suspects).to_pylist() for column in columns), strict=True)
+    return any(hides_rows(cells, layout) for cells in records)
+
 
 _SHORT = (
     "If the file is cut short, ask for it again. If the table ends above this row, set stop_at or skip_footer.\n"
@@ -26,8 +84,8 @@ _ESCAPED = "If the backslash makes the delimiter after it part of a value, set e
 _CONTINUED = "If a backslash ends this line or the one above, the value goes on in the next: set escape: '\\'."
 
 
-def batch_of_plain(rows: PlainRows, layout: Layout) -> Batch | None:
-    """None if a cell beyond the header has a value or quotes hide rows, which is for the tokenizer to report."""
+def batch_of_plain(rows: PlainRows, layout: CsvLayout) -> Batch | None:
+    """Returns None if an extra cell has a value or quotes hide rows. The tokenizer then reports the fault."""
     count, width = len(rows.lines), len(layout.names)
     if any(column.null_count < count for column in rows.columns[width:]) or any_hides_rows(rows, layout):
         return None
@@ -54,7 +112,7 @@ def _in_file_order(plain: Batch, ragged: Batch) -> Batch:
     return Batch(plain.names, cells, lines, raw, ragged.broken)
 
 
-def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:
+def batch_of_records(records: Iterable[Record], layout: CsvLayout) -> Batch:
     width = len(layout.names)
     rows: list[Cells] = []
     lines, texts, broken = [], [], []
@@ -74,7 +132,7 @@ def batch_of_records(records: Iterable[Record], layout: Layout) -> Batch:
     return Batch(layout.names, columns, pa.array(lines, pa.int64()), texts.__getitem__, broken)
 
 
-def _misfit(cells: Cells, raw: str, layout: Layout) -> tuple[str, str] | None:
+def _misfit(cells: Cells, raw: str, layout: CsvLayout) -> tuple[str, str] | None:
     options, width = layout.dialect.options, len(layout.names)
     if len(cells) < width:
         fits = len(cells) >= layout.fewest or options.short_rows == "pad"

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.errors import FileError
-from reconciler.formats import Joined, Wanted, signatures, text
+from reconciler.formats import Joined, WantedColumns, signatures, text
 from reconciler.formats.charsets import Encoding, can_start_at_any_line
 from reconciler.formats.csv import CsvOptions
-from reconciler.formats.csv.layout import Layout, find_layout
+from reconciler.formats.csv.layout import CsvLayout, find_layout
 from reconciler.formats.csv.plain import parse_plain
 from reconciler.formats.csv.rows import batch_of_plain
 from reconciler.formats.headers import LEADING_ROWS, with_values
@@ -25,7 +25,7 @@ _FEWEST_TO_SPLIT = 8
 
 @dataclass
 class _Run:
-    layout: Layout
+    layout: CsvLayout
     head: bytes
     files: list["_File"] = field(default_factory=list)
 
@@ -37,7 +37,7 @@ class _File(NamedTuple):
     """What the place of its end says of its encoding."""
 
 
-def join_files(contents: Sequence[bytes], options: CsvOptions, wanted: Wanted) -> Iterator[Joined]:
+def join_files(contents: Sequence[bytes], options: CsvOptions, wanted: WantedColumns) -> Iterator[Joined]:
     if options.skip_footer or options.stop_at or not can_start_at_any_line(options.encoding):
         return
     quote = (options.quote or "").encode()
@@ -69,7 +69,7 @@ def _as_utf8(content: bytes, encoding: Encoding) -> tuple[bytes, str]:
     return data, lines.chosen
 
 
-def _start_run(data: bytes, options: CsvOptions, wanted: Wanted) -> _Run | None:
+def _start_run(data: bytes, options: CsvOptions, wanted: WantedColumns) -> _Run | None:
     lead, _ = text.leading_lines(iter([Block(data, 1)]), (options.skip_rows or 0) + LEADING_ROWS)
     layout = find_layout([line.decode() for line in lead], options, wanted)
     if layout is None or not layout.evident:
@@ -78,7 +78,7 @@ def _start_run(data: bytes, options: CsvOptions, wanted: Wanted) -> _Run | None:
     return _Run(layout, head) if not head or head.endswith(b"\n") else None
 
 
-def _parse(layout: Layout, files: Sequence[_File]) -> Iterator[Joined]:
+def _parse(layout: CsvLayout, files: Sequence[_File]) -> Iterator[Joined]:
     if len(files) < 2:
         return
     bodies = [body if body.endswith(b"\n") else body + b"\n" for _, body, _ in files]

@@ -115,7 +115,7 @@ class Tokenizer:
         self._any_cells = f"(?:{quoted}|(?!{opening})(?>{bare})){{0,1000}}"
         self._empty_cells = f"(?:{opening}{quote}(?!{quote}){goes_on}|(?!{opening}){blank}){{0,1000}}"
         self.rest = ""
-        """After `records`: the text of a record that needs more input."""
+        """After `records` has run, this is the text of a record that needs more input."""
         self.rest_line = 0
         self.gave_up_on_quote = False
         """Whether a record lacked its closing quote or its next line, which more text could bring."""

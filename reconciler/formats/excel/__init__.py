@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import field_validator
 
-from reconciler.formats import Format, FormatOptions
+from reconciler.formats import FormatOptions
 from reconciler.formats.options import TableOptions
 from reconciler.options import Name, OneOrMany, require_extra
 
@@ -18,6 +18,8 @@ class ExcelOptions(TableOptions, FormatOptions):
     formulas: Literal["cached", "recalculate"] = "cached"
     """A formula gives the value that was saved with it, or is worked out afresh."""
 
+    reader_class: ClassVar[str] = "reconciler.formats.excel.reader:Excel"
+    is_container: ClassVar[bool] = True
     shows_its_end: ClassVar[bool] = True
 
     @field_validator("formulas")
@@ -26,8 +28,3 @@ class ExcelOptions(TableOptions, FormatOptions):
         if formulas == "recalculate":
             require_extra("formulas", "formualizer")
         return formulas
-
-    def open(self) -> Format:
-        from reconciler.formats.excel.reader import Excel
-
-        return Excel(self)

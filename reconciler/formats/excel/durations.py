@@ -88,7 +88,7 @@ def _time_formats(own: Mapping[int, str]) -> set[int]:
 
 
 def elapsed_xlsx_styles(styles: bytes) -> bytes | None:
-    """None if no cell can have such a format."""
+    """Returns None if no cell can have the format of an elapsed time."""
     top = etree.fromstring(styles, etree.XMLParser(resolve_entities=False, no_network=True))
     own = {int(each.get("numFmtId", 0)): each.get("formatCode", "") for each in top.iterfind("{*}numFmts/{*}numFmt")}
     times = set(map(str, _time_formats(own)))

@@ -16,11 +16,23 @@ import pyarrow.compute as pc
 from python_calamine import CellError
 
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, footers, headers, table_shape
+from reconciler.formats import (
+    Ending,
+    Format,
+    NoColumns,
+    RejectFrame,
+    Resume,
+    Row,
+    TableGuess,
+    WantedColumns,
+    footers,
+    headers,
+    table_shape,
+)
 from reconciler.formats.excel import ExcelOptions
 from reconciler.formats.excel.sheets import Sheet
 from reconciler.formats.excel.workbook import open_sheets
-from reconciler.formats.headers import LONE_NAME, RepeatedHeaders, Row
+from reconciler.formats.headers import LONE_NAME, RepeatedHeaders
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.typed_cells import as_text, text_of
 from reconciler.model import Batch
@@ -35,7 +47,7 @@ def cell_text(value: Any) -> str | None:
 
 
 def as_csv(rows: Sequence[Sequence[Any]]) -> str:
-    """How rejected rows are written down."""
+    """Writes a rejected row as a line of CSV."""
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows([cell_text(value) for value in row] for row in rows)
     return written.getvalue()
@@ -95,7 +107,9 @@ class Excel(Format):
     def __init__(self, options: ExcelOptions) -> None:
         self._options = options
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         several = len(self._options.sheet) > 1 or self._options.sheet == ("*",)
         ending.narrow = narrow_row
         for sheet in open_sheets(stream, self._options):
@@ -108,12 +122,13 @@ class Excel(Format):
                 raise
             ending.frame = ending.sheet_frames[sheet.name] = own.frame
 
-    def sketch(self, stream: BinaryIO) -> list[Sketch]:
+    def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
         given = self._options
-        sketches = {sheet.name: _sketch_sheet(sheet, given) for sheet in open_sheets(stream, given, all_filled=True)}
-        for name, sketch in sketches.items() if len(sketches) > 1 else ():
-            sketch.settings["sheet"] = (name,)
-        return [sketch for sketch in sketches.values() if sketch.names] or [Sketch()]
+        guesses = {sheet.name: _guess_sheet(sheet, given) for sheet in open_sheets(stream, given, all_filled=True)}
+        if len(guesses) > 1:
+            for name, guess in guesses.items():
+                guess.settings["sheet"] = (name,)
+        return [guess for guess in guesses.values() if guess.names] or [TableGuess()]
 
 
 def _filled(rows: Iterable[list[Any]], first_line: int) -> Iterator[Row]:
@@ -122,7 +137,7 @@ def _filled(rows: Iterable[list[Any]], first_line: int) -> Iterator[Row]:
 
 
 def _leading(sheet: Sheet, options: ExcelOptions) -> list[Row]:
-    """As wide as their own values reach, so that nothing further down has a say in what the header is."""
+    """These rows are only as wide as their own values, so that nothing further down affects the header."""
     skipped = options.skip_rows or 0
     rows = _filled(itertools.islice(sheet.rows(), skipped, None), skipped + 1)
     leading = list(itertools.islice(rows, headers.LEADING_ROWS))
@@ -134,7 +149,7 @@ def _padded(row: Sequence[Any], width: int) -> list[Any]:
     return [*row, *[None] * (width - len(row))]
 
 
-def _find_header(leading: Sequence[Row], options: ExcelOptions, wanted: Wanted) -> Row:
+def _find_header(leading: Sequence[Row], options: ExcelOptions, wanted: WantedColumns) -> Row:
     """The first row that holds all the required columns or, for the error's sake, the nearest."""
     if not wanted.declared:
         if options.skip_rows is None and headers.looks_like_title(leading[0].cells):
@@ -151,7 +166,7 @@ def _find_header(leading: Sequence[Row], options: ExcelOptions, wanted: Wanted) 
     return leading[scores.index(max(scores))]
 
 
-def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: Ending) -> Iterator[Batch]:
+def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: WantedColumns, ending: Ending) -> Iterator[Batch]:
     leading = _leading(sheet, options)
     if not leading:
         return
@@ -186,7 +201,7 @@ def _read_sheet(sheet: Sheet, options: ExcelOptions, wanted: Wanted, ending: End
             break
         line += len(some)
         last = next((row for row in reversed(some) if any(map(cell_text, row))), last)
-    ending.frame = Frame(as_csv([_padded(row, len(names)) for row in head]), extension=".csv")
+    ending.frame = RejectFrame(as_csv([_padded(row, len(names)) for row in head]), extension=".csv")
     left_out = ((number, row) for number, row in enumerate(rows, line) if any(map(cell_text, row)))
     if footer := list(itertools.islice(left_out, footers.ROWS_JUDGED)):
         _check_footer(footer, setting, names, last, options, wanted)
@@ -198,7 +213,7 @@ def _check_footer(
     names: Sequence[str],
     last: Sequence[Any],
     options: ExcelOptions,
-    wanted: Wanted,
+    wanted: WantedColumns,
 ) -> None:
     """`last` is the table's last row."""
     line, start = footer[0]
@@ -238,24 +253,24 @@ def _end_of_table(sheet: Sheet, options: ExcelOptions, above: int, names: Sequen
     return end, "skip_footer"
 
 
-def _sketch_sheet(sheet: Sheet, given: ExcelOptions) -> Sketch:
-    sketch, leading = Sketch(), _leading(sheet, given)
+def _guess_sheet(sheet: Sheet, given: ExcelOptions) -> TableGuess:
+    guess, leading = TableGuess(), _leading(sheet, given)
     if not leading:
-        return sketch
-    table_shape.sketch_top(sketch, leading, len(leading[0].cells), given.model_dump(exclude_unset=True))
+        return guess
+    table_shape.guess_top(guess, leading, len(leading[0].cells), given.model_dump(exclude_unset=True))
 
-    def counted(settings: dict[str, Any]) -> Sketch:
-        options = given.model_copy(update=sketch.found | sketch.settings | settings)
-        return Sketch().count(_read_sheet(sheet, options, NoColumns(), Ending()))
+    def counted(settings: dict[str, Any]) -> TableGuess:
+        options = given.model_copy(update=guess.found | guess.settings | settings)
+        return TableGuess().count(_read_sheet(sheet, options, NoColumns(), Ending()))
 
     whole = counted({})
     if whole.broken and whole.broken.reason == LONE_NAME[0]:
-        table_shape.skip_repeated_header(sketch, whole.broken.line)
+        table_shape.skip_repeated_header(guess, whole.broken.line)
         whole = counted({})
     if not (given.skip_footer or given.stop_at):
-        start = max(sketch.found["skip_rows"] + 1, sheet.height - table_shape.LAST_ROWS)
+        start = max(guess.found["skip_rows"] + 1, sheet.height - table_shape.LAST_ROWS)
         last_rows = list(_filled(itertools.islice(sheet.rows(), start, None), start + 1))
-        table_shape.sketch_footer(sketch, last_rows, len(whole.names), lambda way: whole.rows - counted(way).rows)
-    final = counted({}) if sketch.settings.keys() & {"stop_at", "skip_footer"} else whole
-    sketch.names, sketch.rows = final.names, final.rows
-    return sketch
+        table_shape.guess_footer(guess, last_rows, len(whole.names), lambda way: whole.rows - counted(way).rows)
+    final = counted({}) if guess.settings.keys() & {"stop_at", "skip_footer"} else whole
+    guess.names, guess.rows = final.names, final.rows
+    return guess

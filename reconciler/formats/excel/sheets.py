@@ -65,7 +65,7 @@ def negatives_in_xlsb(data: bytes, sheet: str) -> dict[Place, float]:
 
 
 class Piece(NamedTuple):
-    """Some rows that have anything in them. Places count from 0."""
+    """A run of rows that are not all empty. Rows and columns count from 0."""
 
     cells: CalamineSheet
     rows: range
@@ -76,14 +76,14 @@ class Piece(NamedTuple):
 class Sheet:
     name: str
     pieces: Callable[[], Iterator[Piece]]
-    """From the top down. Each may have to be waited for."""
+    """The pieces come from the top down, and each may have to be waited for."""
     fills_merged: bool
     negatives: Callable[[], Mapping[Place, float]] | None = None
-    """Its cells that are below zero, unless it is known that no time can have lost its sign."""
+    """Finds the cells that are below zero. It is None if no time can have lost its sign."""
 
     @cached_property
     def first_column(self) -> int:
-        """The first that has anything."""
+        """The first column that has anything in it."""
         if any(piece.columns.start == 0 for piece in self.pieces()):
             return 0
         return min(piece.columns.start for piece in self.pieces())
@@ -97,7 +97,7 @@ class Sheet:
         return max(piece.columns.stop for piece in self.pieces()) - self.first_column
 
     def rows(self) -> Iterator[list[Any]]:
-        """From the sheet's first row and `first_column`. An empty cell is None. Later rows may be longer."""
+        """Rows start at the sheet's top and at `first_column`. An empty cell is None. Later rows may be longer."""
         rows = itertools.chain.from_iterable(self._runs())
         signed = self._signed(rows, self.negatives) if self.negatives else rows
         return self._filled(signed) if self.fills_merged else signed
@@ -118,9 +118,10 @@ class Sheet:
 
     def _signed(self, rows: Iterator[list[Any]], negatives: Callable[[], Mapping[Place, float]]) -> Iterator[list[Any]]:
         for index, row in enumerate(rows):
-            for column, value in enumerate(row) if time in map(type, row) else ():
-                if type(value) is time and (number := negatives().get((index, self.first_column + column))):
-                    row[column] = as_negative_time(number)
+            if time in map(type, row):
+                for column, value in enumerate(row):
+                    if type(value) is time and (number := negatives().get((index, self.first_column + column))):
+                        row[column] = as_negative_time(number)
             yield row
 
     def _filled(self, rows: Iterator[list[Any]]) -> Iterator[list[Any]]:

@@ -17,11 +17,11 @@ from lxml import etree
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats.compression import is_damage
-from reconciler.formats.excel import ExcelOptions, durations, formulas
+from reconciler.formats.excel import ExcelOptions, durations
 from reconciler.formats.excel import sheets as negatives
 from reconciler.formats.excel.sheets import Piece, Sheet
-from reconciler.formats.excel.xlsx import Package, Repacked, Styles, repack
+from reconciler.formats.excel.xlsx import Package, Repacked, Styles, recalculated, repack
+from reconciler.formats.wrappers.base import is_damage
 from reconciler.options import did_you_mean
 
 # The last two are zipfile's, for an offset or a method that makes no sense.
@@ -56,7 +56,7 @@ def _translated() -> Iterator[None]:
 
 
 def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = False) -> Iterator[Sheet]:
-    """Those that the options name, one at a time. Hidden sheets count only when named."""
+    """Yields the sheets that the options name, one at a time. Hidden sheets count only when named."""
     named = () if options.sheet == ("*",) else options.sheet
     if not (data := limits.read_document(stream)):
         return
@@ -87,7 +87,7 @@ def open_sheets(stream: BinaryIO, options: ExcelOptions, *, all_filled: bool = F
 
 
 def _prepared(data: bytes, options: ExcelOptions) -> bytes:
-    """Within the limits, and recalculated if that is asked for."""
+    """Checks a workbook against the limits, and recalculates it if the options ask for that."""
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             size = sum(info.file_size for info in archive.infolist())
@@ -96,7 +96,7 @@ def _prepared(data: bytes, options: ExcelOptions) -> bytes:
         return data
     if not _xlsx_part(data):
         raise FileError("only the formulas of an xlsx file can be recalculated.", setting=("format", "formulas"))
-    return formulas.recalculated(data)
+    return recalculated(data)
 
 
 def _xlsx_part(data: bytes) -> str | None:
@@ -168,7 +168,7 @@ def _start(
 
 
 def _ods_durations(data: bytes) -> dict[str, timedelta] | None:
-    """None unless it is an ods file."""
+    """Returns None unless the workbook is an ods file."""
     if not data.startswith(b"PK"):
         return None
     with zipfile.ZipFile(io.BytesIO(data)) as archive:

@@ -1,4 +1,4 @@
-"""Finds the parts of an xlsx file, and cuts a large sheet into pieces that are read one at a time."""
+"""Finds the parts and formulas of an xlsx file, and cuts a large sheet into pieces that are read one at a time."""
 
 import copy
 import itertools
@@ -6,17 +6,74 @@ import posixpath
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import IO, Literal
+from datetime import UTC, datetime
+from typing import IO, Any, Literal
 from zipfile import BadZipFile, ZipFile
 
 from lxml import etree
 
 from reconciler.concurrency import Prefetch
+from reconciler.errors import FileError
 from reconciler.formats.excel.durations import elapsed_xlsx_styles
-from reconciler.formats.excel.formulas import FormulaSearch
+
+_FORMULA_CELL = re.compile(
+    rb"<(?:\w+:)?c\b([^>]*)>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v\b[^>/]*>([^<]*))?"
+)
+_XLSXWRITER = "124519"
+"""The `calcId` of a library that saves a 0 for any formula whose value it was not given."""
+
+
+class FormulaSearch:
+    """Looks for a formula that the program which wrote the file never worked out.
+
+    The reader takes these for empty cells or, where the program saved a 0 for each, for zeros.
+    `calculation` has the attributes of the workbook's `calcPr`.
+    """
+
+    def __init__(self, calculation: Mapping[Any, Any]) -> None:
+        self._only_zeros = calculation.get("fullCalcOnLoad") in ("1", "true")
+        self._zero_is_none = self._only_zeros and calculation.get("calcId") == _XLSXWRITER
+        self._first: str | None = None
+        self._empty: str | None = None
+
+    def look(self, rows: bytes) -> bytes:
+        """Takes the XML of whole rows, and passes it on."""
+        has_formulas = b"f" in rows and (b"<f" in rows or b":f" in rows)
+        if self._empty or not has_formulas:
+            return rows
+        for attributes, value in _FORMULA_CELL.findall(rows):
+            self._first = self._first or _place(attributes)
+            if (not value or (value == b"0" and self._zero_is_none)) and b't="str"' not in attributes:
+                self._empty = _place(attributes)
+                break
+            self._only_zeros &= value == b"0"
+        return rows
+
+    @property
+    def unsaved(self) -> str | None:
+        """The cell of the first formula that has no saved value."""
+        return self._empty or (self._first if self._only_zeros else None)
+
+
+def _place(attributes: bytes) -> str:
+    found = re.search(rb'\br="(\w+)"', attributes)
+    return found[1].decode() if found else "a cell"
+
+
+def recalculated(data: bytes) -> bytes:
+    import formualizer
+
+    try:
+        result: bytes = formualizer.recalculate_xlsx_bytes(data, deterministic_timestamp_utc=datetime.now(UTC))["bytes"]
+    except Exception as error:
+        raise FileError(
+            f"its formulas cannot be recalculated: {error}.", "Open it in a spreadsheet and save it."
+        ) from error
+    return result
+
 
 TOP_LINKS = "_rels/.rels"
 
@@ -47,7 +104,7 @@ class Package:
 
 
 def kind_of(link: etree._Element) -> str:
-    """The last word of its type, which is the same in strict OOXML."""
+    """Returns the last word of a relationship's type, which is the same in strict OOXML."""
     return (link.get("Type") or "").rpartition("/")[2]
 
 
@@ -71,7 +128,7 @@ class Repacked:
     later_pieces: dict[str, list[str]] = field(default_factory=dict)
     """By sheet, the names of those that follow it."""
     unsaved_formulas: dict[str, str | None] = field(default_factory=dict)
-    """By sheet, the cell of the first."""
+    """For each sheet, the cell of the first formula that has no saved value."""
     never_negative: set[str] = field(default_factory=set)
     """The sheets that have no number below zero."""
     has_times: bool = False

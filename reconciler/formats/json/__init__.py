@@ -4,7 +4,6 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
-from reconciler.formats import Format
 from reconciler.formats.options import Flattening, LineOptions
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Name
@@ -30,18 +29,11 @@ class JsonRecords(Flattening):
 class JsonOptions(JsonRecords, TextOptions):
     type: Literal["json"]
 
+    reader_class: ClassVar[str] = "reconciler.formats.json.documents:JsonDocuments"
     shows_its_end: ClassVar[bool] = True
-
-    def open(self) -> Format:
-        from reconciler.formats.json.documents import JsonDocuments
-
-        return JsonDocuments(self)
 
 
 class JsonLinesOptions(JsonRecords, LineOptions):
     type: Literal["jsonl"]
 
-    def open(self) -> Format:
-        from reconciler.formats.json.json_lines import JsonLines
-
-        return JsonLines(self)
+    reader_class: ClassVar[str] = "reconciler.formats.json.json_lines:JsonLines"

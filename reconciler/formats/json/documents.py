@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
+from reconciler.formats import Ending, Format, NoColumns, RejectFrame, Resume, TableGuess, WantedColumns, text
 from reconciler.formats.fields import Fields, exclusions_at_any_level, exclusions_of, fields_of
-from reconciler.formats.flatten import Tabulator
+from reconciler.formats.flatten import Flattener
 from reconciler.formats.json import JsonOptions, JsonRecords
 from reconciler.formats.json.paths import Found, Pick, compile_path, find_records, names_of
 from reconciler.formats.records import Number, as_json, as_raw_json, as_record, from_pairs
@@ -21,7 +21,7 @@ from reconciler.formats.reject_text import Location, Shown, keys_in, only
 from reconciler.model import Batch
 
 
-def decoder_for(options: JsonRecords, wanted: Wanted) -> json.JSONDecoder:
+def decoder_for(options: JsonRecords, wanted: WantedColumns) -> json.JSONDecoder:
     """NaN and Infinity, which are not JSON but common, come out as text."""
     number = Number.read if options.root or wanted.paths else str.encode
     hook = partial(_object, exclusions_at_any_level(options)) if options.exclude_fields else from_pairs
@@ -44,7 +44,7 @@ def _object(exclusions: Fields, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return from_pairs(kept)
 
 
-def picks_for(options: JsonRecords, wanted: Wanted) -> dict[str, Pick]:
+def picks_for(options: JsonRecords, wanted: WantedColumns) -> dict[str, Pick]:
     return {name: Pick(path, options) for name, path in wanted.paths.items()}
 
 
@@ -61,7 +61,7 @@ def describe(error: json.JSONDecodeError) -> str:
     return f"this is not JSON: {problem[0].lower()}{problem[1:]} at character {error.colno:,}."
 
 
-def narrow_json(document: Any, record: Found, options: JsonRecords, wanted: Wanted, shown: Shown) -> str:
+def narrow_json(document: Any, record: Found, options: JsonRecords, wanted: WantedColumns, shown: Shown) -> str:
     """`record` is `document` or within it. What the columns' paths need stays, so that the text loads alike."""
     fields, exclusions, start = fields_of(options), exclusions_of(options), record.location
     picks = picks_for(options, wanted).values()
@@ -98,7 +98,9 @@ class JsonDocuments(Format):
     def __init__(self, options: JsonOptions) -> None:
         self._options = options
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         source, encoding = text.read_text(stream, self._options.encoding)
         documents = list(self._documents(source, wanted))
         del source
@@ -106,23 +108,23 @@ class JsonDocuments(Format):
         ending.narrow = partial(self._narrow, wanted)
         picks = picks_for(self._options, wanted)
         all_records = (as_record(record.value) for record in records)
-        tabulator = Tabulator(self._options, wanted, all_records, [pick.key for pick in picks.values()])
+        flattener = Flattener(self._options, wanted, all_records, [pick.key for pick in picks.values()])
         for start in range(0, len(records), _BATCH_ROWS):
             some = records[start : start + _BATCH_ROWS]
             picked = {name: list(map(pick, some)) for name, pick in picks.items()}
             numbers = pa.arange(start + 1, start + 1 + len(some))
             rows = [as_record(record.value) for record in some]
-            for batch in tabulator.batches(rows, numbers, _raw_of(some), picked):
+            for batch in flattener.batches(rows, numbers, _raw_of(some), picked):
                 yield replace(batch, counts="record")
         names = names_of(compile_path(self._options.root or "$"))
         opening = "".join(f"{{{as_json(name)}: " for name in names)
-        ending.frame = Frame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", encoding)
+        ending.frame = RejectFrame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", encoding)
 
-    def _narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str:
+    def _narrow(self, wanted: WantedColumns, raw: str, shown: Shown) -> str:
         value = decoder_for(self._options, wanted).decode(raw)
         return narrow_json(value, Found(value), self._options, wanted, shown)
 
-    def _documents(self, source: str, wanted: Wanted) -> Iterator[Any]:
+    def _documents(self, source: str, wanted: WantedColumns) -> Iterator[Any]:
         decoder, position = decoder_for(self._options, wanted), 0
         try:
             while (position := _end_of_space(source, position)) < len(source):
@@ -137,7 +139,7 @@ class JsonDocuments(Format):
         except RecursionError:
             raise limits.too_deep() from None
 
-    def _records(self, document: Any, wanted: Wanted) -> list[Found]:
+    def _records(self, document: Any, wanted: WantedColumns) -> list[Found]:
         root = self._options.root
         records = find_records(document, root)
         lacking = not root and isinstance(document, dict) and wanted.declared and not wanted.found_in(list(document))[1]
@@ -149,18 +151,16 @@ class JsonDocuments(Format):
             raise FileError(fault, f"Set root{f', perhaps to {likely}' if likely else ''}.", setting=("format", "root"))
         return records
 
-    def sketch(self, stream: BinaryIO) -> list[Sketch]:
-        sketch = Sketch()
+    def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
+        guess = TableGuess()
         if self._options.root is None:
             source, _ = text.read_text(stream, self._options.encoding)
             documents = list(self._documents(source, NoColumns()))
             if len(documents) == 1 and isinstance(documents[0], dict) and (root := likely_root(documents[0])):
-                sketch.settings["root"], sketch.reasons["root"] = root, "the longest array of objects"
-                sketch.roots = [path for _, path in _arrays(documents[0])]
+                guess.settings["root"], guess.reasons["root"] = root, "the longest array of objects"
+                guess.roots = [path for _, path in _arrays(documents[0])]
             stream.seek(0)
-        return [
-            sketch.count(self._options.model_copy(update=sketch.settings).open().read(stream, NoColumns(), Ending()))
-        ]
+        return [guess.count(self._options.model_copy(update=guess.settings).open().read(stream, NoColumns(), Ending()))]
 
 
 def _end_of_space(source: str, position: int) -> int:
@@ -180,6 +180,8 @@ def likely_root(document: Any) -> str | None:
 def _arrays(value: Any, path: str = "$", levels: int = 8) -> Iterator[tuple[int, str]]:
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         yield len(value), f"{path}[*]"
-    for name, item in value.items() if isinstance(value, dict) and levels else ():
+    if not isinstance(value, dict) or not levels:
+        return
+    for name, item in value.items():
         step = f".{name}" if name.isascii() and name.isidentifier() else f"[{as_json(name)}]"
         yield from _arrays(item, path + step, levels - 1)

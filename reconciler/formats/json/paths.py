@@ -32,7 +32,10 @@ def compile_path(text: str) -> jsonpath.JSONPath:
     query = f"$.{text}" if re.match(r"[\w*]", text) else text
     extended = _EXTENDED.search(query) or re.search(r"\.[^.\[\]'\"]+[^\x00-\x7f]", query)
     fault: Exception | None = None
-    for environment in (jsonpath.JSONPathEnvironment(strict=True), *([_Extended()] if extended else [])):
+    environments = [jsonpath.JSONPathEnvironment(strict=True)]
+    if extended:
+        environments.append(_Extended())
+    for environment in environments:
         try:
             if isinstance(path := environment.compile(query), jsonpath.JSONPath):
                 return path
@@ -133,7 +136,7 @@ class Pick:
         return place
 
     def locations(self, record: Found) -> list[tuple[str | int, ...]]:
-        """Where in the document its matches are, but for those that are excluded."""
+        """Returns where in the document the path's matches are, leaving out the excluded ones."""
         place = self._start(record)
         if place is None or self._path is None:
             return []
@@ -164,7 +167,9 @@ class Pick:
 
     @cached_property
     def _names_an_excluded_field(self) -> bool:
-        selectors = [each for segment in (self._path.segments if self._path else ()) for each in segment.selectors]
+        if self._path is None:
+            return False
+        selectors = [each for segment in self._path.segments for each in segment.selectors]
         return self._fields[1].excluded.is_named_in(each.name for each in selectors if isinstance(each, NameSelector))
 
     def _pruned(self, path: jsonpath.JSONPath, place: Found, record: Found) -> list[Any]:

@@ -2,17 +2,13 @@
 
 from typing import ClassVar, Literal
 
-from reconciler.formats import Format, FormatOptions
+from reconciler.formats import FormatOptions
 from reconciler.formats.options import Flattening
 
 
 class ParquetOptions(Flattening, FormatOptions):
     type: Literal["parquet"]
 
+    reader_class: ClassVar[str] = "reconciler.formats.parquet.reader:Parquet"
     seeks: ClassVar[bool] = True
     shows_its_end: ClassVar[bool] = True
-
-    def open(self) -> Format:
-        from reconciler.formats.parquet.reader import Parquet
-
-        return Parquet(self)

@@ -3,12 +3,12 @@
 import hashlib
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, computed_field, model_validator
 
 from reconciler.files import under
-from reconciler.formats import Format, FormatOptions
+from reconciler.formats import FormatOptions
 from reconciler.formats.options import Flattening
 from reconciler.options import Name, require_extra
 
@@ -24,6 +24,8 @@ class ProtobufOptions(Flattening, FormatOptions):
     framing: Literal["varint", "uint32", "base64", "single"] = "varint"
     """Each message follows its length as a varint or four big-endian bytes, is a line of base64, or is the file."""
 
+    reader_class: ClassVar[str] = "reconciler.formats.protobuf.reader:Protobuf"
+
     _schema_file: Path = PrivateAttr()
     _schema_hash: str = PrivateAttr()
 
@@ -38,16 +40,15 @@ class ProtobufOptions(Flattening, FormatOptions):
                 raise ValueError(f'the schema "{self.schema_}" cannot be read: {error.strerror}.') from None
         return self
 
+    @property
+    def schema_file(self) -> Path:
+        return self._schema_file
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def schema_hash(self) -> str:
-        """Puts the schema's content in the recipe."""
+        """This field puts the schema's content in the recipe."""
         return self._schema_hash
-
-    def open(self) -> Format:
-        from reconciler.formats.protobuf.reader import Protobuf
-
-        return Protobuf(self, self._schema_file)
 
 
 def _hash_with_imports(schema: Path) -> str:

@@ -22,9 +22,9 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Frame, Resume, Wanted
+from reconciler.formats import Ending, RejectFrame, Resume, WantedColumns
 from reconciler.formats.fields import fields_of, parents_of
-from reconciler.formats.flatten import Tabulator
+from reconciler.formats.flatten import Flattener
 from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
 from reconciler.formats.options import LinesOptions
 from reconciler.formats.protobuf import ProtobufOptions
@@ -38,11 +38,11 @@ _REMEDY = "Check message and framing, and that the schema is the sender's curren
 
 
 class Protobuf(RecordPerLine):
-    def __init__(self, options: ProtobufOptions, schema: Path) -> None:
+    def __init__(self, options: ProtobufOptions) -> None:
         super().__init__(LinesOptions(type="lines"), options)
         self._options = options
         self._pool = DescriptorPool()
-        self._message = _message_class(schema, options.message, self._pool)
+        self._message = _message_class(options.schema_file, options.message, self._pool)
 
     def parse(self, line: str) -> Any:
         try:
@@ -61,7 +61,7 @@ class Protobuf(RecordPerLine):
         _refuse_unknown_fields(message)
         return record
 
-    def narrow(self, wanted: Wanted, raw: str, shown: Shown) -> str | None:
+    def narrow(self, wanted: WantedColumns, raw: str, shown: Shown) -> str | None:
         fields = fields_of(self._options)
 
         def keeps(location: Location, _: Any) -> bool:
@@ -74,7 +74,9 @@ class Protobuf(RecordPerLine):
             return None
         return base64.b64encode(message.SerializePartialToString()).decode()
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         """A declared column that the schema has is NULL, rather than missing, where no message sets it."""
         starts = {form for name in wanted.names for form in (loosely(name), *parents_of(name))}
         keys = filter(fields_of(self._options).takes, _field_keys(self._message.DESCRIPTOR, starts))
@@ -90,7 +92,9 @@ class Protobuf(RecordPerLine):
             unset = [name for name in declared if name not in batch.names]
             yield _with_nulls(batch, unset) if unset else batch
 
-    def _batches(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None) -> Iterator[Batch]:
+    def _batches(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None
+    ) -> Iterator[Batch]:
         if self._options.framing == "base64":
             yield from super().read(stream, wanted, ending, resume)
             return
@@ -101,14 +105,14 @@ class Protobuf(RecordPerLine):
                     yield from found.records
 
         ending.narrow = partial(self.narrow, wanted)
-        tabulator = Tabulator(self._options, wanted, all_records())
+        flattener = Flattener(self._options, wanted, all_records())
         for found in self._decoded(stream, wanted):
             numbers = pa.array(found.lines, pa.int64())
-            for batch in tabulator.batches(found.records, numbers, found.raw, broken=found.broken):
+            for batch in flattener.batches(found.records, numbers, found.raw, broken=found.broken):
                 yield replace(batch, counts="record")
-        ending.frame = Frame(extension=".base64")
+        ending.frame = RejectFrame(extension=".base64")
 
-    def _decoded(self, stream: BinaryIO, wanted: Wanted) -> Iterator[LineRecords]:
+    def _decoded(self, stream: BinaryIO, wanted: WantedColumns) -> Iterator[LineRecords]:
         messages, start = self._messages(stream), 1
         while texts := [base64.b64encode(data).decode() for data in itertools.islice(messages, _BATCH_ROWS)]:
             yield self.parse_all(texts, range(start, start + len(texts)), wanted)
@@ -167,7 +171,10 @@ def _refuse_unknown_fields(message: Any, path: tuple[str, ...] = ()) -> None:
         _refuse_unknown_fields(message_factory.GetMessageClass(packed).FromString(message.value), path)
     for field, value in message.ListFields():
         if field.message_type:
-            for inner in value.values() if isinstance(value, Mapping) else value if field.is_repeated else [value]:
+            items = value if field.is_repeated else [value]
+            if isinstance(value, Mapping):
+                items = value.values()
+            for inner in items:
                 if isinstance(inner, Message):
                     _refuse_unknown_fields(inner, (*path, field.name))
 

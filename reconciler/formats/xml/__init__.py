@@ -4,7 +4,6 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from reconciler.formats import Format
 from reconciler.formats.options import Flattening
 from reconciler.formats.text_options import TextOptions
 from reconciler.options import Name, OneOrMany
@@ -23,6 +22,7 @@ class XmlOptions(Flattening, TextOptions):
     may_be_empty: bool = False
     """A file in which `root` selects nothing has no rows, whatever else it holds."""
 
+    reader_class: ClassVar[str] = "reconciler.formats.xml.reader:Xml"
     shows_its_end: ClassVar[bool] = True
 
     @model_validator(mode="after")
@@ -35,8 +35,3 @@ class XmlOptions(Flattening, TextOptions):
         from reconciler.formats.xml.paths import compile_path
 
         compile_path(path, {})
-
-    def open(self) -> Format:
-        from reconciler.formats.xml.reader import Xml
-
-        return Xml(self)

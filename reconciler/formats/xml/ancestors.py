@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from lxml import etree
 
 from reconciler import phrases
-from reconciler.formats import Sketch
+from reconciler.formats import TableGuess
 from reconciler.formats.xml.paths import local_name
 
 Element = etree._Element
 
 
-def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
+def guess_surroundings(guess: TableGuess, records: Sequence[Element]) -> None:
     """Fills in paths to the attributes and simple children of the elements that hold the records."""
     own_names = (name for record in records for name in (record.tag, *(child.tag for child in record), *record.attrib))
     taken = {_key(local_name(name)) for name in set(own_names)}
@@ -41,10 +41,10 @@ def sketch_surroundings(sketch: Sketch, records: Sequence[Element]) -> None:
             while _key(name) in taken:
                 name = f"{own}_{name}"
             taken.add(_key(name))
-            sketch.paths[name] = "../" * levels + step
+            guess.paths[name] = "../" * levels + step
         inner = outer
     if left_out:
-        sketch.doubts["root"] = (
+        guess.doubts["root"] = (
             f"{phrases.listed(list(left_out))} left out, being outside the records; a column's path can reach there"
         )
 

@@ -28,12 +28,12 @@ def compile_path(path: str, namespaces: Mapping[str, str]) -> etree.XPath:
 
 
 def local_name(name: object) -> str:
-    """A tag's or an attribute's, without its namespace."""
+    """Returns a tag's or an attribute's name without its namespace."""
     return str(name).rpartition("}")[2]
 
 
 def steps_of(path: str) -> list[tuple[bool, str | None, str]]:
-    """For a path that is just a list of names: whether each is an attribute's, its prefix, and the name."""
+    """Splits a path that is just a list of names. Each step has an attribute flag, a prefix and a name."""
     steps = [re.fullmatch(f"(@?)(?:({_NAME}):)?({_NAME})", step) for step in path.removeprefix("./").split("/")]
     return [(bool(step[1]), step[2], step[3]) for step in steps if step] if all(steps) else []
 

@@ -1,5 +1,8 @@
-"""Elements as records. No external entity, DTD or address is ever fetched."""
+"""Reads XML elements as records, with their line numbers. No external entity, DTD or address is ever fetched."""
 
+import array
+import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,21 +16,127 @@ from lxml import etree
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats import Ending, Format, Frame, NoColumns, Resume, Sketch, Wanted, text
+from reconciler.formats import Ending, Format, NoColumns, RejectFrame, Resume, TableGuess, WantedColumns, text
 from reconciler.formats.fields import fields_of
-from reconciler.formats.flatten import Tabulator
+from reconciler.formats.flatten import Flattener
 from reconciler.formats.options import Flattening
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.ancestors import sketch_surroundings
-from reconciler.formats.xml.empty_files import has_no_records
-from reconciler.formats.xml.line_numbers import lines_of
-from reconciler.formats.xml.paths import compile_path, local_name, names_in
-from reconciler.formats.xml.reject_text import narrow_xml
-from reconciler.formats.xml.shapes import Repeated, Shape, as_array
+from reconciler.formats.xml.ancestors import guess_surroundings
+from reconciler.formats.xml.paths import compile_path, last_name, local_name, names_in, parent_of
+from reconciler.formats.xml.shapes import Repeated, Shape, as_array, narrow_xml
 from reconciler.model import BadRow, Batch
+from reconciler.names import loosely
+from reconciler.options import did_you_mean
 
 Element = etree._Element
+
+_LAST_KEPT = 65_534
+"""The library keeps an element's line in 16 bits, and guesses later ones from the text nearby."""
+_WIDE = {
+    (b"\xff\xfe\0\0", b"\0\0\xfe\xff"): "utf-32",
+    (b"\xff\xfe", b"\xfe\xff"): "utf-16",
+    (b"<\0\0\0",): "utf-32-le",
+    (b"\0\0",): "utf-32-be",
+    (b"\0",): "utf-16-be",
+    (b"",): "utf-16-le",
+}
+"""The first bytes by which XML 1.0 tells these encodings."""
+
+
+class _Starts:
+    """A parser's target that builds no tree."""
+
+    def __init__(self) -> None:
+        self.line = 0
+        self.lines = array.array("q")
+
+    def start(self, tag: str, attributes: Any) -> None:
+        self.lines.append(self.line)
+
+    def close(self) -> None:
+        pass
+
+
+def lines_of(records: Sequence[Element], top: Element, data: bytes, encoding: str | None) -> list[int]:
+    """A long document is parsed again, a line at a time."""
+    if not records or data.count(b"\n") < _LAST_KEPT:
+        return [record.sourceline or 0 for record in records]
+    if b"\0" in data[:4]:
+        # In UTF-16 and UTF-32, other characters hold the byte of a line feed too.
+        codec = next(codec for start, codec in _WIDE.items() if data.startswith(start))
+        data, encoding = data.decode(codec).encode(), "utf-8"
+    starts = _Starts()
+    # The stubs ask for every method of a target, and the library calls only those that it has.
+    target: Any = starts
+    parser = etree.XMLParser(target=target, encoding=encoding, resolve_entities="internal", no_network=True)
+    for starts.line, line in enumerate(io.BytesIO(data), 1):
+        for start in range(0, len(line), 1 << 20):
+            parser.feed(line[start : start + (1 << 20)])
+    parser.close()
+    found = dict.fromkeys(records, 0)
+    for element, number in zip(top.iter(), itertools.chain(starts.lines, itertools.repeat(starts.line)), strict=False):
+        if element in found:
+            found[element] = number
+    return [found[record] for record in records]
+
+
+_OPTIONAL_RECORDS = {("channel", "item"), ("feed", "entry"), ("Stmt", "Ntry"), ("Rpt", "Ntry"), ("Ntfctn", "Ntry")}
+"""Holders and their records in RSS, Atom and ISO 20022. A statement's balances look much like its entries."""
+_ERRORS = {"error", "errors", "fault", "exception"}
+_MOST_IN_A_HEADING = 8
+"""An element with fields that is there more often than this is taken for a record."""
+
+
+def has_no_records(top: Element, root: str, select: Callable[[str], list[Element]], wanted: WantedColumns) -> bool:
+    """If `root` selects nothing, the records' holder must be there, with nothing like a record in it."""
+    parent, unfiltered = parent_of(root)
+    if select(unfiltered):
+        return True
+    name, names = last_name(unfiltered), {local_name(element.tag) for element in top.iter()}
+    holders = select(parent) if parent else []
+    if holders and not any(map(len, holders)):
+        return True
+    if loosely(name) in map(loosely, names):
+        return False
+    anywhere = not parent or unfiltered.startswith(f"{parent}//")
+    holder_names = names if anywhere else {local_name(holder.tag) for holder in holders}
+    if any((holder, name) in _OPTIONAL_RECORDS for holder in holder_names) and not _has_other_records(top, wanted):
+        return True
+    within = [element for holder in holders for element in holder.iterdescendants()]
+    kinds = Counter(local_name(element.tag) for element in within if len(element) or element.attrib)
+    children = Counter(local_name(child.tag) for holder in holders for child in holder)
+    if not holders or _ERRORS & set(map(loosely, children)) or did_you_mean(name, [*kinds, *children]):
+        return False
+    if wanted.declared:
+        return max(kinds.values(), default=0) <= _MOST_IN_A_HEADING and not any(_fits(e, wanted) for e in within)
+    return (
+        len(children) > 1 and max(children.values()) <= len(holders) and max(kinds.values(), default=0) <= len(holders)
+    )
+
+
+def _has_other_records(top: Element, wanted: WantedColumns) -> bool:
+    """`feed` and `channel` are also names in formats of people's own, which have no namespace or version."""
+    if etree.QName(top).namespace or local_name(top.tag) in ("rss", "Document"):
+        return False
+    with_fields = Counter(element.tag for element in top.iterdescendants() if len(element))
+    return max(with_fields.values(), default=0) > 1 or any(_fits(e, wanted) for e in top.iterdescendants())
+
+
+def _fits(element: Element, wanted: WantedColumns) -> bool:
+    """Whether it has most of the required columns."""
+    if not wanted.declared:
+        return False
+    required, declared = wanted.found_in(list(dict.fromkeys(_field_names(element))) or [local_name(element.tag)])
+    return required * 2 > wanted.required if wanted.required else declared > 0
+
+
+def _field_names(element: Element, above: str = "") -> Iterator[str]:
+    yield from (above + local_name(name) for name in element.attrib)
+    for child in element:
+        yield (name := above + local_name(child.tag))
+        yield from _field_names(child, f"{name}.")
+
 
 _BATCH_ROWS = 5000
 
@@ -36,7 +145,9 @@ class Xml(Format):
     def __init__(self, options: XmlOptions) -> None:
         self._options = options
 
-    def read(self, stream: BinaryIO, wanted: Wanted, ending: Ending, resume: Resume | None = None) -> Iterator[Batch]:
+    def read(
+        self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
+    ) -> Iterator[Batch]:
         data, encoding = self._content(stream)
         top = _parse(data, encoding)
         if top is None:
@@ -51,7 +162,7 @@ class Xml(Format):
         single = [] if isinstance(wanted, NoColumns) else [name for name in picks if name not in wanted.json_paths]
         # The shape has left out the fields that are not wanted.
         flattening = Flattening(depth=self._options.depth)
-        tabulator = Tabulator(flattening, wanted, _sound(records, shape), shape.picked_keys, aliases=shape.aliases)
+        flattener = Flattener(flattening, wanted, _sound(records, shape), shape.picked_keys, aliases=shape.aliases)
         for start in range(0, len(records), _BATCH_ROWS):
             kept, values, broken = [], [], []
             for index in range(start, min(len(records), start + _BATCH_ROWS)):
@@ -65,12 +176,12 @@ class Xml(Format):
                     broken.append(BadRow(lines[index], _raw(records[index]), *repeated.args))
             picked = {name: [column[index] for index in kept] for name, column in picks.items()}
             numbers = pa.array([lines[index] for index in kept], pa.int64())
-            yield from tabulator.batches(values, numbers, _raw_of([records[i] for i in kept]), picked, broken)
+            yield from flattener.batches(values, numbers, _raw_of([records[i] for i in kept]), picked, broken)
         if records:
             ending.frame = _frame(records[0])
 
     def _picks(
-        self, records: Sequence[Element], shape: Shape, wanted: Wanted, namespaces: dict[str, str]
+        self, records: Sequence[Element], shape: Shape, wanted: WantedColumns, namespaces: dict[str, str]
     ) -> dict[str, list[Any]]:
         """The values of each column with a path. It removes the excluded fields from the records.
 
@@ -106,14 +217,14 @@ class Xml(Format):
         # Space before the declaration is an error to XML, but leaves no doubt. Moving it keeps the line numbers.
         return re.sub(rb"\A(\s+)(<\?xml[^>]*>)", rb"\2\1", data), encoding
 
-    def _namespaces(self, top: Element, wanted: Wanted) -> dict[str, str]:
+    def _namespaces(self, top: Element, wanted: WantedColumns) -> dict[str, str]:
         has_prefixes = any(":" in path for path in (self._options.root or "", *wanted.paths.values()))
         declared = (
             dict(reversed([pair for _, pair in etree.iterwalk(top, ("start-ns",)) if pair])) if has_prefixes else {}
         )
         return {prefix: uri for prefix, uri in declared.items() if prefix} | self._options.namespaces
 
-    def _records(self, top: Element, namespaces: dict[str, str], wanted: Wanted) -> list[Element]:
+    def _records(self, top: Element, namespaces: dict[str, str], wanted: WantedColumns) -> list[Element]:
         root, otherwise = self._options.root, ""
         if root is None or root == "/":
             names = {local_name(child.tag) for child in top}
@@ -136,20 +247,20 @@ class Xml(Format):
             otherwise = " If the root is right and this file just has no records, set may_be_empty: true."
         raise FileError(fault, f"Set root, perhaps to {_likely_root(top)[0]}.{otherwise}", setting=("format", "root"))
 
-    def sketch(self, stream: BinaryIO) -> list[Sketch]:
-        sketch, top = Sketch(), _parse(*self._content(stream))
+    def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
+        guess, top = TableGuess(), _parse(*self._content(stream))
         if top is None:
-            return [sketch]
+            return [guess]
         if self._options.root is None:
-            sketch.settings["root"], sketch.roots = _likely_root(top)
-            sketch.reasons["root"] = "the element that repeats most"
-        reader = Xml(self._options.model_copy(update=sketch.settings))
+            guess.settings["root"], guess.roots = _likely_root(top)
+            guess.reasons["root"] = "the element that repeats most"
+        reader = Xml(self._options.model_copy(update=guess.settings))
         records = reader._records(top, reader._namespaces(top, NoColumns()), NoColumns())
-        sketch_surroundings(sketch, records)
+        guess_surroundings(guess, records)
         if not self._options.repeated and (repeated := Shape(records, self._options, NoColumns(), {}).repeated):
-            sketch.settings["repeated"], sketch.reasons["repeated"] = tuple(repeated), "some record has several"
+            guess.settings["repeated"], guess.reasons["repeated"] = tuple(repeated), "some record has several"
         stream.seek(0)
-        return [sketch.count(reader.read(stream, NoColumns(), Ending()))]
+        return [guess.count(reader.read(stream, NoColumns(), Ending()))]
 
 
 def _parse(data: bytes, encoding: str | None) -> Element | None:
@@ -217,11 +328,11 @@ def _raw_of(records: Sequence[Element]) -> Callable[[int], str]:
     return lambda index: _raw(records[index])
 
 
-def _frame(record: Element) -> Frame:
+def _frame(record: Element) -> RejectFrame:
     """The elements around the first record, without their attributes, which may differ for the others."""
     around = [(local_name(element.tag), etree.QName(element).namespace or "") for element in record.iterancestors()]
     opening = "".join(f"<{name} xmlns={quoteattr(namespace)}>" for name, namespace in reversed(around))
-    return Frame(f"{opening}\n", "\n", f"\n{''.join(f'</{name}>' for name, _ in around)}\n")
+    return RejectFrame(f"{opening}\n", "\n", f"\n{''.join(f'</{name}>' for name, _ in around)}\n")
 
 
 def _likely_root(top: Element) -> tuple[str, list[str]]:

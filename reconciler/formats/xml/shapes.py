@@ -1,19 +1,20 @@
-"""The fields of a file's records, found before any is read, so that each has one name and one shape in all of them."""
+"""Finds the fields of a file's records before any is read, so that each has one name and one shape in all of them."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lxml import etree
 
 from reconciler import limits
-from reconciler.formats import Wanted
+from reconciler.formats import WantedColumns
 from reconciler.formats.fields import FieldNames, fields_of
 from reconciler.formats.records import OWN_VALUE, Key, is_json
+from reconciler.formats.reject_text import Shown
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.paths import local_name, steps_of
+from reconciler.formats.xml.paths import compile_path, local_name, names_in, steps_of
 from reconciler.names import normalise
 
 Element = etree._Element
@@ -24,7 +25,7 @@ _GENERATED_PREFIX = re.compile(r"ns\d+")
 """Libraries number these afresh for each file, so they make no name."""
 
 
-class Name(NamedTuple):
+class FieldName(NamedTuple):
     local: str
     namespace: str = ""
     """Empty unless it differs from that of the element which holds the field."""
@@ -35,10 +36,10 @@ class Name(NamedTuple):
 class Field:
     """An attribute or a child element, wherever the records have it."""
 
-    name: Name
+    name: FieldName
     prefix: str = ""
     namespaces: set[str] = field(default_factory=set)
-    within: dict[Name, "Field"] = field(default_factory=dict)
+    within: dict[FieldName, "Field"] = field(default_factory=dict)
     by_tag: dict[tuple[Any, Any, bool], "Field"] = field(default_factory=dict)
     """The same, by the tag of the holder, their own, and whether they are attributes."""
     repeats: bool = False
@@ -54,7 +55,7 @@ class Field:
     column: str = ""
     """The name by which a column would take it whole."""
     declared: list["Field"] = field(default_factory=list)
-    """Those that have a declared column, of it and the fields within it."""
+    """The fields that have a declared column, among this field and those within it."""
 
     def repeated(self) -> "Repeated":
         first = self.declared[0]
@@ -81,11 +82,11 @@ class Repeated(Exception):
 
 class Shape:
     def __init__(
-        self, records: Sequence[Element], options: XmlOptions, wanted: Wanted, namespaces: dict[str, str]
+        self, records: Sequence[Element], options: XmlOptions, wanted: WantedColumns, namespaces: dict[str, str]
     ) -> None:
         self._options, self._wanted = options, wanted
         self._prefixes = {uri: prefix for prefix, uri in options.namespaces.items()} | {_XML: "xml"}
-        self.top = Field(Name(""))
+        self.top = Field(FieldName(""))
         for record in records:
             self._survey(record, self.top)
         self._name_fields(self.top)
@@ -110,7 +111,7 @@ class Shape:
 
     def _add(self, own: Field, holder: Element, tag: Any, scope: Element, is_attribute: bool) -> Field:
         namespace = etree.QName(tag).namespace or ""
-        name = Name(local_name(tag), "" if namespace == etree.QName(holder).namespace else namespace, is_attribute)
+        name = FieldName(local_name(tag), "" if namespace == etree.QName(holder).namespace else namespace, is_attribute)
         if name not in own.within:
             written = next((prefix for prefix, uri in scope.nsmap.items() if prefix and uri == name.namespace), "")
             own.within[name] = Field(name, self._prefixes.get(name.namespace, written))
@@ -143,7 +144,7 @@ class Shape:
         if not namespace and not is_attribute:
             element = f"{local}_element"
             # A declared name holds also for a file that lacks the attribute.
-            if Name(element) not in own.within and self._is_declared((*own.key, element)):
+            if FieldName(element) not in own.within and self._is_declared((*own.key, element)):
                 yield element
             yield local
             yield f"{local}_2" if self._is_declared((*own.key, f"{local}_2")) else element
@@ -194,7 +195,7 @@ class Shape:
         return found
 
     def remove_excluded(self, element: Element, own: Field | None = None) -> None:
-        """From the tree itself, so that neither a path nor the text of an element around them gives them away."""
+        """Removes fields from the tree itself, so that no path and no enclosing element's text reveals them."""
         own = own or self.top
         for name, _ in element.items():
             if (inner := own.by_tag.get((element.tag, name, True))) and inner.is_excluded:
@@ -258,3 +259,47 @@ def as_array(values: list[Any]) -> Any:
         return values
     only = values[0] if values else None
     return only if only is None or (isinstance(only, str) and only[0] in "[{" and is_json(only)) else values
+
+
+def narrow_xml(shape: Shape, paths: Iterable[str], namespaces: dict[str, str], raw: str, shown: Shown) -> str:
+    """What the columns' paths need stays, so that the text loads alike."""
+    record = etree.fromstring(raw, etree.XMLParser(resolve_entities=False, no_network=True))
+    picked: set[Any] = set()
+    tested: set[str] = set()
+    for path in paths:
+        found = compile_path(path, namespaces)(record)
+        if isinstance(found, list):
+            # Text does not say where it was found, so it is known by its value and the names in the path.
+            picked.update(node for node in found if isinstance(node, Element))
+            picked.update((name, node) for node in found if isinstance(node, str) for name in (".", *names_in(path)))
+            tested.update(names_in(" ".join(re.findall(r"\[.*?\]", path))))
+        else:
+            tested.update(names_in(path))
+
+    def has(own: Field, columns: tuple[str, ...]) -> bool:
+        return own.name.local in tested or (own.is_taken and own.takes_value and shown.has(*columns))
+
+    def narrow(element: Element, own: Field, columns: tuple[str, ...], *, keeps_text: bool) -> bool:
+        """Returns whether anything in it is kept."""
+        if element in picked:
+            return True
+        for name, text in element.items():
+            inner = own.by_tag.get((element.tag, name, True))
+            if inner and (inner.name.local, text) not in picked and not has(inner, (*columns, inner.column)):
+                del element.attrib[name]
+        keeps_text = keeps_text or (own.name.local or ".", element.text) in picked
+        for child in list(element):
+            inner = own.by_tag[element.tag, child.tag, False]
+            within = (*columns, inner.column)
+            child.tail = child.tail if keeps_text else None
+            if not narrow(child, inner, within, keeps_text=has(inner, within)):
+                # Emptied rather than removed where a path may count its place.
+                child.clear(keep_tail=True)
+                if not (inner.repeats and picked) and not (child.tail or "").strip():
+                    element.remove(child)
+        element.text = element.text if keeps_text else None
+        return bool(keeps_text or len(element) or element.attrib)
+
+    own_name = local_name(record.tag)
+    narrow(record, shape.top, (), keeps_text=shape.takes_own_text(own_name) and shown.has(own_name))
+    return etree.tostring(record, encoding="unicode")

@@ -1,55 +1,74 @@
-"""Decompresses streams, within a limit on their size."""
+"""What a wrapper is, and the guards that every wrapper's output passes through."""
 
-import bz2
-import gzip
 import io
 import lzma
-import re
 import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from reconciler import limits
 from reconciler.errors import FileError
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
-SIGNATURES = {
-    "gzip": re.compile(rb"\x1f\x8b\x08"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
-    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-    "xz": re.compile(rb"\xfd7zXZ\x00"),
-}
-_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
-    "gzip": gzip.open,
-    "zstd": zstd.open,
-    "bzip2": bz2.open,
-    "xz": lzma.open,
-}
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 CHUNK = 1 << 20
+START_SIZE = 512
+"""How many of a stream's first bytes a wrapper's signature test is given."""
 
-
-def compression_of(start: bytes) -> str | None:
-    return next((name for name, signature in SIGNATURES.items() if signature.match(start)), None)
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 
 
 class Budget:
+    """Counts the bytes and members that one file unpacks to, through all of its wrappers."""
+
     def __init__(self, limit: int, packed_size: int) -> None:
         self.limit = limit
-        self._spent = 0
         self.suspicious_from = min(limit // 16, 50 * packed_size + CHUNK)
+        self._spent = 0
+        self._members = 0
 
     def spend(self, size: int) -> None:
         self._spent += size
         limits.check_decompressed_size(self._spent, self.limit)
+
+    def count_member(self) -> None:
+        self._members += 1
+        limits.check_members(self._members)
+
+
+class Content(NamedTuple):
+    """One stream that a wrapper holds. It is opened only if it is wanted."""
+
+    open: Callable[[], AbstractContextManager[Any]]
+    member: str | None = None
+    """The member's name, if the wrapper is an archive."""
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A layer around a file's data, such as gzip or zip."""
+
+    name: str
+    kind: Literal["encryption", "compression", "archive"]
+    endings: tuple[str, ...]
+    matches: Callable[[bytes], object]
+    """Tests a stream's first bytes for this wrapper's signature."""
+    open: Callable[[BinaryIO, Budget], Generator[Content, None, None]]
+    """Yields what the wrapper holds. The stream that it is given can always seek.
+
+    A content that can seek must count its own size against the budget. A content that cannot is read to its end and
+    closed before anything else sees it, so it may raise `FileError` as late as that, and no row will have been read.
+    """
+    seeks: bool = False
+    """Whether it jumps about in its input, which is slow inside another wrapper."""
 
 
 def is_damage(error: BaseException) -> bool:
@@ -114,12 +133,3 @@ class Guarded(io.RawIOBase):
             budget.spend(len(data))
         self._budget = None
         self._stream.seek(position)
-
-
-def decompressed(stream: BinaryIO, compression: str, budget: Budget) -> BinaryIO:
-    start = stream.read(10)
-    stream.seek(0)
-    kind = compression_of(start) if compression == "auto" else compression
-    if not start or kind in (None, "none"):
-        return stream
-    return cast(BinaryIO, Guarded(_OPENERS[kind or ""](stream), budget))

@@ -7,38 +7,38 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from reconciler import phrases
-from reconciler.formats import Ending, NoColumns, Sketch, table_shape, text
+from reconciler.formats import Ending, NoColumns, Row, TableGuess, table_shape, text
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.layout import DELIMITERS, dialect_of, stated_start, usual_width
-from reconciler.formats.csv.paired_quotes import PAIRED
+from reconciler.formats.csv.rows import PAIRED
 from reconciler.formats.csv.tokenizer import STRAY, Record, Tokenizer
-from reconciler.formats.headers import LEADING_ROWS, LONE_NAME, Row
+from reconciler.formats.headers import LEADING_ROWS, LONE_NAME
 from reconciler.formats.table_shape import LAST_ROWS
 from reconciler.model import BadRow
 
 
-def sketch_csv(stream: BinaryIO, given: CsvOptions) -> Sketch:
+def guess_csv(stream: BinaryIO, given: CsvOptions) -> TableGuess:
     lead, _ = text.leading_lines(iter(text.Lines(stream, given.encoding)), (given.skip_rows or 0) + LEADING_ROWS)
-    lines, chosen, sketch = [line.decode() for line in lead], given.model_dump(exclude_unset=True), Sketch()
+    lines, chosen, guess = [line.decode() for line in lead], given.model_dump(exclude_unset=True), TableGuess()
     delimiter, records = _best_delimiter(lines, given)
     if not records:
-        return sketch
+        return guess
     if not given.delimiter and _is_one_column(records) and (unused := set(DELIMITERS) - set("".join(lines))):
         delimiter, records = _best_delimiter(lines, given.model_copy(update={"delimiter": max(unused)}))
-        sketch.settings["delimiter"], sketch.reasons["delimiter"] = delimiter, "one column, whose values have commas"
-    sketch.found["delimiter"] = delimiter
-    table_shape.sketch_top(sketch, [Row(r.line, r.cells) for r in records], usual_width(records), chosen)
+        guess.settings["delimiter"], guess.reasons["delimiter"] = delimiter, "one column, whose values have commas"
+    guess.found["delimiter"] = delimiter
+    table_shape.guess_top(guess, [Row(r.line, r.cells) for r in records], usual_width(records), chosen)
 
     def attempt(change: dict[str, Any]) -> _Pass:
-        return _Pass(stream, given.model_copy(update=sketch.found | sketch.settings | change))
+        return _Pass(stream, given.model_copy(update=guess.found | guess.settings | change))
 
     def adopt(change: dict[str, Any], reason: str) -> None:
-        sketch.settings |= change
-        sketch.reasons |= dict.fromkeys(change, reason)
+        guess.settings |= change
+        guess.reasons |= dict.fromkeys(change, reason)
 
     whole = attempt({})
     if whole.first_broken and whole.first_broken.reason == LONE_NAME[0]:
-        table_shape.skip_repeated_header(sketch, whole.first_broken.line)
+        table_shape.skip_repeated_header(guess, whole.first_broken.line)
         whole = attempt({})
     for change, reason in _habits(whole, "".join(lines), delimiter):
         other = attempt(change)
@@ -52,18 +52,18 @@ def sketch_csv(stream: BinaryIO, given: CsvOptions) -> Sketch:
             adopt(change, reason)
             if whole.first_broken and whole.first_broken.reason == PAIRED[0]:
                 line = whole.first_broken.line
-                sketch.doubts["quote"] = f"the quotes from line {line:,} on can be read two ways; check that {reason}"
+                guess.doubts["quote"] = f"the quotes from line {line:,} on can be read two ways; check that {reason}"
             whole = other
             break
     if not (given.skip_footer or given.stop_at):
-        table_shape.sketch_footer(sketch, whole.last_rows, len(whole.names), lambda way: whole.size - attempt(way).size)
-        whole = attempt({}) if sketch.settings.keys() & {"stop_at", "skip_footer"} else whole
+        table_shape.guess_footer(guess, whole.last_rows, len(whole.names), lambda way: whole.size - attempt(way).size)
+        whole = attempt({}) if guess.settings.keys() & {"stop_at", "skip_footer"} else whole
     # One short row may be a file cut off; many are a habit.
     if whole.broken > 1 and not (padded := attempt({"short_rows": "pad"})).broken:
         adopt({"short_rows": "pad"}, f"{phrases.count(whole.broken, 'row')} leave out their last cells")
         whole = padded
-    sketch.names, sketch.rows, sketch.broken = whole.names, whole.rows, whole.first_broken
-    return sketch
+    guess.names, guess.rows, guess.broken = whole.names, whole.rows, whole.first_broken
+    return guess
 
 
 def _habits(whole: "_Pass", lead: str, delimiter: str) -> Iterator[tuple[dict[str, Any], str]]:

@@ -1,0 +1,1 @@
+"""Compression and archives: the layers that are taken off a file before its format reads it."""

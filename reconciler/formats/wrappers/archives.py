@@ -1,0 +1,66 @@
+"""The zip and tar wrappers. Nothing is ever extracted under a name that an archive gives."""
+
+import tarfile
+import zipfile
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, BinaryIO
+
+from reconciler import limits
+from reconciler.errors import FileError
+from reconciler.extensions import ARCHIVE_ENDINGS
+from reconciler.formats.wrappers.base import CHUNK, Budget, Content, Guarded, Wrapper
+
+
+def _zip_members(stream: BinaryIO, budget: Budget) -> Generator[Content, None, None]:
+    @contextmanager
+    def open_member(info: zipfile.ZipInfo) -> Iterator[Guarded]:
+        # zipfile stops at the size that a member declares, so that size can be trusted.
+        budget.spend(info.file_size)
+        try:
+            member: Any = archive.open(info)
+        except (RuntimeError, NotImplementedError):
+            cause = "has a password" if info.flag_bits & 1 else "is compressed in a way that is not supported"
+            raise FileError(f'the member "{info.filename}" {cause}.', "Unpack it beforehand.") from None
+        with member:
+            yield Guarded(member, None)
+
+    with zipfile.ZipFile(stream) as archive:
+        files = [info for info in archive.infolist() if not info.is_dir()]
+        limits.check_members(len(files))
+        for info in sorted(files, key=lambda info: info.filename):
+            yield Content(partial(open_member, info), info.filename.replace("\\", "/"))
+
+
+def _tar_members(stream: BinaryIO, budget: Budget) -> Generator[Content, None, None]:
+    @contextmanager
+    def open_member(info: tarfile.TarInfo) -> Iterator[Guarded]:
+        member: Any = archive.extractfile(info)
+        with member:
+            yield Guarded(member, None)
+
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8", errors="replace") as archive:
+        for info in archive:
+            if info.isfile():
+                if info.issparse():
+                    budget.spend(info.size)
+                yield Content(partial(open_member, info), info.name)
+        # tarfile takes the end of the data, or a damaged header, for the end of the archive.
+        stream.seek(archive.offset)
+        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("the archive has no end mark")
+        while stream.read(CHUNK):
+            pass
+
+
+def _is_zip(start: bytes) -> bool:
+    return start.startswith((b"PK\3\4", b"PK\5\6"))
+
+
+def _is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
+
+
+ZIP = Wrapper("zip", "archive", ARCHIVE_ENDINGS["zip"], _is_zip, _zip_members, seeks=True)
+TAR = Wrapper("tar", "archive", ARCHIVE_ENDINGS["tar"], _is_tar, _tar_members)
