@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import orjson
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -85,12 +87,18 @@ CURRENT_STATES: tuple[State, ...] = ("present", "gone", "consuming")
 """A path has at most one receipt in these states."""
 
 
+class TableCounts(NamedTuple):
+    rows: int
+    rejected: int
+
+
 class Receipt(NamedTuple):
     """One loaded version of a path. The fields are the columns of `_reconciler_files`."""
 
     file_id: int
     mapping: str
     table_name: str
+    """The first of the file's tables."""
     path: str
     state: State
     sha256: str
@@ -101,6 +109,7 @@ class Receipt(NamedTuple):
     origin: str
     """A hash of the source's location."""
     row_count: int
+    """The total over all the file's tables, as `rejected_count` is."""
     rejected_count: int
     resume: str | None
     """The format's note on how to read on from `size`; None if the tail cannot be read alone."""
@@ -108,6 +117,42 @@ class Receipt(NamedTuple):
     arrived_at: str
     """When this content was first loaded."""
     loaded_at: str
+    tables: str | None = None
+    """The counts for each table, as JSON. A file with one table has None. Use `counts` and `with_counts`."""
+    content_sha256: str | None = None
+    """The hash of what the file holds once it is unwrapped, if that was recorded."""
+    project: str | None = None
+    details: str | None = None
+    """A JSON object for further facts, which need no new format. Use `detail` and `with_details`."""
+
+    @property
+    def counts(self) -> dict[str, TableCounts]:
+        """The file's rows and rejected rows in each of its tables, starting with `table_name`."""
+        if self.tables is None:
+            return {self.table_name: TableCounts(self.row_count, self.rejected_count)}
+        return {name: TableCounts(own["rows"], own["rejected"]) for name, own in orjson.loads(self.tables).items()}
+
+    def with_counts(self, counts: Mapping[str, TableCounts]) -> Receipt:
+        tables = None
+        if len(counts) > 1:
+            tables = orjson.dumps({name: own._asdict() for name, own in counts.items()}).decode()
+        return self._replace(
+            table_name=next(iter(counts)),
+            row_count=sum(own.rows for own in counts.values()),
+            rejected_count=sum(own.rejected for own in counts.values()),
+            tables=tables,
+        )
+
+    def detail(self, key: str) -> Any:
+        return orjson.loads(self.details or "{}").get(key)
+
+    def with_details(self, **changes: Any) -> Receipt:
+        """Sets these keys and keeps all the others. None removes a key."""
+        details = orjson.loads(self.details or "{}") | changes
+        for key, value in changes.items():
+            if value is None:
+                del details[key]
+        return self._replace(details=orjson.dumps(details).decode() if details else None)
 
 
 @dataclass
@@ -253,6 +298,8 @@ class Reject(NamedTuple):
     reason: str
     raw: str
     loaded: bool
+    table_name: str | None = None
+    """None stands for the first table of the file's receipt."""
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,26 @@
 Nothing in it is needed for correctness. It can be deleted at any time, at the cost of the history.
 """
 
+from __future__ import annotations
+
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
 from reconciler import locking
 from reconciler.errors import LedgerError
+from reconciler.ledger.migrations import is_current, migrate
 from reconciler.model import Commit, Content, Receipt
 
-MIGRATIONS = ("001_first_format", "002_owed_copies")
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 _BUSY_SECONDS = 60
-_APPLICATION_ID = int.from_bytes(b"RCLR")
 
 
 class Run(NamedTuple):
@@ -97,23 +101,21 @@ class Ledger:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._connection = connection = sqlite3.connect(path, isolation_level=None, timeout=_BUSY_SECONDS)
             try:
-                [mark] = connection.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchall()
-                if mark != (_APPLICATION_ID, len(MIGRATIONS)):
-                    self._migrate()
+                if not is_current(connection):
+                    with self._writing():
+                        migrate(self._db, path)
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = NORMAL")
             except BaseException:
                 connection.close()
                 raise
 
-    def _migrate(self) -> None:
-        """Leaves a mark that spares later commands the import, which is a tenth of their start-up."""
-        from reconciler.ledger.migrations import migrate
+    @cached_property
+    def _db(self) -> Database:
+        """sqlite-utils is slow to import, so whatever a plan or an apply needs uses the connection itself."""
+        from sqlite_utils import Database
 
-        with self._writing() as connection:
-            migrate(connection, self._path)
-            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        return Database(self._connection, recursive_triggers=False, execute_plugins=False)
 
     def close(self) -> None:
         self._connection.close()
@@ -128,24 +130,28 @@ class Ledger:
         with translated(self._path):
             return self._connection.execute(sql, values).fetchall()
 
+    def _records(self, table: str, where: str, *values: object, order_by: str, limit: int | None = None) -> list[Any]:
+        with translated(self._path):
+            return list(self._db.table(table).rows_where(where, values, order_by=order_by, limit=limit))
+
     # Receipts
 
     def targets(self) -> list[str]:
         return [name for (name,) in self._rows("SELECT name FROM targets ORDER BY name")]
 
     def generation(self, target: str) -> str | None:
-        """That of the target when the copy of its receipts was made."""
+        """The generation that the target had when its receipts were copied."""
         return next((token for (token,) in self._rows("SELECT generation FROM targets WHERE name = ?", target)), None)
 
     def receipts(self, target: str, **wanted: Collection[str | int]) -> list[Receipt]:
-        """Those that have one of the wanted values in each of the named fields."""
+        """Returns the receipts that have one of the wanted values in each of the named fields."""
         tests = "".join(f" AND {field} IN (SELECT value FROM json_each(?))" for field in wanted)
         values = (orjson.dumps(list(choices)).decode() for choices in wanted.values())
         query = f"SELECT {', '.join(Receipt._fields)} FROM receipts WHERE target = ?{tests}"
         return list(map(Receipt._make, self._rows(query, target, *values)))
 
     def stamps(self, target: str, table: str, mapping: str, origin: str) -> Iterator[tuple[int, str, str, str | None]]:
-        """Of a mapping's receipts: the id, path, recipe, and the stamp that means there is nothing to do.
+        """Yields each receipt's id, path and recipe, and the stamp that means there is nothing to do.
 
         A hash that was cached later comes first: it has the stamp of a touched file, or shows an edit.
         """
@@ -282,12 +288,12 @@ class Ledger:
             _store_events(connection, events)
 
     def runs(self, limit: int, only: int | None = None) -> list[Run]:
-        """The latest first."""
-        rows = self._rows("SELECT * FROM runs WHERE id = coalesce(?, id) ORDER BY id DESC LIMIT ?", only, limit)
-        return [Run._make((*row[:-1], orjson.loads(row[-1]))) for row in rows]
+        """Returns the latest run first."""
+        runs = self._records("runs", "id = coalesce(?, id)", only, order_by="id DESC", limit=limit)
+        return [Run(**run | {"summary": orjson.loads(run["summary"])}) for run in runs]
 
     def run_figures(self, limit: int) -> list[RunFigures]:
-        """Of the latest runs, oldest first."""
+        """Returns the figures of the latest runs, oldest first."""
         query = """
             SELECT id, started_at, status, coalesce(sum(row_count), 0), coalesce(sum(rejected_count), 0),
                 coalesce(sum(outcome IN ('failed', 'error')), 0)
@@ -296,11 +302,11 @@ class Ledger:
         return list(map(RunFigures._make, self._rows(query, limit)))
 
     def events_of_run(self, run: int) -> list[Event]:
-        return list(map(Event._make, self._rows("SELECT * FROM events WHERE run_id = ? ORDER BY rowid", run)))
+        return [Event(**event) for event in self._records("events", "run_id = ?", run, order_by="rowid")]
 
     def events_of_file(self, mapping: str, path: str) -> list[Event]:
-        rows = self._rows("SELECT * FROM events WHERE mapping = ? AND path = ? ORDER BY rowid", mapping, path)
-        return list(map(Event._make, rows))
+        events = self._records("events", "mapping = ? AND path = ?", mapping, path, order_by="rowid")
+        return [Event(**event) for event in events]
 
 
 def _store_receipts(

@@ -1,30 +1,44 @@
 """The ledger's format. A released migration is never edited; a change is a new one."""
 
+from __future__ import annotations
+
 import sqlite3
 from pathlib import Path
-
-from sqlite_utils import Database, Migrations
+from typing import TYPE_CHECKING
 
 from reconciler.errors import LedgerError
-from reconciler.ledger import MIGRATIONS
 
-migrations = Migrations("reconciler")
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+_APPLIED = "_sqlite_migrations"
 
 
-def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    db = Database(connection, execute_plugins=False)
+def is_current(connection: sqlite3.Connection) -> bool:
+    """Reads sqlite-utils's record without importing it, since that import is a tenth of a command's start-up."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [_APPLIED]).fetchall():
+        return False
+    applied = connection.execute(f"SELECT name FROM {_APPLIED} WHERE migration_set = 'reconciler'").fetchall()
+    return {name for (name,) in applied} == MIGRATIONS.keys()
+
+
+def migrate(db: Database, path: Path) -> None:
+    from sqlite_utils import Migrations
+
+    migrations = Migrations("reconciler")
+    for name, step in MIGRATIONS.items():
+        migrations(name=name)(step)
     applied = migrations.applied(db)
     if any(migration.name not in MIGRATIONS for migration in applied):
         raise LedgerError(
             f'the ledger "{path}" was written by a newer release of reconciler.',
             "Upgrade reconciler, or name another ledger with --state.",
         )
-    if not applied and set(db.table_names()) - {migrations.migrations_table}:
+    if not applied and set(db.table_names()) - {_APPLIED}:
         raise LedgerError(f'"{path}" is a database, but not a ledger.', "Name another file with --state.")
     migrations.apply(db)
 
 
-@migrations(name=MIGRATIONS[0])
 def _first_format(db: Database) -> None:
     db.executescript("""
         CREATE TABLE targets (name TEXT PRIMARY KEY, generation TEXT NOT NULL);
@@ -60,7 +74,20 @@ def _first_format(db: Database) -> None:
     """)
 
 
-@migrations(name=MIGRATIONS[1])
 def _owed_copies(db: Database) -> None:
     columns = {"mapping": str, "path": str, "sha256": str, "size": int}
     db.create_table("owed_copies", columns, pk=("mapping", "path"), not_null=columns.keys())
+
+
+def _receipts_format_2(db: Database) -> None:
+    for column in ("tables", "content_sha256", "project", "details"):
+        db.table("receipts").add_column(column, str)
+    # Release 0.1.0 trusted this number. Without it, that release sees the later migrations and refuses the ledger.
+    db.execute("PRAGMA user_version = 0")
+
+
+MIGRATIONS = {
+    "001_first_format": _first_format,
+    "002_owed_copies": _owed_copies,
+    "003_receipts_format_2": _receipts_format_2,
+}

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import zipfile
+from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
 
+import reconciler
 from reconciler.targets.http import HttpTargetOptions
 from tests.compatibility.make import RELEASES, SCHEMA, environment, records
 from tests.targets.postgres_server import postgres_programs
@@ -70,7 +73,41 @@ def without_additions(now, then):
     return now
 
 
-def test_it_reads_as_it_did_and_plans_as_unchanged(stored):
+def format_versions(ws, postgres_server):
+    query = "SELECT format_version FROM _reconciler_meta"
+    [sent] = (ws.folder / "state/sent").glob("*.db")
+    with closing(sqlite3.connect(sent)) as connection:
+        found = connection.execute(query).fetchall()
+    found += ws.query(query) + DuckdbWarehouse(ws.folder).query(query)
+    found += postgres_server.connection().execute(query.replace("FROM ", f"FROM {SCHEMA}.")).fetchall()
+    heads = (max(ws.folder.glob(f"out/{name}/_reconciler/log/*.json")) for name in ("lake", "copies"))
+    return {version for (version,) in found} | {json.loads(head.read_bytes())["format_version"] for head in heads}
+
+
+def commit_nothing(ws):
+    """Migrates every target. Returns the receipts and the rejects that each one had."""
+    found = {}
+    for name, options in reconciler.load_project(ws.folder).spec.targets.items():
+        with closing(options.open(ws.folder, ws.folder / "state/sent")) as target, target.lock():
+            state = target.survey((), None)
+            found[name] = {receipt: list(target.rejects(receipt.file_id)) for receipt in state.receipts}
+            target.begin(state.generation, 0).commit()
+    return found
+
+
+def test_the_first_write_migrates_and_keeps_every_receipt_and_reject(stored, postgres_server):
+    before = commit_nothing(stored)
+    assert format_versions(stored, postgres_server) == {2}
+    assert commit_nothing(stored) == before
+    assert all(before.values())
+    assert all(any(before[target].values()) for target in TABLE_TARGETS)
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_it_reads_as_it_did_and_plans_as_unchanged(stored, postgres_server, is_migrated):
+    if is_migrated:
+        commit_nothing(stored)
+    versions = format_versions(stored, postgres_server)
     reported = json.loads((stored.folder / "reported.json").read_bytes())
     for command, then in reported.items():
         assert without_additions(stored.run(*command.split(), "--json").json, then) == then
@@ -88,6 +125,7 @@ def test_it_reads_as_it_did_and_plans_as_unchanged(stored):
         (m, "orders/failed.csv") for m in ORDERS
     }
     assert listed(plan, "held") >= each(ORDERS, "orders/held.csv", "replace")
+    assert format_versions(stored, postgres_server) == versions
 
 
 def test_its_receipts_alone_say_what_is_loaded(stored):

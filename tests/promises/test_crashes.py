@@ -252,7 +252,6 @@ def test_what_a_newer_release_wrote_is_refused(ws):
     ws.load("id\n1\n")
     with closing(sqlite3.connect(ws.folder / "state/ledger.db", isolation_level=None)) as ledger:
         ledger.execute("INSERT INTO _sqlite_migrations (migration_set, name) VALUES ('reconciler', '999_future')")
-        ledger.execute("PRAGMA user_version = 999")
     assert "newer release" in ws.run("plan", status=1).err
     ws.query("UPDATE _reconciler_meta SET format_version = 99")
     assert "newer release" in ws.run("plan", "--state", "other.db", status=1).err

@@ -305,7 +305,7 @@ def test_a_folder_of_another_type_or_a_newer_release_is_refused(ws):
     ws.warehouse.spec["type"] = "parquet"
     ws.spec()
     assert "belongs to a directory target" in ws.plan(status=1).err
-    (ws.folder / "out/_reconciler/log/000000000002.json").write_text('{"format_version": 2}')
+    (ws.folder / "out/_reconciler/log/000000000002.json").write_text('{"format_version": 99}')
     assert "newer release" in ws.plan(status=1).err
 
 

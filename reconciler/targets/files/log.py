@@ -5,10 +5,10 @@ that add up to the receipts.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -17,7 +17,7 @@ from reconciler.model import BOOKKEEPING, Receipt
 from reconciler.names import Spellings, from_stored
 from reconciler.targets.storage import Storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADS = f"{BOOKKEEPING}/log"
 _CHANGES = f"{BOOKKEEPING}/changes"
 
@@ -33,7 +33,7 @@ class Output(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A receipt, and what the folder has for it. Stored by position."""
+    """A receipt, and what the folder has for it."""
 
     receipt: Receipt
     outputs: tuple[Output, ...] = ()
@@ -87,10 +87,36 @@ def _head_path(number: int) -> str:
     return f"{_HEADS}/{number:012}.json"
 
 
-def _entry(stored: list[Any]) -> Entry:
-    receipt, outputs, rejects, target_path, write_as, columns, is_partial = stored
-    files = tuple(map(Output._make, outputs)), tuple(map(tuple, rejects))
-    return Entry(Receipt._make(receipt), *files, target_path, write_as, tuple(columns), is_partial)
+_FIELDS = {"entry": Entry._fields, "receipt": Receipt._fields, "output": Output._fields}
+"""A file of changes names its fields once and then has only values. A field that it lacks gets its default."""
+_FORMAT_1_FIELDS = {
+    "entry": ("receipt", "outputs", "rejects", "target_path", "write_as", "columns", "is_partial"),
+    "receipt": (
+        *("file_id", "mapping", "table_name", "path", "state", "sha256", "size", "head", "stamp", "recipe", "origin"),
+        *("row_count", "rejected_count", "resume", "hold", "arrived_at", "loaded_at"),
+    ),
+    "output": ("name", "sha256", "size"),
+}
+
+_Record = TypeVar("_Record", Entry, Receipt, Output)
+
+
+def _record(kind: type[_Record], fields: tuple[str, ...], values: Sequence[Any]) -> _Record:
+    if fields == kind._fields:
+        return kind._make(values)
+    return kind(**dict(zip(fields, values, strict=True)))
+
+
+def _entry(fields: Mapping[str, tuple[str, ...]], values: Sequence[Any]) -> Entry:
+    """JSON gives lists, where an entry has tuples."""
+    stored: Any = _record(Entry, fields["entry"], values)
+    entry: Entry = stored._replace(
+        receipt=_record(Receipt, fields["receipt"], stored.receipt),
+        outputs=tuple(_record(Output, fields["output"], output) for output in stored.outputs),
+        rejects=tuple(map(tuple, stored.rejects)),
+        columns=tuple(stored.columns),
+    )
+    return entry
 
 
 class Log:
@@ -114,7 +140,7 @@ class Log:
         with self._intact(path := _head_path(number)):
             stored = orjson.loads(self._storage.read(path) or b"")
             if stored["format_version"] > FORMAT_VERSION:
-                raise TargetError(f"{self._storage.name} was written by a newer release.", "Upgrade reconciler.")
+                raise self._too_new()
             if stored["type"] != self.head.type:
                 raise TargetError(f"{self._storage.name} belongs to a {stored['type']} target.", "Choose another path.")
             tables = {
@@ -122,6 +148,9 @@ class Log:
                 for name, t in stored["tables"].items()
             }
             return Head(**stored | {"tables": tables})
+
+    def _too_new(self) -> TargetError:
+        return TargetError(f"{self._storage.name} was written by a newer release.", "Upgrade reconciler.")
 
     @contextmanager
     def _intact(self, path: str) -> Iterator[None]:
@@ -157,8 +186,17 @@ class Log:
                 return
             with self._intact(path):
                 stored = orjson.loads(data or b"")
-                self._apply({e.receipt.file_id: e for e in map(_entry, stored["entries"])}, stored["forgotten"])
+                self._apply(self._decode(stored), stored["forgotten"])
             self._replayed.append(name)
+
+    def _decode(self, changes: Mapping[str, Any]) -> dict[int, Entry]:
+        stored = changes.get("fields", _FORMAT_1_FIELDS)
+        fields = {kind: tuple(stored[kind]) for kind in _FIELDS}
+        # The next checkpoint would lose a field that this release does not know.
+        if any(set(fields[kind]) - set(known) for kind, known in _FIELDS.items()):
+            raise self._too_new()
+        entries = (_entry(fields, values) for values in changes["entries"])
+        return {entry.receipt.file_id: entry for entry in entries}
 
     def _apply(self, changed: Mapping[int, Entry], forgotten: Collection[int]) -> None:
         for file_id in self._entries.keys() & {*changed, *forgotten}:
@@ -177,7 +215,7 @@ class Log:
             changed = {i: entry for i, entry in {**entries, **changed}.items() if i not in forgotten}
             changes, forgotten = {}, ()
         name = f"{label_of(old.number + 1, generation)}.json"
-        stored = {"entries": list(changed.values()), "forgotten": list(forgotten)}
+        stored = {"fields": _FIELDS, "entries": list(changed.values()), "forgotten": list(forgotten)}
         self._storage.write(f"{_CHANGES}/{name}", orjson.dumps(stored, default=tuple))
         changes[name] = len(changed) + len(forgotten)
         return Head(old.type, old.number + 1, generation, next_file_id, tables, changes)

@@ -12,7 +12,7 @@ from reconciler.model import FILE_ID, Receipt, Reject, Table
 from reconciler.targets import Inventory, Survey, Transaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
-from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, Meta
+from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, RECEIPTS_VERSION, Meta
 from reconciler.targets.sql.counts import require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.tables import SqlTables, rows_table
@@ -36,7 +36,7 @@ class SqlTarget:
         database.begin(write=False)
         try:
             meta = bookkeeping.read_meta(database)
-            generation, next_file_id = meta or Meta()
+            _, generation, next_file_id = meta or Meta()
             receipts: list[Receipt] | None = []
             if generation == known_generation:
                 receipts = None
@@ -58,6 +58,11 @@ class SqlTarget:
                 raise StalePlanError(f"{database.name} was changed by another apply meanwhile.", "Apply again.")
             if meta is None:
                 bookkeeping.create(database)
+            elif meta.format_version < RECEIPTS_VERSION:
+                # It commits by itself, so that readers of the receipts do not wait for the whole load.
+                bookkeeping.migrate(database)
+                database.commit()
+                return self.begin(generation, lock_timeout)
         return SqlTransaction(database, generation)
 
     def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
