@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError, TargetError
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation, quote
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
+from reconciler.targets.sql.dialect import Dialect, quote
 from reconciler.targets.sql.retype import conversions
 
 if TYPE_CHECKING:
@@ -68,10 +69,14 @@ def _trim_cache(connection: DuckDBPyConnection) -> None:
         other.execute(f"SET memory_limit = '{_CACHED_BYTES}B'; RESET memory_limit")
 
 
-class DuckdbDatabase(DatabaseFile):
+class DuckdbDialect(Dialect):
     insertion_order = "rowid"
     # It skips row groups by their least and greatest `_file_id`.
     indexing = "never"
+
+
+class DuckdbDatabase(DatabaseFile):
+    dialect = DuckdbDialect()
     least_insert = 4 << 20
 
     def __init__(self, path: Path, shown: str) -> None:
@@ -184,7 +189,7 @@ class DuckdbDatabase(DatabaseFile):
         with self._translated():
             connection = self._connection()
             connection.register(_INCOMING, rows.__arrow_c_stream__())
-            [(stored,)] = self.query(f"INSERT INTO {self.into(table, columns)} SELECT * FROM {_INCOMING}")
+            [(stored,)] = self.query(f"INSERT INTO {self.dialect.into(table, columns)} SELECT * FROM {_INCOMING}")
             connection.unregister(_INCOMING)
             self._inserted += rows.nbytes
             if self._inserted > _CACHED_BYTES:
@@ -215,7 +220,7 @@ class DuckdbDatabase(DatabaseFile):
         """ALTER cannot look values up, so the rows leave and come back."""
         self.execute("SET TimeZone = 'UTC'")
         for name, (old, new) in changes.items():
-            column, kind = quote(name), self.sql_type(new)
+            column, kind = quote(name), self.dialect.sql_type(new)
             with conversions(self, table, name, old, new, lossy=lossy) as differing:
                 text = f"CAST(r.{column} AS TEXT)"
                 value = f"CAST(CASE WHEN c.old_text IS NULL THEN {text} ELSE c.new_text END AS {kind})"

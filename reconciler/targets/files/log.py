@@ -235,8 +235,9 @@ class Log:
         for name in self._storage.list(_CHANGES):
             if name not in self.head.changes and self.head.rules_out(name):
                 self._storage.delete(f"{_CHANGES}/{name}")
-        for name in self._storage.list(_HEADS) if self._storage.is_local else ():
-            if name.endswith(".tmp"):
-                self._storage.delete(f"{_HEADS}/{name}")
+        if self._storage.is_local:
+            for name in self._storage.list(_HEADS):
+                if name.endswith(".tmp"):
+                    self._storage.delete(f"{_HEADS}/{name}")
         for number in self._numbers()[:-_HEADS_KEPT]:
             self._storage.delete(_head_path(number))

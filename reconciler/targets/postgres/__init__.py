@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pydantic import Field, SecretStr, field_validator
 
 from reconciler.options import Name, require_extra
-from reconciler.targets import Target, TargetOptions
+from reconciler.targets import Capabilities, Target, TargetOptions
 from reconciler.targets.postgres.names import LONGEST_NAME
 from reconciler.targets.sql.target import SqlTarget
 
@@ -32,8 +32,7 @@ class PostgresOptions(TargetOptions):
     schema_: Name = Field("public", alias="schema")
     """Where the tables and the receipts go. It is created when first written to."""
 
-    holds_nul = False
-    why_unshared = None
+    capabilities = Capabilities(holds_nul=False, why_unshared=None)
 
     @field_validator("url")
     @classmethod

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
@@ -24,7 +25,8 @@ from reconciler.targets.postgres.connection import WatchedConnection
 from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation, quote
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation
+from reconciler.targets.sql.dialect import Dialect, quote
 from reconciler.targets.sql.retype import conversions
 
 if TYPE_CHECKING:
@@ -51,6 +53,9 @@ _REMEDIES = {
     "2BP01": "Drop what depends on it, apply, and create that again.",
     "40": "Apply again.",
 }
+_ESCAPE = "\uffff"
+"""Text cannot hold a NUL. A rejected row has this noncharacter and a 0 for one, and has the noncharacter doubled."""
+_ESCAPED = re.compile(f"{_ESCAPE}(.)")
 _LOST = "Check that the server is running, and apply again. Nothing will be loaded twice."
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
 # An unqualified name is looked for in pg_catalog first.
@@ -68,10 +73,25 @@ SELECT FROM pg_trigger WHERE NOT tgisinternal
 """
 
 
-class PostgresDatabase(Database):
+class PostgresDialect(Dialect):
     insertion_order = "_reconciler_order"
     indexing = "at commit"
-    holds_nul = False
+
+    def spelling(self, name: str) -> str:
+        return spelling(name)
+
+    def comparable(self, column: str, column_type: str) -> str:
+        return f'{column}::text COLLATE "C"' if column_type in ("text", "json") else column
+
+    def escape(self, row: Sequence[Any]) -> Sequence[Any]:
+        return [v.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0") if isinstance(v, str) else v for v in row]
+
+    def unescape(self, row: Sequence[Any]) -> Sequence[Any]:
+        return [_ESCAPED.sub(lambda m: m[1].replace("0", "\0"), v) if isinstance(v, str) else v for v in row]
+
+
+class PostgresDatabase(Database):
+    dialect = PostgresDialect()
     least_insert = 8 << 20
 
     def __init__(self, url: SecretStr, schema: str) -> None:
@@ -79,10 +99,16 @@ class PostgresDatabase(Database):
         self._schema = schema
         self.name = f'the Postgres schema "{schema}"'
         self._begun = 0
+        self._open: WatchedConnection | None = None
 
-    @cached_property
+    @property
     def _connection(self) -> WatchedConnection:
-        """Never made again, since the lock would have gone with the first."""
+        """It is never made again, since the lock would have gone with the first."""
+        if self._open is None:
+            self._open = self._connect()
+        return self._open
+
+    def _connect(self) -> WatchedConnection:
         try:
             given = conninfo_to_dict(self._url.get_secret_value())
         except (psycopg.Error, UnicodeError):
@@ -129,7 +155,7 @@ class PostgresDatabase(Database):
         try:
             yield
         except psycopg.Error as error:
-            if "_connection" in vars(self) and self._connection.fault:
+            if self._open is not None and self._connection.fault:
                 raise self._connection.fault from None
             state, cause = error.sqlstate or "", error.diag.message_primary or _first_line(error)
             if detail := error.diag.message_detail:
@@ -199,7 +225,7 @@ class PostgresDatabase(Database):
             raise TargetError(f"cannot use {self.name}: the user lacks USAGE on it.", _REMEDIES["42501"])
 
     def rollback(self) -> None:
-        if "_connection" in vars(self) and not self._connection.closed:
+        if self._open is not None and not self._connection.closed:
             with self._translated():
                 self._connection.rollback()
 
@@ -228,11 +254,11 @@ class PostgresDatabase(Database):
 
         columns = [column for column in columns if column != BINARY]
         # So that no one changes a type between the look and the COPY.
-        self.execute(f"LOCK TABLE {self.quote(table)} IN ROW EXCLUSIVE MODE")
-        types = dict(self.query(_TYPES, [self.quote(table)]))
+        self.execute(f"LOCK TABLE {self.dialect.quote(table)} IN ROW EXCLUSIVE MODE")
+        types = dict(self.query(_TYPES, [self.dialect.quote(table)]))
         binary = as_binary(batches, [types.get(spelling(column), "") for column in columns])
         pieces = binary or list(map(as_csv, batches))
-        statement = f"COPY {self.into(table, columns)} FROM STDIN (FORMAT {'binary' if binary else 'csv'})"
+        statement = f"COPY {self.dialect.into(table, columns)} FROM STDIN (FORMAT {'binary' if binary else 'csv'})"
         with self._translated(), self._connection.cursor() as cursor:
             with cursor.copy(statement) as copy:
                 for piece in pieces:
@@ -241,40 +267,34 @@ class PostgresDatabase(Database):
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
         with self._translated(), self._connection.cursor() as cursor:
-            with cursor.copy(f"COPY {self.into(table, columns)} FROM STDIN") as copy:
+            with cursor.copy(f"COPY {self.dialect.into(table, columns)} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
             return cursor.rowcount
 
     def has_triggers(self, table: str) -> bool:
-        return bool(self.query(_TRIGGERS, [self.quote(table)] * 2))
+        return bool(self.query(_TRIGGERS, [self.dialect.quote(table)] * 2))
 
     def hides_rows(self, table: str) -> bool:
-        return self.query("SELECT row_security_active(to_regclass(?))", [self.quote(table)]) == [(True,)]
-
-    def spelling(self, name: str) -> str:
-        return spelling(name)
+        return self.query("SELECT row_security_active(to_regclass(?))", [self.dialect.quote(table)]) == [(True,)]
 
     def describe(self, name: str) -> Relation | None:
         found = self.query(_RELATION, [spelling(name), self._schema])
         return next((Relation(is_view, dict(columns)) for is_view, columns in found), None)
 
-    def comparable(self, column: str, column_type: str) -> str:
-        return f'{column}::text COLLATE "C"' if column_type in ("text", "json") else column
-
     def keep_insertion_order(self, table: str, *, is_needed: bool) -> None:
         """A row's place does not tell, since new rows fill the gaps that old ones left."""
-        relation, column = self.describe(table), self.insertion_order
+        relation, column = self.describe(table), self.dialect.insertion_order
         if relation and is_needed != (column in relation.columns):
             change = f"ADD {column} BIGINT GENERATED ALWAYS AS IDENTITY (CACHE 1000)" if is_needed else f"DROP {column}"
-            self.execute(f"ALTER TABLE {self.quote(table)} {change}")
+            self.execute(f"ALTER TABLE {self.dialect.quote(table)} {change}")
 
     def rebuilding(self, name: str, rows_table: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
         return views_set_aside(self, name, rows_table, columns)
 
     def retype(self, table: str, changes: Mapping[str, tuple[str, str]], *, lossy: bool) -> None:
         for name, (old, new) in changes.items():
-            column, kind = self.quote(name), self.sql_type(new)
+            column, kind = self.dialect.quote(name), self.dialect.sql_type(new)
             with conversions(self, table, name, old, new, lossy=lossy) as differing:
                 # USING takes no subquery, but a function may have one.
                 found = f"SELECT new_text FROM {differing} WHERE old_text = $1"
@@ -284,11 +304,11 @@ class PostgresDatabase(Database):
                     f"AS 'SELECT CASE WHEN EXISTS ({found}) THEN ({found}) ELSE $1 END'"
                 )
                 converted = f"CAST(pg_temp.converted(CAST({column} AS TEXT)) AS {kind})"
-                self.execute(f"ALTER TABLE {self.quote(table)} ALTER {column} TYPE {kind} USING {converted}")
+                self.execute(f"ALTER TABLE {self.dialect.quote(table)} ALTER {column} TYPE {kind} USING {converted}")
                 self.execute("DROP FUNCTION pg_temp.converted(text)")
 
     def close(self) -> None:
-        if "_connection" in vars(self):
+        if self._open is not None:
             self._connection.close()
 
 

@@ -53,8 +53,10 @@ _BY_HAND = "Drop it, apply, and create it again."
 @contextmanager
 def views_set_aside(database: Database, name: str, rows_table: str, columns: Collection[str] | None) -> Iterator[None]:
     """They keep their options, owners, grants and comments. Whatever then has the table's name gets its grants."""
-    table, spelled = database.quote(name), [database.spelling(column) for column in columns or ()]
-    views = list(database.query(_DEPENDENTS, [table, database.quote(rows_table), columns is None, spelled, table]))
+    table, spelled = database.dialect.quote(name), [database.dialect.spelling(column) for column in columns or ()]
+    views = list(
+        database.query(_DEPENDENTS, [table, database.dialect.quote(rows_table), columns is None, spelled, table])
+    )
     statements, grants = {}, {table: _grants(database, table)}
     for view, is_plain, definition in views:
         if not is_plain:
@@ -64,7 +66,7 @@ def views_set_aside(database: Database, name: str, rows_table: str, columns: Col
         grants[view] = _grants(database, view)
     if columns is None and list(
         database.query(
-            "SELECT FROM pg_class WHERE oid = to_regclass(?) AND relrowsecurity", [database.quote(rows_table)]
+            "SELECT FROM pg_class WHERE oid = to_regclass(?) AND relrowsecurity", [database.dialect.quote(rows_table)]
         )
     ):
         remedy = "Turn it off for this apply, and then check who may read what."
@@ -92,4 +94,5 @@ def _restore(database: Database, relation: str, wanted: set[_Grant]) -> None:
     for privilege, columns, name, grantee, _ in _grants(database, relation) - wanted:
         database.execute(f"REVOKE {privilege} {columns} ON {name} FROM {grantee}")
     for privilege, columns, name, grantee, passes_on in wanted - _grants(database, relation):
-        database.execute(f"GRANT {privilege} {columns} ON {name} TO {grantee}{' WITH GRANT OPTION' * passes_on}")
+        option = " WITH GRANT OPTION" if passes_on else ""
+        database.execute(f"GRANT {privilege} {columns} ON {name} TO {grantee}{option}")

@@ -1,27 +1,22 @@
 """The tables that hold a database's receipts, rejects and generation token."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.errors import RefusedError, TargetError
-from reconciler.model import CURRENT_STATES, Receipt, Reject
-from reconciler.targets.sql.counts import SKIPPED, insert_all, is_one_of, require_visible
+from reconciler.model import Commit, Receipt, Reject
+from reconciler.targets.sql.counts import SKIPPED, insert_all, require_visible
 from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.dialect import META, RECEIPTS, REJECTS, TABLES
 
 RECEIPTS_VERSION = 2
-META = "_reconciler_meta"
-RECEIPTS = "_reconciler_files"
-REJECTS = "_reconciler_rejects"
-TABLES = "_reconciler_tables"
 
 COMMITTING = "commit"
 """The lock under which the generation is checked and changed. It also holds behind a pooler, unlike the apply's."""
-_ESCAPE = "\uffff"
-"""Not a character. Where text cannot hold a NUL, a rejected row has this and a 0 for one, and two of it for itself."""
-
 _ADDED = {RECEIPTS: ("tables", "content_sha256", "project", "details"), REJECTS: ("table_name",)}
-"""The columns that format 2 added. All are text."""
+"""The columns that format 2 added. They are all text, and come last."""
+_NEW_META = f"{META}_new"
+_RESTORE = "Restore the database from a backup, or give the target another path or schema."
 
 
 class Meta(NamedTuple):
@@ -31,8 +26,16 @@ class Meta(NamedTuple):
 
 
 def create(database: Database) -> None:
+    """The meta table gets its name last. So where each statement commits by itself, a kill leaves no half of a set."""
+    dialect = database.dialect
     database.create_schema()
-    for statement in _definitions(database):
+    leftovers = [table for table in (TABLES, RECEIPTS, REJECTS, _NEW_META) if database.describe(table)]
+    if leftovers and _NEW_META not in leftovers:
+        raise TargetError(f'{database.name} has "{leftovers[0]}", but "{META}" is missing.', _RESTORE)
+    for statement in (*map(dialect.drop_table, leftovers), dialect.create_meta(_NEW_META)):
+        database.execute(statement)
+    database.insert_values(_NEW_META, Meta._fields, [Meta()])
+    for statement in (*dialect.create_bookkeeping(), dialect.rename_table(_NEW_META, META)):
         database.execute(statement)
 
 
@@ -40,7 +43,7 @@ def migrate(database: Database) -> None:
     """It can be repeated, in case it was cut short. The generation stays, so saved plans still apply."""
     for table in _ADDED:
         for column in _missing_columns(database, table):
-            database.execute(f"ALTER TABLE {table} ADD {database.quote(column)} TEXT")
+            database.execute(database.dialect.add_column(table, column, "text"))
     _update_meta(database, "format_version", RECEIPTS_VERSION)
 
 
@@ -49,41 +52,20 @@ def _missing_columns(database: Database, table: str) -> list[str]:
     return [column for column in _ADDED[table] if relation and column not in relation.columns]
 
 
-def _selected(database: Database, table: str, fields: Sequence[str]) -> str:
-    """Reading migrates nothing, so the columns that an older format lacks are read as NULL."""
+def _stored_fields(database: Database, table: str, fields: Sequence[str]) -> Sequence[str]:
+    """Reading migrates nothing, so the last fields of an older format are left to their defaults."""
     missing = _missing_columns(database, table)
-    return ", ".join("NULL" if field in missing else field for field in fields)
-
-
-def _definitions(database: Database) -> Iterator[str]:
-    yield f"""CREATE TABLE {META} (
-        format_version INTEGER NOT NULL, generation TEXT NOT NULL, next_file_id BIGINT NOT NULL)"""
-    yield f"INSERT INTO {META} VALUES ({RECEIPTS_VERSION}, '', 1)"
-    yield f"CREATE TABLE {TABLES} (name TEXT PRIMARY KEY, shape TEXT NOT NULL)"
-    yield f"""CREATE TABLE {RECEIPTS} (
-        file_id {database.sql_type("integer")} PRIMARY KEY, mapping TEXT NOT NULL, table_name TEXT NOT NULL,
-        path TEXT NOT NULL, state TEXT NOT NULL, sha256 TEXT NOT NULL, size BIGINT NOT NULL, head BIGINT, stamp TEXT,
-        recipe TEXT NOT NULL, origin TEXT NOT NULL, row_count BIGINT NOT NULL, rejected_count BIGINT NOT NULL,
-        resume TEXT, hold TEXT, arrived_at TEXT NOT NULL, loaded_at TEXT NOT NULL,
-        tables TEXT, content_sha256 TEXT, project TEXT, details TEXT)"""
-    yield f"""CREATE TABLE {REJECTS} (
-        file_id BIGINT NOT NULL, part TEXT, line BIGINT NOT NULL, column_name TEXT, value TEXT,
-        reason TEXT NOT NULL, raw TEXT NOT NULL, loaded BOOLEAN NOT NULL, table_name TEXT)"""
-    if database.indexing != "never":
-        current = f"WHERE state IN {CURRENT_STATES}"
-        yield f"CREATE UNIQUE INDEX {RECEIPTS}_path ON {RECEIPTS} (mapping, table_name, path) {current}"
-        yield f"CREATE INDEX {REJECTS}_file ON {REJECTS} (file_id, line)"
+    return fields[: fields.index(missing[0])] if missing else fields
 
 
 def read_meta(database: Database) -> Meta | None:
-    """None where the tables have not been created."""
+    """Returns None where the tables have not been created."""
     if database.describe(META) is None:
         return None
-    rows = list(database.query(f"SELECT {', '.join(Meta._fields)} FROM {META}"))
+    rows = list(database.query(database.dialect.select(META, Meta._fields)))
     if len(rows) != 1:
         require_visible(database, META)
-        remedy = "Restore the database from a backup, or give the target another path or schema."
-        raise TargetError(f'"{META}" in {database.name} has {len(rows):,} rows, and has to have one.', remedy)
+        raise TargetError(f'"{META}" in {database.name} has {len(rows):,} rows, and has to have one.', _RESTORE)
     meta = Meta._make(rows[0])
     if meta.format_version > RECEIPTS_VERSION:
         raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
@@ -94,47 +76,40 @@ def read_generation(database: Database) -> str:
     return (read_meta(database) or Meta()).generation
 
 
-def advance(database: Database, generation: str, next_file_id: int) -> None:
-    _update_meta(database, "generation", generation)
-    database.execute(f"UPDATE {META} SET next_file_id = ? WHERE next_file_id < ?", [next_file_id] * 2)
+def advance(database: Database, commit: Commit) -> None:
+    next_file_id = max(commit.recorded, default=0) + 1
+    database.execute(database.dialect.raise_next_file_id(), [next_file_id, next_file_id])
+    _update_meta(database, "generation", commit.after)
 
 
 def _update_meta(database: Database, column: str, value: object) -> None:
-    database.execute(f"UPDATE {META} SET {column} = ?", [value])
-    if list(database.query(f"SELECT {column} FROM {META}")) != [(value,)]:
+    database.execute(database.dialect.update(META, column), [value])
+    if list(database.query(database.dialect.select(META, [column]))) != [(value,)]:
         require_visible(database, META)
         raise RefusedError(f'"{META}" in {database.name} did not take an update.', SKIPPED)
 
 
 def read_receipts(database: Database, file_ids: Collection[int] | None = None) -> list[Receipt]:
     require_visible(database, RECEIPTS)
-    where = "" if file_ids is None else f" WHERE {is_one_of('file_id', file_ids)}"
-    columns = _selected(database, RECEIPTS, Receipt._fields)
-    return list(map(Receipt._make, database.query(f"SELECT {columns} FROM {RECEIPTS}{where}")))
+    dialect, fields = database.dialect, _stored_fields(database, RECEIPTS, Receipt._fields)
+    conditions: Sequence[str | None] = [None] if file_ids is None else dialect.among("file_id", file_ids)
+    return [Receipt(*row) for where in conditions for row in database.query(dialect.select(RECEIPTS, fields, where))]
 
 
 def write_receipts(database: Database, receipts: Mapping[int, Receipt]) -> None:
     """An old receipt that outlived the delete would break the primary key, so only the insert needs counting."""
-    if receipts:
-        database.execute(f"DELETE FROM {RECEIPTS} WHERE {is_one_of('file_id', receipts)}")
-        insert_all(database, RECEIPTS, Receipt._fields, list(receipts.values()))
+    for where in database.dialect.among("file_id", receipts):
+        database.execute(database.dialect.delete(RECEIPTS, where))
+    insert_all(database, RECEIPTS, Receipt._fields, list(receipts.values()))
 
 
 def read_rejects(database: Database, file_id: int) -> Iterator[Reject]:
     require_visible(database, REJECTS)
-    columns = _selected(database, REJECTS, Reject._fields)
-    query = f"SELECT {columns} FROM {REJECTS} WHERE file_id = ? ORDER BY part, line"
-    rows = database.stream(query, [file_id])
-    yield from map(Reject._make, rows if database.holds_nul else map(_unescaped, rows))
+    dialect, fields = database.dialect, _stored_fields(database, REJECTS, Reject._fields)
+    query = dialect.select(REJECTS, fields, dialect.equals("file_id"), order_by=("part", "line"))
+    for row in database.stream(query, [file_id]):
+        yield Reject(*dialect.unescape(row))
 
 
-def write_rejects(database: Database, rejects: Sequence[Reject]) -> None:
-    insert_all(database, REJECTS, Reject._fields, rejects if database.holds_nul else list(map(_escaped, rejects)))
-
-
-def _escaped(row: Sequence[object]) -> list[object]:
-    return [v.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0") if isinstance(v, str) else v for v in row]
-
-
-def _unescaped(row: Sequence[object]) -> list[object]:
-    return [re.sub(f"{_ESCAPE}(.)", lambda m: m[1].replace("0", "\0"), v) if isinstance(v, str) else v for v in row]
+def write_rejects(database: Database, rejects: Sequence[Reject], table: str = REJECTS) -> None:
+    insert_all(database, table, Reject._fields, list(map(database.dialect.escape, rejects)))

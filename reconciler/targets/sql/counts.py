@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 SKIPPED = "Drop or disable the trigger, rule or constraint that is in the way, and apply again."
 
 
-def is_one_of(column: str, file_ids: Collection[int]) -> str:
-    return f"{column} IN ({','.join(f'{file_id:d}' for file_id in file_ids)})"
-
-
 def require_visible(database: Database, table: str) -> None:
     if database.hides_rows(table):
         raise RefusedError(
@@ -45,17 +41,16 @@ def delete_all(database: Database, table: str, column: str, file_ids: Collection
     if not file_ids:
         return
     require_visible(database, table)
-    database.execute(f"DELETE FROM {database.quote(table)} WHERE {is_one_of(column, file_ids)}")
+    for where in database.dialect.among(column, file_ids):
+        database.execute(database.dialect.delete(table, where))
     if left := _count(database, table, column, file_ids):
         rows = phrases.count(left, "row")
         raise RefusedError(f'"{table}" in {database.name} kept {rows} that had to be deleted.', SKIPPED)
 
 
 def _count(database: Database, table: str, column: str, file_ids: Collection[int]) -> int:
-    if not file_ids:
-        return 0
-    [(count,)] = database.query(f"SELECT count(*) FROM {database.quote(table)} WHERE {is_one_of(column, file_ids)}")
-    return int(count)
+    queries = (database.dialect.count(table, where) for where in database.dialect.among(column, file_ids))
+    return sum(count for query in queries for (count,) in database.query(query))
 
 
 class CountedInserts:

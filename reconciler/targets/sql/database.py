@@ -1,14 +1,13 @@
-"""What differs between SQL databases. This package does everything else."""
+"""A connection to a SQL database, which each SQL target implements."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from reconciler.model import decimal_digits
-from reconciler.targets.sql.stored_types import holds
+from reconciler.targets.sql.dialect import Dialect
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -18,34 +17,21 @@ LEAST_LOCK_TIMEOUT = 5
 IN_USE = "Another program is using it. Close that, or wait for it with --lock-timeout."
 NO_SPACE = "Free some space and apply again."
 
-_TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMESTAMPTZ"}
-
-
-def quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
 
 class Relation(NamedTuple):
     is_view: bool
     columns: Mapping[str, str]
-    """In order, as the database spells them, with their types. Those are in capitals, unlike the types of specs."""
+    """The columns in order, as the database spells them. Their types are in capitals, unlike those of specs."""
 
 
 class Database(ABC):
-    """One connection. Library errors become `TargetError`s.
-
-    Statements use `?` for values. One that has values has no user's name in it, since a name may have a `?` too.
-    """
+    """One connection. Library errors become `TargetError`s."""
 
     name: str
     """How messages refer to it."""
-    insertion_order: ClassVar[str]
-    """A hidden column that tells apart records from one line."""
-    indexing: ClassVar[Literal["at once", "at commit", "never"]]
-    """When a new table gets its index on `_file_id`."""
+    dialect: ClassVar[Dialect]
     least_insert: ClassVar[int] = 1 << 20
     """Smaller batches are gathered up to this many bytes, since a statement costs as much as thousands of rows."""
-    holds_nul: ClassVar[bool] = True
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -57,13 +43,13 @@ class Database(ABC):
     def begin(self, *, write: bool, lock_timeout: float = 0) -> None: ...
 
     def hold(self, purpose: str) -> None:  # noqa: B027
-        """Waits for a lock that lasts as long as the transaction. For a database that has several writers at once."""
+        """Waits for a lock that lasts as long as the transaction, in a database that has several writers at once."""
 
     def create_schema(self) -> None:  # noqa: B027
-        """For a database in which the target is one of several schemas."""
+        """Creates the target's schema, in a database that has schemas."""
 
     def commit(self) -> None:
-        self.execute("COMMIT")
+        self.execute(self.dialect.commit())
 
     @abstractmethod
     def rollback(self) -> None: ...
@@ -72,12 +58,12 @@ class Database(ABC):
     def query(self, sql: str, values: Sequence[Any] = ()) -> Iterable[tuple[Any, ...]]: ...
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterable[tuple[Any, ...]]:
-        """For more rows than memory should hold. No other statement runs until they are read."""
+        """Yields more rows than memory should hold. No other statement runs until they are read."""
         return self.query(sql, values)
 
     @abstractmethod
     def select(self, sql: str) -> Sequence[Sequence[object]]:
-        """A user's query, within a transaction that only reads. It can change nothing outside that either."""
+        """Runs a user's query within a transaction that only reads. It can change nothing outside that either."""
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
         list(self.query(sql, values))
@@ -101,47 +87,11 @@ class Database(ABC):
         """Whether row-level security applies to this user."""
         return False
 
-    def spelling(self, name: str) -> str:
-        """What the database calls a table or a column."""
-        return name
-
-    def quote(self, name: str) -> str:
-        return quote(self.spelling(name))
-
-    def into(self, table: str, columns: Iterable[str]) -> str:
-        return f"{self.quote(table)} ({', '.join(map(self.quote, columns))})"
-
     @abstractmethod
     def describe(self, name: str) -> Relation | None: ...
 
-    def sql_type(self, column_type: str) -> str:
-        """The others have the same name in SQL as in specs."""
-        is_known = column_type in ("text", "boolean", "date", "json") or decimal_digits(column_type)
-        return column_type.upper() if is_known else _TYPES[column_type]
-
-    def holds(self, stored: str, column_type: str) -> bool:
-        """Whether a type from `describe` holds every value of a spec's type."""
-        return holds(stored, column_type)
-
-    def comparable(self, column: str, column_type: str) -> str:
-        """A quoted column as something that can be grouped and sorted. Text goes by code point."""
-        return column
-
-    def plainly(self, column: str, column_type: str) -> str:
-        """A quoted column as the type that it was made with, but JSON as text, and times in UTC without a zone."""
-        typed = f"CAST({column} AS {self.sql_type('text' if column_type == 'json' else column_type)})"
-        return f"timezone('UTC', {typed})" if column_type == "timestamp" else typed
-
-    def greatest_first(self, column: str, column_type: str) -> str:
-        """ORDER BY terms that sort a quoted column by its declared type."""
-        return f"{self.comparable(column, column_type)} DESC NULLS LAST"
-
-    def replace_view(self, name: str, select: str) -> None:
-        """One that exists has the same columns, or the first of them."""
-        self.execute(f"CREATE OR REPLACE VIEW {self.quote(name)} AS {select}")
-
     def keep_insertion_order(self, table: str, *, is_needed: bool) -> None:  # noqa: B027
-        """For a database whose tables do not have that column anyway."""
+        """Adds or drops the dialect's `insertion_order` column, in a database whose tables do not all have it."""
 
     def rebuilding(self, name: str, rows_table: str, columns: Collection[str] | None) -> AbstractContextManager[None]:
         """Within it, these columns may change their type or, with None, the table or view may be replaced.
@@ -149,9 +99,6 @@ class Database(ABC):
         Users' views go on referring to the same names.
         """
         return nullcontext()
-
-    def rename_table(self, old: str, new: str) -> None:
-        self.execute(f"ALTER TABLE {self.quote(old)} RENAME TO {self.quote(new)}")
 
     @abstractmethod
     def retype(self, table: str, changes: Mapping[str, tuple[str, str]], *, lossy: bool) -> None:

@@ -9,7 +9,7 @@ from reconciler import locking
 from reconciler.errors import TargetError
 from reconciler.files import in_project
 from reconciler.options import Name
-from reconciler.targets import TargetOptions
+from reconciler.targets import Capabilities, TargetOptions
 from reconciler.targets.sql.database import Database
 
 NOT_WRITABLE = "Check the target's path, and that the file and its folder are writable."
@@ -19,7 +19,7 @@ class DatabaseFileOptions(TargetOptions):
     path: Name
     """The database file. It and its folder are created when first written to."""
 
-    why_unshared = "it is a file that only one process can write to"
+    capabilities = Capabilities(why_unshared="it is a file that only one process can write to")
 
     def address(self, project: Path) -> str:
         return os.path.realpath(in_project(project, self.path))

@@ -15,22 +15,21 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "decimal": lambda text: f"{Decimal(text):f}",
     "timestamp": lambda text: convert(text, "text", "timestamp"),
 }
-"""To the plain value that `convert` takes."""
+"""These turn the database's text into the plain value that `convert` takes."""
 _PAGE = 100_000
 
 
 @contextmanager
 def conversions(database: Database, table: str, column: str, old: str, new: str, *, lossy: bool) -> Iterator[str]:
-    """For a database with types, in UTC: a temporary table that says which values to cast from another text.
+    """Yields a temporary table of the values that the database's own cast would get wrong. The session is in UTC.
 
-    It has `old_text`, as the database writes the value, and `new_text`, which is NULL if the value does not fit.
+    The table has `old_text`, as the database writes the value, and `new_text`, which is NULL if the value does not fit.
     """
-    distinct, differing, name = "_reconciler_distinct", "_reconciler_differing", database.quote(column)
-    texts = f"SELECT DISTINCT CAST({name} AS TEXT) AS old_text FROM {database.quote(table)} WHERE {name} IS NOT NULL"
-    database.execute(f"CREATE TEMP TABLE {distinct} AS SELECT row_number() OVER () AS n, old_text FROM ({texts}) AS t")
-    database.execute(f"CREATE TEMP TABLE {differing} (old_text TEXT, new_text TEXT)")
+    dialect, distinct, differing = database.dialect, "_reconciler_distinct", "_reconciler_differing"
+    database.execute(dialect.number_distinct_texts(distinct, table, column))
+    database.execute(dialect.create_temporary_table(differing, {"old_text": "text", "new_text": "text"}))
     first, read = 1, _FROM_TEXT.get(old.partition("(")[0], str)
-    while page := list(database.query(f"SELECT old_text FROM {distinct} WHERE n >= {first} AND n < {first + _PAGE}")):
+    while page := list(database.query(dialect.select_distinct_texts(distinct, first, _PAGE))):
         first, pairs = first + _PAGE, []
         for (text,) in page:
             value = convert(read(text), old, new)
@@ -41,5 +40,5 @@ def conversions(database: Database, table: str, column: str, old: str, new: str,
         if pairs:
             database.insert_values(differing, ("old_text", "new_text"), pairs)
     yield differing
-    database.execute(f"DROP TABLE {distinct}")
-    database.execute(f"DROP TABLE {differing}")
+    database.execute(dialect.drop_table(distinct))
+    database.execute(dialect.drop_table(differing))

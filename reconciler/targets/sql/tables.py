@@ -8,27 +8,29 @@ from functools import cached_property
 import orjson
 
 from reconciler.errors import RefusedError, TargetError
-from reconciler.model import FILE_ID, LINE, MEMBER, Merge, Table
+from reconciler.model import FILE_ID, LINE, Merge, Table
 from reconciler.names import from_stored, to_record
 from reconciler.targets import Retyped, Survey
-from reconciler.targets.sql.bookkeeping import RECEIPTS, TABLES
 from reconciler.targets.sql.counts import insert_all
 from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.dialect import TABLES
+
+LINEAGE_TYPES = {FILE_ID: "integer", LINE: "integer"}
 
 
 def rows_table(table: Table) -> str:
-    """Where its rows are. A merged table is a view that picks from all the rows loaded."""
+    """The name of the table that stores the rows. A merged table is a view that picks from all the rows loaded."""
     return f"_reconciler_rows_{table.name}" if table.merge else table.name
 
 
 class SqlTables:
-    """Lives for one transaction."""
+    """It caches what it finds, so it lives for one transaction."""
 
     def __init__(self, database: Database, before_altering: Callable[[], None] = lambda: None) -> None:
         self._database = database
         self._before_altering = before_altering
         self._existing: dict[str, Table | None] = {}
-        self._quote = database.quote
+        self._dialect = database.dialect
         self._shaped: dict[str, Table] = {}
         """What each table was last made to match."""
         self._unindexed: set[str] = set()
@@ -39,10 +41,10 @@ class SqlTables:
     def _recorded(self) -> dict[str, Table]:
         if self._database.describe(TABLES) is None:
             return {}
-        return {name: _decode(name, shape) for name, shape in self._database.query(f"SELECT name, shape FROM {TABLES}")}
+        rows = self._database.query(self._dialect.select(TABLES, ("name", "shape")))
+        return {name: _decode(name, shape) for name, shape in rows}
 
     def survey(self, names: Collection[str]) -> Survey:
-        """The part of a survey that is about tables."""
         tables = {name: table for name in names if (table := self._find(name))}
         foreign = {name for name in names if self._is_foreign(name)}
         empty, damaged = set(), set()
@@ -69,8 +71,8 @@ class SqlTables:
             return None
         columns = {}
         for column, kind in table.columns.items():
-            if (stored := relation.columns.get(database.spelling(column))) is not None:
-                columns[column] = kind if database.holds(stored, kind) else stored
+            if (stored := relation.columns.get(self._dialect.spelling(column))) is not None:
+                columns[column] = kind if self._dialect.holds(stored, kind) else stored
         return replace(table, columns=columns, spellings=to_record(table.spellings, {}, columns))
 
     def _retyped(self, table: Table) -> list[Retyped]:
@@ -82,7 +84,7 @@ class SqlTables:
             raise RefusedError(f"{retyped[0].describe(table.name)}.", Retyped.REMEDY)
 
     def require_same_types(self) -> None:
-        """For the end of a transaction: until its first write, someone else could still alter a table."""
+        """This runs at the end of a transaction, since someone else can alter a table until its first write."""
         for name in self._shaped:
             self._require_types(self._look_up(name))
 
@@ -97,13 +99,13 @@ class SqlTables:
         return rows_table(table) if table else None
 
     def place_of(self, name: str, columns: Sequence[str]) -> tuple[str, Sequence[str]]:
-        """Where rows go: the table that stores them, and its own spelling of their columns."""
+        """Returns the table that stores these rows, and its own spelling of their columns."""
         if (table := self._find(name)) is None:
             return name, columns
         return rows_table(table), [c if c in table.columns else table.find(c) or c for c in columns]
 
     def has_shape(self, wanted: Table) -> bool:
-        """Whether this transaction has seen to it already."""
+        """Whether this transaction has given the table this shape already."""
         return self._shaped.get(wanted.name) == wanted
 
     def shape(self, wanted: Table, *, lossy: bool) -> None:
@@ -136,15 +138,20 @@ class SqlTables:
             else:
                 self._alter(old, new, retyped, lossy)
             database.keep_insertion_order(rows_table(new), is_needed=new.merge is not None)
-            if new.merge:
-                database.replace_view(name, self._winners(new, new.merge))
-        database.execute(f"DELETE FROM {TABLES} WHERE name = ?", [name])
-        insert_all(database, TABLES, ("name", "shape"), [(name, _encode(new))])
-        self._existing[name] = self._recorded[name] = new
+            self.replace_view(new)
+        self.record(new)
+
+    def record(self, table: Table) -> None:
+        self._forget(table.name)
+        insert_all(self._database, TABLES, ("name", "shape"), [(table.name, _encode(table))])
+        self._existing[table.name] = self._recorded[table.name] = table
+
+    def _forget(self, name: str) -> None:
+        self._database.execute(self._dialect.delete(TABLES, self._dialect.equals("name")), [name])
 
     def _is_empty(self, table: Table) -> bool:
         rows = rows_table(table)
-        if list(self._database.query(f"SELECT 1 FROM {self._quote(rows)} LIMIT 1")):
+        if list(self._database.query(self._dialect.select_any(rows))):
             return False
         return not self._database.hides_rows(rows)
 
@@ -154,23 +161,20 @@ class SqlTables:
         if not self._is_foreign(name):
             self._drop_view(name)
         if table := self.rows_table_of(name):
-            self._database.execute(f"DROP TABLE {self._quote(table)}")
-        self._database.execute(f"DELETE FROM {TABLES} WHERE name = ?", [name])
+            self._database.execute(self._dialect.drop_table(table))
+        self._forget(name)
         self._existing[name] = None
         self._shaped.pop(name, None)
 
     def _drop_view(self, name: str) -> None:
         if name in self._recorded and self._recorded[name].merge:
-            self._database.execute(f"DROP VIEW IF EXISTS {self._quote(name)}")
+            self._database.execute(self._dialect.drop_view(name))
 
     def _create(self, table: Table) -> None:
-        database = self._database
-        columns = [f"{self._quote(name)} {database.sql_type(kind)}" for name, kind in table.columns.items()]
-        columns += [f"{name} {database.sql_type('integer')}" for name in (FILE_ID, LINE)]
-        database.execute(f"CREATE TABLE {self._quote(rows_table(table))} ({', '.join(columns)})")
-        if database.indexing != "never":
+        self._database.execute(self._dialect.create_table(rows_table(table), {**table.columns, **LINEAGE_TYPES}))
+        if self._dialect.indexing != "never":
             self._unindexed.add(table.name)
-        if database.indexing == "at once":
+        if self._dialect.indexing == "at once":
             self._index(table)
 
     def build_indexes(self) -> None:
@@ -184,52 +188,34 @@ class SqlTables:
         index, number = f"_reconciler_file_id_{table.name}", 1
         while database.describe(f"{index}_{number}"):
             number += 1
-        database.execute(
-            f"CREATE INDEX {self._quote(f'{index}_{number}')} ON {self._quote(rows_table(table))} ({FILE_ID})"
-        )
+        database.execute(self._dialect.create_index(f"{index}_{number}", rows_table(table), FILE_ID))
 
     def _alter(self, old: Table, new: Table, retyped: Mapping[str, tuple[str, str]], lossy: bool) -> None:
         database = self._database
         if rows_table(old) != rows_table(new):
-            database.rename_table(rows_table(old), rows_table(new))
+            database.execute(self._dialect.rename_table(rows_table(old), rows_table(new)))
         if retyped:
             database.retype(rows_table(new), retyped, lossy=lossy)
         relation = database.describe(rows_table(new))
         for name, kind in new.columns.items():
             if name not in old.columns:
-                if relation and database.spelling(name).lower() in map(str.lower, relation.columns):
+                if relation and self._dialect.spelling(name).lower() in map(str.lower, relation.columns):
                     raise RefusedError(
                         f'the table "{new.name}" has a column "{name}" that reconciler did not make.',
                         "Rename that one, or give the file's column another name with `from`.",
                     )
-                database.execute(
-                    f"ALTER TABLE {self._quote(rows_table(new))} ADD {self._quote(name)} {database.sql_type(kind)}"
-                )
+                database.execute(self._dialect.add_column(rows_table(new), name, kind))
 
-    def _winners(self, table: Table, merge: Merge) -> str:
-        database = self._database
-
-        def typed(name: str) -> tuple[str, str]:
-            own = table.find(name) or name
-            return f"r.{self._quote(own)}", table.columns.get(own, "text")
-
-        order = [database.greatest_first(*typed(name)) for name in merge.order_by]
-        order += [database.greatest_first("f.path", "text"), f"r.{FILE_ID} DESC"]
-        order += [database.greatest_first(*typed(MEMBER))] if MEMBER in table.columns else []
-        order += [f"r.{LINE} DESC", f"r.{database.insertion_order} DESC"]
-        key = ", ".join(database.comparable(*typed(name)) for name in merge.key)
-        # In the table's order, where new columns come last: only so can a view change under users' own.
-        relation, ours = (
-            database.describe(rows_table(table)),
-            set(map(database.spelling, (*table.columns, FILE_ID, LINE))),
-        )
-        shown = [self._quote(name) for name in (relation.columns if relation else ()) if name in ours]
-        return (
-            f"SELECT {', '.join(shown)} FROM (SELECT {', '.join(f'r.{name}' for name in shown)}, "
-            f"row_number() OVER (PARTITION BY {key} ORDER BY {', '.join(order)}) AS _reconciler_rank "
-            f"FROM {self._quote(rows_table(table))} AS r LEFT JOIN {RECEIPTS} AS f ON f.file_id = r.{FILE_ID}"
-            ") AS ranked WHERE _reconciler_rank = 1"
-        )
+    def replace_view(self, table: Table) -> None:
+        """Makes the view of a merged table. Other tables have none."""
+        rows = rows_table(table)
+        if table.merge and (relation := self._database.describe(rows)):
+            # New columns come last in the table. Only in that order can a view change under users' own views.
+            ours = set(map(self._dialect.spelling, (*table.columns, FILE_ID, LINE)))
+            shown = [name for name in relation.columns if name in ours]
+            select = self._dialect.select_merged(rows, table, table.merge, shown)
+            for statement in self._dialect.replace_view(table.name, select):
+                self._database.execute(statement)
 
 
 def _encode(table: Table) -> str:

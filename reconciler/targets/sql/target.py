@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from reconciler.errors import StalePlanError, TargetError
-from reconciler.model import FILE_ID, Receipt, Reject, Table
-from reconciler.targets import Inventory, Survey, Transaction
+from reconciler.model import Receipt, Reject, Table
+from reconciler.targets import Inventory, Survey, Target, Transaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
-from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, RECEIPTS_VERSION, Meta
+from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, Meta
 from reconciler.targets.sql.counts import require_visible
 from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.dialect import RECEIPTS
 from reconciler.targets.sql.tables import SqlTables, rows_table
 from reconciler.targets.sql.transaction import SqlTransaction
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class SqlTarget:
+class SqlTarget(Target):
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -91,22 +92,19 @@ class SqlTarget:
         return bookkeeping.read_receipts(self._database, file_ids)
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
-        filled = " OR ".join(f"{self._database.quote(column)} IS NOT NULL" for column in columns)
-        return self._count_by_file(table, filled)
+        return self._count_by_file(table, self._database.dialect.any_filled(columns))
 
     def inventory(self, table: str, deep: bool) -> Inventory:
-        return Inventory(self._count_by_file(table, "1 = 1"))
+        return Inventory(self._count_by_file(table, None))
 
-    def _count_by_file(self, table: str, where: str) -> dict[int | None, int]:
+    def _count_by_file(self, table: str, where: str | None) -> dict[int | None, int]:
         name = SqlTables(self._database).rows_table_of(table) or table
         require_visible(self._database, name)
-        rows = self._database.quote(name)
-        return dict(self._database.query(f"SELECT {FILE_ID}, count(*) FROM {rows} WHERE {where} GROUP BY 1"))
+        return dict(self._database.query(self._database.dialect.count_by_file(name, where)))
 
     def values(self, table: Table, columns: Sequence[str]) -> Iterator[Sequence[object]]:
-        database = self._database
-        selected = (database.plainly(database.quote(name), table.columns.get(name, "integer")) for name in columns)
-        yield from database.stream(f"SELECT {', '.join(selected)} FROM {database.quote(rows_table(table))}")
+        types = {name: table.columns.get(name, "integer") for name in columns}
+        yield from self._database.stream(self._database.dialect.select_plainly(rows_table(table), types))
 
     def select(self, query: str) -> Sequence[Sequence[object]]:
         if not self._database.exists():

@@ -1,4 +1,4 @@
-"""One transaction of a SQL target: rows, rejects and receipts."""
+"""An atomic commit: rows, rejects, receipts and the shapes of tables change in one transaction of the database."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
 from reconciler.targets.sharing import Share, new_generation, require_solitude
 from reconciler.targets.sql import bookkeeping
-from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS, REJECTS
+from reconciler.targets.sql.bookkeeping import COMMITTING
 from reconciler.targets.sql.counts import CountedInserts, delete_all
 from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.dialect import RECEIPTS, REJECTS
 from reconciler.targets.sql.tables import SqlTables
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class SqlTransaction:
         if self._share:
             self._database.hold(COMMITTING)
             self._share.require_team(bookkeeping.read_generation(self._database), self._database.name)
-        bookkeeping.advance(self._database, self._commit.after, max(self._commit.recorded, default=0) + 1)
+        bookkeeping.advance(self._database, self._commit)
         self._database.commit()
         return self._commit
 

@@ -6,7 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError, TargetError
@@ -17,14 +17,15 @@ from reconciler.targets.sql.database import (
     LEAST_LOCK_TIMEOUT,
     NO_SPACE,
     Relation,
-    quote,
 )
 from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
+from reconciler.targets.sql.dialect import SCRATCH, Dialect, quote
 from reconciler.targets.sql.stored_types import affinity_holds
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_OLD = f"{SCRATCH}retyped"
 _TYPES = {"integer": "INTEGER", "boolean": "INTEGER", "float": "REAL"}
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: IN_USE,
@@ -37,13 +38,46 @@ _REMEDIES = {
 }
 
 
-class SqliteDatabase(DatabaseFile):
+class SqliteDialect(Dialect):
     insertion_order = "_rowid_"
-    indexing = "at once"
-    least_insert = 2 << 20
 
-    @cached_property
+    def holds(self, stored: str, column_type: str) -> bool:
+        return affinity_holds(stored, column_type)
+
+    def sql_type(self, column_type: str) -> str:
+        return _TYPES.get(column_type, "TEXT")
+
+    def plainly(self, column: str, column_type: str) -> str:
+        # A cast makes a number of any text, which would hide an edit.
+        typed = f"CAST({column} AS {self.sql_type(column_type)})"
+        return f"CASE WHEN {typed} = {column} THEN {typed} ELSE {column} END"
+
+    def greatest_first(self, column: str, column_type: str) -> str:
+        if decimal_digits(column_type) is None:
+            return f"{column} DESC"
+        # All of a column's values have the same number of places, so length and then text give their order.
+        negative = f"{column} LIKE '-%'"
+        return (
+            f"CASE WHEN {negative} THEN -length({column}) ELSE length({column}) END DESC, "
+            f"CASE WHEN {negative} THEN {column} END, {column} DESC"
+        )
+
+    def replace_view(self, view: str, select: str) -> list[str]:
+        return [self.drop_view(view), f"CREATE VIEW {quote(view)} AS {select}"]
+
+
+class SqliteDatabase(DatabaseFile):
+    dialect = SqliteDialect()
+    least_insert = 2 << 20
+    _open: sqlite3.Connection | None = None
+
+    @property
     def _connection(self) -> sqlite3.Connection:
+        if self._open is None:
+            self._open = self._connect()
+        return self._open
+
+    def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, isolation_level=None, timeout=LEAST_LOCK_TIMEOUT)
         try:
             # `after` deletes source files on the strength of a commit.
@@ -91,7 +125,9 @@ class SqliteDatabase(DatabaseFile):
     def select(self, sql: str) -> Sequence[Sequence[object]]:
         # These two get past query_only.
         barred = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
-        self._connection.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action in barred))
+        self._connection.set_authorizer(
+            lambda action, *_: sqlite3.SQLITE_DENY if action in barred else sqlite3.SQLITE_OK
+        )
         try:
             return list(self.query(sql))
         finally:
@@ -103,7 +139,7 @@ class SqliteDatabase(DatabaseFile):
         return as_plain(rows)
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
-        statement = f"INSERT INTO {self.into(table, columns)} VALUES ({','.join('?' * len(columns))})"
+        statement = f"INSERT INTO {self.dialect.into(table, columns)} VALUES ({','.join('?' * len(columns))})"
         with self._translated():
             return self._connection.executemany(statement, rows).rowcount
 
@@ -112,7 +148,7 @@ class SqliteDatabase(DatabaseFile):
 
         most = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         with self._translated():
-            inserts = statements(partial(self.into, table), columns, batches, most)
+            inserts = statements(partial(self.dialect.into, table), columns, batches, most)
             return sum(self._connection.execute(sql, values).rowcount for sql, values in inserts)
 
     def has_triggers(self, table: str) -> bool:
@@ -131,31 +167,6 @@ class SqliteDatabase(DatabaseFile):
     def _columns(self, table: str) -> dict[str, str]:
         return dict(self.query("SELECT name, upper(type) FROM pragma_table_info(?)", [table]))
 
-    def holds(self, stored: str, column_type: str) -> bool:
-        return affinity_holds(stored, column_type)
-
-    def sql_type(self, column_type: str) -> str:
-        return _TYPES.get(column_type, "TEXT")
-
-    def plainly(self, column: str, column_type: str) -> str:
-        # A cast makes a number of any text, which would hide an edit.
-        typed = f"CAST({column} AS {self.sql_type(column_type)})"
-        return f"CASE WHEN {typed} = {column} THEN {typed} ELSE {column} END"
-
-    def greatest_first(self, column: str, column_type: str) -> str:
-        if decimal_digits(column_type) is None:
-            return f"{column} DESC"
-        # All of a column's values have the same number of places, so length and then text give their order.
-        negative = f"{column} LIKE '-%'"
-        return (
-            f"CASE WHEN {negative} THEN -length({column}) ELSE length({column}) END DESC, "
-            f"CASE WHEN {negative} THEN {column} END, {column} DESC"
-        )
-
-    def replace_view(self, name: str, select: str) -> None:
-        self.execute(f"DROP VIEW IF EXISTS {quote(name)}")
-        self.execute(f"CREATE VIEW {quote(name)} AS {select}")
-
     def retype(self, table: str, changes: Mapping[str, tuple[str, str]], *, lossy: bool) -> None:
         """SQLite cannot change a column's type, so the table is made anew, with its indexes and triggers."""
         misfits: list[TargetError] = []
@@ -170,25 +181,25 @@ class SqliteDatabase(DatabaseFile):
         (create,), *attached = self.query(schema, [table])
         columns = self._columns(table)
         for column, (_, new_type) in changes.items():
-            create = _redeclared(create, column, columns[column], self.sql_type(new_type))
+            create = _redeclared(create, column, columns[column], self.dialect.sql_type(new_type))
         selected = [f"_reconciler_convert(?, {quote(name)})" if name in changes else quote(name) for name in columns]
         self._connection.create_function("_reconciler_convert", 2, converted)
-        self.rename_table(table, "_reconciler_old")
+        self.execute(self.dialect.rename_table(table, _OLD))
         self.execute(create)
         self.execute(
-            f"INSERT INTO {quote(table)} SELECT {', '.join(selected)} FROM _reconciler_old",
+            f"INSERT INTO {quote(table)} SELECT {', '.join(selected)} FROM {_OLD}",
             [name for name in columns if name in changes],
         )
         if misfits and not lossy:
             raise misfits[0]
-        self.execute("DROP TABLE _reconciler_old")
+        self.execute(self.dialect.drop_table(_OLD))
         for (statement,) in attached:
             self.execute(statement)
 
     def close(self) -> None:
-        if "_connection" in vars(self):
-            self._connection.close()
-            del self._connection
+        if self._open is not None:
+            self._open.close()
+            self._open = None
 
 
 def _redeclared(create: str, column: str, old: str, new: str) -> str:

@@ -19,7 +19,8 @@ def statements(
     rows, start = pa.Table.from_batches(batches).rename_columns(columns), 0
     if first := _start_of_run(rows):
         rows = rows.drop_columns([FILE_ID, LINE])
-    target, width = into([FILE_ID, LINE] * bool(first) + rows.column_names), rows.num_columns
+        columns = [FILE_ID, LINE, *rows.column_names]
+    target, width = into(columns), rows.num_columns
     most = max(1, min(_VALUES_PER_INSERT, most_values - 2) // width)
     # Few sizes, since a long statement is slow to prepare.
     for count in (most, max(1, most // 20), 1):

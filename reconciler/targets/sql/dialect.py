@@ -1,0 +1,220 @@
+"""The text of every statement that this package runs. A database overrides the methods in which it differs."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from reconciler.model import CURRENT_STATES, FILE_ID, LINE, MEMBER, Merge, Table, decimal_digits
+from reconciler.targets.sql.stored_types import holds
+
+META = "_reconciler_meta"
+RECEIPTS = "_reconciler_files"
+REJECTS = "_reconciler_rejects"
+TABLES = "_reconciler_tables"
+SCRATCH = "_reconciler_scratch_"
+"""The names of tables that are needed only until a commit is complete start with this."""
+
+_TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMESTAMPTZ"}
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Dialect:
+    """The SQL that SQLite, DuckDB and Postgres have in common.
+
+    Methods take names as they are and quote them. Values are marked with `?`. A statement that has values never has
+    a user's name in it, since a name may have a `?` too.
+    """
+
+    insertion_order: ClassVar[str]
+    """A hidden column that tells apart records from one line."""
+    indexing: ClassVar[Literal["at once", "at commit", "never"]] = "at once"
+    """When a new table gets its index on `_file_id`."""
+    longest_list: ClassVar[int] = 10_000
+    """The most file ids in one IN list."""
+
+    # Names and types
+
+    def spelling(self, name: str) -> str:
+        """What the database calls a table or a column."""
+        return name
+
+    def quote(self, name: str) -> str:
+        return quote(self.spelling(name))
+
+    def names(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    def into(self, table: str, columns: Iterable[str]) -> str:
+        return f"{self.quote(table)} ({self.names(columns)})"
+
+    def sql_type(self, column_type: str) -> str:
+        if column_type in ("text", "boolean", "date", "json") or decimal_digits(column_type):
+            return column_type.upper()
+        return _TYPES[column_type]
+
+    def holds(self, stored: str, column_type: str) -> bool:
+        """Whether a type from `Database.describe` holds every value of a spec's type."""
+        return holds(stored, column_type)
+
+    def escape(self, row: Sequence[Any]) -> Sequence[Any]:
+        """Makes a rejected row fit to store, in a database whose text cannot hold every character."""
+        return row
+
+    def unescape(self, row: Sequence[Any]) -> Sequence[Any]:
+        return row
+
+    # Expressions on a quoted column
+
+    def comparable(self, column: str, column_type: str) -> str:
+        """The column as something that can be grouped and sorted. Text goes by code point."""
+        return column
+
+    def plainly(self, column: str, column_type: str) -> str:
+        """The column as the type that it was made with, but JSON as text, and times in UTC without a zone."""
+        typed = f"CAST({column} AS {self.sql_type('text' if column_type == 'json' else column_type)})"
+        return f"timezone('UTC', {typed})" if column_type == "timestamp" else typed
+
+    def greatest_first(self, column: str, column_type: str) -> str:
+        """ORDER BY terms that sort the column by its declared type."""
+        return f"{self.comparable(column, column_type)} DESC NULLS LAST"
+
+    # Conditions
+
+    def among(self, column: str, file_ids: Collection[int]) -> list[str]:
+        """Conditions that together pick these files' rows. Each goes in a statement of its own."""
+        ids, step = [f"{file_id:d}" for file_id in set(file_ids)], self.longest_list
+        return [f"{self.quote(column)} IN ({','.join(ids[at : at + step])})" for at in range(0, len(ids), step)]
+
+    def equals(self, column: str) -> str:
+        return f"{self.quote(column)} = ?"
+
+    def any_filled(self, columns: Iterable[str]) -> str:
+        return " OR ".join(f"{self.quote(column)} IS NOT NULL" for column in columns)
+
+    # Rows
+
+    def _from(self, table: str, where: str | None) -> str:
+        return f"FROM {self.quote(table)}" if where is None else f"FROM {self.quote(table)} WHERE {where}"
+
+    def select(self, table: str, columns: Iterable[str], where: str | None = None, order_by: Sequence[str] = ()) -> str:
+        query = f"SELECT {self.names(columns)} {self._from(table, where)}"
+        return f"{query} ORDER BY {self.names(order_by)}" if order_by else query
+
+    def select_plainly(self, table: str, columns: Mapping[str, str], where: str | None = None) -> str:
+        selected = (self.plainly(self.quote(name), kind) for name, kind in columns.items())
+        return f"SELECT {', '.join(selected)} {self._from(table, where)}"
+
+    def select_any(self, table: str, where: str | None = None) -> str:
+        return f"SELECT 1 {self._from(table, where)} LIMIT 1"
+
+    def count(self, table: str, where: str) -> str:
+        return f"SELECT count(*) {self._from(table, where)}"
+
+    def count_by_file(self, table: str, where: str | None = None) -> str:
+        return f"SELECT {FILE_ID}, count(*) {self._from(table, where)} GROUP BY {FILE_ID}"
+
+    def update(self, table: str, column: str) -> str:
+        return f"UPDATE {self.quote(table)} SET {self.quote(column)} = ?"
+
+    def raise_next_file_id(self) -> str:
+        return f"UPDATE {META} SET next_file_id = ? WHERE next_file_id < ?"
+
+    def delete(self, table: str, where: str | None = None) -> str:
+        return f"DELETE {self._from(table, where)}"
+
+    def commit(self) -> str:
+        return "COMMIT"
+
+    # Tables and views
+
+    def _declared(self, columns: Mapping[str, str]) -> str:
+        return ", ".join(f"{self.quote(name)} {self.sql_type(kind)}" for name, kind in columns.items())
+
+    def create_table(self, table: str, columns: Mapping[str, str]) -> str:
+        return f"CREATE TABLE {self.quote(table)} ({self._declared(columns)})"
+
+    def create_index(self, index: str, table: str, column: str) -> str:
+        return f"CREATE INDEX {self.quote(index)} ON {self.into(table, [column])}"
+
+    def add_column(self, table: str, column: str, column_type: str) -> str:
+        return f"ALTER TABLE {self.quote(table)} ADD {self._declared({column: column_type})}"
+
+    def rename_table(self, old: str, new: str) -> str:
+        return f"ALTER TABLE {self.quote(old)} RENAME TO {self.quote(new)}"
+
+    def drop_table(self, table: str) -> str:
+        return f"DROP TABLE {self.quote(table)}"
+
+    def drop_view(self, view: str) -> str:
+        return f"DROP VIEW IF EXISTS {self.quote(view)}"
+
+    def replace_view(self, view: str, select: str) -> list[str]:
+        """If the view exists, its columns are the same as the new ones, or the first of them."""
+        return [f"CREATE OR REPLACE VIEW {self.quote(view)} AS {select}"]
+
+    def select_merged(self, rows_table: str, table: Table, merge: Merge, shown: Sequence[str]) -> str:
+        """Picks the greatest row of each key."""
+
+        def typed(name: str) -> tuple[str, str]:
+            own = table.find(name) or name
+            return f"r.{self.quote(own)}", table.columns.get(own, "text")
+
+        order = [self.greatest_first(*typed(name)) for name in merge.order_by]
+        order += [self.greatest_first("f.path", "text"), f"r.{FILE_ID} DESC"]
+        if MEMBER in table.columns:
+            order.append(self.greatest_first(*typed(MEMBER)))
+        order += [f"r.{LINE} DESC", f"r.{self.insertion_order} DESC"]
+        key = ", ".join(self.comparable(*typed(name)) for name in merge.key)
+        return (
+            f"SELECT {self.names(shown)} FROM (SELECT {', '.join(f'r.{self.quote(name)}' for name in shown)}, "
+            f"row_number() OVER (PARTITION BY {key} ORDER BY {', '.join(order)}) AS _reconciler_rank "
+            f"FROM {self.quote(rows_table)} AS r LEFT JOIN {RECEIPTS} AS f ON f.file_id = r.{FILE_ID}"
+            ") AS ranked WHERE _reconciler_rank = 1"
+        )
+
+    # Changes of type
+
+    def create_temporary_table(self, table: str, columns: Mapping[str, str]) -> str:
+        return f"CREATE TEMP TABLE {self.quote(table)} ({self._declared(columns)})"
+
+    def number_distinct_texts(self, numbered: str, table: str, column: str) -> str:
+        """Makes a temporary table with each of a column's values as `old_text`, and a serial number `n`."""
+        values = self._from(table, self.any_filled([column]))
+        texts = f"SELECT DISTINCT CAST({self.quote(column)} AS TEXT) AS old_text {values}"
+        return f"CREATE TEMP TABLE {numbered} AS SELECT row_number() OVER () AS n, old_text FROM ({texts}) AS t"
+
+    def select_distinct_texts(self, numbered: str, first: int, count: int) -> str:
+        return self.select(numbered, ["old_text"], f"n >= {first:d} AND n < {first + count:d}")
+
+    # Bookkeeping
+
+    def create_meta(self, name: str) -> str:
+        return f"""CREATE TABLE {name} (
+            format_version INTEGER NOT NULL, generation TEXT NOT NULL, next_file_id BIGINT NOT NULL)"""
+
+    def create_bookkeeping(self) -> list[str]:
+        """Makes the tables of shapes, receipts and rejects."""
+        statements = [
+            f"CREATE TABLE {TABLES} (name TEXT PRIMARY KEY, shape TEXT NOT NULL)",
+            f"""CREATE TABLE {RECEIPTS} (
+                file_id {self.sql_type("integer")} PRIMARY KEY, mapping TEXT NOT NULL, table_name TEXT NOT NULL,
+                path TEXT NOT NULL, state TEXT NOT NULL, sha256 TEXT NOT NULL, size BIGINT NOT NULL, head BIGINT,
+                stamp TEXT, recipe TEXT NOT NULL, origin TEXT NOT NULL, row_count BIGINT NOT NULL,
+                rejected_count BIGINT NOT NULL, resume TEXT, hold TEXT, arrived_at TEXT NOT NULL,
+                loaded_at TEXT NOT NULL, tables TEXT, content_sha256 TEXT, project TEXT, details TEXT)""",
+            self.create_rejects(REJECTS),
+        ]
+        if self.indexing != "never":
+            current = f"WHERE state IN {CURRENT_STATES}"
+            statements += [
+                f"CREATE UNIQUE INDEX {RECEIPTS}_path ON {RECEIPTS} (mapping, table_name, path) {current}",
+                f"CREATE INDEX {REJECTS}_file ON {REJECTS} (file_id, line)",
+            ]
+        return statements
+
+    def create_rejects(self, name: str) -> str:
+        return f"""CREATE TABLE {name} (
+            file_id BIGINT NOT NULL, part TEXT, line BIGINT NOT NULL, column_name TEXT, value TEXT,
+            reason TEXT NOT NULL, raw TEXT NOT NULL, loaded BOOLEAN NOT NULL, table_name TEXT)"""
