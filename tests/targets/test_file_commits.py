@@ -311,7 +311,8 @@ def test_a_folder_of_another_type_or_a_newer_release_is_refused(ws):
 
 def test_format_version_1_stays_readable(ws):
     sha256 = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b"
-    receipt = [1, "t", "t", "a", "present", sha256, 1, None, None, "r", "o", 1, 0, None, None, "2024", "2024"]
+    at = "2024-01-31T08:00:00.000Z"
+    receipt = [1, "t", "t", "a", "present", sha256, 1, None, None, "r", "o", 1, 0, None, None, at, at]
     head = {"format_version": 1, "type": "directory", "number": 1, "generation": "g", "next_file_id": 2}
     tables = {"t": {"columns": {}, "partition_by": []}}
     for name, content in {
