@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from reconciler.engine import destroy as destroying
 from reconciler.engine.apply.project import Approve, apply_project
 from reconciler.engine.destroy import Removal
+from reconciler.engine.destroy import destroy as destroy_mapping
 from reconciler.engine.drift import Drift, find_drift
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import plan_project
@@ -80,6 +80,6 @@ def destroy(
 
     async def run() -> list[Removal]:
         async with Session.open(project, runtime, exclusive=True) as session:
-            return await destroying.destroy(session, mapping, table, approve)
+            return await destroy_mapping(session, mapping, table, approve)
 
     return asyncio.run(run())

@@ -11,8 +11,8 @@ from pydantic_core import PydanticUndefined
 
 from reconciler import cli
 from reconciler.options import Duration, OneOrMany, Options, Regex, Zone
-from reconciler.spec.models import FAMILIES, Spec
-from reconciler.spec.placeholders import Template
+from reconciler.placeholders import Template
+from reconciler.spec.models import FAMILIES, Mapping, Spec, documented_mapping
 from reconciler.targets.storage import HdfsSettings
 from tests.manual import DOCS, anchor
 
@@ -99,6 +99,7 @@ class SpecReference:
         return HEADINGS.get(model.__name__) or re.sub(r"(?<=.)([A-Z])", r" \1", model.__name__).capitalize()
 
     def _section(self, heading, model):
+        model = documented_mapping() if model is Mapping else model
         definition = model.model_json_schema()
         fields = {field.alias or name: field for name, field in model.model_fields.items()}
         if issubclass(model, tuple(FAMILIES)):

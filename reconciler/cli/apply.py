@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 def require_terminal(command: str) -> None:
     if not sys.stdin or not sys.stdin.isatty():
-        saved = ", or apply a plan saved with `reconciler plan --out FILE`" * (command == "apply")
+        saved = ", or apply a plan saved with `reconciler plan --out FILE`" if command == "apply" else ""
         raise UsageError(
             f"{command} needs approval, and there is no terminal to ask on.", f"Pass --auto-approve{saved}."
         )

@@ -90,5 +90,10 @@ def run(
     with stop_on_signals() as stop:
         runtime = Runtime(parallelism, stop=stop, stall_timeout=stall_seconds(stall_timeout))
         loop = Loop(project.load, options, runtime, Log(as_json=as_json))
-        ran_its_time = asyncio.run(loop.run(seconds, listen))
+        server = None
+        if listen:
+            from reconciler.service.server import serving
+
+            server = serving(loop, listen)
+        ran_its_time = asyncio.run(loop.run(seconds, server))
     exit_with(ok=loop.is_healthy or not ran_its_time)

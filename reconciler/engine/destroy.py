@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from reconciler.engine.plan.surveying import stores_of, targets_used
-from reconciler.engine.session import Session, timestamp
-from reconciler.engine.store import Store
-from reconciler.engine.writer import notes_of
+from reconciler.engine.control import timestamp
+from reconciler.engine.open_target import OpenTarget, notes_of
+from reconciler.engine.session import Session
+from reconciler.engine.state import open_targets_of, targets_used
 from reconciler.errors import UsageError
 from reconciler.ledger import Event
 from reconciler.model import CURRENT_STATES, Receipt
@@ -21,49 +21,54 @@ class Removal:
     files: int
     rows: int
     unrecoverable_rows: int
-    """Of files that were no longer in the source at the last apply."""
+    """The rows of files that were no longer in the source at the last apply."""
     is_sent: bool = False
     """The target takes nothing back, so only the record of what it was sent goes."""
     notes: Sequence[str] = ()
-    """Once it is done: what the target has to say, as of a copy that it left alone."""
+    """What the target reported about the removal, such as a copy that it left alone."""
 
 
 async def destroy(
     session: Session, mapping: str, table: str | None, approve: Callable[[Sequence[Removal]], bool] | None
 ) -> list[Removal]:
     await session.lock_targets(known := targets_used(session, mapping))
-    await stores_of(session, mapping)
-    # With a new ledger, the surveys can show rows where the specs no longer send any.
+    await open_targets_of(session, mapping)
+    # With a new ledger, the targets' receipts can show rows where the specs no longer send any.
     targets = targets_used(session, mapping) | known
     await session.lock_targets(targets - known)
-    doomed: dict[tuple[Store, str], list[Receipt]] = defaultdict(list)
-    for store in map(session.store, sorted(targets)):
-        if store.error:
-            raise store.error
-        await store.refresh()
-        for receipt in store.receipts(mapping=[mapping]):
+    doomed: dict[tuple[OpenTarget, str], list[Receipt]] = defaultdict(list)
+    for open_target in map(session.open_target, sorted(targets)):
+        if open_target.error:
+            raise open_target.error
+        await open_target.refresh()
+        for receipt in open_target.receipts(mapping=[mapping]):
             if table in (None, receipt.table_name):
-                doomed[store, receipt.table_name].append(receipt)
+                doomed[open_target, receipt.table_name].append(receipt)
     if not doomed:
         _explain_nothing(session, mapping, table)
         return []
 
     removals = [
-        _removal(store.name, name, receipts, not session.project.spec.targets[store.name].capabilities.can_take_back)
-        for (store, name), receipts in doomed.items()
+        _removal(
+            open_target.name,
+            name,
+            receipts,
+            not session.project.spec.targets[open_target.name].capabilities.can_take_back,
+        )
+        for (open_target, name), receipts in doomed.items()
     ]
     if approve and not approve(removals):
         raise UsageError("the destroy was not approved, and nothing was changed.")
     run, status = session.ledger.start_run("destroy", timestamp()), "failed"
     try:
-        for index, ((store, name), receipts) in enumerate(doomed.items()):
+        for index, ((open_target, name), receipts) in enumerate(doomed.items()):
             events = [Event(run, mapping, r.path, "delete", "destroyed", r.sha256, None, None) for r in receipts]
             file_ids = [receipt.file_id for receipt in receipts]
-            async with store.transaction() as transaction:
-                await store.call(transaction.clear, name, file_ids)
-                await store.call(transaction.forget, file_ids)
-                if all(total.mapping == mapping for total in store.totals if total.table == name):
-                    await store.call(transaction.drop_if_empty, name)
+            async with open_target.transaction() as transaction:
+                await open_target.call(transaction.clear, name, file_ids)
+                await open_target.call(transaction.forget, file_ids)
+                if all(total.mapping == mapping for total in open_target.totals if total.table == name):
+                    await open_target.call(transaction.drop_if_empty, name)
             session.ledger.add_events(events)
             removals[index] = replace(removals[index], notes=notes_of(transaction))
         status = "ok"
@@ -81,7 +86,7 @@ def _removal(target: str, table: str, receipts: Sequence[Receipt], is_sent: bool
 
 def _explain_nothing(session: Session, mapping: str, table: str | None) -> None:
     """Having nothing to remove is fine for a declared mapping. Anything else is a mistake."""
-    known = set(session.feeds)
+    known = set(session.mappings)
     for target in session.ledger.targets():
         names = {total.mapping for total in session.ledger.totals(target)}
         if mapping in names and target not in session.project.spec.targets:

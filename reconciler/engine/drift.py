@@ -7,12 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 from reconciler import phrases
 from reconciler.engine import entries
+from reconciler.engine.control import timestamp
+from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.project import ProjectWork, plan_work
+from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.project import ProjectPlan, make_plan
 from reconciler.engine.plan.table import unrestored
-from reconciler.engine.plan.work import MappingWork, TableWork
 from reconciler.engine.report import FORMAT_VERSION, folded
-from reconciler.engine.session import Session, timestamp
+from reconciler.engine.session import Session
 from reconciler.errors import LockedError
 from reconciler.ledger import RunFigures
 from reconciler.model import Action, Kind
@@ -104,14 +106,14 @@ _GRAVEST_FIRST = (*SIDES["source"][:4], *SIDES["target"], *SIDES["spec"], *SIDES
 
 
 async def find_drift(session: Session, options: PlanOptions) -> Drift:
-    work = await _plan_at_one_moment(session, replace(options, repair=True))
-    drift = Drift(work.now, options.deep, runs=session.ledger.run_figures(_MOST_RUNS))
-    for table in work.tables:
+    plan = await _plan_at_one_moment(session, replace(options, repair=True))
+    drift = Drift(plan.now, options.deep, runs=session.ledger.run_figures(_MOST_RUNS))
+    for table in plan.tables:
         for mapping in table.mappings:
             found = list(_findings(table, mapping))
             drift.findings += found
             drift.mappings.append(await _health(table, mapping, found, drift.rejects))
-    for orphan in work.orphans:
+    for orphan in plan.orphans:
         counts = f"{phrases.count(orphan.rows, 'row')} of {phrases.count(orphan.files, 'file')}"
         detail = f"it left {counts} in {orphan.target}.{orphan.table}; `reconciler destroy` removes them"
         drift.findings.append(Finding(orphan.mapping, "", "orphaned", detail))
@@ -120,22 +122,22 @@ async def find_drift(session: Session, options: PlanOptions) -> Drift:
     return drift
 
 
-async def _plan_at_one_moment(session: Session, options: PlanOptions) -> ProjectWork:
+async def _plan_at_one_moment(session: Session, options: PlanOptions) -> ProjectPlan:
     """An apply that commits meanwhile would look like tampering."""
     for _ in range(_ATTEMPTS):
-        work = await plan_work(session, options, timestamp())
+        plan = await make_plan(session, Executor(session), options, timestamp())
         suspect = {
-            table.store
-            for table in work.tables
+            table.open_target
+            for table in plan.tables
             if table.audit.damage or table.audit.foreign_rows or table.audit.foreign_files
         }
-        if all([await store.is_current() for store in suspect]):
-            return work
+        if all([await open_target.is_current() for open_target in suspect]):
+            return plan
     raise LockedError("an apply keeps changing the target, so it cannot be checked.", "Try again when that has ended.")
 
 
-def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
-    name, report, audit = work.feed.name, work.report, table.audit
+def _findings(table: TablePlan, plan: MappingPlan) -> Iterator[Finding]:
+    name, report, audit = plan.feed.name, plan.report, table.audit
     for kind, text in (("error", report.error), ("overdue", report.overdue)):
         if text:
             yield Finding(name, "", kind, " ".join(text.splitlines()))
@@ -144,18 +146,18 @@ def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
     yield from (Finding(name, e.path, "gone", "it is kept in the target", False) for e in report.gone)
     yield from (Finding(name, e.path, "ignored", e.reason, False) for e in (*report.ignored, *report.waiting))
 
-    damaged = [damage for damage in audit.damage.values() if damage.receipt.mapping in work.feed.names]
+    damaged = [damage for damage in audit.damage.values() if damage.receipt.mapping in plan.feed.names]
     yield from (Finding(name, damage.receipt.path, damage.kind, damage.detail) for damage in damaged)
     to_repair = {(damage.receipt.path, damage.receipt.sha256) for damage in damaged}
-    for action in work.actions:
+    for action in plan.actions:
         if action.hold:
             yield Finding(name, action.path, "held", f"{action.reason}, and {action.hold}")
         elif (action.path, action.content and action.content.sha256) not in to_repair:
             yield Finding(name, action.path, _cause(action), action.reason)
 
-    if work is table.mappings[0]:
+    if plan is table.mappings[0]:
         if audit.foreign_rows:
-            detail = f'"{work.feed.table}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
+            detail = f'"{plan.feed.table}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
             yield Finding(name, "", "foreign_rows", detail)
         yield from (
             Finding(name, entries.printable(path), "foreign_file", "reconciler did not write it")
@@ -166,8 +168,8 @@ def _findings(table: TableWork, work: MappingWork) -> Iterator[Finding]:
             yield from (Finding(name, "", "schema_changed", change.description) for change in table.changes)
 
 
-def _is_retyped(table: TableWork) -> bool:
-    return table.wanted.name in table.store.survey.retyped
+def _is_retyped(table: TablePlan) -> bool:
+    return table.wanted.name in table.open_target.state.retyped
 
 
 def _cause(action: Action) -> str:
@@ -176,18 +178,18 @@ def _cause(action: Action) -> str:
     return {Kind.ADD: "changed" if action.supersedes else "new", Kind.MOVE: "moved", Kind.DELETE: "gone"}[action.kind]
 
 
-async def _health(table: TableWork, work: MappingWork, found: list[Finding], rejects: list[RejectedRow]) -> Health:
+async def _health(table: TablePlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
     """Adds to `rejects` while there is room."""
-    feed, store, mapping = work.feed, table.store, work.feed.mapping
-    receipts = store.receipts(table_name=[feed.table], mapping=feed.names)
-    for receipt in (receipt for receipt in receipts if receipt.rejected_count and not store.error):
+    feed, open_target, mapping = plan.feed, table.open_target, plan.feed.mapping
+    receipts = open_target.receipts(table_name=[feed.table], mapping=feed.names)
+    for receipt in (receipt for receipt in receipts if receipt.rejected_count and not open_target.error):
         if room := _MOST_REJECTS - len(rejects):
-            some = await store.call(
-                lambda r=receipt, most=room: [*itertools.islice(store.target.rejects(r.file_id), most)]
+            some = await open_target.call(
+                lambda r=receipt, most=room: [*itertools.islice(open_target.target.rejects(r.file_id), most)]
             )
             rejects += [RejectedRow(feed.name, receipt.path, r.line, r.column_name, r.value, r.reason) for r in some]
     drifted = any(finding.is_drift for finding in found)
-    fails = not work.held_report().ok or bool(unrestored(store, feed.declared_table))
+    fails = not plan.held_report().ok or bool(unrestored(open_target, feed.declared_table))
     return Health(
         feed.name,
         mapping.source,
@@ -199,5 +201,5 @@ async def _health(table: TableWork, work: MappingWork, found: list[Finding], rej
         sum(receipt.rejected_count for receipt in receipts),
         max((receipt.arrived_at for receipt in receipts), default=None),
         mapping.expect.new_file_within if mapping.expect else None,
-        folded(work.report.notes),
+        folded(plan.report.notes),
     )

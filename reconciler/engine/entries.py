@@ -1,6 +1,6 @@
 """Report entries for actions and faults."""
 
-from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.mappings import Feed
 from reconciler.engine.report import Entry
 from reconciler.errors import FileError, ReconcilerError, RefusedError
 from reconciler.model import Action, Content, Effect
@@ -49,7 +49,7 @@ def place_in_file(entry: Entry) -> list[str]:
 
 
 def fault_text(entry: Entry) -> str:
-    """Without the file's path."""
+    """Returns the place in the file and the reason, without the file's path."""
     return ": ".join(filter(None, (", ".join(place_in_file(entry)), entry.reason)))
 
 

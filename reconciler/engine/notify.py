@@ -36,7 +36,7 @@ def troubles_of(report: MappingReport) -> dict[str, str]:
 async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
     for name, hook in session.project.spec.notify.items():
         for report in reports:
-            if hook.only and not {report.name, *session.feeds[report.name].mapping.tags} & set(hook.only):
+            if hook.only and not {report.name, *session.mappings[report.name].mapping.tags} & set(hook.only):
                 continue
             before, troubles = session.ledger.told(name, report.name), troubles_of(report)
             # A mapping that could not be planned may well still be held or overdue.

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.read.belonging import TableColumns
-from reconciler.engine.read.hashing import unreadable
-from reconciler.engine.read.parcels import Existing, Tally
+from reconciler.engine.mappings import Feed
+from reconciler.engine.read.batches import ExistingTable, ReadResult
+from reconciler.engine.read.hashes import unreadable
+from reconciler.engine.read.table_columns import TableColumns
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, TargetError, UsageError
@@ -32,19 +32,19 @@ class Preview:
 
 async def preview(session: Session, mapping: str, path: str | None, limit: int) -> Preview:
     """`path` is a path in the source, or else any file on this machine. Default: the first that would load."""
-    feed = await session.prepared(mapping)
+    feed = await session.open_feed(mapping)
     in_source = await retrying(feed.source.stamps, [path] if path else [])
     if path and not in_source and (file := session.project.path(path)).is_file():
         address = str(file.resolve())
         path = address.removeprefix(feed.source.root) if address.startswith(feed.source.root) else file.name
     else:
         path = path if path and in_source else await _choose(feed, path)
-        file = await feed.fetch_one(path)
+        file = await feed.files.fetch_one(path)
     return await asyncio.to_thread(_first_rows, feed, await _table_so_far(session, feed, path), path, file, limit)
 
 
 class _Table(NamedTuple):
-    existing: Existing = Existing()
+    existing: ExistingTable = ExistingTable()
     has_file: bool = False
 
 
@@ -53,16 +53,16 @@ async def _table_so_far(session: Session, feed: Feed, path: str) -> _Table:
     if feed.mapping.columns and feed.mapping.extra_columns != "add":
         return _Table()
     with suppress(TargetError):
-        store = session.store(feed.mapping.target)
-        await store.refresh([feed.table])
-        if table := store.survey.tables.get(feed.table):
-            has_file = any(r.path == path and r.row_count for r in store.receipts(mapping=[feed.name]))
-            return _Table(Existing(table.spelled_columns), has_file)
+        open_target = session.open_target(feed.mapping.target)
+        await open_target.refresh([feed.table])
+        if table := open_target.state.tables.get(feed.table):
+            has_file = any(r.path == path and r.row_count for r in open_target.receipts(mapping=[feed.name]))
+            return _Table(ExistingTable(table.spelled_columns), has_file)
     return _Table()
 
 
 async def _choose(feed: Feed, path: str | None) -> str:
-    paths = sorted((await feed.listing()).files)
+    paths = sorted((await feed.files.listing()).files)
     if path:
         raise UsageError(f'there is no file "{path}" in the source "{feed.mapping.source}".{did_you_mean(path, paths)}')
     if not paths:
@@ -87,15 +87,15 @@ def _first_rows(feed: Feed, table: _Table, path: str, file: Path, limit: int) ->
 
 
 def _read_into(shown: Preview, feed: Feed, table: _Table, path: str, file: Path, limit: int, *, lenient: bool) -> None:
-    from reconciler.engine.read.parsing import FileParser
+    from reconciler.engine.read.parser import FileParser
 
-    tally, parser = Tally(), FileParser(feed, TableColumns(feed, table.existing), lenient=lenient)
-    shown.columns |= {name: column.type for name, column in feed.mapping_of(path).columns.items()}
-    with file.open("rb") as stream, closing(parser.read(stream, path, 0, tally, is_new=not table.has_file)) as batches:
+    result, parser = ReadResult(), FileParser(feed, TableColumns(feed, table.existing), lenient=lenient)
+    shown.columns |= {name: column.type for name, column in feed.settings.for_file(path).mapping.columns.items()}
+    with file.open("rb") as stream, closing(parser.read(stream, path, 0, result, is_new=not table.has_file)) as batches:
         for rows in batches:
             shown.columns |= dict.fromkeys(rows.undeclared, "text")
             if len(shown.rows) >= limit:
                 break
             shown.rows += rows.batch.drop_columns([FILE_ID]).slice(0, limit - len(shown.rows)).to_pylist()
             shown.rejects += [r for r in rows.rejects if len(shown.rows) < limit or r.line <= shown.rows[-1][LINE]]
-    shown.notes = sorted(tally.notes)
+    shown.notes = sorted(result.notes)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.columns.names import unused
-from reconciler.engine.feeds.downloads import Downloads
+from reconciler.engine.mappings.downloads import Downloads
 from reconciler.engine.options import Progress
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError, UnreachableError, UsageError
@@ -105,9 +105,9 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
 
 async def draft_mapping(session: Session, mapping: str, progress: Progress) -> Draft:
     """The format and columns for a declared mapping's files. Format settings that it has are kept."""
-    feed = await session.prepared(mapping)
-    paths = sorted((await feed.listing()).files)
-    sketcher = Sketcher(feed.mapping.format, feed.members.covers)
+    feed = await session.open_feed(mapping)
+    paths = sorted((await feed.files.listing()).files)
+    sketcher = Sketcher(feed.mapping.format, feed.settings.usual.members.covers)
     draft = Draft(left_out=sketcher.left_out)
     fetched = await session.downloads.fetch(feed.source, dict.fromkeys(paths, ""))
     samples = await _sample(fetched, sketcher, progress, queries=feed.source_options.has_queries)

@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from reconciler.api import drift_async
 from reconciler.errors import ReconcilerError
-from reconciler.service.access import PRIVATE, is_same_secret, names_loopback, token_in
+from reconciler.net.access import PRIVATE, is_same_secret, names_loopback, token_in
 from reconciler.service.loop import Loop
 from reconciler.views.drift_html import page
 

@@ -8,7 +8,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from pathlib import Path
 import watchfiles
 
 from reconciler import phrases
-from reconciler.engine.feeds.opening import written_paths
+from reconciler.engine.mappings.config import written_paths
 from reconciler.engine.notify import troubles_of
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
@@ -97,21 +97,23 @@ class Loop:
     def is_healthy(self) -> bool:
         return not self.spec_fault and not any(s.report and troubles_of(s.report) for s in self.statuses.values())
 
+    @property
+    def reports(self) -> dict[str, MappingReport | None]:
+        return {name: status.report for name, status in self.statuses.items()}
+
     def wake(self, source: str) -> None:
         """Give the mappings of this source a turn now, or right after the one that they are having."""
         for name, status in self.statuses.items():
             if self.project.spec.mappings[name].source == source:
                 status.wake.set()
 
-    async def run(self, seconds: float | None, listen: str | None) -> bool:
-        """Whether it ended because its time was up."""
+    async def run(self, seconds: float | None, server: AbstractAsyncContextManager[object] | None) -> bool:
+        """Returns whether it ended because its time was up. The `server` is open for as long as it runs."""
         gc.set_threshold(*_GC_THRESHOLDS)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._stop)
-            if listen:
-                from reconciler.service.server import serving
-
-                await stack.enter_async_context(serving(self, listen))
+            if server:
+                await stack.enter_async_context(server)
             self.log.event("info", "started", f"Running {phrases.count(len(self.statuses), 'mapping')}.")
             end, seen = time.monotonic() + (float("inf") if seconds is None else seconds), None
             self._start_tasks()
@@ -224,10 +226,11 @@ class Loop:
         status.report, status.started_at, status.finished_at = report, started, time.time()
         status.succeeded_at = status.finished_at if report.ok else status.succeeded_at
         status.errors_in_a_row = status.errors_in_a_row + 1 if report.error else 0
-        for other, theirs in self.project.spec.mappings.items() if report.actions else ():
-            # Its `after` may have been waiting for this mapping.
-            if other != name and other in self.statuses and theirs.after and theirs.watch:
-                self.statuses[other].wake.set()
+        if report.actions:
+            for other, theirs in self.project.spec.mappings.items():
+                # Its `after` may have been waiting for this mapping.
+                if other != name and other in self.statuses and theirs.after and theirs.watch:
+                    self.statuses[other].wake.set()
         status.totals.update(entry.action or "" for entry in report.actions)
         status.totals.update(
             turns=1,

@@ -17,7 +17,7 @@ from reconciler.errors import UsageError
 from reconciler.service.live_report import TOKEN_VARIABLE, LiveReport
 from reconciler.service.loop import Loop
 from reconciler.service.metrics import Monitoring
-from reconciler.service.uploading import UploadDesk
+from reconciler.uploads.routes import UploadRoutes
 
 _ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>[0-9]{1,5})", re.ASCII)
 _MOST_CONNECTIONS = 256
@@ -25,7 +25,7 @@ _GRACE_SECONDS = 5
 
 
 def application(loop: Loop, *, is_loopback: bool, token: str | None) -> Starlette:
-    monitoring, desk = Monitoring(loop), UploadDesk(loop)
+    monitoring, desk = Monitoring(loop), UploadRoutes(loop)
     desk.resume()
     return Starlette(
         routes=[

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from reconciler.engine.apply.project import carry_out
 from reconciler.engine.apply.set_aside import finish_removals
+from reconciler.engine.control import timestamp
+from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
 from reconciler.engine.options import PlanOptions, Runtime
-from reconciler.engine.plan.project import describe, plan_work, targets_written
+from reconciler.engine.plan.project import describe, make_plan, targets_written
 from reconciler.engine.report import MappingReport
-from reconciler.engine.session import Session, timestamp
+from reconciler.engine.session import Session
 from reconciler.ledger import lock_ledger
 from reconciler.net.stalls import STOP_GRACE
 from reconciler.spec.project import Project
@@ -48,20 +50,23 @@ async def take_turn(
 ) -> MappingReport:
     """A turn that finds nothing to do, and nothing new to report, leaves no run in the history."""
     async with Session.open(project, replace(runtime, lock_timeout=math.inf)) as session:
-        feeds, options = [session.feeds[mapping]], PlanOptions()
-        work = await plan_work(session, options, timestamp(), feeds)
-        [report] = describe(session, work).mappings
-        if report.has_changes or work.needs_bookkeeping or last is None or report.error != last.error:
+        configs, options, executor = [session.mappings[mapping]], PlanOptions(), Executor(session)
+        plan = await make_plan(session, executor, options, timestamp(), configs)
+        [report] = describe(session, plan).mappings
+        if report.has_changes or plan.needs_bookkeeping or last is None or report.error != last.error:
             if not report.error:
                 await session.acquire(lock.hold)
-                await session.lock_targets(written := targets_written(feeds))
+                await session.lock_targets(written := targets_written(session, configs))
                 if not all(
-                    [not session.store(name).error and await session.store(name).is_current() for name in written]
+                    [
+                        not session.open_target(name).error and await session.open_target(name).is_current()
+                        for name in written
+                    ]
                 ):
-                    work = await plan_work(session, options, timestamp(), feeds)
-                while await finish_removals(session, work.mappings):
-                    work = await plan_work(session, options, timestamp(), feeds)
-            [report] = (await carry_out(session, work, None, command="run")).mappings
+                    plan = await make_plan(session, executor, options, timestamp(), configs)
+                while await finish_removals(session, plan.mappings):
+                    plan = await make_plan(session, executor, options, timestamp(), configs)
+            [report] = (await carry_out(session, executor, plan, None, command="run")).mappings
         else:
-            await session.unless_stopped(notify(session, [report]), STOP_GRACE)
+            await session.control.unless_stopped(notify(session, [report]), STOP_GRACE)
         return report

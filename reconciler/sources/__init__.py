@@ -9,7 +9,7 @@ from urllib.parse import SplitResult
 
 from reconciler.errors import SourceError
 from reconciler.model import Stamp
-from reconciler.options import Options
+from reconciler.overrides import SourceOrTarget
 from reconciler.registry import Registry
 from reconciler.sources.selection import Selection
 from reconciler.sources.withdrawn import WithdrawnFiles
@@ -25,7 +25,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SourceContext:
     """What a source is told when it is opened."""
 
     project: Path
@@ -38,6 +38,9 @@ class Surroundings:
     """Puts the secrets back into a path that has their placeholders."""
     state: Path | None = None
     """The ledger's folder, if that is not the project's `state`."""
+
+
+Surroundings = SourceContext
 
 
 class Source(Protocol):
@@ -88,12 +91,10 @@ class WithdrawingSource(Protocol):
         """Looks for these paths once more, since a server may withdraw a file only when the session ends."""
 
 
-class SourceOptions(Options):
+class SourceOptions(SourceOrTarget):
     type: str
 
     is_local: ClassVar[bool] = False
-    is_upload: ClassVar[bool] = False
-    """Whether each file brings its own format, columns and delivery settings."""
     can_list: ClassVar[bool] = True
     """If not, a mapping's `files` are exact paths rather than globs."""
     can_remove: ClassVar[bool] = True
@@ -120,7 +121,7 @@ class SourceOptions(Options):
         """Where the files are, spelled the same on every machine, without credentials."""
 
     @abstractmethod
-    def open(self, surroundings: Surroundings) -> Source:
+    def open(self, context: SourceContext) -> Source:
         """Makes no connection yet."""
 
 
@@ -139,6 +140,6 @@ SOURCES: Registry[SourceOptions] = Registry(
         "s3": "reconciler.sources.cloud:S3Options",
         "scp": "reconciler.sources.ssh.scp:ScpOptions",
         "sftp": "reconciler.sources.ssh.sftp:SftpOptions",
-        "upload": "reconciler.sources.upload:UploadOptions",
+        "upload": "reconciler.uploads.source:UploadOptions",
     },
 )

@@ -51,8 +51,6 @@ def _piece(moment: datetime, piece: re.Match[str]) -> str:
     return {"a": "AM" if moment.hour < 12 else "PM", "Z": offset, "z": moment.tzname() or ""}[letter]
 
 
-DATES_EXAMPLE = 'DATE_ITEM("current_day - 7 * day", "now", 1, "day", "yyyy-MM-dd")'
-
 _MOST_DATES = 100_000
 _ELAPSED = {"millisecond": 0.001, "second": 1, "minute": 60, "hour": 3600}
 _DAYS = {"day": 1, "week": 7}

@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from reconciler.options import did_you_mean, require_extra
-from reconciler.spec.calendar import DATES_EXAMPLE
-from reconciler.spec.delivery import filled
+from reconciler.placeholders import DATES_EXAMPLE, Template, filled
 from reconciler.spec.documents import Places
 from reconciler.spec.models import Mapping, Spec
 from reconciler.spec.placeholder_checks import check_placeholders
-from reconciler.spec.placeholders import Template
 from reconciler.spec.project import Project
 from reconciler.spec.substitution import redact
 
@@ -74,15 +72,10 @@ _RESERVED_TABLES = ("_reconciler", "sqlite_")
 
 def check_project(project: Project) -> None:
     _check_tables(project, project.places)
-    for check in (
-        _check_formats,
-        check_placeholders,
-        check_expressions,
-        _check_sources,
-        _check_targets,
-        _check_webhooks,
-    ):
+    for check in (_check_formats, check_placeholders, check_expressions, _check_sources):
         check(project.spec, project.places)
+    _check_targets(project, project.places)
+    _check_webhooks(project.spec, project.places)
 
 
 def _check_webhooks(spec: Spec, places: Places) -> None:
@@ -97,7 +90,9 @@ def _check_webhooks(spec: Spec, places: Places) -> None:
 def check_references(document: dict[str, Any], places: Places) -> None:
     mappings = document.get("mappings", {})
     for name, mapping in mappings.items():
-        for kind in ("source", "target") if isinstance(mapping, dict) else ():
+        if not isinstance(mapping, dict):
+            continue
+        for kind in ("source", "target"):
             known, wanted = list(document.get(f"{kind}s", ())), mapping.get(kind)
             if isinstance(wanted, str) and wanted not in known:
                 hint = did_you_mean(wanted, known) or f" Declare it under {kind}s."
@@ -124,13 +119,14 @@ def _check_sources(spec: Spec, places: Places) -> None:
             places.report((*key, "files"), message)
 
 
-def _check_targets(spec: Spec, places: Places) -> None:
+def _check_targets(project: Project, places: Places) -> None:
+    spec = project.spec
     for name, mapping in spec.mappings.items():
         target, key = spec.targets.get(mapping.target), ("mappings", name)
         if target is None:
             continue
         kind = f"a target of type {target.type}"
-        for setting in mapping.delivery.keys() - target.delivery_keys:
+        for setting in mapping.delivery.keys() - target.mapping_options.model_fields.keys():
             places.report((*key, setting), f"this does not apply to {kind}.")
         if mapping.is_raw and not target.capabilities.takes_raw:
             places.report((*key, "format"), f"{kind} takes rows, not raw files.")
@@ -140,10 +136,8 @@ def _check_targets(spec: Spec, places: Places) -> None:
             places.report((*key, "mode"), f"merge needs a SQL database, not {kind}.")
         if mapping.on_missing == "delete" and not target.capabilities.can_take_back:
             places.report((*key, "on_missing"), f"{kind} cannot take anything back.")
-        if (source := spec.sources.get(mapping.source)) and source.is_upload:
-            from reconciler.spec.uploads import for_example_upload
-
-            mapping = for_example_upload(mapping, target)
+        for overrides in project.file_overrides(name):
+            mapping = mapping.overridden(overrides.example().keys)
         try:
             settings = filled(mapping.delivery, Template.sample)
             target.check_delivery(settings, {column: declared.type for column, declared in mapping.columns.items()})
@@ -186,7 +180,7 @@ def _check_tables(project: Project, places: Places) -> None:
             theirs = project.spec.mappings[other]
             if project.table_of(other) != table or theirs.merge != mapping.merge:
                 places.report(key, f'it shares a table with "{other}", so table, key and order_by must be the same.')
-            if theirs.partition_by != mapping.partition_by:
+            if theirs.partition_columns != mapping.partition_columns:
                 places.report(key, f'it shares a table with "{other}", so partition_by must be the same.')
             types = {column.lower(): declared.type for column, declared in theirs.table_columns.items()}
             for column, declared in mapping.table_columns.items():

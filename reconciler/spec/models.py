@@ -1,18 +1,24 @@
 """The models of a spec. Sources, formats and targets bring their own, found by `type`."""
 
+from collections import abc
+from contextlib import suppress
+from copy import copy
 from datetime import date
-from functools import partial
-from typing import Annotated, Any, Literal, Self
+from functools import cache, partial
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     SerializeAsAny,
     ValidationError,
     ValidationInfo,
+    create_model,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import PydanticCustomError
 
 from reconciler.columns.options import Column, Dst
@@ -21,13 +27,12 @@ from reconciler.model import LINEAGE, Merge
 from reconciler.names import normalise
 from reconciler.net.addresses import SecretWebAddress
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone, did_you_mean
+from reconciler.placeholders import Template
 from reconciler.registry import Registry
 from reconciler.sources import SOURCES, SourceOptions
-from reconciler.spec.delivery import DELIVERY_KEYS, AtsdUpload, Series
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
-from reconciler.spec.placeholders import Template
 from reconciler.spec.schedules import AnySchedule, Schedule
-from reconciler.targets import TARGETS, TargetOptions
+from reconciler.targets import TARGETS, MappingOptions, TargetOptions
 
 
 class Webhook(Options):
@@ -141,7 +146,7 @@ def _items(value: Any) -> Any:
     return value if isinstance(value, str) else ItemList.model_validate(written_out(value))
 
 
-class Mapping(Options):
+class Mapping(MappingOptions):
     source: Name
     """The name of the source that has the files."""
     files: OneOrMany[Annotated[Template, AfterValidator(_check_files)]] = Field(
@@ -172,18 +177,6 @@ class Mapping(Options):
     """The name of the target that gets the data."""
     table: Name | None = None
     """The table that gets the rows. Default: the mapping's name."""
-    target_path: Template | None = None
-    """For a directory: the folder in it that this mapping's files go under."""
-    write_as: Literal["csv", "jsonl"] | None = None
-    """For a target that takes whole files: what parsed rows are written as."""
-    partition_by: OneOrMany[Name] = ()
-    """For Parquet: the columns whose values name its folders."""
-    series: Series | None = None
-    """For Graphite and InfluxDB: how rows become points."""
-    topic: Template | None = None
-    """For MQTT: the topic that rows are published to."""
-    atsd: AtsdUpload | None = None
-    """For ATSD: the parameters of the upload."""
     mode: Mode = "replace"
     """Whether a changed file replaces its rows, is ignored or adds to them; or is a full dump, or merged by key."""
     key: OneOrMany[Name] = ()
@@ -254,14 +247,16 @@ class Mapping(Options):
     def is_raw(self) -> bool:
         return self.format is not None and self.format.type == "raw"
 
-    def parsed_as(self, kind: str) -> Self:
-        """Of a raw mapping: the same with that format, which keeps the encoding and the compression."""
-        settings = self.format.model_dump(exclude_unset=True) if self.format else {}
-        return self.model_copy(update={"format": FORMATS.find(kind).model_validate(settings | {"type": kind})})
+    def overridden(self, keys: abc.Mapping[str, Any]) -> Self:
+        """Returns a copy with these values, which are as `Overrides` describes them."""
+        if isinstance(name := keys.get("format"), str):
+            kept = self.format.model_dump(exclude_unset=True) if self.format else {}
+            keys = {**keys, "format": FORMATS.find(name).model_validate(kept | {"type": name})}
+        return self.model_copy(update=keys) if keys else self
 
     @property
     def asks_for_rows(self) -> bool:
-        return bool(self.columns or self.where or self.write_as)
+        return bool(self.columns or self.where or super().asks_for_rows)
 
     @property
     def computed(self) -> dict[str, str]:
@@ -270,7 +265,9 @@ class Mapping(Options):
 
     @property
     def delivery(self) -> dict[str, Any]:
-        return {key: value for key in DELIVERY_KEYS if (value := getattr(self, key))}
+        """The keys that targets have added, as far as they have a value."""
+        added = (key for key in type(self).model_fields if key not in Mapping.model_fields)
+        return {key: value for key in added if (value := getattr(self, key)) not in (None, ())}
 
     @property
     def table_columns(self) -> dict[str, DeclaredColumn]:
@@ -281,6 +278,68 @@ class Mapping(Options):
     def merge(self) -> Merge | None:
         spelled = str if self.columns else normalise
         return Merge(tuple(map(spelled, self.key)), tuple(map(spelled, self.order_by))) if self.key else None
+
+
+def _all_mapping_options() -> list[type[MappingOptions]]:
+    """This imports every target. A plug-in that cannot be imported adds no keys."""
+    found = []
+    for name in dict.fromkeys((*TARGETS.built_in, *TARGETS.names())):
+        with suppress(ValueError):
+            found.append(TARGETS.find(name).mapping_options)
+    return found
+
+
+def _fields_of_all_targets() -> dict[str, FieldInfo]:
+    fields: dict[str, FieldInfo] = {}
+    for options in _all_mapping_options():
+        fields |= {key: field for key, field in options.model_fields.items() if key not in fields}
+    return fields
+
+
+def _optional(field: FieldInfo) -> tuple[Any, FieldInfo]:
+    field = copy(field)
+    field.default, field.default_factory = None, None
+    return field.annotation, field
+
+
+@cache
+def _mapping_model(own: type[MappingOptions], *, with_all_keys: bool) -> type[Mapping]:
+    if own is MappingOptions and not with_all_keys:
+        return Mapping
+    fields = _fields_of_all_targets() if with_all_keys else {}
+    others: dict[str, Any] = {key: _optional(field) for key, field in fields.items() if key not in own.model_fields}
+    return cast(type[Mapping], create_model("Mapping", __base__=(Mapping, own), **others))
+
+
+def _with_keys_of_its_target(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, dict):
+        return value
+    name = value.get("target")
+    target = (info.data or {}).get("targets", {}).get(name) if isinstance(name, str) else None
+    own = target.mapping_options if target else MappingOptions
+    # Another target's key is let through, so that the checks can say that it does not apply to this one.
+    has_others = bool(value.keys() - Mapping.model_fields.keys() - own.model_fields.keys())
+    model = _mapping_model(own, with_all_keys=has_others)
+    return value if model is Mapping else model.model_validate(value, context=info.context)
+
+
+@cache
+def documented_mapping() -> type[Options]:
+    """Returns a model with every key that a mapping can have, whatever its target, for the schema and for hints."""
+    fields: dict[str, Any] = {}
+    for key, field in Mapping.model_fields.items():
+        fields[key] = field.annotation, field
+        if key == "table":
+            for name, added in _fields_of_all_targets().items():
+                fields[name] = _optional(added) if added.is_required() else (added.annotation, added)
+
+    def describe(schema: dict[str, Any]) -> None:
+        add_descriptions: Any = Options.model_config["json_schema_extra"]
+        for model in (*reversed(_all_mapping_options()), Mapping):
+            add_descriptions(schema, model)
+
+    config = ConfigDict(title="Mapping", extra="forbid", json_schema_extra=describe)
+    return create_model("DocumentedMapping", __base__=Options, __cls_kwargs__=dict(config), **fields)
 
 
 class Spec(Options):
@@ -294,7 +353,7 @@ class Spec(Options):
     """Where files are, by name."""
     targets: dict[Name, AnyTarget] = Field(default_factory=dict)
     """Where data goes, by name."""
-    mappings: dict[Name, Mapping] = Field(default_factory=dict)
+    mappings: dict[Name, Annotated[Mapping, BeforeValidator(_with_keys_of_its_target)]] = Field(default_factory=dict)
     """Which files of a source go to which target, and how they are read, by name."""
     notify: dict[Name, AnyWebhook] = Field(default_factory=dict)
     """Webhooks that are told when a mapping starts or stops failing, by name."""
@@ -308,10 +367,8 @@ class Spec(Options):
             if target and not target.capabilities.can_take_back:
                 # It loses nothing when a file shrinks.
                 defaults["max_shrink_percent"] = 100
-            mapping, source = mapping.model_copy(update=defaults), self.sources.get(mapping.source)
-            if source and source.is_upload:
-                from reconciler.spec.uploads import for_all_uploads
-
-                mapping = for_all_uploads(mapping)
+            mapping = mapping.overridden(defaults)
+            for end in filter(None, (self.sources.get(mapping.source), target)):
+                mapping = mapping.overridden(end.mapping_defaults(mapping))
             self.mappings[name] = mapping
         return self

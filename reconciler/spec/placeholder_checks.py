@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from reconciler.options import did_you_mean
-from reconciler.spec.calendar import DATES_EXAMPLE, Calendar
-from reconciler.spec.delivery import templates_in
+from reconciler.placeholders import DATES_EXAMPLE, Placeholder, PlaceholderError, Template, templates_in
+from reconciler.spec.calendar import Calendar
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.models import Mapping, Spec
-from reconciler.spec.placeholders import Placeholder, PlaceholderError, Template
 from reconciler.spec.scope import Scope, index_of
 
 

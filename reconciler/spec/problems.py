@@ -7,9 +7,9 @@ from pydantic_core import ErrorDetails
 
 from reconciler.formats import FORMATS
 from reconciler.options import Options, did_you_mean
+from reconciler.placeholders import Template
 from reconciler.spec.documents import Key, Places
-from reconciler.spec.models import FAMILIES, Mapping, Spec
-from reconciler.spec.placeholders import Template
+from reconciler.spec.models import FAMILIES, Mapping, Spec, documented_mapping
 
 _EXPECTED = {
     "string": "text",
@@ -39,7 +39,7 @@ def report_validation(error: ValidationError, document: dict[str, Any], places: 
 
 
 def _where_else(name: str, keys: list[str]) -> str:
-    if "compression" in keys and name in Mapping.model_fields:
+    if "compression" in keys and name in documented_mapping().model_fields:
         return " It belongs to the mapping, beside format."
     if "format" in keys and "source" in keys:
         for format_type in FORMATS.built_in:
@@ -81,6 +81,8 @@ def _keys_at(document: dict[str, Any], key: Key) -> list[str]:
         else:
             annotation = model.model_fields[str(step)].annotation
             model, is_entry_name = (_model_in(annotation) or model, getattr(annotation, "__origin__", None) is dict)
+        if model is Mapping:
+            model = documented_mapping()
         if model in FAMILIES and not is_entry_name:
             model = FAMILIES[model].find(value["type"])
     return [field.alias or name for name, field in model.model_fields.items()]

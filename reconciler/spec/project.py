@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus
 from reconciler.errors import UsageError
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
+from reconciler.overrides import FileOverrides
 from reconciler.spec.documents import Key, Places
 from reconciler.spec.models import Spec
 from reconciler.spec.placeholder_checks import lists_used_by
@@ -33,6 +34,13 @@ class Project:
 
     def table_of(self, mapping: str) -> str:
         return self.spec.mappings[mapping].table or mapping
+
+    def file_overrides(self, name: str) -> list[FileOverrides]:
+        """Returns what the source, and then the target, change in a mapping's settings for each file."""
+        mapping = self.spec.mappings[name]
+        source, target = self.spec.sources.get(mapping.source), self.spec.targets.get(mapping.target)
+        found = (end.file_overrides(self.folder, mapping, target) for end in (source, target) if end)
+        return [overrides for overrides in found if overrides]
 
     def where(self, mapping: str, setting: tuple[str, ...]) -> str:
         """The file and line of a mapping's setting, or of the place where it would go."""

@@ -6,11 +6,9 @@ from typing import Any
 
 import orjson
 
-from reconciler.errors import FileError
 from reconciler.extensions import COMPRESSED_EXTENSIONS, extension_of, type_by_extension
-from reconciler.spec.delivery import DELIVERY_KEYS, templates_in
+from reconciler.placeholders import PlaceholderError, Resolve, Template, templates_in
 from reconciler.spec.models import Mapping
-from reconciler.spec.placeholders import PlaceholderError, Resolve, Template
 
 _SHAPES_OUTPUT = {
     "format",
@@ -21,7 +19,6 @@ _SHAPES_OUTPUT = {
     "where",
     "on_bad_row",
     "extra_columns",
-    *DELIVERY_KEYS,
 }
 
 
@@ -57,7 +54,7 @@ class Recipes:
         """The receipts of release 0.1.0 have recipes `with_limits`."""
         self._scope_of = scope_of
         self._name_of = name_of
-        self._settings = settings_of(mapping, _SHAPES_OUTPUT)
+        self._settings = settings_of(mapping, _SHAPES_OUTPUT | mapping.delivery.keys())
         if not with_limits:
             for key in limits_of(mapping):
                 del self._settings["format"][key]
@@ -93,23 +90,3 @@ class Recipes:
     def _for_ending(self, ending: str) -> str:
         self._by_ending[ending] = digest(self._settings | {"format": {"type": type_by_extension(f"name{ending}")}})
         return self._by_ending[ending]
-
-
-class OwnRecipes:
-    """Of files that bring their own settings. `mapping_of` gives one object for all that are alike."""
-
-    use_path = True
-
-    def __init__(self, mapping_of: Callable[[str], Mapping], recipes_for: Callable[[Mapping], Recipes]) -> None:
-        self._mapping_of = mapping_of
-        self._recipes_for = recipes_for
-        self._recipes: dict[int, Recipes] = {}
-
-    def of(self, path: str) -> str:
-        try:
-            mapping = self._mapping_of(path)
-        except FileError:
-            return digest(path)
-        if id(mapping) not in self._recipes:
-            self._recipes[id(mapping)] = self._recipes_for(mapping)
-        return self._recipes[id(mapping)].of(path)

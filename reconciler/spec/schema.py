@@ -5,15 +5,20 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from reconciler.spec.models import FAMILIES, Spec
+from reconciler.spec.models import FAMILIES, Spec, documented_mapping
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{"}
 
 
 def json_schema() -> dict[str, Any]:
     members = {base: [registry.find(name) for name in registry.names()] for base, registry in FAMILIES.items()}
-    models: list[type[BaseModel]] = [Spec, *(member for family in members.values() for member in family)]
+    models: list[type[BaseModel]] = [
+        Spec,
+        documented_mapping(),
+        *(member for family in members.values() for member in family),
+    ]
     definitions = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
+    definitions["Mapping"] = definitions.pop("DocumentedMapping")
     for definition in definitions.values():
         for name, field in definition["properties"].items():
             definition["properties"][name] = _as_yaml_reads_it(field)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from reconciler import phrases
+from reconciler.placeholders import PlaceholderError, Template
 from reconciler.spec.calendar import Calendar, as_told_by, formatted
-from reconciler.spec.placeholders import PlaceholderError, Template
 
 NAMES = ("FILE", "PATH", "DIRECTORY", "ITEM", "TIME", "DATE_ITEM", "LOOKUP")
 

@@ -13,9 +13,8 @@ from pydantic import BaseModel, SecretStr
 from reconciler import phrases
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
-from reconciler.spec.calendar import DATES_EXAMPLE
+from reconciler.placeholders import DATES_EXAMPLE, Placeholder, PlaceholderError, parse
 from reconciler.spec.documents import Key, Places
-from reconciler.spec.placeholders import Placeholder, PlaceholderError, parse
 from reconciler.spec.scope import NAMES
 
 _SHORTEST = 4
@@ -92,7 +91,7 @@ class Substitution:
     def _remember(self, secret: str, name: str) -> None:
         """What stands in for a secret is part of URL paths: it is unique, and has no `?` or inner `}`."""
         name = re.sub("[?}]", "_", name)
-        labels = (f"${{{name}{f'|{number}' * (number > 1)}}}" for number in itertools.count(1))
+        labels = (f"${{{name}|{number}}}" if number > 1 else f"${{{name}}}" for number in itertools.count(1))
         label = next(label for label in labels if self.secrets.get(label, secret) == secret)
         self.secrets[label] = self._current.secrets[label] = secret
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_chec
 from reconciler.errors import TargetError
 from reconciler.model import Commit, Delivery, Receipt, Reject, Table
 from reconciler.options import Options
+from reconciler.overrides import SourceOrTarget
 from reconciler.registry import Registry
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class Retyped:
 
 
 @dataclass(frozen=True)
-class Survey:
+class TargetState:
     """What a target holds, as of one moment."""
 
     generation: str = ""
@@ -57,6 +59,9 @@ class Survey:
     """None where the generation is the one that the caller knows."""
     retyped: Mapping[str, Sequence[Retyped]] = field(default_factory=dict)
     """By table. In `tables` such a column has the type that it is stored as."""
+
+
+Survey = TargetState
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ class Target(Protocol):
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out, whatever their ledger. Raises `LockedError` without waiting."""
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
+    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         """Writes nothing, and creates nothing."""
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -232,11 +237,33 @@ class Capabilities:
         return self.commit != "at_least_once"
 
 
-class TargetOptions(Options):
+class MappingOptions(Options):
+    """The keys that a type of target adds to its mappings. A `Delivery` has their values, filled in for its file."""
+
+    @property
+    def asks_for_rows(self) -> bool:
+        """Whether these keys only make sense for parsed files."""
+        return False
+
+    @property
+    def partition_columns(self) -> tuple[str, ...]:
+        return ()
+
+
+class WriteAs(MappingOptions):
+    write_as: Literal["csv", "jsonl"] | None = None
+    """For a target that takes whole files: what parsed rows are written as."""
+
+    @property
+    def asks_for_rows(self) -> bool:
+        return self.write_as is not None
+
+
+class TargetOptions(SourceOrTarget):
     type: str
 
     capabilities: ClassVar[Capabilities] = Capabilities()
-    converts: ClassVar[Collection[str]] = ()
+    mapping_options: ClassVar[builtins.type[MappingOptions]] = MappingOptions
     holds_nul: ClassVar[bool]
     why_unshared: ClassVar[str | None]
 
@@ -245,9 +272,6 @@ class TargetOptions(Options):
         """The SQL targets still declare two of their capabilities one by one."""
         own = {name: vars(cls)[name] for name in ("holds_nul", "why_unshared") if name in vars(cls)}
         cls.capabilities = replace(cls.capabilities, **own)
-
-    delivery_keys: ClassVar[Collection[str]] = ()
-    """Those of a mapping's `target_path`, `series` and the like that it uses."""
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         """Raises `ValueError` unless a mapping can have these, as in `Delivery`, and these columns and types."""
@@ -268,15 +292,15 @@ class TargetOptions(Options):
 TARGETS: Registry[TargetOptions] = Registry(
     "target",
     {
-        "atsd": "reconciler.targets.atsd:AtsdOptions",
-        "directory": "reconciler.targets.directory:DirectoryOptions",
+        "sqlite": "reconciler.targets.sqlite:SqliteOptions",
         "duckdb": "reconciler.targets.duckdb:DuckdbOptions",
+        "postgres": "reconciler.targets.postgres:PostgresOptions",
+        "directory": "reconciler.targets.directory:DirectoryOptions",
+        "parquet": "reconciler.targets.parquet:ParquetTargetOptions",
         "graphite": "reconciler.targets.graphite:GraphiteOptions",
-        "http": "reconciler.targets.http:HttpTargetOptions",
         "influx": "reconciler.targets.influx:InfluxOptions",
         "mqtt": "reconciler.targets.mqtt:MqttOptions",
-        "parquet": "reconciler.targets.parquet:ParquetTargetOptions",
-        "postgres": "reconciler.targets.postgres:PostgresOptions",
-        "sqlite": "reconciler.targets.sqlite:SqliteOptions",
+        "http": "reconciler.targets.http:HttpTargetOptions",
+        "atsd": "reconciler.targets.atsd:AtsdOptions",
     },
 )

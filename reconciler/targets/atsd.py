@@ -6,16 +6,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import orjson
+from pydantic import Field
 
 from reconciler import phrases
 from reconciler.errors import RefusedError, TargetError
+from reconciler.extensions import type_by_extension
 from reconciler.model import Delivery
-from reconciler.options import Name
-from reconciler.targets import Target
+from reconciler.options import Name, Options, Zone
+from reconciler.overrides import NO_OVERRIDES, FileOverrides, Overrides
+from reconciler.placeholders import Template
+from reconciler.targets import MappingOptions, Target
 from reconciler.targets.sending import WebOptions
 from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
@@ -27,6 +32,47 @@ _ZIPPED_JSON = re.compile(r"\.(json|jsonl|ndjson)\.zip$", re.IGNORECASE)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 
 
+class AtsdUpload(Options):
+    """The parameters of ATSD's CSV upload."""
+
+    parser: Template
+    """The name of the CSV parser in ATSD."""
+    encoding: Name | None = None
+    """The encoding of a file that is uploaded as it is. Default: UTF-8."""
+    metric_prefix: Template | None = None
+    """Text to put before the name of each metric."""
+    default_entity: Template | None = None
+    """The entity, for a file that names none."""
+    tags: dict[Name, Template] = Field(default_factory=dict)
+    """Tags that all of a file's data gets."""
+    timezone: Zone | None = None
+    """The zone of the file's local times. Default: the parser's."""
+    use_current_time: bool = False
+    """Give the data the time of the upload, for a file without a time column."""
+    wait: bool = True
+    """Wait for ATSD to parse the file. Otherwise its errors go unnoticed."""
+    rules: bool = True
+    """Pass the data through ATSD's rule engine."""
+
+
+class AtsdMapping(MappingOptions):
+    atsd: AtsdUpload | None = None
+    """For ATSD: the parameters of the upload."""
+
+
+class JsonAsRows(FileOverrides):
+    """ATSD parses only CSV, so JSON is parsed here even where the other files go as they are."""
+
+    keys = ("format",)
+    in_recipe = False
+
+    def __init__(self) -> None:
+        self._by_type: dict[str | None, Overrides] = {name: Overrides({"format": name}) for name in ("json", "jsonl")}
+
+    def of(self, path: str) -> Overrides:
+        return self._by_type.get(type_by_extension(path), NO_OVERRIDES)
+
+
 class AtsdOptions(WebOptions):
     type: Literal["atsd"]
     status_message: bool = True
@@ -35,8 +81,7 @@ class AtsdOptions(WebOptions):
     """The entity of those messages. Default: this machine's name."""
 
     capabilities = replace(WebOptions.capabilities, takes_raw=True)
-    converts = ("json", "jsonl")
-    delivery_keys = ("atsd",)
+    mapping_options = AtsdMapping
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         upload = settings.get("atsd")
@@ -48,12 +93,15 @@ class AtsdOptions(WebOptions):
             if re.search(r"\s", name):
                 raise ValueError(f"ATSD takes no space in the name of a tag, as in {phrases.quoted(name)}.")
 
+    def file_overrides(self, project: Path, mapping: Any, target: Any) -> FileOverrides | None:
+        return JsonAsRows() if mapping.is_raw else None
+
     def sender(self, project: Path, pace: Pace) -> Sender:
         return AtsdSender(self, project, pace)
 
     def open(self, project: Path, state: Path) -> Target:
         target = ReportingTarget if self.status_message else SendTarget
-        return target(self.receipts_file(project, state), self, project)
+        return target(self.receipts_file(project, state), partial(self._paced_sender, project))
 
 
 class ReportingTarget(SendTarget):

@@ -6,10 +6,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 from reconciler.model import BOOKKEEPING
-from reconciler.targets import FileTarget
+from reconciler.placeholders import Template
+from reconciler.targets import FileTarget, MappingOptions, WriteAs
 from reconciler.targets.files.copies import DirectoryTarget
 from reconciler.targets.files.target import FOLDER
 from reconciler.targets.storage import StorageOptions
+
+
+class TargetPath(MappingOptions):
+    target_path: Template | None = None
+    """For a directory: the folder in it that this mapping's files go under."""
+
+
+class DirectoryMapping(WriteAs, TargetPath):
+    pass
 
 
 class DirectoryOptions(StorageOptions):
@@ -18,7 +28,7 @@ class DirectoryOptions(StorageOptions):
     """Make no copy more readable than its original. Otherwise the umask alone decides."""
 
     capabilities = replace(FOLDER, takes_raw=True, has_schema=False)
-    delivery_keys = ("target_path", "write_as")
+    mapping_options = DirectoryMapping
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         folder = settings.get("target_path", "")

@@ -15,7 +15,7 @@ from reconciler.net.stalls import Watchdog
 from reconciler.options import Port
 from reconciler.targets.sending import BatchSize, HostOptions
 from reconciler.targets.sending.pace import Pace
-from reconciler.targets.sending.series import check_series
+from reconciler.targets.sending.series import SeriesMapping, check_series
 from reconciler.targets.sending.sockets import connection_fault
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
@@ -36,7 +36,7 @@ class GraphiteOptions(HostOptions):
     batch_size: BatchSize = 50_000
     """Points on one connection."""
 
-    delivery_keys = ("series",)
+    mapping_options = SeriesMapping
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         check_series(Plaintext(), settings, columns)

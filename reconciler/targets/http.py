@@ -12,6 +12,7 @@ from pydantic import Field, SecretStr
 
 from reconciler.model import Delivery
 from reconciler.options import Name, Options
+from reconciler.targets import WriteAs
 from reconciler.targets.sending import BatchSize, WebOptions
 from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import CsvSpool, Outbox, Spool
@@ -37,7 +38,7 @@ class HttpTargetOptions(WebOptions):
     """Rows in one JSON array."""
 
     capabilities = replace(WebOptions.capabilities, takes_raw=True)
-    delivery_keys = ("write_as",)
+    mapping_options = WriteAs
 
     def sender(self, project: Path, pace: Pace) -> Sender:
         return HttpSender(self, project, pace)

@@ -16,7 +16,7 @@ from reconciler.model import Delivery
 from reconciler.options import Name
 from reconciler.targets.sending import BatchSize, WebOptions
 from reconciler.targets.sending.pace import Pace
-from reconciler.targets.sending.series import check_series
+from reconciler.targets.sending.series import SeriesMapping, check_series
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
@@ -46,7 +46,7 @@ class InfluxOptions(WebOptions):
     batch_size: BatchSize = 5000
     """Rows in one request."""
 
-    delivery_keys = ("series",)
+    mapping_options = SeriesMapping
 
     @model_validator(mode="after")
     def _is_of_one_version(self) -> Self:

@@ -4,19 +4,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from reconciler.options import did_you_mean
-from reconciler.targets import FileTarget
+from reconciler.options import Name, OneOrMany, did_you_mean
+from reconciler.targets import FileTarget, MappingOptions
 from reconciler.targets.files.datasets import ParquetTarget
 from reconciler.targets.files.partitions import PARTITION_TYPES
 from reconciler.targets.files.target import FOLDER
 from reconciler.targets.storage import StorageOptions
 
 
+class ParquetMapping(MappingOptions):
+    partition_by: OneOrMany[Name] = ()
+    """For Parquet: the columns whose values name its folders."""
+
+    @property
+    def partition_columns(self) -> tuple[str, ...]:
+        return self.partition_by
+
+
 class ParquetTargetOptions(StorageOptions):
     type: Literal["parquet"]
 
     capabilities = FOLDER
-    delivery_keys = ("partition_by",)
+    mapping_options = ParquetMapping
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         keys = settings.get("partition_by", ())

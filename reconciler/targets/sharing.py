@@ -17,7 +17,7 @@ class Overtaken(Exception):
     """What the transaction started from has changed, as when its task runs twice. The task has to start again."""
 
 
-class NeedsSolitude(Exception):
+class NeedsExclusive(Exception):
     """A table has to change shape, which can be done only while no other task runs."""
 
 
@@ -64,6 +64,9 @@ def new_generation(share: Share | None) -> str:
     return f"{share.team}.{token}" if share else token
 
 
-def require_solitude(share: Share | None) -> None:
+def require_exclusive(share: Share | None) -> None:
     if share and not share.is_alone:
-        raise NeedsSolitude
+        raise NeedsExclusive
+
+
+require_solitude = require_exclusive

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
+from reconciler.engine.control import timestamp
 from reconciler.engine.report import MappingReport, Result
-from reconciler.engine.session import timestamp
 from reconciler.views import report as wording
 from reconciler.views.terminal import say
 

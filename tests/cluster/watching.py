@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 
 from reconciler.engine.cluster import worker
-from reconciler.engine.loading import Loader
+from reconciler.engine.loader import Loader
 from reconciler.targets.files.staging import Steps
 from reconciler.targets.sql.transaction import SqlTransaction
 
@@ -43,10 +43,10 @@ def before_commit(transaction, commit=SqlTransaction.commit):
     return commit(transaction)
 
 
-def writing(loader, transaction, parcel, write=Loader._write):
+def writing(loader, transaction, batch, write=Loader._write):
     """Some names of files are special: they kill the worker, fill its disk, or keep it busy in mid-transaction."""
-    write(loader, transaction, parcel)
-    paths = {job.action.path for job in parcel.jobs}
+    write(loader, transaction, batch)
+    paths = {load.action.path for load in batch.loads}
     if "deadly.csv" in paths:
         os.kill(os.getpid(), signal.SIGKILL)
     if "huge.csv" in paths:
@@ -54,7 +54,7 @@ def writing(loader, transaction, parcel, write=Loader._write):
     if "endless.csv" in paths and not (FOLDER / "busy").exists():
         (FOLDER / "busy").touch()
         while True:
-            loader._session.check_stop()
+            loader._control.check_stop()
             time.sleep(0.01)
 
 
@@ -64,6 +64,6 @@ def before_placing(steps, *arguments, take=Steps.take, again=False):
     return take(steps, *arguments, again=again)
 
 
-for name in ("list_files", "hash_files", "load", "commit_jointly"):
+for name in ("list_files", "hash_files", "load", "commit_atomically"):
     setattr(worker, name, recorded(getattr(worker, name)))
 SqlTransaction.commit, Steps.take, Loader._write = before_commit, before_placing, writing

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from reconciler import cli
 from reconciler.columns.options import Column
-from reconciler.spec.placeholders import parse
+from reconciler.placeholders import parse
 from reconciler.spec.schema import json_schema
 from reconciler.spec.scope import NAMES
 from tests.manual import DOCS, read

@@ -16,7 +16,7 @@ import reconciler
 from reconciler import cli
 from reconciler.engine.drift import SIDES
 from reconciler.extensions import EXTENSIONS
-from reconciler.sources.upload_settings import UploadSettings
+from reconciler.uploads.settings import UploadSettings
 from tests import reference
 from tests.manual import DOCS, FENCED, anchor, blocks, prose, read
 from tests.workspace import ROOT

@@ -34,7 +34,7 @@ def run(ws):
         with ws.start(*arguments, env=os.environ | {"PYTHONPATH": paths}) as process:
             out, err = process.communicate()
         assert process.returncode == status, err
-        return json.loads(out)
+        return json.loads(out) if out else err
 
     return command
 
@@ -43,10 +43,11 @@ def run(ws):
 def collector():
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
+            server.headings.append(self.rfile.readline().decode().strip())
             server.rows += map(json.loads, self.rfile)
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
-        server.rows = []
+        server.rows, server.headings = [], []
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -77,3 +78,22 @@ def test_the_worked_example_loads_what_has_changed(ws, run, collector):
     assert collector.rows[3:] == [{"item": "screw", "count": 8}]
 
     assert "in order" in run("schema")["$defs"]["FixedOptions"]["properties"]["widths"]["description"]
+
+
+def test_a_target_adds_a_key_to_its_mappings(ws, run, collector):
+    with closing(sqlite3.connect(ws.folder / "exports.sqlar")) as database, database:
+        database.execute("CREATE TABLE sqlar AS SELECT 'a.dat' name, 11 sz, CAST('bolt    12\n' AS BLOB) data")
+    spec, port = ws.folder / "specs/main.yaml", f"--var=port={collector.server_address[1]}"
+    text = spec.read_text()
+
+    run("apply", "--auto-approve", "--json", port)
+    spec.write_text(text.replace("${FILE}", "stock ${FILE}"))
+    [action] = run("apply", "--auto-approve", "--json", port)["actions"]
+    assert action["reason"] == "settings changed"
+    assert collector.headings == ["# a.dat", "# stock a.dat"]
+    assert "For TCP" in run("schema")["$defs"]["Mapping"]["properties"]["heading"]["description"]
+
+    spec.write_text(text.replace("heading:", "headin:"))
+    assert "Did you mean" in run("validate", status=1)
+    spec.write_text(text.replace('tcp, host: 127.0.0.1, port: "${var.port}"', "sqlite, path: out.db"))
+    assert "does not apply to a target of type sqlite" in run("validate", status=1)

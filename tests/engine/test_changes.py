@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from reconciler.engine.read import hashing
+from reconciler.engine.read import hashes as hashing
 from tests.workspace import Workspace, numbered
 
 ID = {"id": "integer"}

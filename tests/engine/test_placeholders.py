@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from reconciler.engine import session
+from reconciler.engine import control
 
 FRIDAY = "2017-12-15T15:28:07.042Z"
 LAST_DAYS = '${DATE_ITEM("current_day - 2 * day", "null", 1, "DAY", "yyyy-MM-dd")}'
@@ -22,7 +22,7 @@ def clock(monkeypatch):
             def now(cls, _zone):
                 return readings.pop(0) if readings[1:] else readings[0]
 
-        monkeypatch.setattr(session, "datetime", Stopped)
+        monkeypatch.setattr(control, "datetime", Stopped)
 
     set_to(FRIDAY)
     return set_to

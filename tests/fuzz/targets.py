@@ -4,10 +4,10 @@ import io
 from datetime import UTC, datetime
 from unittest.mock import patch
 
+from reconciler import placeholders
 from reconciler.errors import FileError
 from reconciler.formats import Ending, NoColumns, text
 from reconciler.formats.csv import CsvOptions, reader
-from reconciler.spec import placeholders
 from reconciler.spec.calendar import Calendar
 from reconciler.spec.scope import Scope
 

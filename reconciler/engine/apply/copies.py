@@ -5,22 +5,22 @@ import os
 import posixpath
 
 from reconciler.engine import entries
-from reconciler.engine.apply.tracking import Tracker
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.plan.work import MappingWork
-from reconciler.engine.read.fingerprints import fingerprint
+from reconciler.engine.apply.tracker import Tracker
+from reconciler.engine.mappings import Feed
+from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.read.hashes import fingerprint
 from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, SourceError
 from reconciler.files import deposit, under
 from reconciler.model import CURRENT_STATES, Content
-from reconciler.spec.placeholders import PlaceholderError, Template
+from reconciler.placeholders import PlaceholderError, Template
 
 
-def promise_copies(session: Session, work: MappingWork) -> None:
+def promise_copies(session: Session, plan: MappingPlan) -> None:
     """Comes before the loads, so that a kill between a load and its copy does not skip the copy."""
-    if work.feed.mapping.success_dir or work.feed.mapping.error_dir:
-        loads = {action.path: action.content for action in work.runnable if action.loads and action.content}
-        session.ledger.owe_copies(work.feed.name, loads)
+    if plan.feed.mapping.success_dir or plan.feed.mapping.error_dir:
+        loads = {action.path: action.content for action in plan.runnable if action.loads and action.content}
+        session.ledger.owe_copies(plan.feed.name, loads)
 
 
 async def keep_copies(session: Session, tracker: Tracker) -> None:
@@ -28,9 +28,9 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
     feed, report = tracker.feed, tracker.report
     if not (owed := session.ledger.owed_copies(feed.name)) or (report.error and not tracker.newly_loaded):
         return
-    store = session.store(feed.mapping.target)
+    open_target = session.open_target(feed.mapping.target)
     hashes = {content.sha256 for content in owed.values()}
-    receipts = store.receipts(table_name=[feed.table], mapping=[feed.name], sha256=hashes, state=CURRENT_STATES)
+    receipts = open_target.receipts(table_name=[feed.table], mapping=[feed.name], sha256=hashes, state=CURRENT_STATES)
     loaded, failed = {(r.path, r.sha256) for r in receipts}, {entry.path for entry in report.failed}
     renamed = {entry.moved_from: entry.path for entry in report.actions if entry.moved_from}
     settled = []
@@ -64,17 +64,17 @@ class _ContentGoneError(SourceError):
 async def copy_to(session: Session, feed: Feed, path: str, read: Content, template: Template) -> None:
     folder = folder_for(session, feed, path, template, local=True)
     try:
-        file = await session.unless_stopped(feed.fetch_one(path, read.sha256))
+        file = await session.control.unless_stopped(feed.files.fetch_one(path, read.sha256))
         # A log that has only grown since is still copied.
-        found = await asyncio.to_thread(fingerprint, file, read.size, (), lambda _: session.check_stop())
+        found = await asyncio.to_thread(fingerprint, file, read.size, (), lambda _: session.control.check_stop())
         if found.sha256 != read.sha256:
             raise ChangedError
-        await asyncio.to_thread(deposit, file, under(session.project.path(folder), feed.name_of(path)))
+        await asyncio.to_thread(deposit, file, under(session.project.path(folder), feed.files.name_of(path)))
     except ChangedError:
         session.refute(feed, path, read)
         raise _ContentGoneError(f"it is not copied to {folder}, as it has changed since it was read.") from None
     except (OSError, SourceError) as error:
-        if not await session.unless_stopped(feed.source.stamps([path])):
+        if not await session.control.unless_stopped(feed.source.stamps([path])):
             raise _ContentGoneError(f"it is not copied to {folder}, as it has left the source.") from None
         if isinstance(error, SourceError):
             raise
@@ -84,12 +84,12 @@ async def copy_to(session: Session, feed: Feed, path: str, read: Content, templa
 def folder_for(session: Session, feed: Feed, path: str, template: Template, *, local: bool) -> str:
     """Refuses one from which the mapping would load the file again, as it does not know to leave it unlisted."""
     try:
-        folder = template.fill(feed.scope_of(path), _one_level_down)
+        folder = template.fill(feed.files.scope_of(path), _one_level_down)
     except PlaceholderError as error:
         raise SourceError(f"its folder cannot be worked out: {error}") from None
     base = os.path.realpath(session.project.path(folder)) if local else feed.source.root + posixpath.normpath(folder)
     inside = posixpath.normpath(f"{base}/{path}".removeprefix(feed.source.root))
-    if f"{base}/".startswith(feed.source.root) and not inside.startswith(("/", "../")) and feed.covers(inside):
+    if f"{base}/".startswith(feed.source.root) and not inside.startswith(("/", "../")) and feed.files.covers(inside):
         raise SourceError(
             f'it would be loaded again from "{folder}", or that is where it is already.',
             "Choose a folder outside the source, or one whose name starts with fixed text.",

@@ -7,15 +7,16 @@ from dataclasses import replace
 
 from reconciler.concurrency import together
 from reconciler.engine import entries
-from reconciler.engine.apply.consuming import Consumer, release_withdrawn
+from reconciler.engine.apply.after import Consumer, release_withdrawn
 from reconciler.engine.apply.copies import keep_copies, promise_copies
 from reconciler.engine.apply.set_aside import finish_removals
 from reconciler.engine.apply.table import TableApplier
-from reconciler.engine.apply.tracking import Tracker
+from reconciler.engine.apply.tracker import Tracker
+from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
 from reconciler.engine.options import LOADING, PlanOptions
-from reconciler.engine.plan.project import ProjectWork, describe, plan_work, targets_written
+from reconciler.engine.plan.project import ProjectPlan, describe, make_plan, targets_written
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.saved_plans import (
     pin_of,
@@ -24,7 +25,7 @@ from reconciler.engine.saved_plans import (
     require_same_specs,
     require_withheld_variables,
 )
-from reconciler.engine.session import Session, timestamp
+from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
 from reconciler.net.stalls import STOP_GRACE
 from reconciler.targets import MonitoredTarget
@@ -36,37 +37,38 @@ async def apply_project(session: Session, saved: Plan | None, options: PlanOptio
     """The plan is always made under the locks. A saved one is compared with it, and narrows it."""
     if saved:
         require_withheld_variables(saved, session.project)
-        require_same_specs(saved, {name: feed.settings_hash for name, feed in session.feeds.items()})
-        options = replace(saved.options, only=tuple(saved.specs), exclude=() if saved.specs else tuple(session.feeds))
+        require_same_specs(saved, {name: config.settings_hash for name, config in session.mappings.items()})
+        options = replace(
+            saved.options, only=tuple(saved.specs), exclude=() if saved.specs else tuple(session.mappings)
+        )
     if session.runtime.cluster:
         from reconciler.engine.cluster import on_cluster
 
-        async with on_cluster(session, session.runtime.cluster, session.select(options)):
-            return await _plan_and_apply(session, saved, options, approve)
-    session.executor = Executor(session, will_load=True)
-    return await _plan_and_apply(session, saved, options, approve)
+        async with on_cluster(session, session.runtime.cluster, session.select(options)) as executor:
+            return await _plan_and_apply(session, executor, saved, options, approve)
+    return await _plan_and_apply(session, Executor(session, will_load=True), saved, options, approve)
 
 
 async def _plan_and_apply(
-    session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None
+    session: Session, executor: Executor, saved: Plan | None, options: PlanOptions, approve: Approve | None
 ) -> Result:
-    await session.lock_targets(targets_written(session.select(options)))
+    await session.lock_targets(targets_written(session, session.select(options)))
     now = saved.created_at if saved else timestamp()
-    work = await plan_work(session, options, now)
-    while await finish_removals(session, work.mappings):
-        work = await plan_work(session, options, now)
+    plan = await make_plan(session, executor, options, now)
+    while await finish_removals(session, plan.mappings):
+        plan = await make_plan(session, executor, options, now)
     if saved:
-        require_same_actions(saved, describe(session, work))
-        _keep_only_saved(work, saved)
-    if approve and not approve(describe(session, work)):
+        require_same_actions(saved, describe(session, plan))
+        _keep_only_saved(plan, saved)
+    if approve and not approve(describe(session, plan)):
         raise UsageError("the apply was not approved, and nothing was changed.")
-    return await carry_out(session, work, saved)
+    return await carry_out(session, executor, plan, saved)
 
 
-def _keep_only_saved(work: ProjectWork, saved: Plan) -> None:
+def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
     pinned = {(mapping, pin_of(entry)) for mapping, entry in saved.entries("actions")}
     later = []
-    for table in work.tables:
+    for table in plan.tables:
         for mapping in table.mappings:
             name = mapping.feed.name
             extra = {id(a): a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned}
@@ -77,19 +79,21 @@ def _keep_only_saved(work: ProjectWork, saved: Plan) -> None:
     refuse_if_stale(later)
 
 
-async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, command: str = "apply") -> Result:
-    result = Result(orphans=work.orphans, run=session.ledger.start_run(command, timestamp()))
+async def carry_out(
+    session: Session, executor: Executor, plan: ProjectPlan, saved: Plan | None, command: str = "apply"
+) -> Result:
+    result = Result(orphans=plan.orphans, run=session.ledger.start_run(command, timestamp()))
     appliers: dict[str, list[TableApplier]] = defaultdict(list)
-    for table in work.tables:
-        appliers[table.store.name].append(TableApplier(session, table, work.options, result.run or 0))
+    for table in plan.tables:
+        appliers[table.open_target.name].append(TableApplier(session, executor, table, plan.options, result.run or 0))
     trackers = [tracker for group in appliers.values() for applier in group for tracker in applier.trackers]
-    sizes = [a.content.size for mapping in work.mappings for a in mapping.runnable if a.loads and a.content]
+    sizes = [a.content.size for mapping in plan.mappings for a in mapping.runnable if a.loads and a.content]
     if sizes:
-        session.runtime.progress.begin(LOADING, len(sizes), sum(sizes))
+        session.control.progress.begin(LOADING, len(sizes), sum(sizes))
 
     result.interrupted = True
     try:
-        for mapping in work.mappings:
+        for mapping in plan.mappings:
             promise_copies(session, mapping)
         await together(map(_write_target, appliers.values()))
         for tracker in trackers:
@@ -99,8 +103,8 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
             await _report_to_target(session, tracker)
         result.interrupted = False
         consumed = {entry.sha256 for tracker in trackers for entry in tracker.report.consumed if entry.sha256}
-        session.downloads.keep(unfinished := work.hashes_left_unfinished)
-        session.downloads.release((work.hashes_to_load | consumed) - unfinished)
+        session.downloads.keep(unfinished := plan.hashes_left_unfinished)
+        session.downloads.release((plan.hashes_to_load | consumed) - unfinished)
     except StoppedError:
         pass
     finally:
@@ -111,7 +115,7 @@ async def carry_out(session: Session, work: ProjectWork, saved: Plan | None, com
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
         with suppress(StoppedError):
-            await session.unless_stopped(notify(session, result.mappings), STOP_GRACE)
+            await session.control.unless_stopped(notify(session, result.mappings), STOP_GRACE)
     return result
 
 
@@ -128,7 +132,7 @@ async def _write_target(appliers: Sequence[TableApplier]) -> None:
 
 
 async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | None) -> None:
-    session.check_stop()
+    session.control.check_stop()
     try:
         only = {(mapping, entry.path) for mapping, entry in saved.entries("consumed")} if saved else None
         await Consumer(session, trackers, only).run()
@@ -144,10 +148,12 @@ async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | 
 
 
 async def _report_to_target(session: Session, tracker: Tracker) -> None:
-    store, report = session.store(tracker.feed.mapping.target), tracker.report
+    open_target, report = session.open_target(tracker.feed.mapping.target), tracker.report
     try:
-        if isinstance(store.target, MonitoredTarget):
-            await store.call(store.target.report, report.name, len(report.actions), len(report.failed), report.error)
+        if isinstance(open_target.target, MonitoredTarget):
+            await open_target.call(
+                open_target.target.report, report.name, len(report.actions), len(report.failed), report.error
+            )
     except TargetError as error:
         _blame([tracker], error)
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from reconciler.engine.read.parcels import Loaded
+from reconciler.engine.read.batches import Loaded
 from reconciler.extensions import without_compression
 from reconciler.files import under
 from reconciler.formats import Frame
@@ -25,15 +25,15 @@ def write_reject_files(project: Project, target: Target, mapping: str, run: int,
     Rows that went in with NULLs are left out, since dropping them in would double them. So are those whose text
     is withheld.
     """
-    job, tally = loaded.job, loaded.tally
-    first_line = 0 if loaded.whole else tally.first_bad_line
-    rejects = (r for r in target.rejects(job.file_id) if r.raw and not r.loaded and r.line >= first_line)
-    directory, name = posixpath.split(without_compression(job.action.path.partition("?")[0]))
+    load, result = loaded.load, loaded.result
+    first_line = 0 if loaded.whole else result.first_bad_line
+    rejects = (r for r in target.rejects(load.file_id) if r.raw and not r.loaded and r.line >= first_line)
+    directory, name = posixpath.split(without_compression(load.action.path.partition("?")[0]))
     folder = under(project.rejects_folder / quote(mapping, safe=" ").replace(".", "%2E"), directory)
     moment = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
     written: list[Path] = []
     for part, rows in itertools.groupby(rejects, key=lambda reject: reject.part):
-        frame = tally.frames[part]
+        frame = result.frames[part]
         full_name = re.sub(r"[^\w .#-]", "_", "_".join(filter(None, (name, part and without_compression(part)))))
         stem = f"{moment}_{run}_{full_name[-_LONGEST_NAME:]}{frame.extension}"
         written.append(_write(folder, stem, frame, (row.raw for row in rows)))

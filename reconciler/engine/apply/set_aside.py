@@ -8,39 +8,40 @@ from typing import Literal
 from reconciler import phrases
 from reconciler.concurrency import retrying
 from reconciler.engine.apply.copies import folder_for
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.plan.work import MappingWork
-from reconciler.engine.read.fingerprints import fingerprint
+from reconciler.engine.mappings import Feed
+from reconciler.engine.plan.overlaps import mappings_taking
+from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.read.hashes import fingerprint
 from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, SourceError
 from reconciler.files import aside_path, has_writer
 from reconciler.model import Receipt, Stamp
+from reconciler.placeholders import PlaceholderError
 from reconciler.sources import RenamingSource
-from reconciler.spec.placeholders import PlaceholderError
 
 Settled = Literal["nothing", "discarded", "put back"]
 
 
-async def finish_removals(session: Session, works: Sequence[MappingWork]) -> bool:
-    """Of those that an earlier apply began. Returns whether a file is back, which puts the plan out of date.
+async def finish_removals(session: Session, plans: Sequence[MappingPlan]) -> bool:
+    """Finishes the removals that an earlier apply began. Returns whether a file is back, which outdates the plan.
 
     It needs the locks, and has to come before any receipt is marked as consumed, since only those lead to the files.
     """
     is_back = False
-    for work in works:
-        feed = work.feed
-        if work.report.error or not isinstance(feed.source, RenamingSource):
+    for plan in plans:
+        feed = plan.feed
+        if plan.report.error or not isinstance(feed.source, RenamingSource):
             continue
-        store = session.store(feed.mapping.target)
-        receipts = store.receipts(table_name=[feed.table], mapping=feed.names, state=["consuming"])
+        open_target = session.open_target(feed.mapping.target)
+        receipts = open_target.receipts(table_name=[feed.table], mapping=feed.names, state=["consuming"])
         try:
             for receipt in receipts:
                 with suppress(PlaceholderError):
-                    if feed.has_own_markers and (marker := feed.marker_of(receipt.path)):
-                        is_back |= await session.unless_stopped(put_back_marker(feed, marker))
-                is_back |= await session.unless_stopped(settle(session, feed, receipt)) == "put back"
+                    if feed.has_own_markers and (marker := feed.files.marker_of(receipt.path)):
+                        is_back |= await session.control.unless_stopped(put_back_marker(feed, marker))
+                is_back |= await session.control.unless_stopped(settle(session, feed, receipt)) == "put back"
         except SourceError as error:
-            work.report.error, work.actions, work.marks = feed.source_fault(error), [], {}
+            plan.report.error, plan.actions, plan.receipt_updates = feed.source_fault(error), [], {}
     return is_back
 
 
@@ -48,7 +49,7 @@ async def settle(session: Session, feed: Feed, receipt: Receipt) -> Settled:
     source, path, aside = feed.source, receipt.path, aside_path(receipt.path)
     if not isinstance(source, RenamingSource) or not (found := await retrying(source.stamps, [aside])):
         return "nothing"
-    is_loaded = session.store(feed.mapping.target).has_rows_of(receipt)
+    is_loaded = session.open_target(feed.mapping.target).has_rows_of(receipt)
     if is_loaded and await holds(session, feed, aside, found[aside], receipt):
         if not (removal := removal_of(session, feed, path)):
             # Nothing asks for its removal any more. Under another name it would load a second time.
@@ -59,7 +60,7 @@ async def settle(session: Session, feed: Feed, receipt: Receipt) -> Settled:
             assert isinstance(remover.source, RenamingSource)
             await retrying(remover.source.discard, theirs, folder)
             return "discarded"
-    if not feed.covers(now_at := await retrying(source.put_back, path)):
+    if not feed.files.covers(now_at := await retrying(source.put_back, path)):
         raise SourceError(
             f"a file arrived as {phrases.quoted(path)} while the one before was being removed, and then another.",
             f"The first of them is now {phrases.quoted(now_at)}. Rename it so that this mapping takes it.",
@@ -82,7 +83,9 @@ async def put_back_marker(feed: Feed, marker: str) -> bool:
 def removal_of(session: Session, feed: Feed, path: str) -> tuple[Feed, str, str | None] | None:
     """The mapping whose `after` removes this file, the path by which it knows it, and the folder to move it to."""
     afters = [
-        (taker, theirs, after.move_to) for taker, theirs in feed.takers_of(path) if (after := taker.mapping.after)
+        (overlap, theirs, after.move_to)
+        for overlap, theirs in mappings_taking(session.feeds, feed, path)
+        if (after := overlap.mapping.after)
     ]
     if not afters:
         return None
@@ -100,7 +103,9 @@ async def holds(session: Session, feed: Feed, path: str, stamp: Stamp, receipt: 
     try:
         if feed.source_options.is_local and has_writer(file):
             return False
-        now = await asyncio.to_thread(fingerprint, file, file.stat().st_size, (), lambda _: session.check_stop())
+        now = await asyncio.to_thread(
+            fingerprint, file, file.stat().st_size, (), lambda _: session.control.check_stop()
+        )
     except (ChangedError, OSError):
         return False
     return now.sha256 == receipt.sha256

@@ -2,92 +2,97 @@
 
 from collections.abc import Sequence
 
-from reconciler.engine.apply.tracking import Tracker
-from reconciler.engine.joint import Joint, JointEnd
-from reconciler.engine.loading import Order
+from reconciler.engine.apply.tracker import Tracker
+from reconciler.engine.executor import Executor
+from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.rehearsal import existing_table
+from reconciler.engine.plan.dry_run import existing_table
+from reconciler.engine.plan.plans import TablePlan
 from reconciler.engine.plan.schema_changes import schema_changes
-from reconciler.engine.plan.work import TableWork
-from reconciler.engine.read.parcels import Job, Loaded
+from reconciler.engine.read.batches import FileLoad, Loaded
 from reconciler.engine.session import Session
 from reconciler.model import NO_STAMP, Action, Effect
 
 
 class TableApplier:
-    def __init__(self, session: Session, table: TableWork, options: PlanOptions, run: int) -> None:
+    def __init__(self, session: Session, executor: Executor, table: TablePlan, options: PlanOptions, run: int) -> None:
         self._session = session
+        self._executor = executor
         self._table = table
-        self._store = table.store
+        self._open_target = table.open_target
         self._options = options
         self._shape = table.existing
-        self._order = Order(table.wanted, set(table.audit.damage), options.allow_destroy)
-        self.trackers = [Tracker(session, work, run) for work in table.mappings]
-        self._bookkeeping = [(t, action) for t in self.trackers for action in t.work.runnable if not action.loads]
+        self._load_settings = LoadSettings(table.wanted, set(table.audit.damage), options.allow_destroy)
+        self.trackers = [Tracker(session, plan, run) for plan in table.mappings]
+        self._bookkeeping = [(t, action) for t in self.trackers for action in t.plan.runnable if not action.loads]
 
     async def apply(self) -> None:
         table = self._table
-        loads = {tracker: [action for action in tracker.work.runnable if action.loads] for tracker in self.trackers}
+        to_load = {tracker: [action for action in tracker.plan.runnable if action.loads] for tracker in self.trackers}
         if table.all_or_nothing:
             # New files need not hold up a change of type or key, but a full reload is of everything.
-            joint = {t: [a for a in loads[t] if a.receipt or self._options.initialize] for t in self.trackers}
-            if not await self._all_or_nothing(joint):
+            together = {t: [a for a in to_load[t] if a.receipt or self._options.initialize] for t in self.trackers}
+            if not await self._all_or_nothing(together):
                 return
-            loads = {t: [a for a in loads[t] if not (a.receipt or self._options.initialize)] for t in self.trackers}
+            to_load = {t: [a for a in to_load[t] if not (a.receipt or self._options.initialize)] for t in self.trackers}
         elif self._needs_preparing():
             self._bookkeeping_done(await self._commit(self._preparation()))
-        for tracker, actions in loads.items():
+        for tracker, actions in to_load.items():
             if actions:
                 if table.has_schema and any(other.newly_loaded for other in self.trackers):
                     name = table.wanted.name
-                    self._shape = (await self._store.call(self._store.survey_tables, [name])).get(name)
-                jobs = self._jobs(tracker, actions)
-                await self._session.executor.load(tracker.feed, self._order, jobs, tracker.conclude)
+                    self._shape = (await self._open_target.call(self._open_target.read_tables, [name])).get(name)
+                loads = self._loads(tracker, actions)
+                await self._executor.load(tracker.feed, self._load_settings, loads, tracker.conclude)
         loaded = any(tracker.newly_loaded for tracker in self.trackers)
         if table.existing and table.changes and table.loads_anything and not loaded:
             # The first load would have brought the table into shape, had there been one.
-            await self._commit(Joint(self._order, reshapes=True))
+            await self._commit(AtomicChange(self._load_settings, reshapes=True))
 
-    async def _commit(self, joint: Joint) -> JointEnd:
-        return await self._session.executor.commit_jointly(self.trackers[0].feed, joint)
+    async def _commit(self, change: AtomicChange) -> AtomicResult:
+        return await self._executor.commit_atomically({t.feed.name: t.feed for t in self.trackers}, change)
 
-    def _jobs(self, tracker: Tracker, actions: Sequence[Action]) -> list[Job]:
-        stamps, new_id = tracker.work.scan.stamps, self._store.new_file_id
-        existing = existing_table(self._session, tracker.work, self._shape, afresh=self._options.initialize)
+    def _loads(self, tracker: Tracker, actions: Sequence[Action]) -> list[FileLoad]:
+        stamps, new_id = tracker.plan.scan.stamps, self._open_target.new_file_id
+        existing = existing_table(self._session, tracker.plan, self._shape, afresh=self._options.initialize)
         return [
-            Job(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
+            FileLoad(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
             for a in actions
             if a.content
         ]
 
     def _needs_preparing(self) -> bool:
         table = self._table
-        if self._bookkeeping or any(work.marks for work in table.mappings):
+        if self._bookkeeping or any(plan.receipt_updates for plan in table.mappings):
             return True
         return bool(table.voided or table.expired) if table.loads_anything else bool(table.changes)
 
-    def _preparation(self) -> Joint:
+    def _preparation(self) -> AtomicChange:
         table = self._table
-        marks = {receipt.file_id: receipt for receipt in table.expired}
-        for work in table.mappings:
-            marks |= work.marks
+        receipt_updates = {receipt.file_id: receipt for receipt in table.expired}
+        for plan in table.mappings:
+            receipt_updates |= plan.receipt_updates
         dropped = [a.receipt.file_id for _, a in self._bookkeeping if a.receipt and a.effect is Effect.DROP]
         dropped += [receipt.file_id for receipt in table.voided]
-        reloaded = {a.receipt.file_id for work in table.mappings for a in work.runnable if a.receipt and a.loads}
+        reloaded = {a.receipt.file_id for plan in table.mappings for a in plan.runnable if a.receipt and a.loads}
         reshapes = bool(table.changes and (not table.loads_anything or (table.all_or_nothing and table.existing)))
-        return Joint(self._order, reshapes, list(marks.values()), dropped, reloaded & table.audit.damage.keys())
+        return AtomicChange(
+            self._load_settings, reshapes, list(receipt_updates.values()), dropped, reloaded & table.audit.damage.keys()
+        )
 
-    def _bookkeeping_done(self, end: JointEnd) -> None:
+    def _bookkeeping_done(self, end: AtomicResult) -> None:
         for note in end.notes:
             self.trackers[0].report.note(note)
         for tracker in self.trackers:
             tracker.done([action for owner, action in self._bookkeeping if owner is tracker])
 
-    async def _all_or_nothing(self, loads: dict[Tracker, list[Action]]) -> bool:
-        end = JointEnd(False, {})
+    async def _all_or_nothing(self, to_load: dict[Tracker, list[Action]]) -> bool:
+        end = AtomicResult(False, {})
         if not any(self._is_blocked(tracker) for tracker in self.trackers):
-            jobs = {tracker.feed.name: self._jobs(tracker, actions) for tracker, actions in loads.items() if actions}
-            end = await self._commit(self._preparation()._replace(jobs=jobs))
+            loads = {
+                tracker.feed.name: self._loads(tracker, actions) for tracker, actions in to_load.items() if actions
+            }
+            end = await self._commit(self._preparation()._replace(loads=loads))
         if end.is_committed:
             self._bookkeeping_done(end)
         for tracker in self.trackers:
@@ -101,14 +106,14 @@ class TableApplier:
     def _is_blocked(self, tracker: Tracker) -> bool:
         if self._options.initialize:
             return bool(tracker.report.failed or tracker.report.error)
-        return any(action.receipt for action in tracker.work.foreseen_to_fail)
+        return any(action.receipt for action in tracker.plan.foreseen_to_fail)
 
     async def report_schema_changes(self) -> None:
-        """Those that were made, which include the undeclared columns that files brought."""
+        """Reports the changes that were made, which include the undeclared columns that files brought."""
         table, trackers = self._table, [tracker for tracker in self.trackers if not tracker.report.error]
         if trackers and table.has_schema and (table.changes or table.loads_anything):
             name = table.wanted.name
-            now = (await self._store.call(self._store.survey_tables, [name])).get(name)
+            now = (await self._open_target.call(self._open_target.read_tables, [name])).get(name)
             changes = [change.description for change in schema_changes(table.existing, now)] if now else []
             if now and table.existing is None and table.wanted.columns:
                 changes += [change.description for change in schema_changes(table.wanted, now)]

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 import dask
 import distributed
 
-from reconciler.engine.cluster.briefing import require_version
-from reconciler.engine.session import Session
+from reconciler.engine.cluster.worker_config import require_version
+from reconciler.engine.control import Control
 from reconciler.errors import ClusterError, ReconcilerError, StoppedError
 from reconciler.version import __version__
 
@@ -46,13 +46,13 @@ class Lost(NamedTuple):
 
 
 @asynccontextmanager
-async def connect(session: Session, address: str) -> AsyncIterator["Connection"]:
+async def connect(control: Control, address: str) -> AsyncIterator["Connection"]:
     with ExitStack() as stack:
-        connection = await asyncio.to_thread(_connect, session, address, stack)
+        connection = await asyncio.to_thread(_connect, control, address, stack)
         yield connection
 
 
-def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
+def _connect(control: Control, address: str, stack: ExitStack) -> "Connection":
     # A full reload is one task however many files it names, and Dask's advice on large tasks is for programmers.
     stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}))
     try:
@@ -63,7 +63,7 @@ def _connect(session: Session, address: str, stack: ExitStack) -> "Connection":
             f'cannot reach a Dask scheduler at "{address}": {str(error).rstrip(".")}.',
             "Give its address, such as tcp://scheduler:8786, or `local`.",
         ) from None
-    connection = Connection(session, client)
+    connection = Connection(control, client)
     for worker, version in connection.on_every_worker(importlib.metadata.version, "reconciler").items():
         require_version(worker, version if isinstance(version, str) else None, __version__)
     return connection
@@ -89,8 +89,8 @@ def _local_cluster() -> distributed.LocalCluster:
 
 
 class Connection:
-    def __init__(self, session: Session, client: distributed.Client) -> None:
-        self._session = session
+    def __init__(self, control: Control, client: distributed.Client) -> None:
+        self._control = control
         self._client = client
 
     @contextmanager
@@ -159,7 +159,7 @@ class Connection:
         """Adds to `lost` the tasks that the scheduler gives up."""
         waiting, submitted = iter(tasks), dict[distributed.Future, Task]()
         finished = distributed.as_completed(loop=self._client.loop)
-        watch = _WorkerWatch(self._session, self.threads)
+        watch = _WorkerWatch(self._control, self.threads)
 
         def submit(task: Task) -> None:
             placing = {"workers": [task.worker], "allow_other_workers": True} if task.worker else {}
@@ -170,17 +170,18 @@ class Connection:
         try:
             with self._translated():
                 while True:
-                    for future in self._stranded(submitted) if watch.look() else ():
-                        future.release()
-                        submit(submitted.pop(future)._replace(worker=None))
+                    if watch.look():
+                        for future in self._stranded(submitted):
+                            future.release()
+                            submit(submitted.pop(future)._replace(worker=None))
                     while len(submitted) < _SUBMITTED_PER_THREAD * watch.threads and (task := next(waiting, None)):
                         submit(task)
                     if not submitted:
                         return
                     if not finished.has_ready():
-                        await self._session.pause(_POLL_SECONDS)
+                        await self._control.pause(_POLL_SECONDS)
                     elif (future := next(finished)) in submitted:
-                        result = await self._session.unless_stopped(asyncio.to_thread(_result, future))
+                        result = await self._control.unless_stopped(asyncio.to_thread(_result, future))
                         task = submitted.pop(future)
                         if result is None:
                             lost.append(task)
@@ -214,8 +215,8 @@ def _result(future: distributed.Future) -> Any:
 class _WorkerWatch:
     """A cluster may start workers only once it has tasks, and may lose them all."""
 
-    def __init__(self, session: Session, count: Callable[[], int]) -> None:
-        self._session = session
+    def __init__(self, control: Control, count: Callable[[], int]) -> None:
+        self._control = control
         self._count = count
         self._threads = 1
         self._next_look = self._last_seen = time.monotonic()
@@ -232,7 +233,7 @@ class _WorkerWatch:
         if self._threads:
             self._last_seen = now
         elif had_some:
-            self._session.runtime.progress.waiting("the cluster has no workers.")
+            self._control.progress.waiting("the cluster has no workers.")
         elif now - self._last_seen > _MOST_SECONDS_WITHOUT_WORKERS:
             raise ClusterError("the cluster has had no workers for ten minutes.", "Start some, and apply again.")
         return True

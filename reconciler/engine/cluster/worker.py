@@ -1,41 +1,59 @@
-"""The tasks. They run the same code as one machine does."""
+"""The tasks that workers run. They use the same code as one machine does, and take secrets out of their errors."""
 
 import asyncio
 import copy
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple, TypeVar
 
 import distributed
 
-from reconciler.engine import joint
-from reconciler.engine.cluster.briefing import Briefing, open_feed, read_project
-from reconciler.engine.cluster.lending import Loan
-from reconciler.engine.cluster.redacting import redacted, redacted_by_path, redacted_outcomes
-from reconciler.engine.cluster.share_writer import ShareWriter, turn
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.joint import Joint, JointEnd
-from reconciler.engine.loading import Loader, Order
-from reconciler.engine.read import rehearsing
-from reconciler.engine.read.hashing import Answer, Hasher, Question
-from reconciler.engine.read.parcels import Job, Outcome
-from reconciler.engine.read.rehearsing import Rehearsal
-from reconciler.engine.session import Session
-from reconciler.errors import ClusterError, ReconcilerError
+from reconciler.engine.cluster.downloads import RemoteDownload
+from reconciler.engine.cluster.task_writer import TaskWriter, turn
+from reconciler.engine.cluster.worker_config import TaskContext, WorkerConfig, open_task, read_project
+from reconciler.engine.loader import AtomicChange, AtomicResult, Loader, LoadSettings
+from reconciler.engine.loader import commit_atomically as commit_here
+from reconciler.engine.mappings import Feed
+from reconciler.engine.read import pipeline
+from reconciler.engine.read.batches import Failed, FileLoad, Outcome
+from reconciler.engine.read.hashes import Answer, Hasher, HashRequest
+from reconciler.engine.read.pipeline import DryRun
+from reconciler.errors import ClusterError, FileError, ReconcilerError
 from reconciler.model import Content
 from reconciler.sources import Listing
 from reconciler.sources.selection import Selection
-from reconciler.targets.sharing import NeedsSolitude, Overtaken, Share
+from reconciler.spec.project import Project
+from reconciler.targets.sharing import NeedsExclusive, Overtaken, Share
 
 T = TypeVar("T")
+E = TypeVar("E", bound=ReconcilerError)
+
+
+def redacted(error: E, project: Project) -> E:
+    """A copy, which also lacks the library's error that caused it."""
+    safe = copy.copy(error)
+    safe.message, safe.remedy = project.redact(error.message), project.redact(error.remedy)
+    safe.args = (project.redact(str(error)),)
+    if isinstance(safe, FileError):
+        safe.value = safe.value and project.redact(safe.value)
+    return safe
+
+
+def redacted_by_path(found: Mapping[str, T], project: Project) -> dict[str, T]:
+    return {path: redacted(a, project) if isinstance(a, ReconcilerError) else a for path, a in found.items()}
+
+
+def redacted_outcomes(outcomes: Iterable[Outcome], project: Project) -> list[Outcome]:
+    return [o._replace(error=redacted(o.error, project)) if isinstance(o, Failed) else o for o in outcomes]
+
 
 _POLL_SECONDS = 0.05
 
 
-class Mission(NamedTuple):
+class LoadTask(NamedTuple):
     mapping: str
-    order: Order
+    load_settings: LoadSettings
     team: str
     is_alone: bool = False
 
@@ -43,15 +61,15 @@ class Mission(NamedTuple):
 class Group(NamedTuple):
     number: int
     """It stays the same for any part of the group that is tried again."""
-    jobs: list[Job]
+    loads: list[FileLoad]
 
 
 class Listed(NamedTuple):
     listing: Listing
     contents: dict[str, Content]
-    """Of the files that had to be downloaded to be listed."""
-    loans: dict[str, Loan]
-    """By hash, where it keeps those."""
+    """The contents of the files that had to be downloaded to be listed."""
+    remote_downloads: dict[str, RemoteDownload]
+    """Where the worker keeps those downloads, by hash."""
 
 
 class Hashed(NamedTuple):
@@ -64,21 +82,21 @@ class Done(NamedTuple):
     outcomes: list[Outcome]
     notes: list[str]
     waiting: Group
-    """For the table to change shape."""
+    """The files that have to wait for the table to change shape."""
 
 
-def _run(briefing: Briefing, mapping: str, work: Callable[[Session, Feed], Awaitable[T]]) -> T | ReconcilerError:
+def _run(config: WorkerConfig, mapping: str, work: Callable[[TaskContext, Feed], Awaitable[T]]) -> T | ReconcilerError:
     """Errors are returned, as Dask would log a raised one with the task's arguments."""
     try:
-        project = read_project(briefing)
+        project = read_project(config)
     except ClusterError as error:
         return copy.copy(error)
 
     async def run() -> T:
-        async with open_feed(project, briefing, mapping) as (session, feed):
-            watch = asyncio.create_task(_stop_once_given_up(session.runtime.stop))
+        async with open_task(project, config) as context:
+            watch = asyncio.create_task(_stop_once_given_up(context.stop))
             try:
-                return await work(session, feed)
+                return await work(context, context.feeds[mapping])
             finally:
                 watch.cancel()
 
@@ -99,83 +117,87 @@ async def _stop_once_given_up(stop: threading.Event) -> None:
     stop.set()
 
 
-def list_files(briefing: Briefing, mapping: str, paths: list[tuple[str, str]]) -> Listed | ReconcilerError:
+def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]]) -> Listed | ReconcilerError:
     """Each path comes with its known token, or with empty text."""
 
-    async def work(session: Session, feed: Feed) -> Listed:
+    async def work(context: TaskContext, feed: Feed) -> Listed:
         known = {path: token for path, token in paths if token}
-        listing = await feed.listing(known, Selection([path for path, _ in paths], exact=True))
+        listing = await feed.files.listing(known, Selection([path for path, _ in paths], exact=True))
         listing.failed = redacted_by_path(listing.failed, feed.project)
         changed = [
-            Question(p, stamp, (), None, False) for p, stamp in listing.files.items() if stamp.token != known.get(p)
+            HashRequest(p, stamp, (), None, False) for p, stamp in listing.files.items() if stamp.token != known.get(p)
         ]
-        answers = await _hash_and_keep(session, feed, changed)
+        answers = await _hash_and_keep(context, feed, changed)
         contents = {path: answer for path, answer in answers.items() if isinstance(answer, Content)}
-        address, kept = distributed.get_worker().address, session.downloads.kept
-        return Listed(listing, contents, {c.sha256: Loan(address, str(kept(c.sha256))) for c in contents.values()})
+        address, kept = distributed.get_worker().address, context.downloads.kept
+        return Listed(
+            listing, contents, {c.sha256: RemoteDownload(address, str(kept(c.sha256))) for c in contents.values()}
+        )
 
-    return _run(briefing, mapping, work)
+    return _run(config, mapping, work)
 
 
-async def _hash_and_keep(session: Session, feed: Feed, questions: list[Question]) -> dict[str, Answer]:
+async def _hash_and_keep(context: TaskContext, feed: Feed, requests: list[HashRequest]) -> dict[str, Answer]:
     found: dict[str, Answer] = {}
-    await Hasher(session, feed).run(questions, found.update)
-    session.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
+    await Hasher(context.control, feed).run(requests, found.update)
+    context.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
     return redacted_by_path(found, feed.project)
 
 
-def hash_files(briefing: Briefing, mapping: str, questions: list[Question]) -> Hashed | ReconcilerError:
-    async def work(session: Session, feed: Feed) -> Hashed:
-        return Hashed(await _hash_and_keep(session, feed, questions), distributed.get_worker().address)
+def hash_files(config: WorkerConfig, mapping: str, requests: list[HashRequest]) -> Hashed | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> Hashed:
+        return Hashed(await _hash_and_keep(context, feed, requests), distributed.get_worker().address)
 
-    return _run(briefing, mapping, work)
-
-
-def rehearse_files(
-    briefing: Briefing, mapping: str, allow_destroy: bool, jobs: list[Job]
-) -> Rehearsal | ReconcilerError:
-    async def work(session: Session, feed: Feed) -> Rehearsal:
-        rehearsal = await rehearsing.rehearse_files(session, feed, jobs, allow_destroy=allow_destroy)
-        return rehearsal._replace(outcomes=redacted_outcomes(rehearsal.outcomes, feed.project))
-
-    return _run(briefing, mapping, work)
+    return _run(config, mapping, work)
 
 
-def load(briefing: Briefing, mission: Mission, group: int, jobs: list[Job]) -> Done | ReconcilerError:
-    async def work(session: Session, feed: Feed) -> Done:
+def dry_run_files(
+    config: WorkerConfig, mapping: str, allow_destroy: bool, loads: list[FileLoad]
+) -> DryRun | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> DryRun:
+        dry_run = await pipeline.dry_run_files(context.control, feed, loads, allow_destroy=allow_destroy)
+        return dry_run._replace(outcomes=redacted_outcomes(dry_run.outcomes, feed.project))
+
+    return _run(config, mapping, work)
+
+
+def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]) -> Done | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> Done:
         outcomes: dict[int, Outcome] = {}
         notes: list[str] = []
 
         async def conclude(new: Sequence[Outcome], new_notes: Sequence[str]) -> None:
-            outcomes.update((outcome.job.file_id, outcome) for outcome in new)
+            outcomes.update((outcome.load.file_id, outcome) for outcome in new)
             notes.extend(new_notes)
 
-        def left() -> list[Job]:
-            return [job for job in jobs if job.file_id not in outcomes]
+        def left() -> list[FileLoad]:
+            return [load for load in loads if load.file_id not in outcomes]
 
-        share = Share(mission.team, group, tuple(job.file_id for job in jobs), {}, mission.is_alone, turn(mission.team))
-        async with aclosing(ShareWriter(feed, share, briefing.lock_timeout)) as writer:
-            with suppress(NeedsSolitude):
+        share = Share(task.team, group, tuple(load.file_id for load in loads), {}, task.is_alone, turn(task.team))
+        async with aclosing(TaskWriter(feed, share, config.lock_timeout)) as writer:
+            with suppress(NeedsExclusive):
                 while left():
                     with suppress(Overtaken):
                         await conclude(await writer.catch_up(left()), ())
-                        await Loader(session, feed, writer, mission.order).load(left(), conclude)
+                        await Loader(context.control, feed, writer, task.load_settings).load(left(), conclude)
         return Done(redacted_outcomes(outcomes.values(), feed.project), notes, Group(group, left()))
 
-    return _run(briefing, mission.mapping, work)
+    return _run(config, task.mapping, work)
 
 
-def commit_jointly(briefing: Briefing, mapping: str, team: str, joints: list[Joint]) -> JointEnd | ReconcilerError:
+def commit_atomically(
+    config: WorkerConfig, mapping: str, team: str, changes: list[AtomicChange]
+) -> AtomicResult | ReconcilerError:
     """If another run of the task has committed, this one has no outcomes."""
-    [only] = joints
+    [only] = changes
 
-    async def work(session: Session, feed: Feed) -> JointEnd:
+    async def work(context: TaskContext, feed: Feed) -> AtomicResult:
         share = Share(team, 0, (), {}, True, turn(team), is_only=True)
-        async with aclosing(ShareWriter(feed, share, briefing.lock_timeout)) as writer:
+        async with aclosing(TaskWriter(feed, share, config.lock_timeout)) as writer:
             with suppress(Overtaken):
-                end = await joint.commit_jointly(session, writer, only)
+                end = await commit_here(context.control, context.feeds, writer, only)
                 safe = {name: redacted_outcomes(own, feed.project) for name, own in end.outcomes.items()}
                 return end._replace(outcomes=safe)
-        return JointEnd(True, {})
+        return AtomicResult(True, {})
 
-    return _run(briefing, mapping, work)
+    return _run(config, mapping, work)

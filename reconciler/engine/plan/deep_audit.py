@@ -6,66 +6,68 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
+from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import CHECKING
-from reconciler.engine.plan.auditing import Damage
-from reconciler.engine.plan.work import MappingWork
-from reconciler.engine.read.parcels import Changed, Existing, Failed, Job, Loaded
-from reconciler.engine.read.pipeline import read_parcels
+from reconciler.engine.plan.audit import Damage
+from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Loaded
+from reconciler.engine.read.pipeline import read_batches
 from reconciler.engine.session import Session
-from reconciler.engine.store import Store
 from reconciler.errors import SourceError
 from reconciler.model import CURRENT_STATES, FILE_ID, LINE, Action, Effect, Kind, Receipt
 from reconciler.targets import QueriedTarget
 
 
 async def compare_values(
-    session: Session, store: Store, work: MappingWork, receipts: Sequence[Receipt]
+    session: Session, open_target: OpenTarget, plan: MappingPlan, receipts: Sequence[Receipt]
 ) -> dict[int, Damage]:
-    feed, files, target = work.feed, work.scan.files, store.target
-    if not isinstance(target, QueriedTarget) or (table := store.survey.tables.get(feed.table)) is None:
+    feed, files, target = plan.feed, plan.scan.files, open_target.target
+    if not isinstance(target, QueriedTarget) or (table := open_target.state.tables.get(feed.table)) is None:
         return {}
-    if feed.table in store.survey.retyped:
+    if feed.table in open_target.state.retyped:
         return {}
     readable = {
         r.file_id: r
         for r in receipts
         if r.state in CURRENT_STATES
         and r.path in files
-        and (r.sha256, r.recipe) == (files[r.path].sha256, feed.recipes.of(r.path))
+        and (r.sha256, r.recipe) == (files[r.path].sha256, feed.settings.recipe_of(r.path))
     }
     if unread := len(receipts) - len(readable):
-        work.report.note(f"the values of {unread:,} of its files cannot be compared, as those are gone or changed")
+        plan.report.note(f"the values of {unread:,} of its files cannot be compared, as those are gone or changed")
     declared = feed.mapping.columns
     clocked = {name.lower() for name, column in declared.items() if column.value and "TIME" in column.value.names}
     clocked |= {name.lower() for name, column in declared.items() if clocked and column.expr}
     names = [LINE, *(name for name in table.columns if name.lower() not in clocked)]
 
     # Undeclared columns whose headers look alike are named by what the table has.
-    existing = Existing(table.spelled_columns, is_in_use=True)
+    existing = ExistingTable(table.spelled_columns, is_in_use=True)
     actions = (Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe, r) for r in readable.values())
-    jobs = [Job(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)]
-    expected, compared, progress = _Sums(), set(), session.runtime.progress
-    progress.begin(CHECKING, len(jobs), sum(job.content.size for job in jobs))
-    async with read_parcels(session, feed, jobs, allow_destroy=True) as parcels:
-        async for parcel in parcels:
-            for rows in parcel.rows:
+    loads = [
+        FileLoad(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)
+    ]
+    expected, compared, progress = _Sums(), set(), session.control.progress
+    progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
+    async with read_batches(session.control, feed, loads, allow_destroy=True) as batches:
+        async for batch in batches:
+            for rows in batch.rows:
                 columns = {
                     name.lower(): column.to_pylist()
                     for name, column in zip(rows.batch.schema.names, rows.batch.columns, strict=True)
                 }
                 nulls = [None] * rows.batch.num_rows
                 expected.add(zip(*(columns.get(name.lower(), nulls) for name in (FILE_ID, *names)), strict=True))
-            for outcome in parcel.outcomes:
+            for outcome in batch.outcomes:
                 if isinstance(outcome, Loaded):
-                    compared.add(outcome.job.file_id)
+                    compared.add(outcome.load.file_id)
                 elif isinstance(outcome, Changed):
-                    session.refute(feed, path := outcome.job.action.path, outcome.job.content)
+                    session.refute(feed, path := outcome.load.action.path, outcome.load.content)
                     raise SourceError(f"{path} has changed, so it cannot be compared.", "The next apply loads it.")
                 elif isinstance(outcome, Failed):
-                    raise SourceError(f"{outcome.job.action.path} cannot be compared: {outcome.error.message}")
-            progress.advance(CHECKING, len(parcel.outcomes), parcel.size)
+                    raise SourceError(f"{outcome.load.action.path} cannot be compared: {outcome.error.message}")
+            progress.advance(CHECKING, len(batch.outcomes), batch.size)
     actual = _Sums()
-    await store.call(actual.add, target.values(table, [FILE_ID, *names]))
+    await open_target.call(actual.add, target.values(table, [FILE_ID, *names]))
     return {
         file_id: Damage(readable[file_id], "values_changed", "its values in the target differ from the file's")
         for file_id in compared

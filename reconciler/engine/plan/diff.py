@@ -6,8 +6,7 @@ from typing import Any
 
 from reconciler import phrases
 from reconciler.engine import holds
-from reconciler.engine.plan.duplicates import find_duplicates
-from reconciler.engine.plan.matching import Matching
+from reconciler.engine.plan.matches import Matching, find_duplicates
 from reconciler.model import CURRENT_STATES, Action, Content, Effect, Kind, Receipt
 from reconciler.spec import models
 
@@ -28,7 +27,7 @@ class Rules:
     can_be_cut: Callable[[str], bool] = lambda _: False
     """Whether a file at this path would load even if it were cut short."""
     known_absent: Collection[str] = ()
-    """Of the paths that `covers` leaves out."""
+    """Paths that `covers` leaves out, and that are known not to exist."""
     at_rest: int = 0
     """How many unchanged files, and their receipts, the diff is not shown."""
     repairs: Mapping[int, str] = field(default_factory=dict)
@@ -39,7 +38,7 @@ class Rules:
 class Diff:
     actions: list[Action] = field(default_factory=list)
     """In path order. Destructive ones have a `hold`, whether or not they are allowed."""
-    marks: dict[int, Receipt] = field(default_factory=dict)
+    receipt_updates: dict[int, Receipt] = field(default_factory=dict)
     """Receipts as they are to be recorded before any row changes: renamed, gone, back, held."""
     unchanged: int = 0
     gone: list[Receipt] = field(default_factory=list)
@@ -279,7 +278,7 @@ class _Differ:
                 receipt = self._mark(receipt, state="gone", hold=holds.ABSENT)
             hold_by_path[receipt.path] = self._drop(Kind.DELETE, receipt, "gone", hold)
         for receipt in self._receipts:
-            receipt = self._result.marks.get(receipt.file_id, receipt)
+            receipt = self._result.receipt_updates.get(receipt.file_id, receipt)
             if receipt.state == "superseded" and receipt.path in hold_by_path:
                 self._drop(Kind.DELETE, receipt, "an earlier version of a gone file", hold_by_path[receipt.path])
 
@@ -289,7 +288,7 @@ class _Differ:
         covered = {action.receipt.file_id for action in result.actions if action.receipt}
         for receipt in self._receipts:
             if receipt.file_id not in covered:
-                receipt = result.marks.get(receipt.file_id, receipt)
+                receipt = result.receipt_updates.get(receipt.file_id, receipt)
                 self._drop(
                     Kind.DELETE, receipt, "not part of the full reload", _UNREADABLE if receipt.row_count else None
                 )
@@ -312,7 +311,7 @@ class _Differ:
     def _mark(self, receipt: Receipt, **changes: Any) -> Receipt:
         marked = receipt._replace(**changes)
         if marked != receipt:
-            self._result.marks[receipt.file_id] = marked
+            self._result.receipt_updates[receipt.file_id] = marked
         return marked
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from reconciler.engine import entries
-from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.mappings import Feed
 from reconciler.engine.report import Entry
 from reconciler.errors import FileError
 from reconciler.ledger import Ledger
@@ -30,7 +30,7 @@ class Failures:
 
     def _attempt(self, action: Action) -> str:
         feed = self._feed
-        file = [action.content and action.content.sha256, action.recipe, feed.checked_texts(action.path)]
+        file = [action.content and action.content.sha256, action.recipe, feed.settings.checked_texts(action.path)]
         return digest([*file, feed.settings_hash, feed.types_of_others, __version__])
 
     def recall(self, action: Action) -> Entry | None:

@@ -1,10 +1,29 @@
-"""What is known of a mapping's files once they are listed and hashed."""
+"""Learns what listed files hold. It waits until their senders have finished them, and hashes those that changed."""
 
+import asyncio
+import os
 import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from reconciler.errors import ReconcilerError
-from reconciler.model import Content, Stamp
+from reconciler import phrases
+from reconciler.concurrency import retrying
+from reconciler.engine.executor import Executor
+from reconciler.engine.holds import shrink_hold_of
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.options import HASHING
+from reconciler.engine.plan.matches import Matching
+from reconciler.engine.read.hashes import REMOVED, STILL_WRITTEN, Answer, EarlierContent, HashRequest, comparison_key
+from reconciler.engine.session import Session
+from reconciler.errors import FileError, ReconcilerError, SourceError
+from reconciler.files import LONGEST_PAUSE, has_writer
+from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp
+from reconciler.placeholders import PlaceholderError
 
 
 @dataclass
@@ -34,3 +53,318 @@ class Scan:
     def wait(self, path: str, reason: str) -> None:
         self.files.pop(path, None)
         self.waiting[path] = reason
+
+
+# How long copying a file may take after its marker was copied.
+_COPY_SECONDS = 600
+_COPY_BYTES_PER_SECOND = 1_000_000
+_BLOCK = 4096
+
+
+class Readiness:
+    """Moves the files that are not ready to the scan's `waiting`, and names those that `after` has to leave."""
+
+    def __init__(self, feed: Feed, receipts: Sequence[Receipt], scan: Scan) -> None:
+        self._feed = feed
+        self._scan = scan
+        self._receipts = receipts
+        self._current = {receipt.path: receipt for receipt in receipts if receipt.state in CURRENT_STATES}
+        self._marker_of: dict[str, str] = {}
+        self._consumed = {path for path in scan.stamps if feed.is_consumed(path)} if feed.may_be_consumed else set()
+
+    async def with_marker(self, paths: Sequence[str]) -> list[str]:
+        """Returns the paths that have their marker, or that may hold what was loaded, which needs none."""
+        scan = self._scan
+        for path in {*paths, *(self._consumed & scan.files.keys())}:
+            try:
+                self._marker_of[path] = self._feed.files.marker_of(path) or ""
+            except PlaceholderError as error:
+                scan.files.pop(path, None)
+                scan.failed[path] = FileError(f"its ready_marker cannot be worked out: {error}")
+        scan.markers = await retrying(self._feed.source.stamps, set(self._marker_of.values()))
+        for path, marker in self._marker_of.items():
+            receipt = self._current.get(path)
+            if marker not in scan.markers and not (receipt and scan.stamps[path].size in (receipt.size, None)):
+                scan.wait(path, f"{marker} is not there yet")
+        return [path for path in paths if path not in scan.waiting and path not in scan.failed]
+
+    async def without_writer(self, paths: Sequence[str]) -> list[str]:
+        """Where a load is final, it waits for a writer that has the file open. Other loads can be mended later."""
+        feed = self._feed
+        # The rest of a file could not follow under a marker that its first part has used.
+        is_final = feed.mapping.mode in ("append", "snapshot") or feed.mapping.ready_marker is not None
+        if not feed.source_options.is_local or not (is_final or self._consumed):
+            return list(paths)
+        doubtful = [p for p in paths if (is_final or p in self._consumed) and self._may_be_written(p)]
+        for path, is_open in (await self._writers(doubtful)).items():
+            if is_open:
+                self._scan.wait(path, STILL_WRITTEN)
+        return [path for path in paths if path not in self._scan.waiting]
+
+    async def check_markers(self, arrivals: Collection[str]) -> None:
+        """Once the contents are known. `arrivals` are the times of the mapping's latest loads of new content."""
+        scan, doubtful = self._scan, []
+        last_arrival = datetime.fromisoformat(max(arrivals)).timestamp() if arrivals else 0
+        earlier: dict[str, list[Receipt]] = defaultdict(list)
+        if self._marker_of:
+            for version in self._receipts:
+                earlier[version.path].append(version)
+        for path, marker in self._marker_of.items():
+            content, receipt = scan.files.get(path), self._current.get(path)
+            if content is None or (receipt and receipt.sha256 == content.sha256):
+                continue
+            if marker not in scan.markers:
+                scan.wait(path, f"{marker} is not there yet")
+            elif self._is_stale(path, content, earlier[path]):
+                self._refuse_stale(path, marker)
+            elif scan.markers[marker].mtime < last_arrival and self._may_be_written(path):
+                doubtful.append(path)
+        # A marker that other files have come under since may be theirs alone.
+        for path in await self._cut_short(doubtful):
+            if time.time() - scan.stamps[path].mtime < LONGEST_PAUSE:
+                scan.wait(path, f"it looks cut short, and {self._marker_of[path]} is from before it")
+
+    def _is_stale(self, path: str, content: Content, earlier: Sequence[Receipt]) -> bool:
+        """Whether the marker is of an earlier delivery. One that was only copied ahead of its file is not."""
+        stamp, marked = self._scan.stamps[path], self._scan.markers[self._marker_of[path]].mtime
+        if not (stamp.modified and marked) or marked >= stamp.mtime:
+            return False
+        for receipt in earlier:
+            is_same_delivery = receipt.state == "consuming" and receipt.sha256 in content.grew_from
+            took_its_marker = receipt.state == "consumed" and self._feed.has_own_markers
+            if _arrival(receipt) > marked and not (is_same_delivery or took_its_marker):
+                return True
+        copy_seconds = _COPY_SECONDS + content.size / _COPY_BYTES_PER_SECOND
+        return self._feed.has_own_markers and stamp.mtime - marked > copy_seconds
+
+    def _refuse_stale(self, path: str, marker: str) -> None:
+        """A sender that never renews the marker must not leave the file waiting unnoticed."""
+        scan = self._scan
+        scan.wait(path, f"{marker} is from before this content")
+        if time.time() - scan.stamps[path].mtime > LONGEST_PAUSE:
+            del scan.waiting[path]
+            scan.failed[path] = SourceError(
+                f"its marker {phrases.quoted(marker)} is from before this content, which may be unfinished.",
+                "If the file is complete, touch the marker. Have the sender write it anew after each file.",
+            )
+
+    async def find_unfinished(self) -> None:
+        """Of the files that `after` is to remove, those that a writer may still add to."""
+        feed, scan = self._feed, self._scan
+        paths = [path for path in self._consumed if path in scan.files and scan.stamps[path].modified]
+        writers = await self._writers(paths) if feed.source_options.is_local else {}
+        scan.unfinished = {path for path, is_open in writers.items() if is_open}
+        doubtful = [path for path in paths if writers.get(path) is None and self._may_be_written(path)]
+        scan.unfinished.update(await self._cut_short(doubtful))
+
+    async def _cut_short(self, paths: Sequence[str]) -> list[str]:
+        feed, found = self._feed, []
+        versions = {path: self._scan.files[path].sha256 for path in paths if path not in feed.files.withdrawn}
+        for path, file in (await feed.files.fetch(versions)).items():
+            with suppress(OSError, FileError):
+                if not isinstance(file, SourceError) and self._looks_cut_short(path, file):
+                    found.append(path)
+        return found
+
+    def _may_be_written(self, path: str) -> bool:
+        """False once its marker follows it, or it has held still for longer than any writer pauses."""
+        stamp, receipt, content = self._scan.stamps[path], self._current.get(path), self._scan.files.get(path)
+        marker = self._scan.markers.get(self._marker_of.get(path, ""))
+        if marker and marker.mtime >= stamp.mtime:
+            return False
+        still_since = stamp.modified
+        if receipt and content and receipt.sha256 == content.sha256:
+            still_since = min(still_since, _arrival(receipt))
+        return time.time() - still_since < LONGEST_PAUSE
+
+    async def _writers(self, paths: Collection[str]) -> dict[str, bool | None]:
+        files = await self._feed.files.fetch(dict.fromkeys(paths, ""))
+        named = {path: file for path, file in files.items() if not isinstance(file, SourceError)}
+        return await asyncio.to_thread(lambda: {path: has_writer(file) for path, file in named.items()})
+
+    def _looks_cut_short(self, path: str, file: FileName) -> bool:
+        """A writer that pauses has nearly always sent a whole number of blocks, or stopped within a line."""
+        size = self._scan.files[path].size
+        if size and not (self._feed.settings.is_raw(path) or self._feed.settings.can_be_cut(path)):
+            return False
+        with open(file, "rb") as stream:
+            # UTF-16 and UTF-32 may pad the line feed with zeros.
+            end = os.pread(stream.fileno(), min(4, size), max(0, size - 4)).rstrip(b"\0")
+        return size % _BLOCK == 0 or not end.endswith((b"\n", b"\r"))
+
+
+def _arrival(receipt: Receipt) -> float:
+    return datetime.fromisoformat(receipt.arrived_at).timestamp()
+
+
+class Scanner:
+    """Fills in a `Scan` that has only its listing."""
+
+    def __init__(
+        self, session: Session, executor: Executor, feed: Feed, receipts: Sequence[Receipt], scan: Scan
+    ) -> None:
+        self._session = session
+        self._executor = executor
+        self._feed = feed
+        self._receipts = receipts
+        self._current = {receipt.path: receipt for receipt in receipts if receipt.state in CURRENT_STATES}
+        self._abandoned: dict[str, list[Receipt]] = defaultdict(list)
+        for receipt in receipts:
+            if receipt.state == "abandoned":
+                self._abandoned[receipt.path].append(receipt)
+        self._scan = scan
+        self._growing: set[str] = set()
+
+    async def run(self, *, checksum: bool) -> None:
+        feed, scan, ledger = self._feed, self._scan, self._session.ledger
+        usable = [path for path in scan.stamps if path not in scan.failed and self._has_usable_name(path)]
+        cached = ledger.hashes(feed.name, feed.origin, usable)
+        pending = self._worth_reading(sorted(usable if checksum else self._take_stamps_word(usable, cached)))
+        readiness = Readiness(feed, self._receipts, scan)
+        if feed.mapping.ready_marker:
+            pending = await readiness.with_marker(pending)
+        unknown = await self._settled([path for path in pending if path not in scan.files])
+        await self._hash(await readiness.without_writer(unknown), self._history)
+        hashed = {path: content for path in pending if (content := scan.files.get(path))}
+        totals = self._session.open_target(feed.mapping.target).totals
+        await readiness.check_markers([total.last_arrival for total in totals if total.mapping in feed.names])
+        self._drop_needless_downloads()
+
+        def may_have_moved(receipt: Receipt) -> bool:
+            return receipt.state != "gone" or feed.mapping.on_missing == "delete"
+
+        if self._receipts:
+            await self._compare_with_others(Matching(scan.files, self._receipts, may_have_moved))
+
+        await readiness.find_unfinished()
+
+        # The hash of a file that waits for a fresh marker is worth keeping too.
+        contents = ((path, scan.files.get(path, content)) for path, content in hashed.items())
+        worth_keeping = {path: content for path, content in contents if content.stamp}
+        new = {path: content for path, content in worth_keeping.items() if cached.get(path) != content}
+        ledger.update_hashes(feed.name, feed.origin, new, cached.keys() - worth_keeping.keys())
+
+    def _drop_needless_downloads(self) -> None:
+        """A file that was renamed, or consumed by another command, while it was read was not withdrawn after all."""
+        scan, withdrawn = self._scan, self._feed.files.withdrawn
+        if not (paths := [path for path in withdrawn if path in scan.files]):
+            return
+        elsewhere = {(content.sha256, content.stamp) for path, content in scan.files.items() if path not in withdrawn}
+        consumed = {(r.path, r.sha256, r.stamp) for r in self._receipts if r.state == "consumed"}
+        for path in paths:
+            version = scan.files[path].sha256, scan.files[path].stamp
+            if version in elsewhere or (path, *version) in consumed:
+                withdrawn.release(path)
+                del scan.files[path], scan.stamps[path]
+
+    async def _compare_with_others(self, matching: Matching) -> None:
+        """Finds what may be the content of another path, whole or grown."""
+        feed, scan = self._feed, self._scan
+        earlier = {path: others | self._history(path) for path, others in matching.possible_prefixes().items()}
+        untried = [path for path, e in earlier.items() if e and scan.files[path].compared_with != comparison_key(e)]
+        await self._hash(untried, earlier.__getitem__)
+        turned_up = {sha256 for content in scan.files.values() for sha256 in (content.sha256, *content.grew_from)}
+        unlisted = {r.path for r in self._receipts if r.sha256 in turned_up and not feed.files.covers(r.path)}
+        if unlisted and feed.source_options.can_list:
+            scan.known_absent = unlisted - (await retrying(feed.source.stamps, unlisted)).keys()
+
+    def _history(self, path: str) -> set[EarlierContent]:
+        """What the file may have grown from: its own earlier content, or one that was held in its place."""
+        own = self._current.get(path)
+        holders = self._receipts if self._feed.mapping.mode == "snapshot" else [own] if own else []
+        if not holders and path not in self._abandoned:
+            return set()
+        versions = (own, *map(shrink_hold_of, holders), *self._abandoned.get(path, ()))
+        return {EarlierContent(v.size, v.sha256) for v in versions if v and v.size < self._scan.greatest_size(path)}
+
+    def _take_stamps_word(self, paths: list[str], cached: Mapping[str, Content]) -> list[str]:
+        """Fill in the contents that stamps vouch for. Returns the paths for which no receipt's stamp does."""
+        files, current, origin, unvouched = self._scan.files, self._current, self._feed.origin, []
+        for path in paths:
+            token, content = self._scan.stamps[path].token, cached.get(path)
+            receipt = None if content and content.stamp == REFUTED else current.get(path)
+            # The cache comes first: after --checksum it knows of edits that a receipt's stamp does not show.
+            if content is not None and content.stamp == token:
+                files[path] = content
+            elif receipt is not None and receipt.stamp == token and receipt.origin == origin:
+                files[path] = Content(receipt.sha256, receipt.size, receipt.head, token)
+                continue
+            unvouched.append(path)
+        return unvouched
+
+    def _worth_reading(self, paths: list[str]) -> list[str]:
+        """Of a snapshot's files only the last counts, and any that may be the loaded one renamed."""
+        if self._feed.mapping.mode != "snapshot" or not paths:
+            return paths
+        stamps = self._scan.stamps
+        last, sizes = max(stamps), {receipt.size for receipt in self._receipts}
+        return [path for path in paths if path == last or stamps[path].size in (*sizes, None)]
+
+    def _has_usable_name(self, path: str) -> bool:
+        try:
+            path.encode()
+        except UnicodeEncodeError:
+            self._scan.failed[path] = SourceError("its name is not UTF-8.", "Rename it, or leave it out with exclude.")
+            return False
+        return True
+
+    async def _settled(self, paths: list[str]) -> list[str]:
+        """Wait once for all the fresh files, and leave out those that changed meanwhile, unless they only grew."""
+        scan, settle, now = self._scan, self._feed.mapping.settle, time.time()
+        # Waiting out a coarse clock's tick too means that any later edit will show in the stamp.
+        stamps = scan.stamps
+        fresh = [p for p in paths if stamps[p].unsure_for > 0 or (settle and now - stamps[p].modified < settle)]
+        if not fresh:
+            return paths
+        to_settle = min(settle, settle - (now - max(stamps[path].modified for path in fresh)))
+        longest = max(to_settle, *(stamps[path].unsure_for for path in fresh))
+        if to_settle > 0:
+            files, shown = phrases.count(len(fresh), "fresh file"), max(longest, 0.1)
+            self._session.control.progress.waiting(f"{self._feed.name}: {files} must hold still for {shown:.1f}s.")
+        await self._session.control.pause(longest)
+        later = await retrying(self._feed.source.stamps, fresh)
+        for path in fresh:
+            before, after = scan.stamps[path], later.get(path)
+            if (
+                after
+                and after.token != before.token
+                and (after.size or 0) > scan.greatest_size(path)
+                and self._feed.can_take_part(path)
+            ):
+                self._growing.add(path)
+            elif after is None or after.token != before.token:
+                scan.waiting[path] = STILL_WRITTEN if after else REMOVED
+            scan.stamps[path] = after or before
+        return [path for path in paths if path not in scan.waiting]
+
+    async def _hash(self, paths: Collection[str], earlier_of: Callable[[str], Collection[EarlierContent]]) -> None:
+        if not paths:
+            return
+        scan = self._scan
+        self._session.control.progress.begin(HASHING, len(paths), sum(scan.stamps[path].size or 0 for path in paths))
+        requests = (HashRequest(p, scan.stamps[p], earlier_of(p), scan.files.get(p), p in self._growing) for p in paths)
+        await self._executor.hash_files(self._feed, requests, self._take)
+        await self._excuse_removed(scan.failed.keys() & paths if scan.failed else ())
+
+    def _take(self, answers: Mapping[str, Answer]) -> None:
+        scan = self._scan
+        for path, answer in answers.items():
+            if isinstance(answer, Content):
+                scan.files[path] = answer
+                continue
+            scan.files.pop(path, None)
+            if isinstance(answer, str):
+                scan.waiting[path] = answer
+            else:
+                scan.failed[path] = answer
+        self._session.control.progress.advance(HASHING, len(answers), 0)
+
+    async def _excuse_removed(self, failed: Collection[str]) -> None:
+        """A file that went between the listing and its download is no fault, on a server as in a folder."""
+        scan, options = self._scan, self._feed.source_options
+        doubtful = {path for path in failed if type(scan.failed[path]) is SourceError and scan.stamps[path].token}
+        if doubtful and options.can_list and not options.is_local:
+            with suppress(SourceError):
+                for path in doubtful - (await self._feed.source.stamps(doubtful)).keys():
+                    del scan.failed[path]
+                    scan.waiting[path] = REMOVED

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 
 from reconciler import phrases
 from reconciler.concurrency import together
-from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.executor import Executor
+from reconciler.engine.mappings import Feed
+from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.auditing import audit_table
+from reconciler.engine.plan.audit import audit_table
 from reconciler.engine.plan.failures import Failures
 from reconciler.engine.plan.mapping import MappingPlanner
+from reconciler.engine.plan.plans import MappingPlan, TablePlan
 from reconciler.engine.plan.schema_changes import SchemaChange, combined, converts, schema_changes
-from reconciler.engine.plan.work import MappingWork, TableWork
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
-from reconciler.engine.store import Store
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Effect, Receipt, Table
 from reconciler.targets import Retyped
@@ -21,88 +22,100 @@ from reconciler.targets import Retyped
 _CONVERTED = "converted"
 
 
-def unrestored(store: Store, declared: Table) -> list[Retyped]:
+def unrestored(open_target: OpenTarget, declared: Table) -> list[Retyped]:
     """The columns that someone else has retyped, unless the spec now changes their type anyway."""
-    found = store.survey.retyped.get(declared.name, ())
+    found = open_target.state.retyped.get(declared.name, ())
     return [r for r in found if declared.columns.get(declared.find(r.column) or "", r.made_as) == r.made_as]
 
 
 class TablePlanner:
-    def __init__(self, session: Session, feeds: Sequence[Feed], options: PlanOptions, now: str) -> None:
+    def __init__(
+        self, session: Session, executor: Executor, feeds: Sequence[Feed], options: PlanOptions, now: str
+    ) -> None:
         self._session = session
+        self._executor = executor
         self._options = options
         self._now = now
         self._refusal: RefusedError | None = None
         self._name = name = feeds[0].table
-        self._store = store = session.store(feeds[0].mapping.target)
-        self._sharers = [f for f in session.feeds.values() if (f.mapping.target, f.table) == (store.name, name)]
-        mappings = [MappingWork(feed, Failures(session.ledger, feed), feed.empty_report()) for feed in feeds]
+        self._open_target = open_target = session.open_target(feeds[0].mapping.target)
+        self._sharers = [
+            f for f in session.mappings.values() if (f.mapping.target, f.table) == (open_target.name, name)
+        ]
+        mappings = [MappingPlan(feed, Failures(session.ledger, feed), feed.empty_report()) for feed in feeds]
         self._declared = combined(feed.declared_table for feed in self._sharers)
-        self._restored = Table(name, {r.column: self._type_of(r) for r in store.survey.retyped.get(name, ())})
+        self._restored = Table(name, {r.column: self._type_of(r) for r in open_target.state.retyped.get(name, ())})
         wanted = combined([*(feed.declared_table for feed in feeds), self._restored])
-        self._work = TableWork(store, wanted, store.survey.tables.get(name), mappings)
+        self._plan = TablePlan(open_target, wanted, open_target.state.tables.get(name), mappings)
 
     def _type_of(self, retyped: Retyped) -> str:
-        """Undeclared columns are text, unless files bring their own settings."""
+        """Undeclared columns are text, unless files declare their own."""
         if name := self._declared.find(retyped.column):
             return self._declared.columns[name]
-        return retyped.made_as if any(feed.has_own_settings for feed in self._sharers) else "text"
+        return retyped.made_as if any(config.columns_vary for config in self._sharers) else "text"
 
-    async def plan(self) -> TableWork:
-        work, store = self._work, self._store
-        if self._options.repair and not store.error and self._name not in store.survey.foreign:
+    async def plan(self) -> TablePlan:
+        plan, open_target = self._plan, self._open_target
+        if self._options.repair and not open_target.error and self._name not in open_target.state.foreign:
             try:
-                work.audit = await audit_table(store, self._name, deep=self._options.deep)
+                plan.audit = await audit_table(open_target, self._name, deep=self._options.deep)
             except RefusedError as error:
                 self._refusal = error
             except TargetError as error:
-                store.error = error
-        if self._name in store.lost:
-            work.voided = store.receipts(table_name=[self._name])
-        elif work.has_lost_a_column:
-            work.expired = [receipt._replace(recipe="") for receipt in store.receipts(table_name=[self._name])]
-        elif work.existing and work.has_schema and converts(work.existing, work.wanted):
-            work.expired = self._to_be_converted(work.existing)
-        totals = [total for total in store.totals if total.table == self._name and not work.voided]
+                open_target.error = error
+        if self._name in open_target.lost:
+            plan.voided = open_target.receipts(table_name=[self._name])
+        elif plan.has_lost_a_column:
+            plan.expired = [receipt._replace(recipe="") for receipt in open_target.receipts(table_name=[self._name])]
+        elif plan.existing and plan.has_schema and converts(plan.existing, plan.wanted):
+            plan.expired = self._to_be_converted(plan.existing)
+        totals = [total for total in open_target.totals if total.table == self._name and not plan.voided]
         undeclared = {total.mapping for total in totals} - {name for feed in self._sharers for name in feed.names}
-        orphaned = store.receipts(table_name=[self._name], mapping=undeclared)
-        await together(self._plan_mapping(mapping, orphaned) for mapping in work.mappings)
+        orphaned = open_target.receipts(table_name=[self._name], mapping=undeclared)
+        await together(self._plan_mapping(mapping, orphaned) for mapping in plan.mappings)
         try:
-            if not all(mapping.report.error for mapping in work.mappings):
+            if not all(mapping.report.error for mapping in plan.mappings):
                 await self._plan_schema(sum(total.rows for total in totals))
         except TargetError as error:
-            for mapping in work.mappings:
-                mapping.report.error, mapping.actions, mapping.marks = mapping.feed.target_fault(error), [], {}
-            work.changes = []
-        return work
+            for mapping in plan.mappings:
+                mapping.report.error, mapping.actions, mapping.receipt_updates = (
+                    mapping.feed.target_fault(error),
+                    [],
+                    {},
+                )
+            plan.changes = []
+        return plan
 
     def _to_be_converted(self, existing: Table) -> list[Receipt]:
-        """With a recipe that no settings give, or going back to the old ones would leave their rows as converted."""
+        """Gives receipts a recipe that no settings give, so that going back to the old settings reloads them too."""
         unaffected = (f for f in self._sharers if not converts(existing, combined([f.declared_table, self._restored])))
         spared = {name for feed in unaffected for name in feed.names}
-        receipts = self._store.receipts(table_name=[self._name])
+        receipts = self._open_target.receipts(table_name=[self._name])
         return [receipt._replace(recipe=_CONVERTED) for receipt in receipts if receipt.mapping not in spared]
 
-    async def _plan_mapping(self, work: MappingWork, orphaned: Sequence[Receipt]) -> None:
-        work.report.error = self._obstacle(work.feed)
-        if work.report.error is None:
-            await MappingPlanner(self._session, self._work, work, self._options, self._now).plan(orphaned)
+    async def _plan_mapping(self, plan: MappingPlan, orphaned: Sequence[Receipt]) -> None:
+        plan.report.error = self._obstacle(plan.feed)
+        if plan.report.error is None:
+            await MappingPlanner(self._session, self._executor, self._plan, plan, self._options, self._now).plan(
+                orphaned
+            )
 
     def _obstacle(self, feed: Feed) -> str | None:
-        store = self._store
-        if error := store.error or self._refusal:
+        open_target = self._open_target
+        if error := open_target.error or self._refusal:
             return feed.target_fault(error)
-        if not self._options.repair and (retyped := unrestored(store, self._declared)):
+        if not self._options.repair and (retyped := unrestored(open_target, self._declared)):
             return feed.target_fault(TargetError(f"{retyped[0].describe(self._name)}.", Retyped.REMEDY))
-        if self._name in store.survey.foreign:
-            spellings = {total.table for total in store.totals if total.table.lower() == self._name.lower()}
+        if self._name in open_target.state.foreign:
+            spellings = {total.table for total in open_target.totals if total.table.lower() == self._name.lower()}
             if own := min(spellings - {self._name}, default=None):
                 return f'the table is spelled "{own}".\nSet table: {own} ({feed.project.where(feed.name, ("table",))}).'
             return (
-                f'the table "{self._name}" in target "{store.name}" was not made by reconciler, so it is left alone.\n'
+                f'the table "{self._name}" in target "{open_target.name}" was not made by reconciler, '
+                "so it is left alone.\n"
                 f"Give the mapping another table ({feed.project.where(feed.name, ('table',))}), or drop that one."
             )
-        for total in store.totals:
+        for total in open_target.totals:
             if total.mapping in feed.mapping.renamed_from and total.table != self._name:
                 return (
                     f'the rows of "{total.mapping}" are in the table "{total.table}", not "{self._name}".\n'
@@ -111,61 +124,65 @@ class TablePlanner:
         return None
 
     async def _plan_schema(self, rows: int) -> None:
-        work = self._work
-        if not work.has_schema:
-            work.all_or_nothing = self._options.initialize and work.mappings[0].feed.capabilities.can_take_back
+        plan = self._plan
+        if not plan.has_schema:
+            plan.all_or_nothing = self._options.initialize and plan.mappings[0].feed.capabilities.can_take_back
             return
-        if work.existing is None and not work.loads_anything:
+        if plan.existing is None and not plan.loads_anything:
             return
-        seen = Table(self._name, {name: "text" for mapping in work.mappings for name in mapping.undeclared})
-        work.changes = schema_changes(work.existing, combined([work.wanted, seen]))
-        work.changes += self._no_longer_declared(seen)
-        narrowed = [change.narrows for change in work.changes if change.narrows]
-        altered = await self._store.call(self._store.target.count_filled, self._name, narrowed) if narrowed else {}
-        keyless = await self._without_values([name for change in work.changes for name in change.merges_by])
-        work.all_or_nothing = self._options.initialize or bool((narrowed and rows) or keyless or self._restored.columns)
+        seen = Table(self._name, {name: "text" for mapping in plan.mappings for name in mapping.undeclared})
+        plan.changes = schema_changes(plan.existing, combined([plan.wanted, seen]))
+        plan.changes += self._no_longer_declared(seen)
+        narrowed = [change.narrows for change in plan.changes if change.narrows]
+        altered = (
+            await self._open_target.call(self._open_target.target.count_filled, self._name, narrowed)
+            if narrowed
+            else {}
+        )
+        keyless = await self._without_values([name for change in plan.changes for name in change.merges_by])
+        plan.all_or_nothing = self._options.initialize or bool((narrowed and rows) or keyless or self._restored.columns)
         if not self._options.allow_destroy:
             self._hold_schema(altered, keyless)
 
     async def _without_values(self, columns: Sequence[str]) -> Mapping[int | None, int]:
         """By file id, the rows of the files that have no value in any of these columns."""
-        if not columns or not (existing := self._work.existing) or self._work.voided:
+        if not columns or not (existing := self._plan.existing) or self._plan.voided:
             return {}
         own = [name for name in map(existing.find, columns) if name]
-        filled = await self._store.call(self._store.target.count_filled, self._name, own) if own else {}
-        receipts = self._store.receipts(table_name=[self._name])
+        filled = await self._open_target.call(self._open_target.target.count_filled, self._name, own) if own else {}
+        receipts = self._open_target.receipts(table_name=[self._name])
         return {r.file_id: r.row_count for r in receipts if r.row_count and r.file_id not in filled}
 
     def _hold_schema(self, altered: Mapping[int | None, int], keyless: Mapping[int | None, int]) -> None:
         """Rows stay as they are unless reloaded, and a table has one shape, so all must reload together."""
-        work, held = self._work, []
-        actions = (action for mapping in work.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail))
+        plan, held = self._plan, []
+        actions = (action for mapping in plan.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail))
         renewing = (Effect.LOAD_WHOLE, Effect.DROP)
         renewed = (
             {a.receipt.file_id for a in actions if a.receipt and a.effect in renewing} if altered or keyless else ()
         )
-        for change in (change for change in work.changes if change.narrows or change.merges_by):
+        for change in (change for change in plan.changes if change.narrows or change.merges_by):
             at_risk = altered if change.narrows else keyless
             if stranded := sum(count for file_id, count in at_risk.items() if file_id not in renewed):
                 rows = phrases.count(stranded, "row")
                 harm = f"alter {rows} that cannot be reloaded" if change.narrows else f"merge {rows} with no such value"
                 held.append(Entry(self._name, f"{change.description}, which would {harm}", "alter", old_rows=stranded))
         if held:
-            for mapping in work.mappings:
+            for mapping in plan.mappings:
                 mapping.hold("it has to wait for the change of schema")
-            work.mappings[0].report.held += held
-            work.changes, work.all_or_nothing = [], False
+            plan.mappings[0].report.held += held
+            plan.changes, plan.all_or_nothing = [], False
 
     def _no_longer_declared(self, seen: Table) -> list[SchemaChange]:
         """A column that is taken out of the spec is an undeclared one from then on, and those are text."""
-        work, declared = self._work, combined([seen, self._declared, self._restored])
-        adding = [mapping for mapping in work.mappings if mapping.feed.mapping.extra_columns == "add"]
-        if not work.existing or not any(
+        plan, declared = self._plan, combined([seen, self._declared, self._restored])
+        adding = [mapping for mapping in plan.mappings if mapping.feed.mapping.extra_columns == "add"]
+        if not plan.existing or not any(
             a.loads and not (a.receipt and a.receipt.recipe == a.recipe) for m in adding for a in m.runnable
         ):
             return []
         return [
             SchemaChange(f'change column "{name}" from {kind} to text, if a file still has it')
-            for name, kind in work.existing.columns.items()
+            for name, kind in plan.existing.columns.items()
             if kind != "text" and not declared.find(name)
         ]

@@ -6,8 +6,8 @@ from reconciler import phrases
 from reconciler.errors import FileError
 from reconciler.formats.charsets import Encoding
 from reconciler.formats.text import Lines
+from reconciler.placeholders import PlaceholderError, Resolve
 from reconciler.spec.models import Checks
-from reconciler.spec.placeholders import PlaceholderError, Resolve
 
 _REMEDY = "If the file is right, change the check."
 

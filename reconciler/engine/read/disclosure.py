@@ -12,7 +12,7 @@ from reconciler import phrases
 from reconciler.columns.casts import BadValue
 from reconciler.columns.names import match_header
 from reconciler.columns.shaper import CellFault, Typed
-from reconciler.engine.feeds.feed import Feed
+from reconciler.engine.mappings import Feed
 from reconciler.errors import FileError
 from reconciler.formats import FormatOptions, Frame
 from reconciler.formats.options import Flattening

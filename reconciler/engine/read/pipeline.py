@@ -1,4 +1,4 @@
-"""Reads the files of a plan's actions in a worker thread, ahead of whoever uses what they hold."""
+"""Reads the files of a plan's actions in a worker thread, ahead of the load or the dry run that uses them."""
 
 import asyncio
 import itertools
@@ -7,84 +7,94 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import cache
+from typing import NamedTuple
 
 from reconciler.concurrency import ahead
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.read.belonging import TableColumns
-from reconciler.engine.read.grouping import PARCEL, SMALL_FILE, TRANSACTION, in_groups
-from reconciler.engine.read.parcels import Existing, Job, Parcel
+from reconciler.engine.control import Control
+from reconciler.engine.mappings import Feed
+from reconciler.engine.options import CHECKING
+from reconciler.engine.read.batches import (
+    SMALL_FILE,
+    TRANSACTION,
+    WRITE_BATCH,
+    ExistingTable,
+    FileLoad,
+    Outcome,
+    WriteBatch,
+    in_groups,
+)
 from reconciler.engine.read.reader import Files, Reader
-from reconciler.engine.session import Session
+from reconciler.engine.read.table_columns import TableColumns
 from reconciler.names import Spellings
 from reconciler.targets import Encode
 
-_PARCELS_AHEAD = 2
+_BATCHES_AHEAD = 2
 _SAMPLES = 9
 
 
 @asynccontextmanager
-async def read_parcels(
-    session: Session, feed: Feed, jobs: Sequence[Job], encode: Encode | None = None, *, allow_destroy: bool
-) -> AsyncIterator[AsyncIterator[Parcel]]:
-    existing = jobs[0].existing if jobs else Existing()
+async def read_batches(
+    control: Control, feed: Feed, loads: Sequence[FileLoad], encode: Encode | None = None, *, allow_destroy: bool
+) -> AsyncIterator[AsyncIterator[WriteBatch]]:
+    existing = loads[0].existing if loads else ExistingTable()
     table = TableColumns(feed, existing)
     recalled: dict[str, tuple[str, ...]] = {}
 
     @cache
     def reader_of(is_raw: bool) -> Reader:
-        return reader_class(is_raw)(session, feed, table, allow_destroy=allow_destroy)
+        return reader_class(is_raw)(control, feed, table, allow_destroy=allow_destroy)
 
-    async def sample(some: Sequence[Job]) -> list[Spellings]:
+    async def sample(some: Sequence[FileLoad]) -> list[Spellings]:
         from reconciler.engine.read.rows import sample_columns
 
-        files = await session.unless_stopped(feed.fetch({job.action.path: job.content.sha256 for job in some}))
-        return await loop.run_in_executor(thread, sample_columns, session, feed, some, files, table)
+        files = await control.unless_stopped(feed.files.fetch({load.action.path: load.content.sha256 for load in some}))
+        return await loop.run_in_executor(thread, sample_columns, control, feed, some, files, table)
 
-    def read(group: list[Job], files: Files) -> Iterator[Parcel]:
-        reader = reader_of(feed.is_raw(group[0].action.path))
+    def read(group: list[FileLoad], files: Files) -> Iterator[WriteBatch]:
+        reader = reader_of(feed.settings.is_raw(group[0].action.path))
         if size_of(group[0]) > SMALL_FILE:
-            parcels = reader.read_one(group[0], files[group[0].action.path])
+            batches = reader.read_one(group[0], files[group[0].action.path])
         else:
-            parcels = itertools.chain.from_iterable(
+            batches = itertools.chain.from_iterable(
                 reader.read_small(some, files, is_last=some[-1] is group[-1])
-                for some in in_groups(group, size_of, PARCEL)
+                for some in in_groups(group, size_of, WRITE_BATCH)
             )
-        for parcel in parcels:
-            session.check_stop()
-            parcel.spellings = recalled
-            for rows in parcel.rows:
+        for batch in batches:
+            control.check_stop()
+            batch.spellings = recalled
+            for rows in batch.rows:
                 rows.batch = encode(rows.batch) if encode else rows.batch
-            yield parcel
+            yield batch
 
-    async def produce() -> AsyncIterator[Parcel]:
-        for job in existing.loaded:
-            for columns in await sample([job]):
+    async def produce() -> AsyncIterator[WriteBatch]:
+        for load in existing.loaded:
+            for columns in await sample([load]):
                 table.add({name: spellings for name, spellings in columns.items() if name in table.names})
             recalled.update(table.names)
-        if len(jobs) > 1 and table.needs_samples:
-            table.start_from(await sample(jobs[:: math.ceil(len(jobs) / _SAMPLES)]))
+        if len(loads) > 1 and table.needs_samples:
+            table.start_from(await sample(loads[:: math.ceil(len(loads) / _SAMPLES)]))
         # What is sent cannot be rolled back when another file of its group is refused.
         alone = not feed.capabilities.can_take_back
-        for group in ([job] for job in jobs) if alone else in_groups(jobs, size_of, TRANSACTION):
-            session.check_stop()
+        for group in ([load] for load in loads) if alone else in_groups(loads, size_of, TRANSACTION):
+            control.check_stop()
             # All at once, so that no transaction is kept open by a download.
-            versions = {job.action.path: job.content.sha256 for job in group}
-            parcels = read(group, await session.unless_stopped(feed.fetch(versions)))
-            while parcel := await loop.run_in_executor(thread, next, parcels, None):
-                yield parcel
+            versions = {load.action.path: load.content.sha256 for load in group}
+            batches = read(group, await control.unless_stopped(feed.files.fetch(versions)))
+            while batch := await loop.run_in_executor(thread, next, batches, None):
+                yield batch
 
     # Always the same one, since the allocators keep memory for each thread.
     thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()
     try:
-        async with ahead(produce(), _PARCELS_AHEAD) as parcels:
-            yield parcels
+        async with ahead(produce(), _BATCHES_AHEAD) as batches:
+            yield batches
     finally:
         # A block that it is still at is waited for when the loop closes.
         loop.run_in_executor(None, thread.shutdown)
 
 
-def size_of(job: Job) -> int:
-    return job.content.size
+def size_of(load: FileLoad) -> int:
+    return load.content.size
 
 
 def reader_class(is_raw: bool) -> type[Reader]:
@@ -96,3 +106,19 @@ def reader_class(is_raw: bool) -> type[Reader]:
     from reconciler.engine.read.rows import RowReader
 
     return RowReader
+
+
+class DryRun(NamedTuple):
+    outcomes: list[Outcome]
+    undeclared: dict[str, None]
+    """The undeclared columns that the files would add, in order."""
+
+
+async def dry_run_files(control: Control, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:
+    dry_run = DryRun([], {})
+    async with read_batches(control, feed, loads, allow_destroy=allow_destroy) as batches:
+        async for batch in batches:
+            control.progress.advance(CHECKING, len(batch.outcomes), batch.size)
+            dry_run.outcomes.extend(batch.outcomes)
+            dry_run.undeclared.update(dict.fromkeys(name for rows in batch.rows for name in rows.undeclared))
+    return dry_run

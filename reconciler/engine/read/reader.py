@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
-from reconciler.engine.feeds.downloads import FileName
-from reconciler.engine.feeds.feed import Feed
-from reconciler.engine.read.belonging import TableColumns
-from reconciler.engine.read.hashing import unreadable
-from reconciler.engine.read.parcels import Changed, Failed, Job, Outcome, Parcel
-from reconciler.engine.session import Session
+from reconciler.engine.control import Control
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.read.batches import Changed, Failed, FileLoad, Outcome, WriteBatch
+from reconciler.engine.read.hashes import unreadable
+from reconciler.engine.read.table_columns import TableColumns
 from reconciler.errors import ChangedError, FileError, SourceError
 
 READ_FAULTS = (OSError, FileError, SourceError)
@@ -17,21 +17,21 @@ Files = Mapping[str, FileName | SourceError]
 
 
 class Reader(ABC):
-    def __init__(self, session: Session, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
-        self._session = session
+    def __init__(self, control: Control, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
+        self._control = control
         self._feed = feed
         self._table = table
         self._max_shrink = 100 if allow_destroy else feed.mapping.max_shrink_percent
 
     @abstractmethod
-    def read_small(self, jobs: list[Job], files: Files, *, is_last: bool) -> Iterator[Parcel]:
+    def read_small(self, loads: list[FileLoad], files: Files, *, is_last: bool) -> Iterator[WriteBatch]:
         """With `is_last`, these files end their transaction."""
 
     @abstractmethod
-    def read_one(self, job: Job, file: FileName | SourceError) -> Iterator[Parcel]: ...
+    def read_one(self, load: FileLoad, file: FileName | SourceError) -> Iterator[WriteBatch]: ...
 
 
-def outcome_of(job: Job, fault: OSError | FileError | SourceError) -> Outcome:
+def outcome_of(load: FileLoad, fault: OSError | FileError | SourceError) -> Outcome:
     if isinstance(fault, ChangedError | FileNotFoundError):
-        return Changed(job)
-    return Failed(job, unreadable(fault) if isinstance(fault, OSError) else fault)
+        return Changed(load)
+    return Failed(load, unreadable(fault) if isinstance(fault, OSError) else fault)

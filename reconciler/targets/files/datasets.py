@@ -49,11 +49,12 @@ class ParquetTarget(FolderTarget):
                     break
             else:
                 empty.add(table)
-                foreign.update([table] if has_files else [])
+                if has_files:
+                    foreign.add(table)
         return foreign, empty
 
     def _files_in(self, folder: str) -> Iterator[str]:
-        """But for those that readers pass over."""
+        """Leaves out the files that readers pass over."""
         for name, size in self._storage.list(folder).items():
             if not name.startswith((".", "_")):
                 yield from self._files_in(f"{folder}/{name}") if size is None else [f"{folder}/{name}"]
@@ -68,7 +69,9 @@ class ParquetTarget(FolderTarget):
 
         counts: Counter[int | None] = Counter()
         for file_id, entry in self._log.entries().items():
-            for output in entry.outputs if entry.receipt.table_name == table else ():
+            if entry.receipt.table_name != table:
+                continue
+            for output in entry.outputs:
                 if self._storage.sha256(output.name) == output.sha256:
                     for rows in read_part(self._storage, output.name, self._log.head.tables[table]):
                         counts[file_id] += count_filled(rows, list(columns))
@@ -103,7 +106,9 @@ class DatasetTransaction(FolderTransaction):
     def _carry(self, table: str, file_id: int, only: str | None = None) -> None:
         """Write again the rows that a file has in one of its parts, or in all."""
         kept = self._kept(file_id)
-        for output in kept.outputs if kept else ():
+        if kept is None:
+            return
+        for output in kept.outputs:
             if only in (None, output.name) and output.name not in self._carried:
                 from reconciler.targets.files.parts import read_part
 

@@ -12,7 +12,7 @@ import orjson
 from reconciler import phrases
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
-from reconciler.targets import Capabilities, DeliveryTransaction, Survey
+from reconciler.targets import Capabilities, DeliveryTransaction, TargetState
 from reconciler.targets.files import staging
 from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
@@ -58,7 +58,7 @@ class FolderTarget(ABC):
             others = f" The same goes for {phrases.count(len(names) - 1, 'other file')}." if names[1:] else ""
             raise TargetError(fault.message + others, fault.remedy)
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
+    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         receipts = None
         if self._log.refresh().generation != known_generation:
             receipts = [entry.receipt for entry in self._log.entries().values()]
@@ -69,7 +69,7 @@ class FolderTarget(ABC):
             name: Table(name, layout.columns, None, layout.partition_by, layout.spellings)
             for name, layout in layouts.items()
         }
-        return Survey(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
+        return TargetState(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
 
     def _unplaced(self) -> Collection[str]:
         steps = Steps.left_by(self._storage, self._log.head)
@@ -84,9 +84,11 @@ class FolderTarget(ABC):
         storage, listings, faults = self._storage, Listings(self._storage), {}
         unplaced = self._unplaced()
         for file_id, entry in self._log.entries().items():
-            if entry.is_partial and entry.receipt.table_name == table:
+            if entry.receipt.table_name != table:
+                continue
+            if entry.is_partial:
                 faults[file_id] = ("copy_removed", "some of its rows are no longer in the target")
-            for name, sha256, size in entry.outputs if entry.receipt.table_name == table else ():
+            for name, sha256, size in entry.outputs:
                 if name in unplaced:
                     faults[file_id] = ("copy_removed", f'"{name}" has yet to be put in place, which an apply does')
                 elif not listings.has(name):

@@ -14,7 +14,7 @@ from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Rece
 from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
 from reconciler.targets.files.staging import Draft, Staging, Steps, finish_last_commit
-from reconciler.targets.sharing import Overtaken, Share, new_generation, require_solitude
+from reconciler.targets.sharing import Overtaken, Share, new_generation, require_exclusive
 from reconciler.targets.storage import Metadata, Storage
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class FolderTransaction(ABC):
 
     def _set_layout(self, table: str, layout: Layout) -> None:
         if layout != self._before.get(table):
-            require_solitude(self._share)
+            require_exclusive(self._share)
         self._tables[table] = layout
 
     def _note(self, note: str) -> None:

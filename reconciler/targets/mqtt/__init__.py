@@ -10,12 +10,19 @@ from reconciler import phrases
 from reconciler.errors import RefusedError
 from reconciler.model import Delivery
 from reconciler.options import Name, Port, require_extra
+from reconciler.placeholders import Template
+from reconciler.targets import MappingOptions
 from reconciler.targets.sending import HostOptions, LoginOptions
 from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sending.target import Sender
 
 _MESSAGES_IN_MEMORY = 1000
+
+
+class MqttMapping(MappingOptions):
+    topic: Template | None = None
+    """For MQTT: the topic that rows are published to."""
 
 
 class MqttOptions(HostOptions, LoginOptions):
@@ -31,7 +38,7 @@ class MqttOptions(HostOptions, LoginOptions):
     protocol: Literal["v5", "v3.1.1"] = "v5"
     """The version of MQTT. Only in 5 can a broker say that it refuses a message."""
 
-    delivery_keys = ("topic",)
+    mapping_options = MqttMapping
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -64,9 +71,21 @@ def _check_topic(topic: str) -> None:
 
 class MqttSender:
     def __init__(self, options: MqttOptions, project: Path, pace: Pace) -> None:
-        from reconciler.targets.mqtt.broker import Broker
+        from reconciler.targets.mqtt.broker import Broker, BrokerSettings
 
-        self._broker = Broker(options, project)
+        settings = BrokerSettings(
+            options.host,
+            options.used_port,
+            options.tls,
+            options.ca_file,
+            options.client_id,
+            options.retain,
+            options.protocol,
+            options.username,
+            options.password,
+            options.timeout,
+        )
+        self._broker = Broker(settings, project)
         self._pace = pace
         self._at_once = 1 if options.send_interval else _MESSAGES_IN_MEMORY
 

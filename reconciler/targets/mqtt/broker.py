@@ -7,16 +7,16 @@ import ssl
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
+from pydantic import SecretStr
 
 from reconciler import phrases
 from reconciler.errors import PassingTargetError, RefusedError, StoppedError, TargetError
 from reconciler.net.stalls import STOP_GRACE, current_limits
-from reconciler.targets.mqtt import MqttOptions
 from reconciler.targets.sending.sockets import connection_fault, trusted_certificates
 
 _KEEPALIVE = 60
@@ -37,10 +37,25 @@ class _TlsSocket(ssl.SSLSocket):
             raise
 
 
+class BrokerSettings(NamedTuple):
+    """The options of a target that say how to reach its broker."""
+
+    host: str
+    port: int
+    tls: bool
+    ca_file: str | None
+    client_id: str | None
+    retain: bool
+    protocol: Literal["v5", "v3.1.1"]
+    username: str | None
+    password: SecretStr | None
+    timeout: float
+
+
 class Broker:
-    def __init__(self, options: MqttOptions, project: Path) -> None:
+    def __init__(self, options: BrokerSettings, project: Path) -> None:
         self._options = options
-        self._name = f"{options.host}:{options.used_port}"
+        self._name = f"{options.host}:{options.port}"
         self._tls = trusted_certificates(project, options.ca_file) if options.tls else None
         self._client: paho.Client | None = None
         self._limits: Any = None
@@ -94,7 +109,7 @@ class Broker:
             self._tls.sslsocket_class = _TlsSocket
             client.tls_set_context(self._tls)
         try:
-            client.connect(options.host, options.used_port, _KEEPALIVE)
+            client.connect(options.host, options.port, _KEEPALIVE)
             if isinstance(connection := client.socket(), socket.socket):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import urlsplit
@@ -46,7 +48,10 @@ class SendOptions(TargetOptions):
         return state / f"{self.type}-{hashlib.sha256(self.address(project).encode()).hexdigest()[:16]}.db"
 
     def open(self, project: Path, state: Path) -> Target:
-        return SendTarget(self.receipts_file(project, state), self, project)
+        return SendTarget(self.receipts_file(project, state), partial(self._paced_sender, project))
+
+    def _paced_sender(self, project: Path, check_stop: Callable[[], None]) -> Sender:
+        return self.sender(project, Pace(self.retries, self.send_interval, check_stop))
 
 
 class HostOptions(SendOptions):
@@ -86,6 +91,9 @@ class WebOptions(LoginOptions):
         return f"{self.type}:{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}?{url.query}"
 
     def client(self, project: Path, pace: Pace, token_scheme: str = "Bearer") -> WebClient:
-        from reconciler.targets.sending.web import WebClient
+        from reconciler.targets.sending.web import WebClient, WebSettings
 
-        return WebClient(self, project, pace, token_scheme)
+        settings = WebSettings(
+            self.url, self.headers, self.username, self.password, self.token, self.timeout, self.ca_file
+        )
+        return WebClient(settings, project, pace, token_scheme)

@@ -108,8 +108,9 @@ class PointSpool(Spool):
         super().finish(replaces=replaces)
 
     def _put_points(self, tags: pa.Array, times: pa.Array, fields: Mapping[str, pa.Array]) -> None:
-        for lines in self._protocol.lines(self._prefix, tags, times, fields) if fields else ():
-            self.put("".join(lines.drop_null().to_pylist()).encode())
+        if fields:
+            for lines in self._protocol.lines(self._prefix, tags, times, fields):
+                self.put("".join(lines.drop_null().to_pylist()).encode())
 
     def _times(self, rows: pa.RecordBatch) -> pa.Array:
         column, protocol = self._series["time"], self._protocol

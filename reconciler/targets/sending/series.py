@@ -3,13 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from pydantic import Field
 
 from reconciler.model import decimal_digits
-from reconciler.options import did_you_mean
+from reconciler.options import Name, OneOrMany, Options, did_you_mean
+from reconciler.placeholders import Template
+from reconciler.targets import MappingOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+
+class Series(Options):
+    """Makes points of rows: one for each numeric column."""
+
+    time: Name
+    """The column with the points' time."""
+    prefix: Template
+    """Graphite's namespace, or InfluxDB's measurement."""
+    tags: dict[Name, Template] = Field(default_factory=dict)
+    """Tags that all of a file's points have."""
+    tag_columns: OneOrMany[Name] = ()
+    """Columns whose values are tags."""
+    only_newer: bool = False
+    """Skip, and count, points that are no newer than the last one sent for their metric."""
+    per_minute: Literal["mean", "sum"] | None = None
+    """Send the mean or the sum of each minute's points in place of them, at the minute's start."""
+
+
+class SeriesMapping(MappingOptions):
+    series: Series | None = None
+    """For Graphite and InfluxDB: how rows become points."""
 
 
 class LineProtocol(Protocol):

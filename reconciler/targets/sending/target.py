@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
-from reconciler.targets import Survey, Transaction
-from reconciler.targets.sending.pace import Pace
+from reconciler.targets import TargetState, Transaction
 from reconciler.targets.sending.series_state import forget_sums
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sql.target import SqlTarget
@@ -20,8 +18,6 @@ from reconciler.targets.sqlite.database import SqliteDatabase
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from reconciler.targets.sending import SendOptions
 
 
 class Sender(Protocol):
@@ -36,23 +32,25 @@ class Sender(Protocol):
 
 
 class SendTarget:
-    def __init__(self, receipts_file: Path, options: SendOptions, project: Path) -> None:
+    def __init__(self, receipts_file: Path, open_sender: Callable[[Callable[[], None]], Sender]) -> None:
+        """`open_sender` is given the check for a stop, and is called once there is something to send."""
         self.check_stop: Callable[[], None] = lambda: None
         shown = f"{receipts_file.parent.name}/{receipts_file.name}"
         self._outbox = Outbox(receipts_file.parent, SqliteDatabase(receipts_file, shown))
         self._receipts = SqlTarget(self._outbox.database)
-        self._options = options
-        self._project = project
+        self._open_sender = open_sender
+        self._opened: Sender | None = None
 
-    @cached_property
+    @property
     def _sender(self) -> Sender:
-        options = self._options
-        return options.sender(self._project, Pace(options.retries, options.send_interval, self.check_stop))
+        if self._opened is None:
+            self._opened = self._open_sender(self.check_stop)
+        return self._opened
 
     def lock(self) -> AbstractContextManager[None]:
         return self._receipts.lock()
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
+    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         """What was sent cannot be looked at, so no table is ever found to be lost."""
         return replace(self._receipts.survey((), known_generation), tables={name: Table(name) for name in tables})
 
@@ -73,8 +71,8 @@ class SendTarget:
         return self._receipts.rejects(file_id)
 
     def close(self) -> None:
-        if "_sender" in vars(self):
-            self._sender.close()
+        if self._opened:
+            self._opened.close()
         self._receipts.close()
 
 

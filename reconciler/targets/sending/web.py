@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 
 import httpx
 import orjson
+from pydantic import SecretStr
 
 from reconciler.errors import PassingTargetError, RefusedError, TargetError
 from reconciler.net.addresses import authorization
 from reconciler.net.connections import CLIENT_HEADERS, retry_after
-from reconciler.targets.sending import WebOptions
 from reconciler.targets.sending.pace import Pace
 from reconciler.targets.sending.sockets import connection_fault, trusted_certificates
 from reconciler.targets.watched_client import WatchedClient
@@ -45,8 +45,20 @@ class _InternalError(PassingTargetError):
     pass
 
 
+class WebSettings(NamedTuple):
+    """The options of a target that say how to reach its server."""
+
+    url: str
+    headers: dict[str, SecretStr]
+    username: str | None
+    password: SecretStr | None
+    token: SecretStr | None
+    timeout: float
+    ca_file: str | None
+
+
 class WebClient:
-    def __init__(self, options: WebOptions, project: Path, pace: Pace, token_scheme: str) -> None:
+    def __init__(self, options: WebSettings, project: Path, pace: Pace, token_scheme: str) -> None:
         self._url = options.url
         self._pace = pace
         headers = {name: value.get_secret_value() for name, value in options.headers.items()}

@@ -1,0 +1,235 @@
+"""Writes files' rows to a table. A file's old rows, new rows and receipt change in one transaction."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.engine.control import Control, timestamp
+from reconciler.engine.mappings import Feed
+from reconciler.engine.open_target import Undo, Writer, notes_of
+from reconciler.engine.options import LOADING
+from reconciler.engine.read.batches import Failed, FileLoad, Held, Loaded, Outcome, WriteBatch
+from reconciler.engine.read.pipeline import read_batches
+from reconciler.errors import RefusedError
+from reconciler.model import Delivery, Effect, Receipt, Table
+from reconciler.names import learn
+from reconciler.targets import DeliveryTransaction, RestoringTransaction, Transaction
+
+Conclude = Callable[[Sequence[Outcome], Sequence[str]], Awaitable[None]]
+"""Given the outcomes of a transaction that is over, and the target's notes on it."""
+
+
+class LoadSettings(NamedTuple):
+    """What a loader has to know of the plan, beside its files."""
+
+    table: Table
+    damaged: Collection[int]
+    """The files whose copies go even if someone else has altered them."""
+    allow_destroy: bool
+
+
+def _any_loaded(outcomes: Sequence[Outcome]) -> bool:
+    return any(isinstance(outcome, Loaded) for outcome in outcomes)
+
+
+def as_delivered(committed: Transaction, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """A file that the target could not put in its place after the commit has failed."""
+    faults = committed.undelivered if isinstance(committed, DeliveryTransaction) else {}
+    return [Failed(o.load, faults[o.load.file_id]) if o.load.file_id in faults else o for o in outcomes]
+
+
+class Loader:
+    """Loads one mapping's files."""
+
+    def __init__(self, control: Control, feed: Feed, writer: Writer, load_settings: LoadSettings) -> None:
+        self._control = control
+        self._feed = feed
+        self._writer = writer
+        self._load_settings = load_settings
+
+    def _batches(self, loads: Sequence[FileLoad]) -> AbstractAsyncContextManager[AsyncIterator[WriteBatch]]:
+        encode, allow_destroy = self._writer.target.encode, self._load_settings.allow_destroy
+        return read_batches(self._control, self._feed, loads, encode, allow_destroy=allow_destroy)
+
+    async def load(self, loads: Sequence[FileLoad], conclude: Conclude) -> None:
+        """Commits each large file, and each group of small files, in a transaction of its own."""
+        refused: list[Sequence[FileLoad]] = []
+        async with self._batches(loads) as batches:
+            async for first in batches:
+                outcomes: list[Outcome] = []
+                try:
+                    notes = await self._commit_unit(first, batches, outcomes)
+                except RefusedError as error:
+                    group = [outcome.load for outcome in outcomes]
+                    if len(group) > 1:
+                        refused += [group[: len(group) // 2], group[len(group) // 2 :]]
+                        continue
+                    outcomes, notes = [Failed(group[0], error)], ()
+                await conclude(outcomes, notes)
+                await self._writer.record([outcome.receipt for outcome in outcomes if isinstance(outcome, Held)])
+        # Halving a refused group finds the files at fault in few transactions.
+        for half in refused:
+            await self.load(half, conclude)
+
+    async def _commit_unit(
+        self, first: WriteBatch, batches: AsyncIterator[WriteBatch], outcomes: list[Outcome]
+    ) -> Sequence[str]:
+        if first.is_last and not _any_loaded(first.outcomes):
+            self._control.progress.advance(LOADING, len(first.outcomes), first.size)
+            outcomes += first.outcomes
+            return ()
+        with suppress(Undo):
+            async with self._writer.transaction() as transaction:
+                await self._write_unit(transaction, first, batches, outcomes)
+                if not _any_loaded(outcomes):
+                    raise Undo
+            outcomes[:] = as_delivered(transaction, outcomes)
+            return notes_of(transaction)
+        return ()
+
+    async def load_within(self, transaction: Transaction, loads: Sequence[FileLoad]) -> list[Outcome]:
+        """Loads into the caller's transaction, which is to be rolled back unless every file is loaded."""
+        outcomes: list[Outcome] = []
+        async with self._batches(loads) as batches:
+            async for first in batches:
+                await self._write_unit(transaction, first, batches, outcomes)
+        return outcomes
+
+    async def _write_unit(
+        self, transaction: Transaction, batch: WriteBatch, batches: AsyncIterator[WriteBatch], outcomes: list[Outcome]
+    ) -> None:
+        """Adds to `outcomes`. A refusal waits for the last batch, so that the next one starts a transaction."""
+        refusal = None
+        while True:
+            self._control.check_stop()
+            try:
+                if refusal is None and (not batch.outcomes or _any_loaded(batch.outcomes)) and batch.loads:
+                    await self._writer.call(self._write, transaction, batch)
+            except RefusedError as error:
+                refusal = error
+            self._control.progress.advance(LOADING, len(batch.outcomes), batch.size)
+            outcomes += batch.outcomes
+            if batch.is_last:
+                break
+            batch = await anext(batches)
+        if refusal:
+            raise refusal
+
+    def _write(self, transaction: Transaction, batch: WriteBatch) -> None:
+        wanted, now = self._load_settings.table, timestamp()
+        loaded = [outcome for outcome in batch.outcomes if isinstance(outcome, Loaded)]
+        transaction.clear(wanted.name, batch.clear)
+        if isinstance(transaction, DeliveryTransaction):
+            transaction.repair(self._load_settings.damaged)
+            rowless = {o.load.file_id: o.result.columns for o in loaded if not o.result.rows}
+            transaction.announce([self._delivery(load, rowless.get(load.file_id, ())) for load in batch.loads])
+            for file_id, data in batch.chunks:
+                transaction.put(file_id, data)
+        found: dict[str, tuple[str, ...]] = {}
+        for rows in batch.rows:
+            learn(found, rows.undeclared)
+        undeclared = {name: "text" for name in found if not wanted.find(name)}
+        learn(found, batch.spellings)
+        own = self._own_columns(batch) if self._feed.columns_vary else {}
+        shape = replace(wanted, columns={**wanted.columns, **undeclared, **own}, spellings=found)
+        transaction.shape(shape, lossy=self._load_settings.allow_destroy)
+        for rows in batch.rows:
+            transaction.write(wanted.name, rows.batch)
+            transaction.reject(rows.rejects)
+        earlier = [o.load.action.supersedes._replace(state="superseded") for o in loaded if o.load.action.supersedes]
+        transaction.record([*earlier, *(self._receipt(outcome, now) for outcome in loaded)])
+
+    def _own_columns(self, batch: WriteBatch) -> dict[str, str]:
+        """Returns the columns that the files declare for themselves and the specs do not."""
+        failed = {outcome.load.file_id for outcome in batch.outcomes if not isinstance(outcome, Loaded)}
+        mappings = (
+            self._feed.settings.for_file(load.action.path).mapping for load in batch.loads if load.file_id not in failed
+        )
+        columns = {name.lower(): (name, column.type) for own in mappings for name, column in own.columns.items()}
+        return {name: kind for name, kind in columns.values() if not self._load_settings.table.find(name)}
+
+    def _delivery(self, load: FileLoad, columns: Sequence[str]) -> Delivery:
+        feed, path, stamp = self._feed, load.action.path, load.stamp
+        settings = feed.settings.delivery_of(path)
+        return Delivery(
+            load.file_id, feed.table, path, stamp.mtime, feed.settings.is_raw(path), settings, columns, stamp.mode
+        )
+
+    def _receipt(self, loaded: Loaded, now: str) -> Receipt:
+        feed, (action, content, file_id, *_), result = self._feed, loaded.load, loaded.result
+        old = action.receipt
+        kept = None if loaded.whole else old
+        return Receipt(
+            file_id,
+            feed.name,
+            feed.table,
+            action.path,
+            "consuming" if feed.is_consumed(action.path) else "present",
+            content.sha256,
+            content.size,
+            content.head,
+            content.stamp,
+            action.recipe,
+            feed.origin,
+            result.rows + (kept.row_count if kept else 0),
+            result.bad_rows + (kept.rejected_count if kept else 0),
+            result.resume,
+            None,
+            old.arrived_at if old and not action.brings_new_content else now,
+            now,
+        )
+
+
+class AtomicChange(NamedTuple):
+    load_settings: LoadSettings
+    reshapes: bool
+    receipt_updates: Sequence[Receipt] = ()
+    """The receipts to record. They include renames, where one file may take the path of another."""
+    dropped: Sequence[int] = ()
+    """The files whose rows and receipts go."""
+    repaired: Collection[int] = ()
+    loads: Mapping[str, Sequence[FileLoad]] = {}
+    """By mapping."""
+
+
+class AtomicResult(NamedTuple):
+    is_committed: bool
+    outcomes: Mapping[str, Sequence[Outcome]]
+    """By mapping."""
+    notes: Sequence[str] = ()
+
+
+async def commit_atomically(
+    control: Control, feeds: Mapping[str, Feed], writer: Writer, change: AtomicChange
+) -> AtomicResult:
+    """Rolls back unless every file is loaded."""
+    outcomes: dict[str, Sequence[Outcome]] = {}
+    with suppress(Undo):
+        async with writer.transaction() as transaction:
+            await writer.call(_prepare, transaction, change)
+            for mapping, loads in change.loads.items():
+                loader = Loader(control, feeds[mapping], writer, change.load_settings)
+                outcomes[mapping] = await loader.load_within(transaction, loads)
+            if not all(isinstance(outcome, Loaded) for own in outcomes.values() for outcome in own):
+                raise Undo
+        delivered = {mapping: as_delivered(transaction, own) for mapping, own in outcomes.items()}
+        return AtomicResult(True, delivered, notes_of(transaction))
+    return AtomicResult(False, outcomes)
+
+
+def _prepare(transaction: Transaction, change: AtomicChange) -> None:
+    """Makes the changes for which no file has to be read."""
+    table = change.load_settings.table
+    if isinstance(transaction, DeliveryTransaction):
+        transaction.repair(change.repaired)
+    transaction.clear(table.name, change.dropped)
+    transaction.record(change.receipt_updates)
+    transaction.forget(change.dropped)
+    # Rows that are about to be reloaded need not survive a change of type.
+    loads = (load for own in change.loads.values() for load in own if load.action.receipt)
+    transaction.clear(table.name, [load.file_id for load in loads if load.action.effect is Effect.LOAD_WHOLE])
+    if change.reshapes:
+        if isinstance(transaction, RestoringTransaction):
+            transaction.restore_types(table.name)
+        transaction.shape(table, lossy=change.load_settings.allow_destroy)

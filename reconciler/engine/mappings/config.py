@@ -1,0 +1,182 @@
+"""What follows from the specs for each mapping, before any file or item list is read."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from reconciler.engine.mappings.downloads import Downloads
+from reconciler.engine.report import MappingReport
+from reconciler.files import database_files
+from reconciler.model import WITHDRAWN, Table
+from reconciler.overrides import FileOverrides
+from reconciler.placeholders import Template
+from reconciler.sources import Source, SourceContext, SourceOptions
+from reconciler.sources.selection import literal_glob
+from reconciler.spec.models import Mapping
+from reconciler.spec.placeholder_checks import lists_used_by
+from reconciler.spec.project import Project
+from reconciler.spec.recipe import digest, settings_of
+from reconciler.spec.substitution import hide
+from reconciler.targets import Capabilities, TargetOptions
+
+_REST_OF_A_FOLDER = "*/*"
+
+
+@dataclass(frozen=True, eq=False)
+class MappingConfig:
+    project: Project
+    name: str
+    source: Source
+    overlapping: tuple[str, ...]
+    """The mappings whose sources can hold the same files, including this one."""
+    unlisted: tuple[str, ...]
+    """Globs of what the project itself writes inside the source."""
+
+    @cached_property
+    def mapping(self) -> Mapping:
+        return self.project.spec.mappings[self.name]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names under which it may have receipts."""
+        return (self.name, *self.mapping.renamed_from)
+
+    @cached_property
+    def table(self) -> str:
+        return self.project.table_of(self.name)
+
+    @cached_property
+    def source_options(self) -> SourceOptions:
+        return self.project.spec.sources[self.mapping.source]
+
+    @cached_property
+    def target_options(self) -> TargetOptions:
+        return self.project.spec.targets[self.mapping.target]
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.target_options.capabilities
+
+    @cached_property
+    def origin(self) -> str:
+        return digest(self.source_options.location())
+
+    @cached_property
+    def hide(self) -> Callable[[str], str]:
+        """Puts placeholders for the secrets in one of its paths."""
+        return partial(hide, secrets=self.project.secrets_in_paths(self.name))
+
+    @cached_property
+    def file_overrides(self) -> list[FileOverrides]:
+        return self.project.file_overrides(self.name)
+
+    @cached_property
+    def columns_vary(self) -> bool:
+        """Whether a file can declare columns that the specs do not."""
+        return any("columns" in overrides.keys for overrides in self.file_overrides)
+
+    @cached_property
+    def may_be_consumed(self) -> bool:
+        return any(self.project.spec.mappings[name].after for name in self.overlapping)
+
+    @property
+    def has_own_markers(self) -> bool:
+        """Whether its markers are named after their files, rather than one standing for a whole folder."""
+        return self.mapping.ready_marker is not None and "FILE" in self.mapping.ready_marker.names
+
+    @cached_property
+    def settings_hash(self) -> str:
+        """A hash of everything that the specs say about this mapping. Credentials are masked when dumped."""
+        spec, mapping = self.project.spec, self.mapping
+        ends = (spec.sources[mapping.source], spec.targets[mapping.target])
+        settings = [settings_of(mapping), *(end.model_dump(mode="json", exclude_defaults=True) for end in ends)]
+        return digest([*settings, *(spec.lists[name].values for name in lists_used_by(mapping))])
+
+    @cached_property
+    def declared_table(self) -> Table:
+        columns = {name: column.type for name, column in self.mapping.table_columns.items()}
+        return Table(self.table, columns, self.mapping.merge, self.mapping.partition_columns)
+
+    @cached_property
+    def types_of_others(self) -> dict[str, str]:
+        """The columns that other mappings declare in the same table, by lower-case name."""
+        return {
+            column.lower(): declared.type
+            for name, other in self.project.spec.mappings.items()
+            if name != self.name and (other.target, self.project.table_of(name)) == (self.mapping.target, self.table)
+            for column, declared in other.table_columns.items()
+        }
+
+    def target_fault(self, error: Exception) -> str:
+        return self.project.redact(f'target "{self.mapping.target}": {error}')
+
+    def empty_report(self) -> MappingReport:
+        mapping = self.mapping
+        return MappingReport(
+            self.name, mapping.source, mapping.target, self.table, max_failed_percent=mapping.max_failed_percent
+        )
+
+
+def configure_mappings(
+    project: Project, downloads: Downloads, parallelism: int, resources: AsyncExitStack
+) -> dict[str, MappingConfig]:
+    """Opens the sources, which close with `resources`."""
+    written = written_paths(project)
+    state = project.ledger_path.parent
+    context = SourceContext(project.folder, downloads.scratch, parallelism, written, project.reveal, state)
+    used = {mapping.source for mapping in project.spec.mappings.values()}
+    sources = {name: project.spec.sources[name].open(context) for name in used}
+    addresses = [(os.path.realpath(path), "") for path in written]
+    for mapping in project.spec.mappings.values():
+        for folder in _local_folders(project, mapping):
+            if folder.names_a_series:
+                addresses.append((os.path.realpath(project.path(folder.fixed_start)), _REST_OF_A_FOLDER))
+        move_to = mapping.after and mapping.after.move_to
+        if move_to and not project.spec.sources[mapping.source].is_local:
+            start, rest = (
+                (move_to.fixed_start, _REST_OF_A_FOLDER) if move_to.names_a_series else (move_to.fixed_folder, "")
+            )
+            addresses.append((sources[mapping.source].root + posixpath.normpath(start), rest))
+    for source in sources.values():
+        resources.push_async_callback(source.close)
+    source_of = {name: sources[mapping.source] for name, mapping in sorted(project.spec.mappings.items())}
+    configs = {}
+    for name, source in source_of.items():
+        root = source.root
+        overlapping = (
+            other for other, its in source_of.items() if root.startswith(its.root) or its.root.startswith(root)
+        )
+        unlisted = (
+            literal_glob(address.removeprefix(root)) + ending
+            for address, ending in addresses
+            if address.startswith(root) and address != root
+        )
+        configs[name] = MappingConfig(project, name, source, tuple(overlapping), tuple(unlisted))
+    return configs
+
+
+def written_paths(project: Project) -> list[Path]:
+    paths = [
+        project.folder / "state",
+        project.rejects_folder,
+        project.downloads_folder,
+        project.sent_folder,
+        project.ledger_path.parent / WITHDRAWN,
+        *database_files(project.ledger_path),
+        *project.spec_files,
+    ]
+    for target in project.spec.targets.values():
+        paths += target.local_paths(project.folder)
+    for mapping in project.spec.mappings.values():
+        folders = (folder.fixed_folder for folder in _local_folders(project, mapping) if not folder.names_a_series)
+        paths += [project.path(folder) for folder in folders if folder]
+    return paths
+
+
+def _local_folders(project: Project, mapping: Mapping) -> list[Template]:
+    move_to = mapping.after.move_to if mapping.after and project.spec.sources[mapping.source].is_local else None
+    return [folder for folder in (move_to, mapping.success_dir, mapping.error_dir) if folder]

@@ -1,0 +1,146 @@
+"""A target that a command has open: its one thread, its transactions, and its receipts as the ledger has them."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from contextvars import copy_context
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from reconciler.errors import StalePlanError, TargetError
+from reconciler.ledger import Ledger, Total
+from reconciler.model import Commit, Receipt, Table
+from reconciler.targets import DeliveryTransaction, Target, TargetState, Transaction
+from reconciler.targets.sharing import team_of
+
+T = TypeVar("T")
+
+
+class Undo(Exception):
+    """Raised inside a transaction to roll it back."""
+
+
+class Writer(ABC):
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._thread = ThreadPoolExecutor(1, "target")
+
+    @abstractmethod
+    def _begin(self) -> Transaction: ...
+
+    @abstractmethod
+    def _committed(self, commit: Commit) -> None: ...
+
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        # The context has the limits on waiting for a server.
+        run = partial(copy_context().run, function, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """Commits unless the block raises."""
+        transaction = await self.call(self._begin)
+        try:
+            yield transaction
+            commit = await self.call(transaction.commit)
+        except BaseException:
+            with suppress(TargetError):
+                await self.call(transaction.rollback)
+            raise
+        self._committed(commit)
+
+    async def record(self, receipts: Sequence[Receipt]) -> None:
+        if receipts:
+            async with self.transaction() as transaction:
+                await self.call(transaction.record, receipts)
+
+    async def aclose(self) -> None:
+        await self.call(self.target.close)
+        self._thread.shutdown()
+
+
+def notes_of(committed: Transaction) -> Sequence[str]:
+    return committed.notes if isinstance(committed, DeliveryTransaction) else ()
+
+
+class OpenTarget(Writer):
+    def __init__(self, name: str, target: Target, ledger: Ledger, lock_timeout: float) -> None:
+        super().__init__(target)
+        self.name = name
+        self.state = TargetState()
+        self.totals: list[Total] = []
+        """The files and rows of each mapping and table, as of the last `refresh`."""
+        self.lost: set[str] = set()
+        """The tables that were gone or emptied at the last `refresh`, which makes their receipts void."""
+        self.error: TargetError | None = None
+        """Once set, nothing more is tried with this target."""
+        self.loaded: set[int] = set()
+        """The ids of the files that this command has loaded."""
+        self._ledger = ledger
+        self._lock_timeout = lock_timeout
+        self._generation = ""
+        self._next_file_id = 1
+
+    async def _copy_receipts(self, tables: Collection[str]) -> TargetState:
+        """Receipts are read from the target only if it has committed since the ledger's copy was made."""
+        while True:
+            known = self._ledger.generation(self.name)
+            state = await self.call(self.target.survey, tables, known)
+            if state.receipts is None or state.generation == known:
+                return state
+            self._ledger.replace_receipts(self.name, known, state.generation, state.receipts)
+
+    async def refresh(self, tables: Collection[str] = ()) -> None:
+        state = await self._copy_receipts(tables)
+        self.state, self.totals = replace(state, receipts=None), self._ledger.totals(self.name)
+        emptied = {total.table for total in self.totals if total.rows and total.table in state.empty}
+        self.lost = {table for table in tables if table not in state.tables or table in emptied}
+        self._generation, self._next_file_id = state.generation, state.next_file_id
+
+    async def is_current(self) -> bool:
+        """Whether nobody else has committed since the last `refresh`."""
+        try:
+            return (await self.call(self.target.survey, (), self._generation)).generation == self._generation
+        except TargetError:
+            return False
+
+    def receipts(self, **wanted: Collection[str | int]) -> list[Receipt]:
+        return self._ledger.receipts(self.name, **wanted) if all(wanted.values()) else []
+
+    def read_tables(self, names: Collection[str]) -> Mapping[str, Table]:
+        return self.target.survey(names, self._generation).tables
+
+    def has_rows_of(self, receipt: Receipt) -> bool:
+        table, state = receipt.table_name, self.state
+        intact = table not in self.lost and table not in state.damaged and table not in state.retyped
+        return intact or receipt.file_id in self.loaded
+
+    def new_file_id(self) -> int:
+        self._next_file_id += 1
+        return self._next_file_id - 1
+
+    def _begin(self) -> Transaction:
+        return self.target.begin(self._generation, self._lock_timeout)
+
+    def _committed(self, commit: Commit) -> None:
+        self._generation = commit.after
+        self._ledger.follow(self.name, commit)
+
+    async def admit_workers(self) -> str:
+        """Lets workers commit under the name that it returns."""
+        async with self.transaction():
+            pass
+        return self._generation
+
+    async def dismiss_workers(self, team: str) -> bool:
+        """Shuts the workers out, and takes in what they have committed. Returns whether there was anything."""
+        while team_of(generation := (await self._copy_receipts(())).generation) == team:
+            self._generation = generation
+            with suppress(StalePlanError):
+                async with self.transaction():
+                    pass
+                return generation != team
+        raise StalePlanError("it was changed by another apply meanwhile.", "Apply again.")

@@ -1,0 +1,53 @@
+"""Compares what a target holds with its receipts, to find what others have done to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler import phrases
+from reconciler.engine.open_target import OpenTarget
+from reconciler.model import Receipt
+from reconciler.targets import AuditedTarget
+
+
+class Damage(NamedTuple):
+    receipt: Receipt
+    kind: str
+    detail: str
+
+
+@dataclass
+class Audit:
+    damage: dict[int, Damage] = field(default_factory=dict)
+    """By file id."""
+    foreign_rows: int = 0
+    foreign_files: Sequence[str] = ()
+
+
+async def audit_table(open_target: OpenTarget, table: str, *, deep: bool) -> Audit:
+    target, receipts = open_target.target, open_target.receipts(table_name=[table])
+    if not isinstance(target, AuditedTarget):
+        return Audit()
+    if table not in open_target.state.tables:
+        return Audit({r.file_id: Damage(r, "missing_table", "the target has lost its table") for r in receipts})
+    found = await open_target.call(target.inventory, table, deep)
+    audit = Audit(foreign_files=found.foreign_files)
+    for receipt in receipts:
+        fault = found.faults.get(receipt.file_id) or _miscount(receipt, found.rows)
+        if table in open_target.state.damaged:
+            fault = ("missing_column", "its table has lost a column")
+        elif retyped := open_target.state.retyped.get(table):
+            fault = ("column_retyped", retyped[0].describe(table))
+        if fault:
+            audit.damage[receipt.file_id] = Damage(receipt, *fault)
+    if found.rows:
+        known = {receipt.file_id for receipt in receipts}
+        audit.foreign_rows = sum(count for file_id, count in found.rows.items() if file_id not in known)
+    return audit
+
+
+def _miscount(receipt: Receipt, rows: Mapping[int | None, int] | None) -> tuple[str, str] | None:
+    if rows is None or (count := rows.get(receipt.file_id, 0)) == receipt.row_count:
+        return None
+    kind = "rows_missing" if count < receipt.row_count else "rows_added"
+    return kind, f"the target has {phrases.count(count, 'row')} of it, not {receipt.row_count:,}"

@@ -1,0 +1,76 @@
+"""Parses files while planning, to learn their rows and faults without writing anything."""
+
+import heapq
+from collections.abc import Sequence
+
+from reconciler.engine import entries
+from reconciler.engine.executor import Executor
+from reconciler.engine.options import CHECKING, PlanOptions
+from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Held, Loaded
+from reconciler.engine.session import Session
+from reconciler.model import LINEAGE, Action, Content, Effect, Kind, Table
+
+_FILES_RECALLED = 3
+
+
+def existing_table(session: Session, plan: MappingPlan, table: Table | None, *, afresh: bool) -> ExistingTable:
+    """What a mapping's files are compared with."""
+    if table is None:
+        return ExistingTable()
+    feed, open_target = plan.feed, session.open_target(plan.feed.mapping.target)
+    columns = table.spelled_columns
+    if afresh:
+        return ExistingTable(columns)
+    has_rows = any(
+        total.rows for total in open_target.totals if total.table == feed.table and total.mapping in feed.names
+    )
+    # Other settings, such as another delimiter, may rightly give other columns.
+    is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in plan.actions)
+    declared = {*map(str.lower, feed.mapping.table_columns), *feed.types_of_others, *LINEAGE}
+    is_unrecorded = bool(columns.keys() - table.spellings.keys() - declared) and not feed.columns_vary
+    return ExistingTable(
+        columns, has_rows and not is_respecified, _still_as_loaded(session, plan) if is_unrecorded else ()
+    )
+
+
+def _still_as_loaded(session: Session, plan: MappingPlan) -> list[FileLoad]:
+    """Returns the latest unchanged files, whose headers show what release 0.1.0's columns stand for."""
+    feed, open_target = plan.feed, session.open_target(plan.feed.mapping.target)
+    changed = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.LOAD_TAIL}
+    receipts, unread = open_target.receipts(table_name=[feed.table], mapping=feed.names), plan.scan.unread
+    present = (r for r in receipts if r.row_count and r.path not in unread and r.file_id not in changed)
+    loads = []
+    for receipt in heapq.nlargest(_FILES_RECALLED, (r for r in present if r.state == "present")):
+        content = Content(receipt.sha256, receipt.size, receipt.head, receipt.stamp)
+        loads.append(FileLoad(Action(Kind.ADD, receipt.path, Effect.NOTHING, "", content), content, receipt.file_id))
+    return loads
+
+
+async def dry_run_actions(
+    session: Session, executor: Executor, plan: MappingPlan, actions: Sequence[Action], options: PlanOptions
+) -> None:
+    feed = plan.feed
+    table = session.open_target(feed.mapping.target).state.tables.get(feed.table)
+    existing = existing_table(session, plan, table, afresh=options.initialize)
+    loads = [FileLoad(a, a.content, number, existing=existing) for number, a in enumerate(actions) if a.content]
+    session.control.progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
+    dry_run = await executor.dry_run_files(feed, loads, allow_destroy=options.allow_destroy)
+    plan.undeclared |= dry_run.undeclared
+    verdicts: dict[int, Action | None] = {}
+    for outcome in dry_run.outcomes:
+        action = actions[outcome.load.file_id]
+        if isinstance(outcome, Loaded):
+            plan.counts[action.path] = (outcome.result.rows, outcome.result.bad_rows)
+            for note in sorted(outcome.result.notes):
+                plan.report.note(note)
+        elif isinstance(outcome, Held):
+            verdicts[id(action)] = action._replace(hold=outcome.reason)
+            plan.receipt_updates[outcome.receipt.file_id] = outcome.receipt
+        elif isinstance(outcome, Changed):
+            session.refute(feed, action.path, outcome.load.content)
+        elif isinstance(outcome, Failed) and options.check:
+            verdicts[id(action)] = None
+            plan.report.failed.append(entries.of_fault(feed.project, feed.name, action.path, outcome.error))
+            plan.foreseen_to_fail.append(action)
+    plan.actions = [verdict for action in plan.actions if (verdict := verdicts.get(id(action), action))]

@@ -1,0 +1,86 @@
+"""A plan as the engine holds it: the actions and receipts behind the lines of the report."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reconciler.engine import entries
+from reconciler.engine.mappings import Feed
+from reconciler.engine.open_target import OpenTarget
+from reconciler.engine.plan.audit import Audit
+from reconciler.engine.plan.failures import Failures
+from reconciler.engine.plan.scan import Scan
+from reconciler.engine.plan.schema_changes import SchemaChange
+from reconciler.engine.report import MappingReport
+from reconciler.errors import ReconcilerError
+from reconciler.model import Action, Receipt, Table
+
+
+@dataclass
+class MappingPlan:
+    feed: Feed
+    failures: Failures
+    report: MappingReport
+    """All that is known beside the actions."""
+    scan: Scan = field(default_factory=lambda: Scan({}, []))
+    actions: list[Action] = field(default_factory=list)
+    receipt_updates: dict[int, Receipt] = field(default_factory=dict)
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The rows and bad rows of the files that planning has parsed."""
+    undeclared: dict[str, None] = field(default_factory=dict)
+    """The undeclared columns that those files would add."""
+    foreseen_to_fail: list[Action] = field(default_factory=list)
+    owes_copies: bool = False
+    """Whether an earlier apply left copies for `success_dir` or `error_dir` unmade."""
+
+    @property
+    def runnable(self) -> list[Action]:
+        return [action for action in self.actions if not action.hold]
+
+    def refuse(self, faults: Mapping[int, ReconcilerError]) -> None:
+        """Fail some actions, given by their `id`."""
+        for action in self.actions:
+            if fault := faults.get(id(action)):
+                self.report.failed.append(entries.of_fault(self.feed.project, self.feed.name, action.path, fault))
+                if action.moved_from and action.receipt:
+                    self.receipt_updates.pop(action.receipt.file_id, None)
+        self.actions = [action for action in self.actions if id(action) not in faults]
+
+    def hold(self, reason: str) -> None:
+        """Leave the mapping as it is."""
+        self.actions = [action._replace(hold=action.hold or reason) for action in self.actions]
+        self.receipt_updates = {}
+
+    def held_report(self) -> MappingReport:
+        """A copy of the report with the held actions, for the others to be added to."""
+        report = copy.copy(self.report)
+        vars(report).update({name: list(value) for name, value in vars(report).items() if isinstance(value, list)})
+        report.held += [entries.of_action(action) for action in self.actions if action.hold]
+        return report
+
+
+@dataclass
+class TablePlan:
+    open_target: OpenTarget
+    wanted: Table
+    existing: Table | None
+    mappings: list[MappingPlan] = field(default_factory=list)
+    changes: list[SchemaChange] = field(default_factory=list)
+    voided: list[Receipt] = field(default_factory=list)
+    """Receipts whose rows the target has lost."""
+    expired: list[Receipt] = field(default_factory=list)
+    """Receipts marked for reloading, because the table has lost a column or their values are to be converted."""
+    all_or_nothing: bool = False
+    audit: Audit = field(default_factory=Audit)
+
+    @property
+    def has_schema(self) -> bool:
+        return self.mappings[0].feed.capabilities.has_schema
+
+    @property
+    def has_lost_a_column(self) -> bool:
+        return self.wanted.name in self.open_target.state.damaged
+
+    @property
+    def loads_anything(self) -> bool:
+        return any(action.loads for mapping in self.mappings for action in mapping.runnable)

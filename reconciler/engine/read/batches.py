@@ -1,0 +1,139 @@
+"""What readers hand to the loader, and which files are read and committed together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from reconciler.errors import ReconcilerError
+from reconciler.formats import Frame
+from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp
+from reconciler.names import Spellings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass
+class Rows:
+    """Typed rows with their lineage, and the bad rows that were among them."""
+
+    batch: pa.RecordBatch
+    undeclared: Spellings
+    rejects: Sequence[Reject] = ()
+
+
+@dataclass(slots=True)
+class ReadResult:
+    """What reading one file came to."""
+
+    rows: int = 0
+    bad_rows: int = 0
+    first_bad: BadRow | None = None
+    records: int = 0
+    """It counts good rows, bad rows and rows that were filtered out."""
+    resume: str | None = None
+    frames: dict[str | None, Frame] = field(default_factory=dict)
+    """By the part of the file, for those that have bad rows."""
+    notes: set[str] = field(default_factory=set)
+    columns: Sequence[str] = ()
+    """The columns of its last rows, or of its header if it has no rows."""
+
+    @property
+    def first_bad_line(self) -> int:
+        return self.first_bad.line if self.first_bad else 0
+
+
+class ExistingTable(NamedTuple):
+    """The table as it was before a load."""
+
+    columns: Mapping[str, tuple[str, ...]] = {}
+    """In lower case, each with its recorded spellings."""
+    is_in_use: bool = False
+    """Whether it has rows of the mapping that were read with today's settings."""
+    loaded: Sequence[FileLoad] = ()
+    """Files that it has rows of, if it has columns whose spellings were never recorded."""
+
+
+class FileLoad(NamedTuple):
+    action: Action
+    content: Content
+    file_id: int
+    stamp: Stamp = NO_STAMP
+    existing: ExistingTable = ExistingTable()
+
+
+class Loaded(NamedTuple):
+    load: FileLoad
+    result: ReadResult
+    whole: bool = True
+
+
+class Held(NamedTuple):
+    load: FileLoad
+    reason: str
+    receipt: Receipt
+
+
+class Failed(NamedTuple):
+    load: FileLoad
+    error: ReconcilerError
+
+
+class Changed(NamedTuple):
+    load: FileLoad
+
+
+Outcome = Loaded | Held | Failed | Changed
+
+
+@dataclass
+class WriteBatch:
+    """A part of what one transaction writes.
+
+    A small file comes within one batch, which has no rows of it unless it is loaded. A large file has a transaction
+    to itself and comes in many, and what they brought is to be undone unless its outcome is `Loaded`.
+    """
+
+    loads: Sequence[FileLoad]
+    clear: list[int] = field(default_factory=list)
+    rows: list[Rows] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    size: int = 0
+    chunks: list[tuple[int, bytes]] = field(default_factory=list)
+    """The bytes of raw files, each piece with its file's id."""
+    spellings: Spellings = field(default_factory=dict)
+    """What files that were loaded earlier have shown."""
+    is_last: bool = False
+    """Whether it ends its transaction."""
+
+
+T = TypeVar("T")
+
+SMALL_FILE = 1 << 20
+
+
+class SizeLimit(NamedTuple):
+    size: int
+    files: int
+
+
+WRITE_BATCH = SizeLimit(2 << 20, 1000)
+TRANSACTION = SizeLimit(64 << 20, 10_000)
+
+
+def in_groups(items: Iterable[T], size_of: Callable[[T], int], limit: SizeLimit) -> Iterator[list[T]]:
+    """In order: runs of small files together, and each large file alone."""
+    group: list[T] = []
+    total = 0
+    for item in items:
+        size = size_of(item)
+        large = size > SMALL_FILE
+        if group and (large or total + size > limit.size or len(group) == limit.files):
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += limit.size + 1 if large else size
+    if group:
+        yield group

@@ -1,0 +1,197 @@
+"""Fetches files and hashes them, which tells the plan what they hold and which earlier content they start with."""
+
+import asyncio
+import hashlib
+import itertools
+import os
+import time
+import zlib
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import BinaryIO, NamedTuple
+
+from reconciler.concurrency import Prefetch, ahead
+from reconciler.engine.control import Control
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.options import HASHING
+from reconciler.engine.read.pinned_file import CHUNK, read_start
+from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
+from reconciler.extensions import type_by_extension
+from reconciler.files import LONGEST_PAUSE, has_writer
+from reconciler.model import Content, Stamp
+
+HEAD_SIZE = 1024
+_READ_AHEAD = 8 << 20
+"""Large, since after each the thread has to wait for the interpreter."""
+
+
+class EarlierContent(NamedTuple):
+    """A content that a file may have grown from."""
+
+    size: int
+    sha256: str
+
+
+def comparison_key(earlier: Collection[EarlierContent]) -> str:
+    return hashlib.sha256("".join(sorted(e.sha256 for e in earlier)).encode()).hexdigest()[:16] if earlier else ""
+
+
+def fingerprint(
+    file: FileName,
+    size: int,
+    earlier: Collection[EarlierContent],
+    on_read: Callable[[bytes], None],
+    stamp: str | None = None,
+    *,
+    growing: bool = False,
+) -> Content:
+    """The content of the first `size` bytes, compared in the same pass with what it may start with."""
+    grew_from: list[str] = []
+    if size <= CHUNK and not earlier:
+        digest = hashlib.sha256(start := read_start(file, size, size))
+        on_read(start)
+    else:
+        digest, position, start = hashlib.sha256(), 0, b""
+        wanted, stops = {e.sha256 for e in earlier}, {*(e.size for e in earlier if e.size < size), size}
+        with open(file, "rb") as stream, closing(Prefetch(_chunks(stream, stops), 2)) as chunks:
+            for data in chunks:
+                digest.update(data)
+                start += data[: HEAD_SIZE - len(start)]
+                position += len(data)
+                on_read(data)
+                if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
+                    grew_from.append(prefix)
+    head = zlib.crc32(start[:HEAD_SIZE]) if size >= HEAD_SIZE else None
+    return Content(digest.hexdigest(), size, head, stamp, tuple(grew_from), comparison_key(earlier), growing)
+
+
+def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:
+    """Up to the last stop, with one ending at each. A stop at the very start gets an empty one."""
+    position = 0
+    for stop in sorted(stops):
+        if stop == 0:
+            yield b""
+        while position < stop:
+            if not (data := stream.read(min(_READ_AHEAD, stop - position))):
+                raise ChangedError
+            position += len(data)
+            yield data
+
+
+STILL_WRITTEN = "still being written"
+REMOVED = "removed while it was being read"
+_FILES_AT_ONCE = 500
+
+
+class HashRequest(NamedTuple):
+    path: str
+    stamp: Stamp
+    earlier: Collection[EarlierContent]
+    known: Content | None
+    """What an earlier look in this run found."""
+    growing: bool
+
+
+Answer = Content | ReconcilerError | str
+"""Text says why the file is left for the next run."""
+OnAnswers = Callable[[Mapping[str, Answer]], None]
+
+
+def unreadable(error: OSError) -> SourceError:
+    return SourceError(f"cannot be read: {error.strerror}.")
+
+
+class Hasher:
+    def __init__(self, control: Control, feed: Feed) -> None:
+        self._control = control
+        self._feed = feed
+        self._is_local = feed.source_options.is_local
+        self._last_byte = b""
+
+    async def run(
+        self, requests: Iterable[HashRequest], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
+    ) -> None:
+        """`meanwhile` is called whenever a thread has begun to hash, which leaves the interpreter free."""
+
+        async def fetched() -> AsyncIterator[tuple[list[HashRequest], Mapping[str, FileName | SourceError]]]:
+            remaining = iter(requests)
+            while some := list(itertools.islice(remaining, _FILES_AT_ONCE)):
+                versions = {q.path: q.known.sha256 if q.known else q.stamp.token for q in some}
+                yield some, await self._feed.files.fetch(versions)
+
+        async with ahead(fetched(), 1) as groups:
+            async for some, files in groups:
+                answers = asyncio.get_running_loop().run_in_executor(None, self._answers, some, files)
+                meanwhile()
+                on_answers(await answers)
+
+    def _answers(
+        self, requests: Sequence[HashRequest], files: Mapping[str, FileName | SourceError]
+    ) -> dict[str, Answer]:
+        answers: dict[str, Answer] = {}
+        for request in requests:
+            path = request.path
+            try:
+                if isinstance(file := files[path], SourceError):
+                    raise file
+                answers[path] = self._content(request, file)
+            except ChangedError:
+                answers[path] = STILL_WRITTEN
+            except OSError as error:
+                is_removed = isinstance(error, FileNotFoundError) and request.stamp.token
+                answers[path] = REMOVED if is_removed else unreadable(error)
+            except (SourceError, FileError) as error:
+                answers[path] = error
+        return answers
+
+    def _content(self, request: HashRequest, file: FileName) -> Content:
+        path, stamp, earlier, known, growing = request
+        growing = known.growing if known else growing
+        size = known.size if known else stamp.size
+        if size is None or not (known or growing or self._is_local):
+            # A download is of one moment, which is the listed one only if the sizes agree.
+            if size not in (None, downloaded := os.stat(file).st_size):
+                raise ChangedError
+            size = downloaded
+        if growing and not known and not (size := self._complete_size(path, file)):
+            raise ChangedError
+        token = None if growing else stamp.token or None
+        content = fingerprint(file, size, earlier, self._on_read, token, growing=growing)
+        if (
+            self._last_byte != b"\n"
+            and not (known or growing)
+            and (complete := self._size_without_open_record(request, file))
+        ):
+            content = fingerprint(file, complete, earlier, self._on_read, growing=True)
+        if known and known.sha256 != content.sha256:
+            raise ChangedError
+        if not isinstance(file, bytes):
+            self._feed.files.hashed(file, content.sha256)
+        return content
+
+    def _size_without_open_record(self, request: HashRequest, file: FileName) -> int | None:
+        """Where a writer has the file open and has paused within a record, that record waits for the next run."""
+        path, stamp = request.path, request.stamp
+        is_recent = self._is_local and time.time() - stamp.modified < LONGEST_PAUSE
+        if not (is_recent and self._feed.can_take_part(path) and has_writer(file)):
+            return None
+        complete = self._complete_size(path, file)
+        # What is loaded already is never taken back.
+        is_usable = complete < (stamp.size or 0) and all(version.size <= complete for version in request.earlier)
+        return complete if is_usable else None
+
+    def _complete_size(self, path: str, file: FileName) -> int:
+        from reconciler.formats.containers import is_wrapped
+
+        feed = self._feed
+        with open(file, "rb") as stream:
+            if is_wrapped(stream.read(512)) or not (feed.mapping.format or type_by_extension(feed.files.name_of(path))):
+                return 0
+            stream.seek(0)
+            return feed.settings.format_of(path).open().complete_size(stream)
+
+    def _on_read(self, data: bytes) -> None:
+        self._last_byte = data[-1:]
+        self._control.check_stop()
+        self._control.progress.advance(HASHING, 0, len(data))

@@ -1,0 +1,60 @@
+"""The columns that a table has so far, which tell whether a file belongs in it."""
+
+from collections.abc import Collection, Sequence
+
+from reconciler import phrases
+from reconciler.engine.mappings import Feed
+from reconciler.engine.read.batches import ExistingTable
+from reconciler.errors import FileError
+from reconciler.model import LINEAGE
+from reconciler.names import Spellings, learn
+
+
+class TableColumns:
+    """A table's undeclared columns, which grow as files are read."""
+
+    def __init__(self, feed: Feed, existing: ExistingTable) -> None:
+        mapping = feed.mapping
+        self._has_schema = feed.capabilities.has_schema
+        self._is_guarded = (
+            self._has_schema
+            and not (feed.columns_vary or mapping.is_raw)
+            and (mapping.on_unrelated, mapping.extra_columns if mapping.columns else "add") == ("fail", "add")
+            and not any(column.is_read for column in mapping.table_columns.values())
+        )
+        declared = {name.lower() for name in (*mapping.table_columns, *LINEAGE)}
+        self.names = {name: spellings for name, spellings in existing.columns.items() if name not in declared}
+        self._usual = dict.fromkeys(self.names) if existing.is_in_use else {}
+
+    @property
+    def needs_samples(self) -> bool:
+        """Whether nothing tells yet what the mapping's files look like."""
+        return self._is_guarded and not self._usual
+
+    def start_from(self, samples: Sequence[Spellings]) -> None:
+        """Takes the columns that most files share, so that a stray file does not set the rule by coming first."""
+
+        def related(sample: Collection[str]) -> list[Spellings]:
+            return [other for other in samples if not set(sample).isdisjoint(other)]
+
+        usual = max(samples, key=lambda sample: (len(related(sample)), len(sample)), default={})
+        self._usual = dict.fromkeys(name for sample in related(usual) for name in sample)
+        if not self.names:
+            self.add(usual)
+
+    def admit(self, columns: Spellings, *, is_new: bool) -> None:
+        """Raises if a file that `is_new` to the table shares no column with it."""
+        if self._is_guarded and is_new and self._usual and columns and self._usual.keys().isdisjoint(columns):
+            raise FileError(
+                f"it shares no column with its table. It has {phrases.listed(list(columns), most=6)}, "
+                f"and the other files have {phrases.listed(list(self._usual), most=6)}.",
+                "If it was sent by mistake, remove it or leave it out with exclude. If the files have no header, "
+                "set header: false in the format. To load it all the same, set on_unrelated: load.",
+                setting=("files",),
+            )
+        self._usual.update(dict.fromkeys(columns))
+        self.add(columns)
+
+    def add(self, columns: Spellings) -> None:
+        if self._has_schema:
+            learn(self.names, columns)

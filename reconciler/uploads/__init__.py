@@ -1,0 +1,1 @@
+"""Files that are sent to `reconciler run --listen`, each with its own format and columns."""
