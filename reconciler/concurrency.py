@@ -1,61 +1,101 @@
-"""Running work side by side, bounded, and again when its fault is a passing one."""
+"""Runs work concurrently within bounds, and retries a call after a passing fault."""
 
 import asyncio
 import itertools
 import random
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from reconciler.errors import PassingError, PassingTargetError
-
-if TYPE_CHECKING:
-    import tenacity
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ATTEMPTS = 4
 _LONGEST_PAUSE = 120
 _LONGEST_BACKOFF = 30
-
-
-async def retrying(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-    """Four attempts over about two seconds, or with the pauses that a server asks for."""
-    try:
-        return await call(*arguments)
-    except PassingError as error:
-        # Imported late, and kept off the path of calls that succeed, of which there may be a million.
-        import tenacity
-
-        first = [error]
-
-    async def attempt() -> T:
-        if first:
-            raise first.pop()
-        return await call(*arguments)
-
-    retry = tenacity.retry_if_exception(is_passing)
-    return await tenacity.AsyncRetrying(
-        retry=retry, wait=backoff, stop=tenacity.stop_after_attempt(_ATTEMPTS), reraise=True
-    )(attempt)
 
 
 def is_passing(error: BaseException) -> bool:
     return isinstance(error, PassingError | PassingTargetError) and error.retry_after <= _LONGEST_PAUSE
 
 
-def backoff(state: "tenacity.RetryCallState") -> float:
-    """Pauses that double from a quarter of a second, or the one that the server asks for."""
-    error = state.outcome.exception() if state.outcome else None
+def pause_after(attempt: int, error: BaseException | None) -> float:
+    """Pauses double from a quarter of a second, unless the server asks for a longer one."""
     asked = error.retry_after if isinstance(error, PassingError | PassingTargetError) else 0
-    return max(asked, min(2.0**state.attempt_number / 8, _LONGEST_BACKOFF) * random.uniform(1, 1.2))
+    return max(asked, min(2.0**attempt / 8, _LONGEST_BACKOFF) * random.uniform(1, 1.2))
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    """How sources and targets try a call again.
+
+    The first attempt is a plain call, since there may be a million that succeed. Tenacity makes the later ones.
+    """
+
+    attempts: int = 4
+    should_retry: Callable[[BaseException], bool] = is_passing
+    shortest_pause: float = 0
+
+    def call(self, call: Callable[..., T], *arguments: Any, sleep: Callable[[float], None] = time.sleep) -> T:
+        try:
+            return call(*arguments)
+        except Exception as error:
+            if not self._allows_a_second_attempt(error):
+                raise
+            pause = self._pause(1, error)
+        import tenacity
+
+        sleep(pause)
+        return tenacity.Retrying(sleep=sleep, **self._later_attempts())(call, *arguments)
+
+    async def call_async(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        try:
+            return await call(*arguments)
+        except Exception as error:
+            if not self._allows_a_second_attempt(error):
+                raise
+            pause = self._pause(1, error)
+        import tenacity
+
+        # Tenacity awaits only a coroutine function, and `call` may be a lambda.
+        async def attempt() -> T:
+            return await call(*arguments)
+
+        await asyncio.sleep(pause)
+        return await tenacity.AsyncRetrying(**self._later_attempts())(attempt)
+
+    def _allows_a_second_attempt(self, error: Exception) -> bool:
+        return self.attempts > 1 and self.should_retry(error)
+
+    def _pause(self, attempt: int, error: BaseException | None) -> float:
+        return max(pause_after(attempt, error), self.shortest_pause)
+
+    def _later_attempts(self) -> dict[str, Any]:
+        """Returns the settings for tenacity, whose first attempt is the call's second."""
+        import tenacity
+
+        return {
+            "retry": tenacity.retry_if_exception(self.should_retry),
+            "wait": lambda state: self._pause(state.attempt_number + 1, state.outcome.exception()),
+            "stop": tenacity.stop_after_attempt(self.attempts - 1),
+            "reraise": True,
+        }
+
+
+retrying = RetryPolicy().call_async
+
+
+def backoff(state: Any) -> float:
+    return pause_after(state.attempt_number, state.outcome.exception())
 
 
 async def bounded(call: Callable[[T], Awaitable[R]], items: Sequence[T], most: int) -> list[R]:
-    """The results in the order of the items, with at most `most` calls under way."""
+    """Returns the results in the order of the items, with at most `most` calls under way."""
     results: dict[int, R] = {}
     remaining = iter(enumerate(items))
 
@@ -68,7 +108,7 @@ async def bounded(call: Callable[[T], Awaitable[R]], items: Sequence[T], most: i
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but a failure ends the other tasks before it is raised."""
+    """Works like `gather`, but a failure ends the other tasks before it is raised."""
     tasks = [asyncio.ensure_future(item) for item in work]
     try:
         return await asyncio.gather(*tasks)
@@ -81,7 +121,7 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
 
 @asynccontextmanager
 async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncIterator[T]]:
-    """The same items, produced in a task of their own up to `depth` ahead of their use."""
+    """Yields the same items, which a task of their own produces up to `depth` ahead of their use."""
     queue: asyncio.Queue[tuple[T] | Exception | None] = asyncio.Queue(depth)
 
     async def produce() -> None:
@@ -107,7 +147,7 @@ async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncItera
 
 
 class Prefetch(Generic[T]):
-    """The same items. From the third on, they are made in a thread, up to `depth` ahead of their use."""
+    """Yields the same items. From the third on, they are made in a thread, up to `depth` ahead of their use."""
 
     def __init__(self, items: Iterator[T], depth: int) -> None:
         self._items = items
@@ -126,7 +166,7 @@ class Prefetch(Generic[T]):
             item = self._coming.popleft().result()
 
     def settle(self) -> None:
-        """Nothing is being made when this returns, nor until the next item is asked for."""
+        """Waits until the thread is idle. It stays idle until the next item is asked for."""
         wait(self._coming)
 
     def close(self) -> None:

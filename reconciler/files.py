@@ -23,7 +23,7 @@ ASIDE_NAMES = ".reconciler-*.tmp"
 
 
 def deposit(original: Path, destination: Path) -> Path:
-    """Copy to `destination`, or to `name.1.csv`, `name.2.csv`... if that is taken.
+    """Copies to `destination`, or to `name.1.csv`, `name.2.csv`... if that is taken.
 
     A copy with the same bytes that is already there is enough, so that doing this twice does no harm.
     """
@@ -58,14 +58,14 @@ def deposit(original: Path, destination: Path) -> Path:
 
 
 def aside_path(path: str, purpose: str = "after") -> str:
-    """A hidden name beside this one, the same in every run, and short however long the file's is."""
+    """Returns a short hidden name in the same folder, which is the same in every run."""
     folder, name = posixpath.split(path)
     digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]
     return posixpath.join(folder, ASIDE_NAMES.replace("*", f"{purpose}-{digest}"))
 
 
 def numbered(path: str, number: int) -> str:
-    """`name.1.csv`, cut short where it would be too long."""
+    """Returns a name such as `name.1.csv`, shortened if it would be too long."""
     folder, name = posixpath.split(path)
     stem, dot, extensions = name[1:].partition(".")
     whole = f"{name[0]}{stem}.{number}{dot}{extensions}"
@@ -87,17 +87,17 @@ def with_descriptor(call: Callable[[int], None], path: Path | bytes) -> None:
 
 
 def under(folder: Path, path: str) -> Path:
-    """A source's path below a folder. Paths are UTF-8 whatever the locale says."""
+    """Joins a source's path to a folder. Paths are UTF-8 whatever the locale says."""
     return folder / os.fsdecode(path.encode("utf-8", "surrogateescape"))
 
 
 def in_project(project: Path, path: str) -> Path:
-    """A path as a spec writes it: in full, from `~`, or from the project folder."""
+    """Resolves a path as a spec writes it: in full, from `~`, or from the project folder."""
     return under(project, os.path.expanduser(path))
 
 
 def database_files(database: Path) -> list[Path]:
-    """A SQLite file, and all that SQLite and the lock put beside it."""
+    """Returns a SQLite file, and all that SQLite and the lock put beside it."""
     journals = (database.with_name(database.name + ending) for ending in ("-wal", "-shm", "-journal"))
     return [database, *journals, *lock_files(database)]
 
@@ -112,7 +112,7 @@ _LOCAL_FILE_SYSTEMS = frozenset(
 
 
 def has_writer(file: Path | bytes) -> bool | None:
-    """None where the system cannot tell. Linux tells a file's owner, and root, by refusing them a read lease."""
+    """Returns None if the system cannot tell. Linux tells a file's owner, and root, by refusing a read lease."""
     if sys.platform != "linux":
         return None
     try:

@@ -11,13 +11,13 @@ from reconciler.errors import LockedError
 
 
 def lock_files(guarded: Path) -> tuple[Path, Path]:
-    """The lock on a file, and the note beside it that names the holder."""
+    """Returns the paths of the lock on a file, and the note beside it that names the holder."""
     return guarded.with_name(f".{guarded.name}.lock"), guarded.with_name(f".{guarded.name}.holder")
 
 
 @contextmanager
 def exclusive(guarded: Path, subject: str) -> Iterator[None]:
-    """Take the lock now, or raise `LockedError`."""
+    """Takes the lock now, or raises `LockedError`."""
     from filelock import FileLock, Timeout
 
     lock_path, note = lock_files(guarded)

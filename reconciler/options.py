@@ -43,7 +43,7 @@ _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*"
 
 
 def parse_duration(value: Any) -> float:
-    """Seconds, from `2s`, `1h30m` or a bare number of seconds."""
+    """Returns the seconds in `2s`, `1h30m` or a bare number of seconds."""
     text = str(value).strip()
     if re.fullmatch(r"\d+(\.\d+)?", text):
         return float(text)
@@ -76,7 +76,7 @@ def _check_zone(name: str) -> str:
 
 
 def did_you_mean(word: str, choices: list[str]) -> str:
-    """A sentence to append to a message, or nothing where no choice is close."""
+    """Returns a sentence to append to a message, or nothing where no choice is close."""
     from difflib import get_close_matches
 
     spellings = {choice.lower(): choice for choice in choices}
@@ -85,7 +85,7 @@ def did_you_mean(word: str, choices: list[str]) -> str:
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """For a validator of options that need an optional dependency."""
+    """Fails the validation of options whose optional dependency is not installed."""
     for module in modules:
         try:
             found = find_spec(module)
@@ -96,7 +96,7 @@ def require_extra(extra: str, *modules: str) -> None:
 
 
 def _install_command(extra: str) -> str:
-    """It names this interpreter, and the extra's own packages.
+    """The command names this interpreter, and the extra's own packages.
 
     The `pip` on the path may belong to another environment, and would look for reconciler on PyPI, where it is not.
     """

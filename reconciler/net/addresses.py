@@ -56,7 +56,7 @@ Endpoint = Annotated[Name, AfterValidator(_check_endpoint)]
 
 
 def check_login(username: str | None, password: SecretStr | None, token: SecretStr | None = None) -> None:
-    """For a validator."""
+    """Raises `ValueError`, as a validator must, if the login's settings do not fit together."""
     if token and username:
         raise ValueError("give either a token, or a username and a password.")
     if password and not username:
@@ -66,7 +66,7 @@ def check_login(username: str | None, password: SecretStr | None, token: SecretS
 def authorization(
     username: str | None, password: SecretStr | None, token: SecretStr | None, token_scheme: str = "Bearer"
 ) -> dict[str, str]:
-    """The HTTP header, if there are credentials."""
+    """Returns the Authorization header, or nothing if there are no credentials."""
     if username:
         pair = f"{username}:{password.get_secret_value() if password else ''}"
         return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}

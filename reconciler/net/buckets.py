@@ -63,7 +63,7 @@ class Bucket(Options):
         return "/".join(filter(None, (base, self.bucket_name(), self.path.strip("/")))) + "/"
 
     def connect(self, headers: dict[str, str] | None = None, **settings: Any) -> "ObjectStore":
-        """The store of the whole bucket, which does its own retrying. It sends `headers` with every request."""
+        """Returns a store for the whole bucket, which retries by itself and sends `headers` with every request."""
         from obstore import exceptions
 
         silence = timedelta(seconds=self.timeout)
@@ -93,7 +93,7 @@ class Bucket(Options):
         return True
 
     def explain(self, text: str, doing: str) -> tuple[str, str]:
-        """The cause and remedy of an obstore error. It takes only the telling words, as the rest has signatures."""
+        """Returns the cause and remedy of an obstore error. Most of its text is left out, as it has signatures."""
         status = re.search(r"status code: (\d{3}[A-Za-z ]*)", text)
         code = re.search(r"<Code>(\w+)</Code>", text)
         if status:
@@ -115,10 +115,10 @@ class Bucket(Options):
 
     @abstractmethod
     def _store(self, **settings: Any) -> "ObjectStore":
-        """`settings` are obstore's."""
+        """Makes the store, and passes `settings` on to obstore."""
 
     def _ambient_credentials(self) -> dict[str, Any]:
-        """Left with none, obstore would ask the instance metadata service."""
+        """Without any credentials, obstore would ask the instance metadata service."""
         if self.anonymous:
             return {"skip_signature": True}
         if not (self.instance_metadata or self._has_variables()):
@@ -315,5 +315,5 @@ def _part_size(size: int) -> int:
 
 
 def _revealed(**values: str | SecretStr | None) -> dict[str, Any]:
-    """Those that are set."""
+    """Returns the values that are set, with secrets as plain text."""
     return {key: v.get_secret_value() if isinstance(v, SecretStr) else v for key, v in values.items() if v}

@@ -1,4 +1,4 @@
-"""What sources and targets share in talking to servers."""
+"""The errors of a failed connection, and the certificates that TLS trusts."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def connection_lost() -> PassingError:
 
 
 def untrusted(host: str, error: BaseException) -> UnreachableError | None:
-    """If its certificate is why a connection failed."""
+    """Returns an error if the connection failed because of the host's certificate."""
     if "CERTIFICATE_VERIFY_FAILED" not in str(error):
         return None
     cause = str(error).partition("failed: ")[2].partition(" (")[0].rstrip(".")
@@ -57,7 +57,7 @@ def untrusted(host: str, error: BaseException) -> UnreachableError | None:
 
 
 def trusted_certificates(ca_file: Path | None) -> ssl.SSLContext:
-    """The usual ones are certifi's, unless SSL_CERT_FILE or SSL_CERT_DIR names others."""
+    """The default certificates are certifi's, unless SSL_CERT_FILE or SSL_CERT_DIR names others."""
     import httpx
 
     try:

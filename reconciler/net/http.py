@@ -50,7 +50,7 @@ class Web:
     async def request(
         self, method: str, url: str, headers: Mapping[str, str] | None = None, **content: Any
     ) -> AsyncIterator[httpx.Response]:
-        """The response after redirects, with its body unread. `content` are httpx's `params`, `data` and the like.
+        """Yields the response after redirects, with its body unread. `content` is passed on to httpx.
 
         Neither headers nor a body, either of which may hold credentials, follow a redirect to another host.
         """
@@ -147,7 +147,8 @@ def check(response: httpx.Response, credentials: str = "the credentials") -> Non
     if response.status_code in _PASSING_STATUSES:
         raise PassingError(f"the server answered {status}.", "Try again later.", retry_after(response))
     if not response.is_success:
-        raise SourceError(f"the server answered {status}.", f"Check {credentials}." * (response.status_code == 403))
+        remedy = f"Check {credentials}." if response.status_code == 403 else ""
+        raise SourceError(f"the server answered {status}.", remedy)
 
 
 def check_complete(response: httpx.Response) -> None:
@@ -157,7 +158,7 @@ def check_complete(response: httpx.Response) -> None:
 
 
 async def body(response: httpx.Response) -> AsyncIterator[bytes]:
-    """With any Content-Encoding undone."""
+    """Yields the body with any Content-Encoding undone."""
     is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
     size = 0
     async for data in _gunzipped(response) if is_gzip else response.aiter_bytes():

@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.1
 
 
 class Limits(NamedTuple):
-    """When the command at work stops waiting for a server."""
+    """Says when the running command stops waiting for a server."""
 
     stall_timeout: float = STALL_TIMEOUT
     is_stopping: Callable[[], bool] = lambda: False
@@ -42,7 +42,7 @@ def current_limits() -> Limits:
 
 @contextmanager
 def limited(limits: Limits) -> Iterator[None]:
-    """They hold for the block, and for the tasks and threads that copy its context."""
+    """Sets the limits for the block, and for the tasks and threads that copy its context."""
     token = _LIMITS.set(limits)
     try:
         yield
@@ -71,7 +71,7 @@ class Watchdog:
         return max(current_limits().stall_timeout, self._timeout + 1)
 
     def moved(self, size: int) -> None:
-        """So many bytes were sent or received."""
+        """Notes that this many bytes were sent or received."""
         self._bytes += size
         if self._bytes >= self._seconds * _LEAST_BYTES_A_SECOND:
             self.progressed()
@@ -84,7 +84,7 @@ class Watchdog:
 
     @asynccontextmanager
     async def awaiting(self) -> AsyncIterator[None]:
-        """For one request to a source. A stall fails it, and after a few the rest fail without being tried."""
+        """Watches one request to a source. A stall fails it. After a few stalls, later requests fail at once."""
         start, seconds, loop = time.monotonic(), self._seconds, asyncio.get_running_loop()
         # An endless `retry_after` leaves the next attempt to the next command or turn.
         if self._stalls >= _MOST_STALLS:
@@ -116,7 +116,7 @@ class Watchdog:
 
     @contextmanager
     def blocking(self, sockets: Callable[[], Iterable[socket.socket]], *, stoppable: bool = True) -> Iterator[None]:
-        """For one request to a target. Shutting its sockets down frees the thread, and no later request is tried."""
+        """Watches one request to a target. A stall shuts its sockets down, and later requests fail at once."""
         self.check()
         start, seconds, limits, ended = time.monotonic(), self._seconds, current_limits(), threading.Event()
 

@@ -18,9 +18,9 @@ from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.drives import DriveSource, Node
+from reconciler.sources.folders import DriveSource, Node
 from reconciler.sources.remote import save, vanished
-from reconciler.sources.vendor_api import Answer, Api, Token, patiently, read
+from reconciler.sources.vendor_api import Answer, Api, Token, read, retrying_step
 
 _ALL_FILES = "0"
 _FIELDS = "type,id,name,size,sha1,etag"
@@ -122,7 +122,7 @@ class BoxSource(DriveSource):
         nodes: dict[str, Node] = {}
         marker = None
         while True:
-            page = await patiently(self._page, folder_id, marker)
+            page = await retrying_step(self._page, folder_id, marker)
             nodes |= {e.name: Node(e.id, e.stamp) for e in page.entries if e.type in ("file", "folder")}
             if not (marker := page.next_marker):
                 return nodes
@@ -140,14 +140,14 @@ class BoxSource(DriveSource):
         """Box itself refuses to overwrite, or to touch a file whose etag has changed, so there is no race."""
         node, folder = await self.find(path), posixpath.dirname(path)
         parent = await self.find(folder) if folder else self.top
-        entry = await patiently(self._entry, f"/files/{node.id}") if node and node.stamp else None
+        entry = await retrying_step(self._entry, f"/files/{node.id}") if node and node.stamp else None
         if not (entry and entry.stamp and entry.parent and parent):
             return False
         if (entry.stamp.token, entry.name, entry.parent.id) != (stamp.token, posixpath.basename(path), parent.id):
             return False
         if move_to:
             return await self._move(entry, await self._destination(posixpath.normpath(posixpath.join(move_to, folder))))
-        return await patiently(self._change, "DELETE", entry, None) == 204
+        return await retrying_step(self._change, "DELETE", entry, None) == 204
 
     async def _entry(self, address: str) -> _Entry | None:
         async with self._api.request("GET", address, params={"fields": f"{_FIELDS},parent"}) as response:
@@ -170,25 +170,25 @@ class BoxSource(DriveSource):
         for number in itertools.count():
             name = numbered(entry.name, number) if number else entry.name
             if name not in taken:
-                status = await patiently(self._change, "PUT", entry, {"name": name, "parent": {"id": folder_id}})
+                status = await retrying_step(self._change, "PUT", entry, {"name": name, "parent": {"id": folder_id}})
                 if status != 409:
                     break
         return status == 200
 
     async def _destination(self, folder: str) -> str:
-        """Its id, once it exists."""
+        """Returns the folder's id, and makes the folder if it is missing."""
         if folder not in self._destinations:
             folder_id = _ALL_FILES if folder.startswith("/") else self.top.id
             for name in folder.split("/"):
                 if name not in ("", "."):
                     folder_id = await (
-                        self._above(folder_id) if name == ".." else patiently(self._below, folder_id, name)
+                        self._above(folder_id) if name == ".." else retrying_step(self._below, folder_id, name)
                     )
             self._destinations[folder] = folder_id
         return self._destinations[folder]
 
     async def _above(self, folder_id: str) -> str:
-        entry = await patiently(self._entry, f"/folders/{folder_id}")
+        entry = await retrying_step(self._entry, f"/folders/{folder_id}")
         if not (entry and entry.parent):
             raise SourceError(f"Box shows this account no folder above {folder_id}.", "Change move_to.")
         return entry.parent.id

@@ -80,7 +80,7 @@ class _Worker:
         self._process: asyncio.subprocess.Process | None = None
 
     async def start(self, project: Path, chromium: str) -> str:
-        """The program for Playwright to launch.
+        """Returns the program that Playwright is to launch.
 
         Playwright gives the browser a process group of its own, so a launcher notes which.
         """

@@ -30,7 +30,7 @@ def kill_browser(folder: Path) -> None:
 
 
 def _spellings(character: str) -> str:
-    """A pattern for it as it is, in a URL or a form, and in quoted text."""
+    """Returns a pattern that matches the text as it is, in a URL or a form, and within quotes."""
     in_url = "".join(f"%{byte:02X}" for byte in character.encode("utf-8", "replace"))
     quoted = (json.dumps(character)[1:-1], repr(character)[1:-1], character.replace("'", r"\'"))
     spellings = dict.fromkeys((in_url, *quoted, character.replace(" ", "+"), character))
@@ -38,7 +38,7 @@ def _spellings(character: str) -> str:
 
 
 def _cause(error: BaseException, script: str, secrets: Iterable[str]) -> str:
-    """One line. Playwright's errors quote what was typed and visited, so secrets and queries are taken out."""
+    """Describes the error in one line, without the secrets and queries that Playwright's errors quote."""
     text = str(error)
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = re.sub("".join(map(_spellings, secret)), "***", text, flags=re.IGNORECASE)

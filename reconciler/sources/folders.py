@@ -1,8 +1,10 @@
-"""The base of remote sources that have folders to list."""
+"""The bases of remote sources that have folders to list, by path or by id."""
 
+import asyncio
 import itertools
 import posixpath
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +14,14 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.files import numbered
 from reconciler.model import Stamp
 from reconciler.sources import Listing, Surroundings
+from reconciler.sources.remote import vanished
 from reconciler.sources.selection import Selection
 
 _DEEPEST = 64
 
 
 def folder_and_file(path: str, *, must_be_file: bool = False) -> tuple[str, str]:
-    """Of a URL's path, whose last part is taken for a file or a glob if it has a dot or a star."""
+    """Splits a URL's path. Its last part is taken for a file or a glob if it has a dot or a star."""
     folder, name = posixpath.split(path)
     if must_be_file and not name:
         raise ValueError("this kind of source cannot be listed, so the URL has to name one file.")
@@ -28,7 +31,7 @@ def folder_and_file(path: str, *, must_be_file: bool = False) -> tuple[str, str]
 class Child(NamedTuple):
     name: str
     stamp: Stamp | None
-    """None for a folder."""
+    """A folder has no stamp."""
 
 
 class FolderSource(ABC):
@@ -47,7 +50,7 @@ class FolderSource(ABC):
 
     @abstractmethod
     async def stamp(self, path: str) -> Stamp | None:
-        """None only if the file is known to be absent."""
+        """Returns None only if the file is known to be absent."""
 
     @abstractmethod
     async def download(self, path: str, into: Path) -> None: ...
@@ -56,11 +59,11 @@ class FolderSource(ABC):
         raise SourceError("this source cannot delete files.")
 
     async def rename(self, path: str, destination: str) -> None:
-        """Makes the destination's folders. It may start with `/` or `..`."""
+        """Also makes the destination's folders. The destination may start with `/` or `..`."""
         raise SourceError("this source cannot move files.")
 
     async def full_path(self) -> str:
-        """Of the root, as a destination that starts with `/` would spell it."""
+        """Returns the root's path, as a destination that starts with `/` would spell it."""
         return "/"
 
     @abstractmethod
@@ -77,7 +80,8 @@ class FolderSource(ABC):
                 if name in ("", ".", "..") or "/" in name:
                     raise SourceError(f'the server lists "{name}" in "{folder}/", which cannot be a name.')
                 if stamp is None:
-                    found += [path] if selection.may_hold(path) else []
+                    if selection.may_hold(path):
+                        found.append(path)
                 elif selection.covers(path):
                     listing.files[path] = stamp
                 elif selection.passes_over(path):
@@ -120,14 +124,14 @@ class FolderSource(ABC):
         await (self.rename(path, destination) if destination else self.delete(path))
 
     async def destination(self, path: str, move_to: str | None) -> str | None:
-        """The free name in `move_to` for this file."""
+        """Returns a free name in `move_to` for this file."""
         if not move_to:
             return None
         await self._refuse_a_way_back_in(path, move_to := posixpath.normpath(move_to))
         return await self.free_name(posixpath.normpath(posixpath.join(move_to, path)))
 
     async def _refuse_a_way_back_in(self, path: str, move_to: str) -> None:
-        """A folder under the root is left unlisted only if it is spelled so. The rest only the server can place."""
+        """Refuses a `move_to` that leads back under the root, where the moved files would be listed again."""
         if not f"{move_to}/".startswith(("/", "../")):
             return
         root = await self.full_path()
@@ -144,3 +148,56 @@ class FolderSource(ABC):
         while await self.stamp(free) is not None:
             free = numbered(path, next(numbers))
         return free
+
+
+class Node(NamedTuple):
+    id: str
+    stamp: Stamp | None
+    """A folder has no stamp."""
+    exported: bool = False
+
+
+class DriveSource(FolderSource):
+    """A source whose API knows files only by id. Ids come from a folder's last listing, and stamps from a new one."""
+
+    def __init__(self, root: str, folder_id: str, surroundings: Surroundings) -> None:
+        super().__init__(root, surroundings)
+        self.top = Node(folder_id, None)
+        self._listed: dict[str, dict[str, Node]] = {}
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @abstractmethod
+    async def nodes(self, folder_id: str) -> dict[str, Node]:
+        """Returns the folder's files and folders by name, from all pages of its listing."""
+
+    async def look_into(self, folder_id: str, *, fresh: bool = False) -> dict[str, Node]:
+        async with self._locks[folder_id]:
+            if fresh or folder_id not in self._listed:
+                self._listed[folder_id] = await self.nodes(folder_id)
+            return self._listed[folder_id]
+
+    async def _contents(self, folder: str, *, fresh: bool) -> dict[str, Node]:
+        node = await self.find(folder) if folder else self.top
+        return await self.look_into(node.id, fresh=fresh) if node and node.stamp is None else {}
+
+    async def find(self, path: str) -> Node | None:
+        folder, name = posixpath.split(path)
+        return (await self._contents(folder, fresh=False)).get(name)
+
+    async def file(self, path: str) -> Node:
+        node = await self.find(path)
+        if node is None or node.stamp is None:
+            raise vanished()
+        return node
+
+    async def children(self, folder: str, selection: Selection) -> Collection[Child]:
+        return [Child(name, node.stamp) for name, node in (await self._contents(folder, fresh=True)).items()]
+
+    async def stamp(self, path: str) -> Stamp | None:
+        return (await self.stamps([path])).get(path)
+
+    async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
+        """Lists the folders of these paths, since a request for each file would soon meet the rate limit."""
+        folders = sorted({posixpath.dirname(path) for path in paths})
+        await bounded(lambda folder: self._contents(folder, fresh=True), folders, self.surroundings.parallelism)
+        return {path: node.stamp for path in paths if (node := await self.find(path)) and node.stamp}

@@ -17,9 +17,9 @@ from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name, require_extra
 from reconciler.sources import Source, SourceOptions, Surroundings
-from reconciler.sources.drives import DriveSource, Node
+from reconciler.sources.folders import DriveSource, Node
 from reconciler.sources.remote import Once, save, vanished
-from reconciler.sources.vendor_api import Answer, Api, Token, key_text, patiently, read, read_fault, sign
+from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read, read_fault, retrying_step, sign
 
 _SCOPE = "https://www.googleapis.com/auth/drive.readonly"
 _NATIVE = "application/vnd.google-apps."
@@ -135,7 +135,8 @@ class GoogleDriveSource(DriveSource):
                 "the key is not the JSON key of a service account.", "Create one in the Google Cloud console."
             ) from None
         claims = {"iss": key.client_email, "scope": _SCOPE, "aud": key.token_uri}
-        claims |= {"sub": options.impersonate} if options.impersonate else {}
+        if options.impersonate:
+            claims["sub"] = options.impersonate
         assertion = sign(claims, 3600, key.private_key.get_secret_value(), "RS256", key.private_key_id)
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
         return await self._api.exchange(options.token_url or key.token_uri, form)
@@ -151,7 +152,7 @@ class GoogleDriveSource(DriveSource):
         self._api.check(response)
 
     async def _find_corpus(self) -> dict[str, str]:
-        """Where to search. A search in a folder that is trashed or not shared could succeed and find nothing."""
+        """Finds the drive to search, and checks the folder: a trashed or unshared folder would just seem empty."""
         query = {"supportsAllDrives": "true", "fields": "id,name,mimeType,trashed,driveId"}
         async with self._api.request("GET", f"/files/{self.top.id}", params=query) as response:
             if response.status_code != 404:
@@ -185,7 +186,7 @@ class GoogleDriveSource(DriveSource):
         files: dict[str, _File] = {}
         token = None
         while True:
-            page = await patiently(self._page, folder_id, token)
+            page = await retrying_step(self._page, folder_id, token)
             files |= {file.id: file for file in page.files}
             if not (token := page.next_page_token):
                 return _by_name(files.values())
@@ -205,11 +206,11 @@ class GoogleDriveSource(DriveSource):
 
 
 def _by_name(files: Iterable[_File]) -> dict[str, Node]:
-    """Of namesakes the oldest keeps the name, so that a newcomer changes no path. The others get their ids."""
+    """Where files share a name, the oldest keeps it, so that a new file changes no path. The rest get their ids."""
     nodes: dict[str, Node] = {}
     for file in sorted(files, key=lambda file: (file.created_time, file.id)):
         if node := _node(file):
-            name = file.name.replace("/", "_") + ".xlsx" * node.exported
+            name = file.name.replace("/", "_") + (".xlsx" if node.exported else "")
             name = f"_{name}" if name in ("", ".", "..") else name
             while name in nodes:
                 name = _EXTENSIONS.sub(rf"~{file.id}\g<0>", name, count=1)
@@ -218,7 +219,7 @@ def _by_name(files: Iterable[_File]) -> dict[str, Node]:
 
 
 def _node(file: _File) -> Node | None:
-    """None for Docs, Forms, shortcuts and the like, which hold no table."""
+    """Returns None for Docs, Forms, shortcuts and the like, which hold no table."""
     if file.mime_type == _FOLDER:
         return Node(file.id, None)
     version = f"{file.id}:{file.version}:{file.modified_time}"

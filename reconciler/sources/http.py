@@ -90,7 +90,7 @@ class HttpSource(NamedSource):
     def _url(self, path: str) -> str:
         own, _, query = self.surroundings.reveal(path).replace("#", "%23").partition("?")
         queries = "&".join(filter(None, (urlsplit(self._options.url).query, query)))
-        return f"{self.root}{own}{'?' * bool(queries)}{queries}"
+        return f"{self.root}{own}?{queries}" if queries else f"{self.root}{own}"
 
     def _headers(self) -> dict[str, str]:
         options = self._options
@@ -104,7 +104,7 @@ class HttpSource(NamedSource):
         return {"content": payload.get_secret_value()} if payload else {}
 
     def _mark(self, url: str) -> str:
-        """Starts a token. A validator vouches only for the same request, of which the path is just a part."""
+        """Returns a token's prefix, which names the request. An ETag or a date holds only for the same request."""
         headers = sorted((name, value.get_secret_value()) for name, value in self._options.headers.items())
         return hashlib.sha256(ascii([url, self._options.username, headers]).encode()).hexdigest()[:6] + ":"
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Once(Generic[T]):
-    """A refusal is remembered, so a wrong password is sent once."""
+    """Makes a connection on first use. A refusal is remembered, so a wrong password is sent only once."""
 
     def __init__(self, make: Callable[[], Awaitable[T]]) -> None:
         self._make = make
@@ -84,7 +84,7 @@ def vanished() -> SourceError:
 
 
 async def ask_for_each(paths: Sequence[str], stamp_of: Callable[[str], Awaitable[Stamp | None]], most: int) -> Listing:
-    """A fault fails its own path alone, unless it is true of them all."""
+    """Asks for each path. A fault fails only its own path, unless the whole source is unreachable."""
     listing = Listing()
 
     async def look(path: str) -> None:
@@ -101,7 +101,7 @@ async def ask_for_each(paths: Sequence[str], stamp_of: Callable[[str], Awaitable
 
 
 class NamedSource(ABC):
-    """It learns whether a file is there by asking for it, and keeps the download for when it is fetched."""
+    """A source that cannot list. It downloads a file to learn whether it is there, and keeps that download."""
 
     root: str
 
@@ -112,7 +112,7 @@ class NamedSource(ABC):
 
     @abstractmethod
     async def download(self, path: str, into: Path, known: str | None) -> Stamp | None:
-        """None only if the file is known to be absent. Nothing need be written if `known` is still its token."""
+        """Returns None only if the file is known to be absent. If its token is still `known`, it may write nothing."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -54,7 +54,7 @@ class Selection:
         return bool(self._folders.fullmatch(f"{folder}/")) and not self._excluded.fullmatch(folder)
 
     def has_use_for(self, path: str) -> bool:
-        """For a name in a listing that may be a file or a folder."""
+        """Whether a listed name could matter, when it is not yet known to be a file or a folder."""
         return self.passes_over(path) or self.may_hold(path)
 
     def _excludes(self, path: str) -> bool:
@@ -108,5 +108,5 @@ def _name_regex(glob: str, *, careful: bool) -> str:
 
 
 def literal_glob(path: str) -> str:
-    """The glob that matches just this path."""
+    """Returns the glob that matches just this path."""
     return re.sub(r"([*?[])", r"[\1]", path)

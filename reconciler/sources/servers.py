@@ -23,7 +23,7 @@ _WORST_SKEW = 27 * 3600
 
 
 def stamp_by_time(size: int, mtime: float, now: float) -> Stamp:
-    """For a server that gives whole seconds by a clock of its own."""
+    """Makes a stamp for a server that gives times in whole seconds, by a clock of its own."""
     latest = mtime + _WORST_SKEW
     return Stamp(f"{size}:{mtime:.0f}", size, latest, 1.1 if latest > now else 0, mtime)
 
@@ -66,7 +66,7 @@ class ServerOptions(SourceOptions):
 
 
 def unknown_entry(path: str) -> SourceError:
-    """Taken for a file, a folder that cannot be opened would make all the files in it seem gone."""
+    """If a folder that cannot be opened were taken for a file, all the files in it would seem gone."""
     return SourceError(
         f'"{path}" cannot be listed: it may be a folder, but cannot be opened.',
         "Check that this user may read it, or leave it out with exclude.",

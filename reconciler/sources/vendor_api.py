@@ -40,14 +40,14 @@ async def read(response: httpx.Response, shape: type[A]) -> A:
 
 
 async def read_fault(response: httpx.Response, shape: type[A]) -> A:
-    """The shape's defaults if the body is something else, such as a gateway's error page."""
+    """Returns the shape's defaults if the body is something else, such as a gateway's error page."""
     try:
         return await read(response, shape)
     except SourceError:
         return shape()
 
 
-async def patiently(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+async def retrying_step(call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
     """Retries one step of many, and keeps callers from starting all of them again."""
     try:
         return await retrying(call, *arguments)
@@ -86,7 +86,7 @@ class Api:
         self._token = Once(sign_in)
 
     async def exchange(self, url: str, form: Mapping[str, str]) -> Token:
-        """A token from an OAuth 2.0 token endpoint."""
+        """Gets a token from an OAuth 2.0 token endpoint."""
         async with self._web.request("POST", url, data=form) as response:
             if response.status_code in (400, 401, 403):
                 code = (await read_fault(response, _Refusal)).error or response.status_code
@@ -140,7 +140,7 @@ def key_text(project: Path, key: SecretStr | None, key_file: SecretStr | None) -
 
 
 def sign(claims: Mapping[str, Any], seconds: int, key: str, algorithm: str, key_id: str | None) -> str:
-    """A JWT that is good for so many seconds."""
+    """Returns a JWT that is valid for this many seconds."""
     import jwt
     from cryptography.exceptions import UnsupportedAlgorithm
 

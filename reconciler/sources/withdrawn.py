@@ -13,7 +13,7 @@ from reconciler.sources.selection import Selection
 
 
 class WithdrawnFiles:
-    """They are listed as if the server still had them, until every mapping has loaded them.
+    """These files are listed as if the server still had them, until every mapping has loaded them.
 
     A file starts in `new`, where it hides a later one of its name, so that the later one stays safe on the server.
     If an apply cannot load it, it goes to `unloaded`, where a later one is taken for its correction. That sends it
@@ -35,14 +35,14 @@ class WithdrawnFiles:
         return path in self.files
 
     def find(self, selection: Selection, on_server: Collection[str]) -> list[str]:
-        """Returns the paths of those that a listing has to show."""
+        """Returns the paths of the kept files that a listing has to show."""
         found = {path: file for path, file in _files_in(self._unloaded) if path not in on_server}
         found = {path: file for path, file in (found | dict(_files_in(self._new))).items() if selection.covers(path)}
         self.files |= found
         return list(found)
 
     def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
-        """They have the tokens that the server gave."""
+        """A kept file has the token that the server gave it."""
         stamps = {}
         for path in self.files.keys() & paths:
             with _translated(), suppress(FileNotFoundError):

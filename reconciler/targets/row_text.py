@@ -16,7 +16,7 @@ def csv_header(names: Sequence[str]) -> bytes:
 
 
 def csv_lines(batch: pa.RecordBatch, names: Sequence[str]) -> bytes:
-    """Of these columns, whether or not the batch has them.
+    """Writes these columns, whether or not the batch has them.
 
     NULL is an empty cell and empty text is `""`. Text is quoted only where a reader needs that.
     """
@@ -41,7 +41,7 @@ def _cell(column: pa.Array) -> pa.Array:
 
 
 def json_lines(batch: pa.RecordBatch, nested: Collection[str] = ()) -> list[bytes]:
-    """One object a row, without a line ending. The `nested` columns hold JSON, which goes in as such."""
+    """Returns one object for each row, without a line ending. The `nested` columns hold JSON, which stays JSON."""
     rows = batch.to_pylist()
     for name in set(nested) & set(batch.schema.names):
         for row in rows:

@@ -20,7 +20,7 @@ class WatchedClient(httpx.Client):
         self._sockets: list[socket.socket] = []
 
     def watched(self, *, stoppable: bool = True) -> AbstractContextManager[None]:
-        """For a request and the reading of its answer."""
+        """Watches a request, and the reading of its answer, for a stall."""
         return self._watchdog.blocking(lambda: self._sockets, stoppable=stoppable)
 
     def _on_request(self, request: httpx.Request) -> None:

@@ -80,8 +80,11 @@ def _layout_comment(mapping: DraftMapping) -> str:
         "tabs" if each["delimiter"] == "\t" else f'"{each["delimiter"]}"' for each in found if "delimiter" in each
     }
     titles = max((each.get("skip_rows", 0) for each in found), default=0)
-    facts = [f"separated by {' or '.join(sorted(separators))}"] * bool(separators)
-    facts += [f"up to {phrases.count(titles, 'line')} above the header"] * bool(titles)
+    facts = []
+    if separators:
+        facts.append(f"separated by {' or '.join(sorted(separators))}")
+    if titles:
+        facts.append(f"up to {phrases.count(titles, 'line')} above the header")
     return f"{', '.join(facts)}; the columns below find the header" if facts else ""
 
 
@@ -128,7 +131,8 @@ def show_doubts(draft: Draft) -> None:
         for doubt in sample.sketch.doubts.values():
             files_by_doubt[doubt].append(sample.shown)
     for doubt, (first, *others) in files_by_doubt.items():
-        doubts.append(f"{first}{f' and {len(others):,} more' * bool(others)}: {doubt}.")
+        files = f"{first} and {len(others):,} more" if others else first
+        doubts.append(f"{files}: {doubt}.")
     columns = {(m.table, name): guess for m in draft.mappings for name, guess in m.columns.items() if guess.doubtful}
     doubts += [f"{table}.{name} stays text: {guess.comment}." for (table, name), guess in columns.items()]
     for doubt in doubts[:_MOST_LISTED]:

@@ -23,7 +23,7 @@ def advice(drift: Drift) -> str:
     kinds = {finding.kind for finding in drift.findings if finding.is_drift}
     steps = []
     if kinds & MENDED_BY_REPAIR:
-        deep = " --deep" * drift.deep
+        deep = " --deep" if drift.deep else ""
         steps.append(f"`reconciler apply --repair{deep}` reloads the files concerned, if the source still has them.")
     elif kinds & {"new", "changed", "moved", "gone", "recipe_changed", "schema_changed"}:
         steps.append("`reconciler apply` makes the pending changes.")
@@ -38,7 +38,7 @@ def label(kind: str) -> str:
 
 def state(health: Health) -> str:
     rows = "" if health.rows is None else f", {phrases.count(health.rows, 'row')}"
-    rejected = f", {health.rejected_rows:,} bad" * bool(health.rejected_rows)
+    rejected = f", {health.rejected_rows:,} bad" if health.rejected_rows else ""
     return f"{health.status} ({phrases.count(health.files, 'file')}{rows}{rejected})"
 
 
@@ -61,8 +61,9 @@ def show_drift(drift: Drift) -> None:
         else:
             say(f"{name}: not declared", "yellow", bold=True)
         _show_findings(findings)
-        for note in health.notes if health else ():
-            say(f"  note: {note}")
+        if health:
+            for note in health.notes:
+                say(f"  note: {note}")
     say(verdict(drift), bold=True)
     if text := advice(drift):
         say(text)

@@ -56,11 +56,10 @@ def remarks(mapping: MappingReport, *, done: bool) -> list[str]:
     else:
         fate = f"{'removed' if done else 'to remove'} from the source"
     consumed = f"{phrases.count(len(mapping.consumed), 'loaded file')} {fate}"
-    return [
-        *(f"schema: {change}" for change in mapping.schema_changes),
-        *([f"after: {consumed}"] if mapping.consumed else []),
-        *(f"note: {note}" for note in mapping.notes),
-    ]
+    lines = [f"schema: {change}" for change in mapping.schema_changes]
+    if mapping.consumed:
+        lines.append(f"after: {consumed}")
+    return lines + [f"note: {note}" for note in mapping.notes]
 
 
 def orphan_text(found: Orphan) -> str:
@@ -115,7 +114,8 @@ def show_report(report: Report) -> None:
         say(HELD_ADVICE, "yellow")
     if any(entry.rejected_rows for _, entry in report.entries("actions")) and done:
         files = [entry.rejects_file for _, entry in report.entries("actions") if entry.rejects_file]
-        copies = f" To mend them, start from {files[0]}{' and the like' * (len(files) > 1)}." if files else ""
+        others = " and the like" if len(files) > 1 else ""
+        copies = f" To mend them, start from {files[0]}{others}." if files else ""
         say(f"`reconciler rejects` lists the bad rows.{copies}", "yellow")
     if isinstance(report, Result) and report.interrupted:
         say("What was committed stays. Apply again to load what is left.")
@@ -198,6 +198,8 @@ def _section(mapping: MappingReport, *, done: bool) -> str:
     ]
     problems = [f"{name}: {text}" for name, text in (("error", mapping.error), ("overdue", mapping.overdue)) if text]
     lines = [f"- {code(' '.join(text.splitlines()))}" for text in (*problems, *remarks(mapping, done=done))]
+    if rows and lines:
+        lines.append("")
     if rows:
-        lines += [""] * bool(lines) + file_table(("Action", "File", "Why"), rows)
+        lines += file_table(("Action", "File", "Why"), rows)
     return "\n".join([f"#### {code(heading(mapping))}", "", *lines, ""]) if lines else ""

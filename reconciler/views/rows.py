@@ -25,7 +25,8 @@ def _reject_json(reject: Reject) -> dict[str, Any]:
 def _show_reject(path: str, reject: Reject) -> None:
     path += f', in "{reject.part}"' if reject.part else ""
     column = f', column "{reject.column_name}"' if reject.column_name else ""
-    say(f"{path}, line {reject.line}{column}: {reject.reason}{' Loaded as NULL.' * bool(reject.loaded)}", "yellow")
+    loaded = " Loaded as NULL." if reject.loaded else ""
+    say(f"{path}, line {reject.line}{column}: {reject.reason}{loaded}", "yellow")
     if reject.raw:
         say(f"  {reject.raw}")
 

@@ -50,7 +50,7 @@ def show_file(versions: Sequence[LoadedFile], events: Sequence[Event], *, as_jso
         facts = {
             "state": _state(r),
             "table": f"{target}.{r.table_name}, _file_id {r.file_id}",
-            "rows": f"{r.row_count:,}" + f", and {r.rejected_count:,} bad" * bool(r.rejected_count),
+            "rows": f"{r.row_count:,}, and {r.rejected_count:,} bad" if r.rejected_count else f"{r.row_count:,}",
             "size": phrases.size(r.size),
             "sha256": r.sha256,
             "recipe": r.recipe,

@@ -24,7 +24,7 @@ def _wants_colour(stream: TextIO) -> bool:
 
 
 def say(text: str = "", colour: str | None = None, *, bold: bool = False, error: bool = False) -> None:
-    """One line."""
+    """Writes one line."""
     stream = sys.stderr if error else sys.stdout
     text = safe(text)
     if (colour or bold) and _wants_colour(stream):
@@ -33,7 +33,7 @@ def say(text: str = "", colour: str | None = None, *, bold: bool = False, error:
 
 
 def say_text(text: str) -> None:
-    """A document that has made its own values safe, in UTF-8 whatever the locale."""
+    """Writes a document whose values are already escaped, in UTF-8 whatever the locale."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
     sys.stdout.buffer.flush()

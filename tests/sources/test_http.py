@@ -51,8 +51,8 @@ def no_proxies(monkeypatch):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     """Those between attempts, which are noted and not made."""
-    noted, pause = [], concurrency.backoff
-    monkeypatch.setattr(concurrency, "backoff", lambda state: noted.append(pause(state)) or 0)
+    noted, pause = [], concurrency.pause_after
+    monkeypatch.setattr(concurrency, "pause_after", lambda *failure: noted.append(pause(*failure)) or 0)
     return noted
 
 

@@ -14,7 +14,10 @@ class CloudOptions(Bucket, SourceOptions):
         if "@" in url.netloc:
             raise ValueError("credentials come from the environment, not from the URL.")
         folder, file = folder_and_file(unquote(url.path))
-        return {cls.bucket_key: url.netloc} | ({"path": folder.strip("/")} if folder.strip("/") else {}), file
+        settings = {cls.bucket_key: url.netloc}
+        if path := folder.strip("/"):
+            settings["path"] = path
+        return settings, file
 
     def open(self, surroundings: Surroundings) -> Source:
         from reconciler.sources.cloud.source import CloudSource

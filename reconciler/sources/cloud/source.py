@@ -11,10 +11,9 @@ from obstore import exceptions
 
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import Stamp
-from reconciler.net.buckets import copy_object
+from reconciler.net.buckets import Bucket, copy_object
 from reconciler.net.stalls import Watchdog
 from reconciler.sources import Surroundings
-from reconciler.sources.cloud import CloudOptions
 from reconciler.sources.folders import Child, FolderSource
 from reconciler.sources.remote import DownloadFile, Once
 from reconciler.sources.selection import Selection
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 class CloudSource(FolderSource):
     """obstore does its own retrying, so no fault here is a passing one."""
 
-    def __init__(self, options: CloudOptions, surroundings: Surroundings) -> None:
+    def __init__(self, options: Bucket, surroundings: Surroundings) -> None:
         super().__init__(options.location(), surroundings)
         self._options = options
         self._watchdog = Watchdog(options.timeout)

@@ -1,6 +1,7 @@
 """Connections to an FTP server: logging in, sharing them, and what their replies mean."""
 
 import asyncio
+import codecs
 import re
 import ssl
 import time
@@ -8,22 +9,46 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Annotated, Literal
 
 import aioftp
 from aioftp.common import SSLSessionBoundContext
+from pydantic import Field, field_validator
 
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import in_project
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.net.connections import connection_lost, no_connection, stalled, trusted_certificates, untrusted
 from reconciler.net.stalls import Watchdog
-from reconciler.sources.ftp import FtpOptions
+from reconciler.options import Name
 from reconciler.sources.remote import Once
-from reconciler.sources.servers import stamp_by_time
+from reconciler.sources.servers import ServerOptions, stamp_by_time
 
 # vsftpd reports a folder that it cannot read as a success, and Pure-FTPd one that it has cut short.
 _INCOMPLETE = re.compile(r"failed to open directory|output truncated", re.IGNORECASE)
 _DENIED = re.compile(r"denied|privilege|not allowed", re.IGNORECASE)
+
+
+class FtpSettings(ServerOptions):
+    type: Literal["ftp"]
+    username: Name = "anonymous"
+    """The user to log in as."""
+    tls: Literal["auto", "explicit", "implicit", "none"] = "auto"
+    """How the connection is encrypted. `auto` is explicit TLS if the server offers it, and otherwise none."""
+    ca_file: Name | None = None
+    """A file of PEM certificates to trust in place of the usual ones. With it, TLS is required."""
+    encoding: Name = "utf-8"
+    """The encoding of the files' names."""
+    connections: Annotated[int, Field(gt=0)] = 4
+    """The most connections to open at once."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _suits_commands(cls, encoding: str) -> str:
+        with suppress(LookupError):
+            if "a/".encode(encoding) == b"a/":
+                return codecs.lookup(encoding).name
+        raise ValueError("this must be an encoding such as utf-8, latin-1 or cp932.")
 
 
 def is_incomplete(reply: str) -> bool:
@@ -31,7 +56,7 @@ def is_incomplete(reply: str) -> bool:
 
 
 def is_denial(reply: str) -> bool:
-    """550 stands for both. Some servers name both in one sentence."""
+    """Tells a denial from a missing file. Both have the code 550, and some servers name both in one sentence."""
     return bool(_DENIED.search(reply)) and not re.search(r"no such|not (found|exist)", reply, re.IGNORECASE)
 
 
@@ -54,8 +79,8 @@ def stamp_of(facts: dict[str, str]) -> Stamp:
     return stamp_by_time(size, mtime.replace(tzinfo=UTC).timestamp(), time.time())
 
 
-class Connection(aioftp.Client):
-    """Its text is bytes as Latin-1, so that no name and no greeting can fail to decode."""
+class FtpConnection(aioftp.Client):
+    """Replies are decoded as Latin-1, so that no name and no greeting can fail to decode."""
 
     folder: str
     """The source's folder, in full."""
@@ -69,7 +94,7 @@ class Connection(aioftp.Client):
         return await asyncio.wait_for(asyncio.open_connection(host, port), self.connection_timeout)
 
     async def ask(self, command: str) -> tuple[str, str]:
-        """The reply's code and text, even if it is a lasting refusal."""
+        """Returns the reply's code and text, even if the reply is a lasting refusal."""
         code, lines = await self.command(command, ("2xx", "5xx"))
         return code, "\n".join(lines).strip()
 
@@ -94,31 +119,31 @@ class Connection(aioftp.Client):
             writer.transport.abort()
 
     def close(self) -> None:
-        """At once. TLS would wait for the server's farewell, and leave the socket open if the loop ended first."""
+        """Closes at once. TLS would wait for the server, and leave the socket open if the loop ended first."""
         if self._stream is not None:
             self._stream.writer.transport.abort()
 
 
 class Pool:
-    """It makes do with fewer connections if the server allows no more."""
+    """Shares connections among requests, and makes do with fewer if the server allows no more."""
 
-    def __init__(self, connect: Callable[[], Awaitable[Connection]], size: int, timeout: float) -> None:
+    def __init__(self, connect: Callable[[], Awaitable[FtpConnection]], size: int, timeout: float) -> None:
         self._log_in = connect
         self._watchdog = Watchdog(timeout)
         self._first = Once(self._connect)
         self._permits = asyncio.Semaphore(size)
         self._connecting = asyncio.Lock()
-        self._idle: list[Connection] = []
-        self._open: set[Connection] = set()
+        self._idle: list[FtpConnection] = []
+        self._open: set[FtpConnection] = set()
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> FtpConnection:
         async with self._watchdog.awaiting():
             connection = await self._log_in()
         connection.watchdog = self._watchdog
         return connection
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
+    async def connection(self) -> AsyncIterator[FtpConnection]:
         connection = await self._take()
         try:
             async with self._watchdog.awaiting():
@@ -143,7 +168,7 @@ class Pool:
                 self._idle.append(connection)
             self._permits.release()
 
-    async def _take(self) -> Connection:
+    async def _take(self) -> FtpConnection:
         while True:
             await self._permits.acquire()
             try:
@@ -153,8 +178,8 @@ class Pool:
                 self._permits.release()
                 raise
 
-    async def _idle_or_new(self) -> Connection | None:
-        """None if the server refuses one more, in which case the permit is spent."""
+    async def _idle_or_new(self) -> FtpConnection | None:
+        """Returns None if the server refuses another connection. The pool then stays smaller by one."""
         async with self._connecting:
             if self._idle:
                 return self._idle.pop()
@@ -183,10 +208,10 @@ def on_wire(text: str, encoding: str) -> str:
     raise SourceError("a name or a credential has a character that cannot be sent.", "Check it, and encoding.")
 
 
-async def connect(options: FtpOptions, project: Path) -> Connection:
+async def connect(options: FtpSettings, project: Path) -> FtpConnection:
     is_implicit = options.tls == "implicit"
     port = options.port or (990 if is_implicit else 21)
-    connection = Connection(
+    connection = FtpConnection(
         encoding="latin-1",
         socket_timeout=options.timeout,
         connection_timeout=options.timeout,
@@ -207,7 +232,7 @@ async def connect(options: FtpOptions, project: Path) -> Connection:
     return connection
 
 
-async def _log_in(connection: Connection, options: FtpOptions, project: Path) -> None:
+async def _log_in(connection: FtpConnection, options: FtpSettings, project: Path) -> None:
     is_secure = options.tls == "implicit"
     if options.tls in ("auto", "explicit"):
         is_secure = (await connection.command("AUTH TLS", ("234", "4xx", "5xx")))[0] == "234"
@@ -233,5 +258,5 @@ async def _log_in(connection: Connection, options: FtpOptions, project: Path) ->
     connection.folder = str(await connection.get_current_directory())
 
 
-def _certificates(options: FtpOptions, project: Path) -> ssl.SSLContext:
+def _certificates(options: FtpSettings, project: Path) -> ssl.SSLContext:
     return trusted_certificates(in_project(project, options.ca_file) if options.ca_file else None)

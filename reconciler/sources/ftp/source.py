@@ -14,9 +14,9 @@ from reconciler.errors import SourceError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.sources import Surroundings
 from reconciler.sources.folders import Child
-from reconciler.sources.ftp import FtpOptions
 from reconciler.sources.ftp.connections import (
-    Connection,
+    FtpConnection,
+    FtpSettings,
     Pool,
     connect,
     facts_in,
@@ -32,23 +32,23 @@ from reconciler.sources.servers import ServerSource, unknown_entry
 
 
 class FtpSource(ServerSource):
-    def __init__(self, options: FtpOptions, surroundings: Surroundings) -> None:
+    def __init__(self, options: FtpSettings, surroundings: Surroundings) -> None:
         super().__init__(options.location(), surroundings)
         self._options = options
         self._pool = Pool(lambda: connect(options, surroundings.project), options.connections, options.timeout)
 
-    def _remote(self, connection: Connection, path: str) -> str:
+    def _remote(self, connection: FtpConnection, path: str) -> str:
         return posixpath.normpath(posixpath.join(connection.folder, on_wire(path, self._options.encoding)))
 
     @asynccontextmanager
-    async def _connection(self, doing: str, remedy: str = "") -> AsyncIterator[Connection]:
+    async def _connection(self, doing: str, remedy: str = "") -> AsyncIterator[FtpConnection]:
         try:
             async with self._pool.connection() as connection:
                 yield connection
         except aioftp.StatusCodeError as error:
             raise refusal(error, doing, remedy) from error
 
-    async def _lines(self, connection: Connection, command: str) -> list[str]:
+    async def _lines(self, connection: FtpConnection, command: str) -> list[str]:
         data = bytearray()
         if is_incomplete(reply := await connection.receive(command, data.extend)):
             raise SourceError(
@@ -57,7 +57,7 @@ class FtpSource(ServerSource):
             )
         return [line for line in re.split(r"\r?\n", data.decode(self._options.encoding, "surrogateescape")) if line]
 
-    async def _names(self, connection: Connection) -> set[str]:
+    async def _names(self, connection: FtpConnection) -> set[str]:
         try:
             names = await self._lines(connection, "NLST")
         except aioftp.StatusCodeError as error:
@@ -74,8 +74,11 @@ class FtpSource(ServerSource):
         async with self._connection(doing, "Check that this user may read it.") as connection:
             # Asked to list a missing folder, some servers give an empty list.
             await connection.command(f"CWD {self._remote(connection, folder)}", "2xx")
-            unknown = set() if connection.has_mlsd else await self._names(connection)
-            for line in await self._lines(connection, "MLSD") if connection.has_mlsd else ():
+            if connection.has_mlsd:
+                lines, unknown = await self._lines(connection, "MLSD"), set()
+            else:
+                lines, unknown = [], await self._names(connection)
+            for line in lines:
                 facts, name = facts_in(line)
                 if facts.get("type") in ("cdir", "pdir") or name in (".", ".."):
                     continue
@@ -88,7 +91,7 @@ class FtpSource(ServerSource):
         return [*found, *filter(None, others)]
 
     async def _child(self, path: str, selection: Selection) -> Child | None:
-        """None if it has gone since its name was listed."""
+        """Returns None if the file or folder has gone since its name was listed."""
         name = posixpath.basename(path)
         async with self._connection(f'"{path}" cannot be examined') as connection:
             remote = self._remote(connection, path)
@@ -149,7 +152,7 @@ class FtpSource(ServerSource):
         self._pool.close()
 
 
-async def _examine(connection: Connection, remote: str) -> Stamp | Literal["no file", "unknown"]:
+async def _examine(connection: FtpConnection, remote: str) -> Stamp | Literal["no file", "unknown"]:
     """A server that lacks these commands, or refuses them, has not said that the file is absent."""
     if connection.has_mlsd:
         # The facts that a listing has, which need not be spelled as SIZE and MDTM spell them.

@@ -1,4 +1,4 @@
-"""Logging in over SSH, for SFTP and SCP."""
+"""What the `sftp` and `scp` sources share: their settings, the login, and the timeout of requests."""
 
 import asyncio
 import time
@@ -62,7 +62,7 @@ def _public_keys(keys: tuple[str, ...]) -> list[asyncssh.SSHKey]:
 
 
 class _HostCheck(asyncssh.SSHClient):
-    """It is asked only about a key that is not among the trusted ones."""
+    """asyncssh asks this about a host key that is not among the trusted keys."""
 
     def __init__(self, fingerprints: tuple[str, ...]) -> None:
         self._fingerprints = fingerprints
@@ -110,7 +110,7 @@ async def connect(options: SshOptions, project: Path) -> asyncssh.SSHClientConne
 
 
 def _trusted(options: SshOptions, project: Path) -> Any:
-    """Never None, which would turn the check off."""
+    """Returns the trusted host keys. It never returns None, which would turn the check off."""
     if options.host_key:
         return _public_keys(options.host_key), [], []
     usual = [file for name in _USUAL_KNOWN_HOSTS if (file := Path(name).expanduser()).exists()]
@@ -160,8 +160,8 @@ def broken_connections() -> Iterator[None]:
         raise connection_lost() from error
 
 
-class Patience:
-    """Requests queue behind each other on one connection, so one times out only if none has been answered."""
+class SharedTimeout:
+    """Requests queue behind each other on one connection, so a request times out only if no other is answered."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

@@ -46,7 +46,7 @@ class ScpSource(ServerSource):
         self._options = options
         self._connection = Once(lambda: ssh.connect(options, surroundings.project))
         self._sessions = asyncio.Semaphore(_SESSIONS)
-        self._answer = ssh.Patience(options.timeout).wait_for
+        self._answer = ssh.SharedTimeout(options.timeout).wait_for
         self._watchdog = Watchdog(options.timeout)
 
     @asynccontextmanager
@@ -76,7 +76,7 @@ class ScpSource(ServerSource):
                 raise
 
     async def _next_line(self, process: asyncssh.SSHClientProcess[bytes]) -> str | None:
-        """None if the file is not there."""
+        """Returns None if the file is not there."""
         process.stdin.write(_GO_ON)
         line = (await self._answer(process.stdout.readline())).decode(errors="replace").rstrip("\n")
         if line.startswith(("\1", "\2")):

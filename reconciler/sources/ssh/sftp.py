@@ -43,7 +43,7 @@ class SftpSource(ServerSource):
         super().__init__(options.location(), surroundings)
         self._options = options
         self._link = Once(self._connect)
-        self._answer = ssh.Patience(options.timeout).wait_for
+        self._answer = ssh.SharedTimeout(options.timeout).wait_for
         self._read_size = _LONGEST_READ
         self._watchdog = Watchdog(options.timeout)
 
@@ -80,7 +80,7 @@ class SftpSource(ServerSource):
             raise
 
     def _remote(self, path: str) -> bytes:
-        """As bytes, since one name that is not UTF-8 would otherwise fail a whole listing."""
+        """Returns bytes, since one name that is not UTF-8 would otherwise fail a whole listing."""
         return posixpath.normpath(posixpath.join(self._options.folder, path)).encode(errors="surrogateescape")
 
     async def children(self, folder: str, selection: Selection) -> Collection[Child]:

@@ -28,7 +28,7 @@ def folders_of(name: str) -> Iterator[str]:
 
 
 class Listings:
-    """Each folder is listed once."""
+    """Answers questions about names from listings, and lists each folder only once."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -45,7 +45,7 @@ class Listings:
         return last in listed
 
     def size_of(self, name: str) -> int | None:
-        """None unless it is a file."""
+        """Returns None unless the name is that of a file."""
         listed, last = self._beside(name)
         return listed.get(last)
 
@@ -77,7 +77,7 @@ class Names:
         self._claimed.update(map(self._key, left.place))
 
     def withdraw(self, name: str) -> bool:
-        """If a file is still waiting for this name, has it removed from where it waits."""
+        """Removes a staged file that an earlier commit could not move to this name. Returns whether there was one."""
         if name not in self._unplaced:
             return False
         self._unplaced.remove(name)
@@ -90,7 +90,7 @@ class Names:
         return True
 
     def location(self, name: str) -> str:
-        """Where the content of an output that was vacated can be read."""
+        """Returns the path at which a vacated output's content can be read."""
         return self._locations.get(name, name)
 
     @cached_property
@@ -101,7 +101,7 @@ class Names:
         return unicodedata.normalize("NFC", name).casefold() if self._ignores_case else name
 
     def vacate(self, output: Output, *, even_if_altered: bool = False) -> bool:
-        """Have it removed, if it is still there as it was written."""
+        """Adds a step that removes the output, unless someone has changed it. Returns whether there is such a step."""
         if self.withdraw(output.name) or self.location(output.name) in self.steps.remove:
             return True
         found = content_of(self._storage, output.name)
@@ -113,14 +113,14 @@ class Names:
         return output.name in self.steps.remove
 
     def take_over(self, output: Output) -> bool:
-        """The same, for one whose content is needed. False if it has been removed."""
+        """Vacates an output whose content is needed. Returns False if it is gone, and raises if it was changed."""
         is_there = self.vacate(output)
         if not is_there and output.name in self.left_alone:
             raise self._taken(output.name)
         return is_there
 
     def park(self, output: Output, staged: str) -> None:
-        """For one that was vacated."""
+        """Moves a vacated output to staging instead of removing it."""
         location = self.location(output.name)
         self.steps.park[location] = (self.steps.remove.pop(location), staged)
 
@@ -132,17 +132,18 @@ class Names:
         if not self._vacated or self._vacated.isdisjoint((key, *folders_of(key))):
             if self._exists(name):
                 raise self._taken(name)
-            # Locally the look for the name has found these.
-            for folder in () if self._storage.is_local else folders:
-                if self._listings.size_of(folder) is not None:
-                    raise RefusedError(f'"{name}" cannot be written, as "{folder}" in the target is a file.')
+            # On a local disk, looking for the name has already found any file that is in the way.
+            if not self._storage.is_local:
+                for folder in folders:
+                    if self._listings.size_of(folder) is not None:
+                        raise RefusedError(f'"{name}" cannot be written, as "{folder}" in the target is a file.')
         self._claimed.add(key)
         self._folders.update(folders)
         self.steps.place[name] = (staged.sha256, staged.name)
         return Output(name, staged.sha256, staged.size)
 
     def _exists(self, name: str) -> bool:
-        """A listing costs by the size of the folder, and a probe of remote storage by the round trip."""
+        """Asks about the first few names one by one. After that, listing a remote folder takes fewer requests."""
         self._probes += 1
         if self._storage.is_local or self._probes <= _PROBES_BEFORE_LISTING:
             return self._storage.has(name)

@@ -12,7 +12,7 @@ from reconciler.model import FILE_ID, LINE, decimal_digits
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
 from reconciler.targets.files.rows import arrow_type, conformed, runs
-from reconciler.targets.files.staging import Draft, Staging
+from reconciler.targets.files.staging import StagedFile, Staging
 from reconciler.targets.storage import Storage
 
 _GROUP_ROWS = 1 << 16
@@ -30,7 +30,7 @@ def _read(storage: Storage, name: str) -> Iterator[pa.RecordBatch]:
             raise TargetError(f'"{name}" in {storage.name} cannot be read as Parquet.', "Move it away.") from error
 
 
-def _writer(draft: Draft, schema: pa.Schema, columns: Mapping[str, str]) -> pq.ParquetWriter:
+def _writer(draft: StagedFile, schema: pa.Schema, columns: Mapping[str, str]) -> pq.ParquetWriter:
     whole = [LINE, *(name for name, kind in columns.items() if _is_stored_as_integer(kind))]
     return pq.ParquetWriter(
         pa.PythonFile(draft, "w"),
@@ -50,7 +50,7 @@ def _is_stored_as_integer(kind: str) -> bool:
 
 
 def read_part(storage: Storage, name: str, layout: Layout, location: str = "") -> Iterator[pa.RecordBatch]:
-    """With the values that its folders' names hold. `location` is for a part that is not in its place yet."""
+    """Yields the part's rows with its partition's values. A part that is not in place yet is at `location`."""
     values = {
         c: pa.scalar(text, pa.string()).cast(arrow_type(layout.columns[c])) for c, text in values_in(name).items()
     }
@@ -69,16 +69,16 @@ def count_filled(rows: pa.RecordBatch, columns: list[str]) -> int:
 
 @dataclass(eq=False)
 class _Part:
-    """It has several pieces if the columns changed meanwhile, or if too many parts were open."""
+    """A part has several pieces if the columns changed meanwhile, or if too many parts were open."""
 
     buffered: list[pa.RecordBatch] = field(default_factory=list)
     rows: int = 0
     size: int = 0
-    pieces: list[tuple[Draft, Mapping[str, str]]] = field(default_factory=list)
+    pieces: list[tuple[StagedFile, Mapping[str, str]]] = field(default_factory=list)
 
 
 class PartWriter:
-    """One transaction's parts of one table."""
+    """Writes one transaction's parts of one table."""
 
     def __init__(self, staging: Staging, table: str, on_new_part: Callable[[int, str], None]) -> None:
         self._staging = staging
@@ -186,11 +186,11 @@ class PartWriter:
             self._unbuffer(part)
             self._close(part)
 
-    def finish(self, file_id: int) -> dict[str, Draft]:
-        """By name. Comes after `share_out`."""
+    def finish(self, file_id: int) -> dict[str, StagedFile]:
+        """Returns the file's parts by name. Call `share_out` first."""
         return {name: self._finished(part) for name, part in self._parts.pop(file_id, {}).items()}
 
-    def _finished(self, part: _Part) -> Draft:
+    def _finished(self, part: _Part) -> StagedFile:
         if part.buffered:
             self._write(part)
         self._close(part)

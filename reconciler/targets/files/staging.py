@@ -22,14 +22,14 @@ STAGING = f"{BOOKKEEPING}/staging"
 
 
 def content_of(storage: Storage, name: str) -> str | None:
-    """A file's SHA-256; None if there is none; or empty text if a folder or the like is in the way."""
+    """Returns a file's SHA-256, None if there is no file, or empty text if a folder or the like is in the way."""
     try:
         return storage.sha256(name)
     except RefusedError:
         return ""
 
 
-class Draft:
+class StagedFile:
     """A staged file that is being written. It is enough of a stream for Arrow."""
 
     def __init__(self, storage: Storage, path: str, metadata: Metadata) -> None:
@@ -53,6 +53,9 @@ class Draft:
         return Output(self.path, self._digest.hexdigest(), self.size)
 
 
+Draft = StagedFile
+
+
 class Staging:
     """One transaction's files."""
 
@@ -60,14 +63,14 @@ class Staging:
         self.storage = storage
         self._label = label
         self._paths: list[str] = []
-        self._drafts: list[Draft] = []
+        self._drafts: list[StagedFile] = []
 
     def new_path(self) -> str:
         self._paths.append(f"{STAGING}/{self._label}-{len(self._paths)}")
         return self._paths[-1]
 
-    def open(self, metadata: Metadata = NO_METADATA) -> Draft:
-        self._drafts.append(Draft(self.storage, self.new_path(), metadata))
+    def open(self, metadata: Metadata = NO_METADATA) -> StagedFile:
+        self._drafts.append(StagedFile(self.storage, self.new_path(), metadata))
         return self._drafts[-1]
 
     def discard(self, *, but: set[str]) -> None:
@@ -83,7 +86,7 @@ class Staging:
 
 @dataclass
 class Steps:
-    """In the order in which they are taken. Each file that goes is given with its hash."""
+    """A commit's changes to the folder, in the order in which they are made. Each file is given with its hash."""
 
     park: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Files to be renamed, and where in staging they wait. So they may take each other's names."""
@@ -114,7 +117,7 @@ class Steps:
         return cls(orjson.loads(storage.read(f"{STAGING}/{head.label}.park") or b"{}"), **orjson.loads(steps))
 
     def fault_of(self, name: str) -> RefusedError:
-        """Says why the step for this name is left."""
+        """Says why the step for this name could not be taken."""
         cause, verb = self.faults[name], "write" if name in self.place else "remove"
         remedy = f"{cause.remedy} Every apply tries again.".strip()
         return RefusedError(f'reconciler has yet to {verb} "{name}" in the target: {cause.message}', remedy)
@@ -126,7 +129,7 @@ class Steps:
         """
         if not self:
             return Steps()
-        taker = _Taker(self, storage, label, again)
+        taker = _StepRunner(self, storage, label, again)
         taker.park()
         taker.remove()
         taker.place()
@@ -141,7 +144,7 @@ class Steps:
         return left
 
 
-class _Taker:
+class _StepRunner:
     """Takes one commit's steps, and gathers those that fail."""
 
     def __init__(self, steps: Steps, storage: Storage, label: str, again: bool) -> None:

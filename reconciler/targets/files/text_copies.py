@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from reconciler.model import FILE_ID, LINE
 from reconciler.targets.files.rows import runs
-from reconciler.targets.files.staging import Draft, Staging
+from reconciler.targets.files.staging import StagedFile, Staging
 from reconciler.targets.row_text import csv_header, csv_lines, json_lines
 from reconciler.targets.storage import Metadata
 
@@ -27,10 +27,10 @@ class TextCopy:
         self._metadata = metadata
         self._is_csv = is_csv
         self.columns: tuple[str, ...] = ()
-        self._pieces: list[tuple[Draft, int]] = []
+        self._pieces: list[tuple[StagedFile, int]] = []
 
     def start_with(self, name: str, columns: tuple[str, ...]) -> None:
-        """The rows of an earlier copy."""
+        """Starts with the rows of an earlier copy."""
         self.columns = columns
         self._pieces.append((self._staging.open(self._metadata), len(columns)))
         self._copy(name)
@@ -64,7 +64,7 @@ class TextCopy:
         if self._pieces:
             self._pieces[-1][0].close()
 
-    def finish(self, header_without_rows: Sequence[str]) -> Draft:
+    def finish(self, header_without_rows: Sequence[str]) -> StagedFile:
         if not self._pieces and self._is_csv:
             self.columns = tuple(header_without_rows)
         if len(pieces := list(self._pieces)) != 1:

@@ -1,101 +1,27 @@
 """The folder that a file target writes to: on this machine, in an object store or in HDFS."""
 
 import os
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
 
-from reconciler.errors import RefusedError
 from reconciler.files import in_project
 from reconciler.net.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
-from reconciler.options import Duration, Name, Options
+from reconciler.options import Name
 from reconciler.targets import TargetOptions
+from reconciler.targets.storage.base import NO_METADATA, HdfsSettings, Metadata, Storage, checked
+
+__all__ = ["NO_METADATA", "HdfsSettings", "Metadata", "Storage", "StorageOptions", "checked"]
 
 _BUCKETS: dict[str, tuple[str, type[Bucket]]] = {
     "s3": ("s3", S3Bucket),
     "gs": ("gcs", GcsBucket),
     "az": ("azure", AzureBucket),
 }
-_NO_NAMES = frozenset(("", ".", ".."))
 _HDFS_SCHEMES = ("webhdfs", "swebhdfs")
-
-
-class Metadata(NamedTuple):
-    """What a new file takes from its original. Object stores keep none of it."""
-
-    mtime: float = 0
-    mode: int = 0o666
-    """The most that the file may allow, from the moment when it is created."""
-
-
-NO_METADATA = Metadata()
-
-
-class Storage(Protocol):
-    """Paths are relative and use `/`. Every method raises `TargetError` when it fails."""
-
-    is_local: bool
-    name: str
-    """How messages refer to it."""
-
-    def lock(self) -> AbstractContextManager[None]:
-        """Only a local folder has one."""
-
-    def list(self, folder: str) -> Mapping[str, int | None]:
-        """The size of each file in it, and None for each folder. A missing folder is empty."""
-
-    def read(self, path: str) -> bytes | None: ...
-
-    def create(self, path: str, data: bytes) -> bool:
-        """Atomic and durable. False if the path is taken."""
-
-    def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
-        """The file is there once this is closed, and durable after `flush`."""
-
-    def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None: ...
-
-    def local_copy(self, path: str) -> AbstractContextManager[Path]: ...
-
-    def has(self, path: str) -> bool:
-        """Whether a file or a folder has this name."""
-
-    def sha256(self, path: str) -> str | None: ...
-
-    def rename(self, old: str, new: str) -> None:
-        """Replaces a file at the new path."""
-
-    def delete(self, path: str) -> None:
-        """A missing file is no fault."""
-
-    def prune(self, folder: str) -> None:
-        """Remove the folder and its parents, for as long as they are empty."""
-
-    def flush(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
-def checked(path: str) -> str:
-    if path and ("\0" in path or not _NO_NAMES.isdisjoint(path.split("/"))):
-        raise RefusedError(f'"{path}" is not a path inside the target.', "Check target_path and the file's name.")
-    return path
-
-
-class HdfsSettings(Options):
-    """The `storage` of a target whose `path` starts with webhdfs:// or swebhdfs://."""
-
-    user: Name | None = None
-    """The HDFS user to act as, on a cluster without Kerberos."""
-    delegation_token: SecretStr | None = None
-    """A delegation token, for a cluster with Kerberos. It takes the place of `user`."""
-    ca_file: Name | None = None
-    """A PEM file of the certificate authorities to trust for swebhdfs://."""
-    timeout: Duration = 60
-    """For how long the server may be silent."""
 
 
 class StorageOptions(TargetOptions):

@@ -9,7 +9,7 @@ from obstore import exceptions
 
 from reconciler.errors import RefusedError, TargetError, UnreachableError
 from reconciler.net.buckets import Bucket, move_object, upload_object
-from reconciler.targets.storage import Metadata, checked
+from reconciler.targets.storage.base import Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class CloudStorage(RemoteStorage):
             store.delete(self._key(path))
 
     def prune(self, folder: str) -> None:
-        """A folder here ends with its last object."""
+        """There is nothing to do, since a folder in an object store disappears with its last object."""
 
     def close(self) -> None:
         self._connected = None

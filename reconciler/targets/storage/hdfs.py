@@ -5,18 +5,18 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote, urlsplit
 
 import httpx
-import tenacity
 
+from reconciler.concurrency import RetryPolicy
 from reconciler.errors import RefusedError, TargetError, UnreachableError
 from reconciler.files import in_project
 from reconciler.net.connections import trusted_certificates, untrusted
-from reconciler.targets.storage import NO_METADATA, HdfsSettings, Metadata, checked
+from reconciler.targets.storage.base import NO_METADATA, HdfsSettings, Metadata, checked
 from reconciler.targets.storage.remote import RemoteStorage
 from reconciler.targets.watched_client import WatchedClient
 
@@ -28,12 +28,7 @@ _MISREAD = frozenset("%;+")
 # WebHDFS has no umask of its own.
 _UMASK = 0o022
 
-_repeated = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(httpx.TransportError),
-    wait=tenacity.wait_exponential(0.25),
-    stop=tenacity.stop_after_attempt(4),
-    reraise=True,
-)
+_RETRIES = RetryPolicy(should_retry=lambda error: isinstance(error, httpx.TransportError))
 
 
 class HdfsStorage(RemoteStorage):
@@ -44,13 +39,16 @@ class HdfsStorage(RemoteStorage):
         self._settings = settings
         self._project = project
         self._made: set[str] = set()
+        self._opened: WatchedClient | None = None
         self.name = name
 
-    @cached_property
+    @property
     def _client(self) -> WatchedClient:
-        ca_file = self._settings.ca_file
-        verify = trusted_certificates(in_project(self._project, ca_file) if ca_file else None)
-        return WatchedClient(timeout=self._settings.timeout, verify=verify, trust_env=False)
+        if self._opened is None:
+            ca_file = self._settings.ca_file
+            verify = trusted_certificates(in_project(self._project, ca_file) if ca_file else None)
+            self._opened = WatchedClient(timeout=self._settings.timeout, verify=verify, trust_env=False)
+        return self._opened
 
     def _full(self, path: str) -> str:
         if ":" in path:
@@ -81,7 +79,7 @@ class HdfsStorage(RemoteStorage):
             raise TargetError(f"{self.name} does not answer as WebHDFS does.", "Check the port.") from None
 
     def _succeeded(self, response: httpx.Response, *expected: str) -> bool:
-        """False for the exceptions that are expected. Raises for others."""
+        """Returns False if the server reports an `expected` exception, and raises for any other."""
         if response.is_success:
             return True
         response.read()
@@ -97,13 +95,13 @@ class HdfsStorage(RemoteStorage):
         raise TargetError(f"cannot use {self.name}: {message}.", remedy)
 
     def _call(self, method: str, url: httpx.URL, *expected: str) -> Any:
-        """The reply's JSON, or None for an exception that is expected."""
+        """Returns the reply's JSON, or None if the server reports an `expected` exception."""
         with self._translated():
-            response = _repeated(self._client.request)(method, url)
+            response = _RETRIES.call(self._client.request, method, url)
             return (response.json() if response.content else {}) if self._succeeded(response, *expected) else None
 
     def _confirmed(self, method: str, url: httpx.URL, *expected: str) -> bool:
-        """For the operations that answer 200 when they fail, and tell so only in the body."""
+        """Some operations answer 200 when they fail, so this reads the outcome from the body."""
         reply = self._call(method, url, *expected)
         with self._translated():
             return reply is not None and reply["boolean"] is True
@@ -137,7 +135,6 @@ class HdfsStorage(RemoteStorage):
                 f'WebHDFS cannot make a file at "{self._full(path)}".', "Choose a path without % ; or +."
             )
 
-        @_repeated
         def send() -> None:
             permission = f"{metadata.mode & ~_UMASK:o}"
             response = self._client.put(self._url(path, "CREATE", overwrite="true", permission=permission))
@@ -151,7 +148,7 @@ class HdfsStorage(RemoteStorage):
                 raise self._declined(f'create "{path}"')
 
         with self._translated():
-            send()
+            _RETRIES.call(send)
         if metadata.mtime:
             self._call("PUT", self._url(path, "SETTIMES", modificationtime=int(metadata.mtime * 1000)))
 
@@ -163,7 +160,8 @@ class HdfsStorage(RemoteStorage):
                     return False
                 url = url.copy_with(path=f"/webhdfs/v1/.reserved/.inodes/{reply['FileStatus']['fileId']:d}")
             request = self._client.build_request("GET", url)
-            with closing(_repeated(self._client.send)(request, stream=True, follow_redirects=True)) as response:
+            send = partial(self._client.send, request, stream=True, follow_redirects=True)
+            with closing(_RETRIES.call(send)) as response:
                 if not self._succeeded(response, "FileNotFoundException"):
                     return False
                 for data in response.iter_bytes():
@@ -203,6 +201,6 @@ class HdfsStorage(RemoteStorage):
                 folder = posixpath.dirname(folder)
 
     def close(self) -> None:
-        if "_client" in vars(self):
-            self._client.close()
-            del self._client
+        if self._opened:
+            self._opened.close()
+            self._opened = None

@@ -16,7 +16,7 @@ from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
 from reconciler.files import with_descriptor
 from reconciler.model import BOOKKEEPING
-from reconciler.targets.storage import NO_METADATA, Metadata, checked
+from reconciler.targets.storage.base import NO_METADATA, Metadata, checked
 
 _OF_ONE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENOTEMPTY)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW

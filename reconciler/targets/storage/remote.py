@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from reconciler.errors import TargetError
-from reconciler.targets.storage import NO_METADATA, Metadata
+from reconciler.targets.storage.base import NO_METADATA, Metadata
 
 
 class RemoteStorage(ABC):
@@ -23,7 +23,7 @@ class RemoteStorage(ABC):
 
     @abstractmethod
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
-        """False if it is not there."""
+        """Returns False if the file is not there."""
 
     def lock(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -33,7 +33,8 @@ class RemoteStorage(ABC):
         return bytes(data) if self.download(path, data.extend) else None
 
     def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
-        return cast(BinaryIO, _Spool(partial(self.upload, path, metadata)))
+        with _scratch_faults():
+            return cast(BinaryIO, _Spool(tempfile.TemporaryFile(), partial(self.upload, path, metadata)))
 
     def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None:
         self.upload(path, metadata, io.BytesIO(data))
@@ -64,10 +65,11 @@ def _scratch_faults() -> Iterator[None]:
 
 
 class _Spool(io.RawIOBase):
-    def __init__(self, upload: Callable[[BinaryIO], None]) -> None:
+    """A temporary file that is uploaded when it is closed."""
+
+    def __init__(self, file: BinaryIO, upload: Callable[[BinaryIO], None]) -> None:
+        self._file = file
         self._upload = upload
-        with _scratch_faults():
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
     def writable(self) -> bool:
         return True
@@ -87,6 +89,5 @@ class _Spool(io.RawIOBase):
                 self._upload(self._file)
 
     def __del__(self) -> None:
-        """One that was abandoned is not uploaded."""
-        if "_file" in vars(self):
-            self._file.close()
+        """A file that was abandoned is not uploaded."""
+        self._file.close()

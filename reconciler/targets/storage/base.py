@@ -1,0 +1,87 @@
+"""What a file target needs of its folder, wherever that is."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Protocol
+
+from pydantic import SecretStr
+
+from reconciler.errors import RefusedError
+from reconciler.options import Duration, Name, Options
+
+_NO_NAMES = frozenset(("", ".", ".."))
+
+
+class Metadata(NamedTuple):
+    """What a new file takes from its original. Object stores keep none of it."""
+
+    mtime: float = 0
+    mode: int = 0o666
+    """The most that the file may allow, from the moment when it is created."""
+
+
+NO_METADATA = Metadata()
+
+
+class Storage(Protocol):
+    """Paths are relative and use `/`. Every method raises `TargetError` when it fails."""
+
+    is_local: bool
+    name: str
+    """How messages refer to it."""
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Keeps other applies out of a local folder. Remote storage has no lock."""
+
+    def list(self, folder: str) -> Mapping[str, int | None]:
+        """Returns the size of each file in the folder, and None for each folder. A missing folder is empty."""
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Creates the file atomically and durably. Returns False if the path is taken."""
+
+    def writer(self, path: str, metadata: Metadata = NO_METADATA) -> BinaryIO:
+        """The file is there once this is closed, and durable after `flush`."""
+
+    def write(self, path: str, data: bytes, metadata: Metadata = NO_METADATA) -> None: ...
+
+    def local_copy(self, path: str) -> AbstractContextManager[Path]: ...
+
+    def has(self, path: str) -> bool:
+        """Whether a file or a folder has this name."""
+
+    def sha256(self, path: str) -> str | None: ...
+
+    def rename(self, old: str, new: str) -> None:
+        """Replaces a file at the new path."""
+
+    def delete(self, path: str) -> None:
+        """Does nothing if the file is missing."""
+
+    def prune(self, folder: str) -> None:
+        """Removes the folder and its parents, for as long as they are empty."""
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def checked(path: str) -> str:
+    if path and ("\0" in path or not _NO_NAMES.isdisjoint(path.split("/"))):
+        raise RefusedError(f'"{path}" is not a path inside the target.', "Check target_path and the file's name.")
+    return path
+
+
+class HdfsSettings(Options):
+    """The `storage` of a target whose `path` starts with webhdfs:// or swebhdfs://."""
+
+    user: Name | None = None
+    """The HDFS user to act as, on a cluster without Kerberos."""
+    delegation_token: SecretStr | None = None
+    """A delegation token, for a cluster with Kerberos. It takes the place of `user`."""
+    ca_file: Name | None = None
+    """A PEM file of the certificate authorities to trust for swebhdfs://."""
+    timeout: Duration = 60
+    """For how long the server may be silent."""
