@@ -97,9 +97,10 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
         taken = {name for mapping in draft.mappings for name in (mapping.name, mapping.table)}
         table = unused(table_name(group, found.name, alone=len(tables) == 1), taken)
         await asyncio.to_thread(_add_table, draft, table, table, group, paths, sketcher, progress)
-    for mapping in draft.mappings if only else ():
-        mapping.files = [only or ""]
-        mapping.later_files = None if options.can_list else from_its_date_on(only or "")
+    if only:
+        for mapping in draft.mappings:
+            mapping.files = [only]
+            mapping.later_files = None if options.can_list else from_its_date_on(only)
     return draft
 
 

@@ -128,7 +128,9 @@ class _Secrets:
         """With the secrets back, escaped so that none is taken for a placeholder."""
         if isinstance(value, dict):
             return {name: self.shown_in(item) for name, item in value.items()}
-        for variable, secret in self.values.items() if isinstance(value, str) else ():
+        if not isinstance(value, str):
+            return value
+        for variable, secret in self.values.items():
             value = value.replace(f"${{env.{variable}}}", secret.replace("${", "$${"))
         return value
 

@@ -87,7 +87,7 @@ def _reads_alike(sample: Sample, settings: dict[str, Any]) -> bool:
     def digest(with_settings: dict[str, Any] | None) -> int:
         total = start = 0
         for batch in sample.batches(with_settings):
-            total += hash(batch.names) * (not total) + len(batch.broken)
+            total = (total or hash(batch.names)) + len(batch.broken)
             rows = enumerate(zip(*(column.to_pylist() for column in batch.cells), strict=True), start)
             total += sum(hash(row) for index, row in rows if index not in sample.totals)
             start += len(batch.lines)

@@ -277,7 +277,8 @@ def _numbers(
     elif scale == 0:
         types = ["integer"]
     else:
-        exact = [f"decimal({18 if whole + scale <= 15 else MOST_DIGITS},{scale})"] * (whole + scale <= MOST_DIGITS)
+        precision = 18 if whole + scale <= 15 else MOST_DIGITS
+        exact = [f"decimal({precision},{scale})"] if whole + scale <= MOST_DIGITS else []
         like_money = len(places) == 1 and scale in (2, 3, 4)
         types = exact if like_money or profile.exceeds_float or whole > 15 else ["float"]
     return [Guess({"type": kind} | settings) for kind in types]
