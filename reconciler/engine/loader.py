@@ -178,6 +178,8 @@ class Loader:
             None,
             old.arrived_at if old and not action.brings_new_content else now,
             now,
+            project=old.project if old else None,
+            details=old.details if old else None,
         )
 
 

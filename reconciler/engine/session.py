@@ -18,7 +18,6 @@ from reconciler.model import REFUTED, Content
 from reconciler.net.stalls import Limits, limited
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
-from reconciler.targets import StoppableTarget
 
 
 class Session:
@@ -92,8 +91,7 @@ class Session:
     def open_target(self, name: str) -> OpenTarget:
         if name not in self._open_targets:
             target = self.project.spec.targets[name].open(self.project.folder, self.project.sent_folder)
-            if isinstance(target, StoppableTarget):
-                target.check_stop = self.control.check_stop
+            target.stop_with(self.control.check_stop)
             self._open_targets[name] = open_target = OpenTarget(name, target, self.ledger, self.runtime.lock_timeout)
             self._resources.push_async_callback(open_target.aclose)
         return self._open_targets[name]

@@ -6,7 +6,7 @@ import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
@@ -108,7 +108,7 @@ class Transaction(Protocol):
 
 @runtime_checkable
 class DeliveryTransaction(Transaction, Protocol):
-    """That of a file target or a send-only one.
+    """The transaction of a file target or of a send-only target.
 
     A file is delivered at the commit, if it was both announced and recorded. One that has a receipt and was not
     cleared is extended. `clear` also discards what this transaction was given for the file.
@@ -131,14 +131,17 @@ class DeliveryTransaction(Transaction, Protocol):
 
 @runtime_checkable
 class RestoringTransaction(Transaction, Protocol):
-    """That of a target whose columns others can give another type."""
+    """The transaction of a target whose columns others can give another type."""
 
     def restore_types(self, table: str) -> None:
         """Lets `shape` convert the table's `Retyped` columns, where it would otherwise refuse the table."""
 
 
 class Target(Protocol):
-    """Used from one thread, but for `encode`. Every method raises `TargetError` when it fails."""
+    """Used from one thread, but for `encode`. Every method raises `TargetError` when it fails.
+
+    A target inherits from this class, and leaves out the methods whose default suits it.
+    """
 
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out, whatever their ledger. Raises `LockedError` without waiting."""
@@ -148,12 +151,14 @@ class Target(Protocol):
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """The share of writing that needs no connection. Called from the parsing thread, so that the two overlap."""
+        return rows
 
     def begin(self, generation: str, lock_timeout: float) -> Transaction:
         """Raises `StalePlanError` unless the target is at this generation. Waits for other programs' locks."""
 
     def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
-        """By `_file_id`, how many rows have a value in any of these columns."""
+        """By `_file_id`, how many rows have a value in any of these columns. Needed with `has_schema`."""
+        return {}
 
     def select(self, query: str) -> Sequence[Sequence[object]]:
         """A user's query, which can change nothing."""
@@ -161,52 +166,45 @@ class Target(Protocol):
     def rejects(self, file_id: int) -> Iterator[Reject]:
         """By part and line."""
 
+    def inventory(self, table: str, deep: bool) -> Inventory:
+        """Returns what a table really holds. With `deep`, a copy is compared by its hash however long that takes."""
+        return Inventory()
+
+    def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> str | None:
+        """Returns the name of a file's copy, if the file decides it. Raises `RefusedError` if it can have none."""
+        return None
+
+    def occupants(self, names: Collection[str]) -> Mapping[str, int | None]:
+        """For each of these names that is taken, returns the copy's file id, or None if someone else wrote it."""
+        return {}
+
+    def stop_with(self, check_stop: Callable[[], None]) -> None:
+        """Called before first use. A long commit should call `check_stop`, which raises once the work is to stop."""
+        return
+
+    def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
+        """Called after each apply with how many of a mapping's files it took."""
+        return
+
     def close(self) -> None: ...
 
 
 @runtime_checkable
-class AuditedTarget(Target, Protocol):
-    def inventory(self, table: str, deep: bool) -> Inventory:
-        """With `deep`, a copy is compared by its hash however long that takes."""
-
-
-@runtime_checkable
 class QueriedTarget(Target, Protocol):
+    """A target whose rows can be read back."""
+
     def values(self, table: Table, columns: Sequence[str]) -> Iterator[Sequence[object]]:
-        """All the rows loaded, in any order, with JSON as text and times in UTC."""
-
-
-@runtime_checkable
-class FileTarget(Target, Protocol):
-    def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> str | None:
-        """The name of a file's copy, unless the target makes names up. Raises `RefusedError` if it can have none."""
-
-    def occupants(self, names: Collection[str]) -> Mapping[str, int | None]:
-        """For the names that are taken: the file id of the copy, or None if reconciler did not write it."""
+        """Returns all the rows loaded, in any order, with JSON as text and times in UTC."""
 
 
 @runtime_checkable
 class SharedTarget(Target, Protocol):
-    """One that a cluster's workers can write to, if its options say so. See `sharing`."""
+    """A target that a cluster's workers can write to, if its capabilities say so. See `sharing`."""
 
     def receipts(self, file_ids: Collection[int]) -> list[Receipt]: ...
 
     def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
         """The transaction does not commit unless `share` still holds by then."""
-
-
-@runtime_checkable
-class StoppableTarget(Target, Protocol):
-    """One whose commits can take long."""
-
-    check_stop: Callable[[], None]
-    """Set before its first use. Raises `StoppedError` once the work is to stop."""
-
-
-@runtime_checkable
-class MonitoredTarget(Target, Protocol):
-    def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
-        """Told after each apply how many of a mapping's files it took."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -264,14 +262,6 @@ class TargetOptions(SourceOrTarget):
 
     capabilities: ClassVar[Capabilities] = Capabilities()
     mapping_options: ClassVar[builtins.type[MappingOptions]] = MappingOptions
-    holds_nul: ClassVar[bool]
-    why_unshared: ClassVar[str | None]
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        """The SQL targets still declare two of their capabilities one by one."""
-        own = {name: vars(cls)[name] for name in ("holds_nul", "why_unshared") if name in vars(cls)}
-        cls.capabilities = replace(cls.capabilities, **own)
 
     def check_delivery(self, settings: Mapping[str, Any], columns: Mapping[str, str]) -> None:
         """Raises `ValueError` unless a mapping can have these, as in `Delivery`, and these columns and types."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from reconciler.model import BOOKKEEPING
 from reconciler.placeholders import Template
-from reconciler.targets import FileTarget, MappingOptions, WriteAs
+from reconciler.targets import MappingOptions, Target, WriteAs
 from reconciler.targets.files.copies import DirectoryTarget
 from reconciler.targets.files.target import FOLDER
 from reconciler.targets.storage import StorageOptions
@@ -37,5 +37,5 @@ class DirectoryOptions(StorageOptions):
         if folder.partition("/")[0].lower() == BOOKKEEPING:
             raise ValueError(f"target_path cannot be in {BOOKKEEPING}, where the target keeps its receipts.")
 
-    def open(self, project: Path, state: Path) -> FileTarget:
+    def open(self, project: Path, state: Path) -> Target:
         return DirectoryTarget(self.open_storage(project), self.type, keep_permissions=self.keep_permissions)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from reconciler.options import Name, OneOrMany, did_you_mean
-from reconciler.targets import FileTarget, MappingOptions
+from reconciler.targets import MappingOptions, Target
 from reconciler.targets.files.datasets import ParquetTarget
 from reconciler.targets.files.partitions import PARTITION_TYPES
 from reconciler.targets.files.target import FOLDER
@@ -41,5 +41,5 @@ class ParquetTargetOptions(StorageOptions):
             if key.startswith((".", "_")):
                 raise ValueError(f'partition_by: readers pass over a folder whose name starts as "{key}" does.')
 
-    def open(self, project: Path, state: Path) -> FileTarget:
+    def open(self, project: Path, state: Path) -> Target:
         return ParquetTarget(self.open_storage(project), self.type)

@@ -28,7 +28,6 @@ from reconciler.engine.saved_plans import (
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
 from reconciler.net.stalls import STOP_GRACE
-from reconciler.targets import MonitoredTarget
 
 Approve = Callable[[Plan], bool]
 
@@ -150,10 +149,9 @@ async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | 
 async def _report_to_target(session: Session, tracker: Tracker) -> None:
     open_target, report = session.open_target(tracker.feed.mapping.target), tracker.report
     try:
-        if isinstance(open_target.target, MonitoredTarget):
-            await open_target.call(
-                open_target.target.report, report.name, len(report.actions), len(report.failed), report.error
-            )
+        await open_target.call(
+            open_target.target.report, report.name, len(report.actions), len(report.failed), report.error
+        )
     except TargetError as error:
         _blame([tracker], error)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from reconciler import phrases
 from reconciler.engine.open_target import OpenTarget
 from reconciler.model import Receipt
-from reconciler.targets import AuditedTarget
 
 
 class Damage(NamedTuple):
@@ -26,8 +25,6 @@ class Audit:
 
 async def audit_table(open_target: OpenTarget, table: str, *, deep: bool) -> Audit:
     target, receipts = open_target.target, open_target.receipts(table_name=[table])
-    if not isinstance(target, AuditedTarget):
-        return Audit()
     if table not in open_target.state.tables:
         return Audit({r.file_id: Damage(r, "missing_table", "the target has lost its table") for r in receipts})
     found = await open_target.call(target.inventory, table, deep)

@@ -8,13 +8,11 @@ from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.errors import FileError, ReconcilerError, RefusedError, TargetError
 from reconciler.model import CURRENT_STATES, Action, Effect
-from reconciler.targets import FileTarget
 
 _Claims = dict[str, list[tuple[MappingPlan, Action]]]
 
 
 async def check_destinations(open_target: OpenTarget, plans: Sequence[MappingPlan]) -> None:
-    target = open_target.target if isinstance(open_target.target, FileTarget) else None
     claims: _Claims = defaultdict(list)
     faults: dict[int, ReconcilerError] = {}
     for plan in (plan for plan in plans if not plan.feed.capabilities.is_database):
@@ -22,14 +20,14 @@ async def check_destinations(open_target: OpenTarget, plans: Sequence[MappingPla
         for action in (action for action in plan.runnable if action.content):
             try:
                 settings = plan.feed.settings.delivery_of(action.path)
-                if target and (name := target.destination(action.path, settings, is_raw=plan.feed.mapping.is_raw)):
+                if name := open_target.target.destination(action.path, settings, is_raw=plan.feed.mapping.is_raw):
                     _require_unlisted(plan.feed, f"{address}/{name}")
                     claims[name].append((plan, action))
             except (FileError, RefusedError) as error:
                 faults[id(action)] = error
     try:
-        if target and claims:
-            faults |= await _clashes(open_target, target, plans, claims)
+        if claims:
+            faults |= await _clashes(open_target, plans, claims)
     except TargetError as error:
         for plan in plans:
             plan.report.error = plan.feed.target_fault(error)
@@ -48,9 +46,9 @@ def _require_unlisted(feed: Feed, address: str) -> None:
 
 
 async def _clashes(
-    open_target: OpenTarget, target: FileTarget, plans: Sequence[MappingPlan], claims: _Claims
+    open_target: OpenTarget, plans: Sequence[MappingPlan], claims: _Claims
 ) -> dict[int, ReconcilerError]:
-    occupants = await open_target.call(target.occupants, list(claims))
+    occupants = await open_target.call(open_target.target.occupants, list(claims))
     owners = {r.file_id: r for r in open_target.receipts(file_id={owner for owner in occupants.values() if owner})}
     for plan in plans:
         owners |= {file_id: mark for file_id, mark in plan.receipt_updates.items() if file_id in owners}

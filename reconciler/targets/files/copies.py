@@ -79,10 +79,6 @@ class DirectoryTarget(FolderTarget):
                 faults[file_id] = ("copy_removed", "its copy is no longer in the target")
         return Inventory(faults=faults)
 
-    def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
-        """A copy has no types, so a change of type alters none."""
-        return {}
-
 
 class CopyTransaction(FolderTransaction):
     def __init__(self, storage: Storage, log: Log, share: Share | None, *, keep_permissions: bool) -> None:

@@ -6,7 +6,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reconciler.errors import TargetError
 from reconciler.model import Table
@@ -29,12 +29,6 @@ if TYPE_CHECKING:
 class ParquetTarget(FolderTarget):
     def _transaction(self, share: Share | None) -> DatasetTransaction:
         return DatasetTransaction(self._storage, self._log, share)
-
-    def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> None:
-        return None
-
-    def occupants(self, names: Collection[str]) -> Mapping[str, int | None]:
-        return {}
 
     def _foreign_and_empty(self, tables: Collection[str]) -> tuple[Collection[str], Collection[str]]:
         foreign, empty, head = set(), set(), self._log.head

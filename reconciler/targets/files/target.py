@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import orjson
 
 from reconciler import phrases
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
-from reconciler.targets import Capabilities, DeliveryTransaction, TargetState
+from reconciler.targets import Capabilities, DeliveryTransaction, Target, TargetState
 from reconciler.targets.files import staging
 from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
@@ -21,13 +20,10 @@ from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 FOLDER = Capabilities(is_database=False, why_unshared=None, needs_cluster_lock=True)
 
 
-class FolderTarget(ABC):
+class FolderTarget(Target):
     def __init__(self, storage: Storage, target_type: str) -> None:
         self._storage = storage
         self._log = Log(storage, target_type)
@@ -98,9 +94,6 @@ class FolderTarget(ABC):
                 ):
                     faults[file_id] = ("copy_altered", f'"{name}" in the target has been changed')
         return faults
-
-    def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        return rows
 
     def begin(self, generation: str, lock_timeout: float) -> DeliveryTransaction:
         self._log.refresh()

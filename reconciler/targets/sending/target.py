@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Commit, Delivery, Receipt, Reject, Table
-from reconciler.targets import TargetState, Transaction
+from reconciler.targets import Target, TargetState, Transaction
 from reconciler.targets.sending.series_state import forget_sums
 from reconciler.targets.sending.spools import Outbox, Spool
 from reconciler.targets.sql.target import SqlTarget
@@ -31,10 +31,10 @@ class Sender(Protocol):
     def close(self) -> None: ...
 
 
-class SendTarget:
+class SendTarget(Target):
     def __init__(self, receipts_file: Path, open_sender: Callable[[Callable[[], None]], Sender]) -> None:
         """`open_sender` is given the check for a stop, and is called once there is something to send."""
-        self.check_stop: Callable[[], None] = lambda: None
+        self._check_stop: Callable[[], None] = lambda: None
         shown = f"{receipts_file.parent.name}/{receipts_file.name}"
         self._outbox = Outbox(receipts_file.parent, SqliteDatabase(receipts_file, shown))
         self._receipts = SqlTarget(self._outbox.database)
@@ -44,8 +44,11 @@ class SendTarget:
     @property
     def _sender(self) -> Sender:
         if self._opened is None:
-            self._opened = self._open_sender(self.check_stop)
+            self._opened = self._open_sender(self._check_stop)
         return self._opened
+
+    def stop_with(self, check_stop: Callable[[], None]) -> None:
+        self._check_stop = check_stop
 
     def lock(self) -> AbstractContextManager[None]:
         return self._receipts.lock()
@@ -54,15 +57,9 @@ class SendTarget:
         """What was sent cannot be looked at, so no table is ever found to be lost."""
         return replace(self._receipts.survey((), known_generation), tables={name: Table(name) for name in tables})
 
-    def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        return rows
-
     def begin(self, generation: str, lock_timeout: float) -> Transaction:
         sender = self._sender
         return SendTransaction(self._receipts.begin(generation, lock_timeout), sender, self._outbox)
-
-    def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
-        return {}
 
     def select(self, query: str) -> Sequence[Sequence[object]]:
         raise TargetError("a send-only target cannot be queried.", "Name a SQL database.")
