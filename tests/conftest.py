@@ -9,6 +9,7 @@ pytest.register_assert_rewrite(
     "tests.workspace", "tests.fuzz.targets", "tests.sources.conformance", "tests.targets.conformance"
 )
 
+from tests.targets import journaled_sqlite  # noqa: E402
 from tests.targets.postgres_server import (  # noqa: E402
     pgbouncer_program,
     postgres_programs,
@@ -44,6 +45,13 @@ def duck(tmp_path):
 @pytest.fixture
 def pg(tmp_path, postgres_server):
     return Workspace(tmp_path / "pg", partial(PostgresWarehouse, server=postgres_server))
+
+
+@pytest.fixture
+def journaled(tmp_path_factory, monkeypatch):
+    """The warehouse of a SQLite that commits after every DDL statement and every table."""
+    journaled_sqlite.install(tmp_path_factory.mktemp("plugin"), monkeypatch)
+    return journaled_sqlite.JournaledWarehouse
 
 
 @pytest.fixture(params=["ws", "duck", "pg"])

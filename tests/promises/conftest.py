@@ -14,11 +14,13 @@ WAREHOUSES = {
 }
 
 
-@pytest.fixture(params=WAREHOUSES)
+@pytest.fixture(params=[*WAREHOUSES, "journaled"])
 def warehouse(request):
     """Makes an empty target for a project's folder."""
     if request.param == "postgres":
         return partial(PostgresWarehouse, server=request.getfixturevalue("postgres_server"))
+    if request.param == "journaled":
+        return request.getfixturevalue("journaled")
     return WAREHOUSES[request.param]
 
 

@@ -1,6 +1,7 @@
-"""An apply that gets SIGKILL just before or just after one of its renamings or removals of a user's file.
+"""An apply that gets SIGKILL at a chosen step.
 
-Each is forked from one process that has made the imports, which are most of the time that a small apply takes.
+The steps are the moments before and after it renames or removes a user's file, or the commits of a journaled SQLite.
+Each apply is forked from one process that has made the imports, which are most of the time that a small apply takes.
 """
 
 import atexit
@@ -20,9 +21,10 @@ import reconciler
 from reconciler import cli
 
 
-def apply_until_step(ws, step, *arguments):
+def apply_until_step(ws, step, *arguments, steps="files"):
     """Returns whether there were that many steps."""
-    print(json.dumps([str(ws.folder), step, arguments]), file=_parent().stdin, flush=True)
+    request = [str(ws.folder), os.environ.get("PYTHONPATH", ""), steps, step, arguments]
+    print(json.dumps(request), file=_parent().stdin, flush=True)
     status = int(_parent().stdout.readline())
     assert status in (0, -signal.SIGKILL), (ws.folder / "apply.log").read_text()
     return status != 0
@@ -50,7 +52,8 @@ def _serve():
             os._exit(1)
 
 
-def _apply(folder, last_step, arguments):
+def _apply(folder, python_path, kind, last_step, arguments):
+    sys.path += python_path.split(os.pathsep)
     os.chdir(folder)
     log = os.open("apply.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(log, 1), os.dup2(log, 2)
@@ -70,7 +73,12 @@ def _apply(folder, last_step, arguments):
 
         return wrapper
 
-    os.rename, os.unlink = counted(os.rename), counted(os.unlink)
+    if kind == "commits":
+        from tests.targets.journaled_sqlite import JournaledSqlite
+
+        JournaledSqlite.after_commit = staticmethod(step)
+    else:
+        os.rename, os.unlink = counted(os.rename), counted(os.unlink)
     return cli.run(["apply", "--auto-approve", *arguments])
 
 

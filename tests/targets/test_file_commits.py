@@ -327,3 +327,20 @@ def test_format_version_1_stays_readable(ws):
     ws.write("b", "1")
     ws.spec()
     assert (ws.apply().summary, ws.warehouse.copies()) == ({"move": 1}, {"b": "1"})
+
+
+def test_a_field_that_the_log_lacks_has_its_default_and_an_unknown_one_is_refused(ws):
+    ws.spec()
+    ws.write("a", "1")
+    ws.apply()
+    [file] = ws.folder.glob("out/_reconciler/changes/*")
+    changes = json.loads(file.read_bytes())
+    fields, receipt = changes["fields"]["receipt"], changes["entries"][0][0]
+    del receipt[fields.index("project")]
+    fields.remove("project")
+    file.write_text(json.dumps(changes))
+    assert ws.plan("--state", "one.db").summary == {"unchanged": 1}
+    fields.append("later")
+    receipt.append(1)
+    file.write_text(json.dumps(changes))
+    assert "newer release" in ws.plan("--state", "other.db", status=1).err

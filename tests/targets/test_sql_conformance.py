@@ -11,6 +11,12 @@ class TestSqlite(TableConformance):
     pass
 
 
+class TestJournaledSqlite(TableConformance):
+    @pytest.fixture
+    def ws(self, tmp_path, journaled):
+        return Workspace(tmp_path, journaled)
+
+
 class TestDuckdb(TableConformance):
     @pytest.fixture
     def ws(self, tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import RefusedError, StalePlanError, TargetError
 from reconciler.model import Commit, Receipt, Reject
 from reconciler.targets.sql.counts import SKIPPED, insert_all, require_visible
 from reconciler.targets.sql.database import Database
@@ -74,6 +74,13 @@ def read_meta(database: Database) -> Meta | None:
 
 def read_generation(database: Database) -> str:
     return (read_meta(database) or Meta()).generation
+
+
+def require_generation(database: Database, generation: str) -> Meta | None:
+    meta = read_meta(database)
+    if (meta or Meta()).generation != generation:
+        raise StalePlanError(f"{database.name} was changed by another apply meanwhile.", "Apply again.")
+    return meta
 
 
 def advance(database: Database, commit: Commit) -> None:

@@ -36,21 +36,35 @@ def insert_all(database: Database, table: str, columns: Sequence[str], rows: Seq
         _require_stored(database, table, database.insert_values(table, columns, rows), len(rows))
 
 
+def insert_from(database: Database, table: str, source: str, columns: Sequence[str], id_column: str) -> None:
+    """Copies all the rows of another table."""
+    require_visible(database, table)
+    dialect = database.dialect
+    same_files = [dialect.among_those_in(id_column, source)]
+    before = _count(database, table, same_files)
+    database.execute(dialect.copy_rows(source, table, columns))
+    [(given,)] = database.query(dialect.count(source))
+    _require_stored(database, table, _count(database, table, same_files) - before, given)
+
+
 def delete_all(database: Database, table: str, column: str, file_ids: Collection[int]) -> None:
+    delete_where(database, table, database.dialect.among(column, file_ids))
+
+
+def delete_where(database: Database, table: str, conditions: Sequence[str]) -> None:
     """It looks at what is left. The number deleted would not tell, as someone may have removed rows by hand."""
-    if not file_ids:
+    if not conditions:
         return
     require_visible(database, table)
-    for where in database.dialect.among(column, file_ids):
+    for where in conditions:
         database.execute(database.dialect.delete(table, where))
-    if left := _count(database, table, column, file_ids):
+    if left := _count(database, table, conditions):
         rows = phrases.count(left, "row")
         raise RefusedError(f'"{table}" in {database.name} kept {rows} that had to be deleted.', SKIPPED)
 
 
-def _count(database: Database, table: str, column: str, file_ids: Collection[int]) -> int:
-    queries = (database.dialect.count(table, where) for where in database.dialect.among(column, file_ids))
-    return sum(count for query in queries for (count,) in database.query(query))
+def _count(database: Database, table: str, conditions: Sequence[str]) -> int:
+    return sum(count for where in conditions for (count,) in database.query(database.dialect.count(table, where)))
 
 
 class CountedInserts:
@@ -71,13 +85,16 @@ class CountedInserts:
     def insert(self, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> None:
         if self._recounts:
             new = {file_id for batch in batches for file_id in batch[FILE_ID].unique().to_pylist()} - self._file_ids
-            self._before += _count(self._database, self._table, FILE_ID, new)
+            self._before += self._count(new)
             self._file_ids |= new
         self._returned += self._database.insert(self._table, columns, batches)
         self._given += sum(batch.num_rows for batch in batches)
 
+    def _count(self, file_ids: Collection[int]) -> int:
+        return _count(self._database, self._table, self._database.dialect.among(FILE_ID, file_ids))
+
     def require_stored(self) -> None:
         stored = self._returned
         if self._recounts:
-            stored = _count(self._database, self._table, FILE_ID, self._file_ids) - self._before
+            stored = self._count(self._file_ids) - self._before
         _require_stored(self._database, self._table, stored, self._given)

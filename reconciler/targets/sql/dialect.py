@@ -10,6 +10,7 @@ META = "_reconciler_meta"
 RECEIPTS = "_reconciler_files"
 REJECTS = "_reconciler_rejects"
 TABLES = "_reconciler_tables"
+JOURNAL = "_reconciler_journal"
 SCRATCH = "_reconciler_scratch_"
 """The names of tables that are needed only until a commit is complete start with this."""
 
@@ -87,6 +88,12 @@ class Dialect:
         ids, step = [f"{file_id:d}" for file_id in set(file_ids)], self.longest_list
         return [f"{self.quote(column)} IN ({','.join(ids[at : at + step])})" for at in range(0, len(ids), step)]
 
+    def among_those_in(self, column: str, table: str) -> str:
+        return f"{self.quote(column)} IN ({self.select(table, [column])})"
+
+    def from_line(self, file_id: int, line: int) -> str:
+        return f"{FILE_ID} = {file_id:d} AND {LINE} >= {line:d}"
+
     def equals(self, column: str) -> str:
         return f"{self.quote(column)} = ?"
 
@@ -102,18 +109,25 @@ class Dialect:
         query = f"SELECT {self.names(columns)} {self._from(table, where)}"
         return f"{query} ORDER BY {self.names(order_by)}" if order_by else query
 
-    def select_plainly(self, table: str, columns: Mapping[str, str], where: str | None = None) -> str:
-        selected = (self.plainly(self.quote(name), kind) for name, kind in columns.items())
-        return f"SELECT {', '.join(selected)} {self._from(table, where)}"
+    def select_plainly(self, stored: str, table: Table, columns: Sequence[str]) -> str:
+        selected = (self.plainly(self.quote(name), table.columns.get(name, "integer")) for name in columns)
+        return f"SELECT {', '.join(selected)} FROM {self.quote(stored)}"
 
     def select_any(self, table: str, where: str | None = None) -> str:
         return f"SELECT 1 {self._from(table, where)} LIMIT 1"
 
-    def count(self, table: str, where: str) -> str:
+    def count(self, table: str, where: str | None = None) -> str:
         return f"SELECT count(*) {self._from(table, where)}"
 
-    def count_by_file(self, table: str, where: str | None = None) -> str:
+    def count_by_file(self, table: str, conditions: Sequence[str]) -> str:
+        where = " AND ".join(f"({condition})" for condition in conditions) or None
         return f"SELECT {FILE_ID}, count(*) {self._from(table, where)} GROUP BY {FILE_ID}"
+
+    def lines_by_file(self, table: str, where: str | None = None) -> str:
+        return f"SELECT {FILE_ID}, min({LINE}), max({LINE}) {self._from(table, where)} GROUP BY {FILE_ID}"
+
+    def copy_rows(self, source: str, table: str, columns: Sequence[str]) -> str:
+        return f"INSERT INTO {self.into(table, columns)} {self.select(source, columns)}"
 
     def update(self, table: str, column: str) -> str:
         return f"UPDATE {self.quote(table)} SET {self.quote(column)} = ?"
@@ -143,6 +157,13 @@ class Dialect:
 
     def rename_table(self, old: str, new: str) -> str:
         return f"ALTER TABLE {self.quote(old)} RENAME TO {self.quote(new)}"
+
+    def rename_tables(self, new_names: Mapping[str, str]) -> list[str]:
+        """A database that can do this in one statement should, so that readers never miss a table."""
+        return [self.rename_table(old, new) for old, new in new_names.items()]
+
+    def drop_column(self, table: str, column: str) -> str:
+        return f"ALTER TABLE {self.quote(table)} DROP {self.quote(column)}"
 
     def drop_table(self, table: str) -> str:
         return f"DROP TABLE {self.quote(table)}"

@@ -1,9 +1,10 @@
 """Creates and alters the tables that hold users' rows, and only those that reconciler made."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import orjson
 
@@ -11,7 +12,7 @@ from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, Merge, Table
 from reconciler.names import from_stored, to_record
 from reconciler.targets import Retyped, Survey
-from reconciler.targets.sql.counts import insert_all
+from reconciler.targets.sql.counts import insert_all, require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import TABLES
 
@@ -21,6 +22,10 @@ LINEAGE_TYPES = {FILE_ID: "integer", LINE: "integer"}
 def rows_table(table: Table) -> str:
     """The name of the table that stores the rows. A merged table is a view that picks from all the rows loaded."""
     return f"_reconciler_rows_{table.name}" if table.merge else table.name
+
+
+def _changed_types(old: Table, new: Table) -> dict[str, tuple[str, str]]:
+    return {name: (kind, new.columns[name]) for name, kind in old.columns.items() if new.columns[name] != kind}
 
 
 class SqlTables:
@@ -38,35 +43,50 @@ class SqlTables:
         """The tables in which `shape` may undo someone else's change of type."""
 
     @cached_property
-    def _recorded(self) -> dict[str, Table]:
+    def recorded(self) -> dict[str, Table]:
         if self._database.describe(TABLES) is None:
             return {}
         rows = self._database.query(self._dialect.select(TABLES, ("name", "shape")))
         return {name: _decode(name, shape) for name, shape in rows}
 
     def survey(self, names: Collection[str]) -> Survey:
-        tables = {name: table for name in names if (table := self._find(name))}
+        tables = {name: table for name in names if (table := self.find(name))}
         foreign = {name for name in names if self._is_foreign(name)}
         empty, damaged = set(), set()
         retyped = {name: found for name, table in tables.items() if (found := self._retyped(table))}
         for name, table in tables.items():
             if self._is_empty(table):
                 empty.add(name)
-            if table.columns.keys() != self._recorded[name].columns.keys():
+            if table.columns.keys() != self.recorded[name].columns.keys():
                 damaged.add(name)
-            if table.merge and self._database.describe(name) is None:
+            if self.lacks_view(table):
                 tables[name] = replace(table, merge=Merge((), ()))
         return Survey(tables=tables, foreign=foreign, empty=empty, damaged=damaged, retyped=retyped)
 
-    def _find(self, name: str) -> Table | None:
+    def lacks_view(self, table: Table) -> bool:
+        return table.merge is not None and self._database.describe(table.name) is None
+
+    def _stored_in(self, table: Table) -> str:
+        return rows_table(table)
+
+    def count_by_file(self, name: str, *conditions: str) -> dict[int | None, int]:
+        table = self.find(name)
+        stored = self._stored_in(table) if table else name
+        require_visible(self._database, stored)
+        return dict(self._database.query(self._dialect.count_by_file(stored, conditions)))
+
+    def values(self, table: Table, columns: Sequence[str]) -> Iterator[Sequence[Any]]:
+        yield from self._database.stream(self._dialect.select_plainly(self._stored_in(table), table, columns))
+
+    def find(self, name: str) -> Table | None:
         if name not in self._existing:
             self._existing[name] = self._look_up(name)
         return self._existing[name]
 
     def _look_up(self, name: str) -> Table | None:
         """A column whose real type would lose values has that type, as the database spells it."""
-        database, table = self._database, self._recorded.get(name)
-        relation = database.describe(rows_table(table)) if table else None
+        database, table = self._database, self.recorded.get(name)
+        relation = database.describe(self._stored_in(table)) if table else None
         if not (table and relation) or relation.is_view or not {FILE_ID, LINE} <= set(relation.columns):
             return None
         columns = {}
@@ -76,7 +96,7 @@ class SqlTables:
         return replace(table, columns=columns, spellings=to_record(table.spellings, {}, columns))
 
     def _retyped(self, table: Table) -> list[Retyped]:
-        made = self._recorded[table.name].columns
+        made = self.recorded[table.name].columns
         return [Retyped(name, made[name], kind) for name, kind in table.columns.items() if kind != made[name]]
 
     def _require_types(self, table: Table | None) -> None:
@@ -86,21 +106,24 @@ class SqlTables:
     def require_same_types(self) -> None:
         """This runs at the end of a transaction, since someone else can alter a table until its first write."""
         for name in self._shaped:
-            self._require_types(self._look_up(name))
+            self.require_own_types(name)
+
+    def require_own_types(self, name: str) -> None:
+        self._require_types(self._look_up(name))
 
     def _is_foreign(self, name: str) -> bool:
-        relation, recorded = self._database.describe(name), self._recorded.get(name)
+        relation, recorded = self._database.describe(name), self.recorded.get(name)
         if relation and recorded and recorded.merge:
             return not relation.is_view
-        return relation is not None and self._find(name) is None
+        return relation is not None and self.find(name) is None
 
     def rows_table_of(self, name: str) -> str | None:
-        table = self._find(name)
+        table = self.find(name)
         return rows_table(table) if table else None
 
     def place_of(self, name: str, columns: Sequence[str]) -> tuple[str, Sequence[str]]:
         """Returns the table that stores these rows, and its own spelling of their columns."""
-        if (table := self._find(name)) is None:
+        if (table := self.find(name)) is None:
             return name, columns
         return rows_table(table), [c if c in table.columns else table.find(c) or c for c in columns]
 
@@ -112,22 +135,39 @@ class SqlTables:
         self._shape(wanted, lossy)
         self._shaped[wanted.name] = wanted
 
-    def _shape(self, wanted: Table, lossy: bool) -> None:
-        database, name = self._database, wanted.name
+    def shape_after(self, wanted: Table, staged: Table | None = None) -> Table:
+        """The shape that the table has to get. It keeps every column that it has, or that a staged shape has."""
+        name = wanted.name
         if self._is_foreign(name):
-            raise TargetError(f'"{name}" in {database.name} was not made by reconciler, so it is left alone.')
-        old = self._find(name)
+            raise TargetError(f'"{name}" in {self._database.name} was not made by reconciler, so it is left alone.')
+        old = self.find(name)
         if name not in self.restoring:
             self._require_types(old)
-        columns = {column: self._recorded[name].columns[column] for column in old.columns} if old else {}
+        if staged:
+            base = staged
+        elif old:
+            base = replace(old, columns={column: self.recorded[name].columns[column] for column in old.columns})
+        else:
+            base = Table(name)
+        columns = dict(base.columns)
         for column, kind in wanted.columns.items():
-            columns[(old and old.find(column)) or column] = kind
-        spellings = to_record(old.spellings if old else {}, wanted.spellings, columns)
-        new = replace(wanted, columns=columns, spellings=spellings)
-        if new == old == self._recorded[name] and database.describe(name):
+            columns[base.find(column) or column] = kind
+        return replace(wanted, columns=columns, spellings=to_record(base.spellings, wanted.spellings, columns))
+
+    def can_change_in_place(self, new: Table) -> bool:
+        """Whether the table is intact, and this shape needs no more than new columns and a new view."""
+        old = self.find(new.name)
+        if old is None or old.columns != self.recorded[new.name].columns:
+            return False
+        return rows_table(old) == rows_table(new) and not _changed_types(old, new)
+
+    def _shape(self, wanted: Table, lossy: bool) -> None:
+        database, name = self._database, wanted.name
+        new, old = self.shape_after(wanted), self.find(name)
+        if new == old == self.recorded[name] and database.describe(name):
             return
         self._before_altering()
-        retyped = {c: (kind, columns[c]) for c, kind in (old.columns if old else {}).items() if columns[c] != kind}
+        retyped = _changed_types(old, new) if old else {}
         is_rebuilt = old is not None and bool(retyped or rows_table(old) != rows_table(new))
         affected = None if new.merge or (old and old.merge) else retyped
         with database.rebuilding(name, rows_table(old), affected) if old and is_rebuilt else nullcontext():
@@ -136,7 +176,9 @@ class SqlTables:
             if old is None:
                 self._create(new)
             else:
-                self._alter(old, new, retyped, lossy)
+                if rows_table(old) != rows_table(new):
+                    database.execute(self._dialect.rename_table(rows_table(old), rows_table(new)))
+                self.alter_columns(rows_table(new), old, new, lossy=lossy)
             database.keep_insertion_order(rows_table(new), is_needed=new.merge is not None)
             self.replace_view(new)
         self.record(new)
@@ -144,19 +186,19 @@ class SqlTables:
     def record(self, table: Table) -> None:
         self._forget(table.name)
         insert_all(self._database, TABLES, ("name", "shape"), [(table.name, _encode(table))])
-        self._existing[table.name] = self._recorded[table.name] = table
+        self._existing[table.name] = self.recorded[table.name] = table
 
     def _forget(self, name: str) -> None:
         self._database.execute(self._dialect.delete(TABLES, self._dialect.equals("name")), [name])
 
     def _is_empty(self, table: Table) -> bool:
-        rows = rows_table(table)
+        rows = self._stored_in(table)
         if list(self._database.query(self._dialect.select_any(rows))):
             return False
         return not self._database.hides_rows(rows)
 
     def drop_if_empty(self, name: str) -> None:
-        if (existing := self._find(name)) and not self._is_empty(existing):
+        if (existing := self.find(name)) and not self._is_empty(existing):
             return
         if not self._is_foreign(name):
             self._drop_view(name)
@@ -167,44 +209,43 @@ class SqlTables:
         self._shaped.pop(name, None)
 
     def _drop_view(self, name: str) -> None:
-        if name in self._recorded and self._recorded[name].merge:
+        if name in self.recorded and self.recorded[name].merge:
             self._database.execute(self._dialect.drop_view(name))
 
     def _create(self, table: Table) -> None:
         self._database.execute(self._dialect.create_table(rows_table(table), {**table.columns, **LINEAGE_TYPES}))
-        if self._dialect.indexing != "never":
-            self._unindexed.add(table.name)
         if self._dialect.indexing == "at once":
-            self._index(table)
+            self.create_index(table.name, rows_table(table))
+        elif self._dialect.indexing == "at commit":
+            self._unindexed.add(table.name)
 
     def build_indexes(self) -> None:
-        for table in filter(None, map(self._find, sorted(self._unindexed))):
-            self._index(table)
+        for table in filter(None, map(self.find, sorted(self._unindexed))):
+            self.create_index(table.name, rows_table(table))
 
-    def _index(self, table: Table) -> None:
-        database = self._database
-        self._unindexed.remove(table.name)
+    def create_index(self, name: str, stored: str) -> None:
         # The index follows a table that a user renames, so its name may be taken.
-        index, number = f"_reconciler_file_id_{table.name}", 1
-        while database.describe(f"{index}_{number}"):
+        index, number = f"_reconciler_file_id_{name}", 1
+        while self._database.describe(f"{index}_{number}"):
             number += 1
-        database.execute(self._dialect.create_index(f"{index}_{number}", rows_table(table), FILE_ID))
+        self._database.execute(self._dialect.create_index(f"{index}_{number}", stored, FILE_ID))
 
-    def _alter(self, old: Table, new: Table, retyped: Mapping[str, tuple[str, str]], lossy: bool) -> None:
-        database = self._database
-        if rows_table(old) != rows_table(new):
-            database.execute(self._dialect.rename_table(rows_table(old), rows_table(new)))
-        if retyped:
-            database.retype(rows_table(new), retyped, lossy=lossy)
-        relation = database.describe(rows_table(new))
-        for name, kind in new.columns.items():
-            if name not in old.columns:
-                if relation and self._dialect.spelling(name).lower() in map(str.lower, relation.columns):
-                    raise RefusedError(
-                        f'the table "{new.name}" has a column "{name}" that reconciler did not make.',
-                        "Rename that one, or give the file's column another name with `from`.",
-                    )
-                database.execute(self._dialect.add_column(rows_table(new), name, kind))
+    def alter_columns(self, stored: str, old: Table, new: Table, *, lossy: bool) -> None:
+        if retyped := _changed_types(old, new):
+            self._database.retype(stored, retyped, lossy=lossy)
+        for name in self.new_columns(stored, old, new):
+            self._database.execute(self._dialect.add_column(stored, name, new.columns[name]))
+
+    def new_columns(self, stored: str, old: Table, new: Table) -> list[str]:
+        """Refuses a column whose name someone else has taken."""
+        added, relation = [name for name in new.columns if name not in old.columns], self._database.describe(stored)
+        for name in added:
+            if relation and self._dialect.spelling(name).lower() in map(str.lower, relation.columns):
+                raise RefusedError(
+                    f'the table "{new.name}" has a column "{name}" that reconciler did not make.',
+                    "Rename that one, or give the file's column another name with `from`.",
+                )
+        return added
 
     def replace_view(self, table: Table) -> None:
         """Makes the view of a merged table. Other tables have none."""

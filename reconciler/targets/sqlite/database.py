@@ -78,7 +78,10 @@ class SqliteDatabase(DatabaseFile):
         return self._open
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, isolation_level=None, timeout=LEAST_LOCK_TIMEOUT)
+        # The lock is taken on another thread than the target's own, but never while that one works.
+        connection = sqlite3.connect(
+            self._path, timeout=LEAST_LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+        )
         try:
             # `after` deletes source files on the strength of a commit.
             connection.execute("PRAGMA synchronous = FULL")

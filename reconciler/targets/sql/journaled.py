@@ -1,0 +1,378 @@
+"""A SQL database that commits through the journal. Its bookkeeping tables have to be able to share a commit.
+
+A table is changed in place if it only gains columns or another key. For any other change of shape, a complete new
+table is built beside the old one and then takes its name.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
+
+from reconciler.errors import TargetError
+from reconciler.model import FILE_ID, LINE, Commit, Reject, Table
+from reconciler.targets import Transaction
+from reconciler.targets.journal import JournaledTransaction, Replacement, recover, unfinished
+from reconciler.targets.sharing import Share
+from reconciler.targets.sql import bookkeeping
+from reconciler.targets.sql.counts import delete_all, delete_where, insert_all, insert_from
+from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.dialect import JOURNAL, RECEIPTS, REJECTS, SCRATCH
+from reconciler.targets.sql.tables import LINEAGE_TYPES, SqlTables, rows_table
+from reconciler.targets.sql.target import SqlTarget
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_STAGED_REJECTS = f"{SCRATCH}rejects"
+_INTENT, _NEW_COLUMNS = "intent", "new columns"
+"""The kinds of entry in the journal's table."""
+
+
+class JournaledDatabase(Database):
+    @abstractmethod
+    def table_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def copy_definition(self, table: str, name: str) -> None:
+        """Creates an empty table with the same columns, constraints and indexes."""
+
+
+@dataclass
+class _Stage:
+    name: str
+    shape: Table
+    lossy: bool
+
+
+class _Prepared(NamedTuple):
+    staged: str | None = None
+    """The table of rows to add in place."""
+    rebuilt: str | None = None
+    """The complete table that is to take the place of `previous`."""
+    previous: str | None = None
+    is_reshaped: bool = False
+
+
+def _read_entries(database: Database, kind: str) -> list[str]:
+    if database.describe(JOURNAL) is None:
+        return []
+    query = database.dialect.select(JOURNAL, ["content"], database.dialect.equals("kind"))
+    return [content for (content,) in database.query(query, [kind])]
+
+
+def _removed_rows(database: Database, replacement: Replacement) -> list[str]:
+    dialect = database.dialect
+    tails = [dialect.from_line(file_id, line) for file_id, line in replacement.tails.items()]
+    return [*dialect.among(FILE_ID, replacement.files), *tails]
+
+
+class SqlStore:
+    """The journal's `TableStore`. It is made within a transaction of the database, which `discard` ends."""
+
+    def __init__(self, database: JournaledDatabase, lock_timeout: float) -> None:
+        self._database = database
+        self._dialect = database.dialect
+        self._lock_timeout = lock_timeout
+        self._tables = SqlTables(database)
+        self._stages: dict[str, _Stage] = {}
+        self._has_rejects = False
+
+    def _commit(self) -> None:
+        self._database.commit()
+        self._database.begin(write=True, lock_timeout=self._lock_timeout)
+
+    def _roll_back(self) -> None:
+        self._database.rollback()
+        self._database.begin(write=True, lock_timeout=self._lock_timeout)
+
+    def _execute(self, *statements: str) -> None:
+        for statement in statements:
+            self._database.execute(statement)
+
+    # Staging
+
+    def restore_types(self, table: str) -> None:
+        self._tables.restoring.add(table)
+
+    def stage_shape(self, table: Table, *, lossy: bool) -> None:
+        stage = self._stages.get(table.name)
+        shape = self._tables.shape_after(table, stage.shape if stage else None)
+        if stage is None:
+            name = f"{SCRATCH}{len(self._stages)}"
+            self._execute(self._dialect.create_table(name, {**shape.columns, **LINEAGE_TYPES}))
+            self._stages[table.name] = _Stage(name, shape, lossy)
+        elif shape != stage.shape:
+            self._tables.alter_columns(stage.name, stage.shape, shape, lossy=lossy)
+            stage.shape, stage.lossy = shape, lossy
+
+    def stage_rows(self, table: str, rows: pa.RecordBatch) -> None:
+        if table not in self._stages:
+            self.stage_shape(self._tables.find(table) or Table(table), lossy=False)
+        stage = self._stages[table]
+        self._database.insert(stage.name, [stage.shape.find(name) or name for name in rows.schema.names], [rows])
+
+    def stage_rejects(self, rejects: Sequence[Reject]) -> None:
+        if not self._has_rejects:
+            self._execute(self._dialect.create_rejects(_STAGED_REJECTS))
+            self._has_rejects = True
+        bookkeeping.write_rejects(self._database, rejects, _STAGED_REJECTS)
+
+    def unstage(self, table: str, file_ids: Collection[int]) -> None:
+        if self._has_rejects:
+            delete_all(self._database, _STAGED_REJECTS, "file_id", file_ids)
+        if stage := self._stages.get(table):
+            delete_all(self._database, stage.name, FILE_ID, file_ids)
+
+    def first_staged_lines(self, table: str) -> Mapping[int, int]:
+        if table not in self._stages:
+            return {}
+        lines = self._database.query(self._dialect.lines_by_file(self._stages[table].name))
+        return {file_id: first for file_id, first, _ in lines}
+
+    def last_stored_lines(self, table: str, file_ids: Collection[int]) -> Mapping[int, int]:
+        if (stored := self._tables.rows_table_of(table)) is None:
+            return {}
+        queries = (self._dialect.lines_by_file(stored, where) for where in self._dialect.among(FILE_ID, file_ids))
+        return {file_id: last or 0 for query in queries for file_id, _, last in self._database.query(query)}
+
+    # Preparing
+
+    def prepare(self, replacement: Replacement) -> dict[str, Any]:
+        old, stage = self._tables.find(replacement.table), self._stages.get(replacement.table)
+        if stage and not self._tables.can_change_in_place(stage.shape):
+            prepared = self._rebuild(replacement, old, stage)
+        elif old:
+            prepared = self._try_in_place(replacement, old, stage)
+        else:
+            prepared = _Prepared()
+        return prepared._asdict()
+
+    def _try_in_place(self, replacement: Replacement, old: Table, stage: _Stage | None) -> _Prepared:
+        """It makes the change and rolls it back, since a refusal after the intent could not be undone."""
+        stored, prepared = rows_table(old), _Prepared()
+        if stage:
+            SqlTables(self._database).require_own_types(old.name)
+            if added := self._tables.new_columns(stored, old, stage.shape):
+                self._write_entry(_NEW_COLUMNS, orjson.dumps([stored, added]).decode())
+                self._commit()
+                self._tables.alter_columns(stored, old, stage.shape, lossy=False)
+            is_reshaped = bool(added) or old.merge != stage.shape.merge or self._tables.lacks_view(old)
+            prepared = _Prepared(staged=stage.name, is_reshaped=is_reshaped)
+        self._commit()
+        self._replace_rows(stored, replacement, prepared.staged)
+        self._roll_back()
+        return prepared
+
+    def _rebuild(self, replacement: Replacement, old: Table | None, stage: _Stage) -> _Prepared:
+        database, new = self._database, stage.shape
+        previous = rows_table(old) if old else None
+        occupant = database.describe(rows_table(new))
+        if occupant and not occupant.is_view and rows_table(new) != previous:
+            raise TargetError(f'"{rows_table(new)}" in {database.name} is in the way.', "Rename it, and apply again.")
+        if old is None:
+            rebuilt = stage.name
+            if self._dialect.indexing != "never":
+                self._tables.create_index(new.name, rebuilt)
+        else:
+            rebuilt, stored = f"{stage.name}_rebuilt", rows_table(old)
+            if database.has_triggers(stored):
+                raise TargetError(
+                    f'"{old.name}" has to be rebuilt for this change, and would lose its triggers.',
+                    "Drop them, apply, and create them again.",
+                )
+            database.copy_definition(stored, rebuilt)
+            self._execute(self._dialect.copy_rows(stored, rebuilt, self._columns_of(stored)))
+            # Rows that are being replaced need not survive a change of type.
+            delete_where(database, rebuilt, _removed_rows(database, replacement))
+            self._tables.alter_columns(rebuilt, old, new, lossy=stage.lossy)
+            insert_from(database, rebuilt, stage.name, self._columns_of(stage.name), FILE_ID)
+        database.keep_insertion_order(rebuilt, is_needed=new.merge is not None)
+        return _Prepared(rebuilt=rebuilt, previous=previous, is_reshaped=True)
+
+    def _columns_of(self, table: str) -> list[str]:
+        relation = self._database.describe(table)
+        return list(relation.columns) if relation else []
+
+    # The intent
+
+    def _write_entry(self, kind: str, content: str) -> None:
+        insert_all(self._database, JOURNAL, ("kind", "content"), [(kind, content)])
+
+    def _delete_entries(self, kind: str) -> None:
+        self._database.execute(self._dialect.delete(JOURNAL, self._dialect.equals("kind")), [kind])
+
+    def record_intent(self, intent: str, commit: Commit, cleared: Collection[int]) -> None:
+        database = self._database
+        self._commit()
+        database.hold(bookkeeping.COMMITTING)
+        bookkeeping.require_generation(database, commit.before)
+        delete_all(database, REJECTS, "file_id", cleared)
+        if self._has_rejects:
+            insert_from(database, REJECTS, _STAGED_REJECTS, Reject._fields, "file_id")
+        delete_all(database, RECEIPTS, "file_id", commit.forgotten)
+        bookkeeping.write_receipts(database, commit.recorded)
+        for stage in self._stages.values():
+            self._tables.record(stage.shape)
+        bookkeeping.advance(database, commit)
+        self._delete_entries(_NEW_COLUMNS)
+        self._write_entry(_INTENT, intent)
+        self._commit()
+
+    def read_intent(self) -> str | None:
+        return next(iter(_read_entries(self._database, _INTENT)), None)
+
+    def replace(self, replacement: Replacement) -> None:
+        tables, prepared = SqlTables(self._database), _Prepared(**replacement.prepared)
+        if shape := tables.recorded.get(replacement.table):
+            if prepared.rebuilt:
+                self._swap(shape, prepared.rebuilt, prepared.previous)
+            if prepared.is_reshaped:
+                tables.replace_view(shape)
+            if not prepared.rebuilt and tables.find(shape.name):
+                self._replace_rows(rows_table(shape), replacement, prepared.staged)
+        if replacement.drop_if_empty:
+            self._commit()
+            SqlTables(self._database).drop_if_empty(replacement.table)
+        self._commit()
+
+    def _replace_rows(self, stored: str, replacement: Replacement, staged: str | None) -> None:
+        delete_where(self._database, stored, _removed_rows(self._database, replacement))
+        if staged:
+            # If someone has dropped a column since a crash, the next plan finds that damage.
+            kept = set(map(str.lower, self._columns_of(stored)))
+            columns = [column for column in self._columns_of(staged) if column.lower() in kept]
+            insert_from(self._database, stored, staged, columns, FILE_ID)
+
+    def _swap(self, shape: Table, rebuilt: str, previous: str | None) -> None:
+        describe = self._database.describe
+        if describe(rebuilt) is None:
+            return
+        if (relation := describe(shape.name)) and relation.is_view:
+            self._execute(self._dialect.drop_view(shape.name))
+        renames = {previous: f"{rebuilt}_old"} if previous and describe(previous) else {}
+        self._execute(*self._dialect.rename_tables(renames | {rebuilt: rows_table(shape)}))
+
+    def confirm(self) -> None:
+        self._delete_entries(_INTENT)
+        self._commit()
+
+    def discard(self) -> None:
+        database = self._database
+        self._roll_back()
+        try:
+            if self.read_intent() is None:
+                self._drop_new_columns()
+                scratch = [name for name in database.table_names() if name.startswith(SCRATCH)]
+                self._execute(*map(self._dialect.drop_table, scratch))
+                database.commit()
+        finally:
+            database.rollback()
+
+    def _drop_new_columns(self) -> None:
+        """These were added for a commit that never happened. A column with values is someone else's by now."""
+        dialect, entries = self._dialect, _read_entries(self._database, _NEW_COLUMNS)
+        for table, columns in map(orjson.loads, entries):
+            for column in set(map(dialect.spelling, columns)).intersection(self._columns_of(table)):
+                if not list(self._database.query(dialect.select_any(table, dialect.any_filled([column])))):
+                    self._execute(dialect.drop_column(table, column))
+        if entries:
+            self._delete_entries(_NEW_COLUMNS)
+
+
+class _TablesOnceFinished(SqlTables):
+    """Reads the tables as they will be when the recorded intent is finished, so that a plan meanwhile is right."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        intents = _read_entries(database, _INTENT)
+        self._replacements = {own.table: own for intent in intents for own in unfinished(intent)}
+        self._prepared = {name: _Prepared(**own.prepared) for name, own in self._replacements.items()}
+
+    def _stored_in(self, table: Table) -> str:
+        rebuilt = self._prepared.get(table.name, _Prepared()).rebuilt
+        return rebuilt if rebuilt and self._database.describe(rebuilt) else rows_table(table)
+
+    def _is_foreign(self, name: str) -> bool:
+        return not self._prepared.get(name, _Prepared()).is_reshaped and super()._is_foreign(name)
+
+    def lacks_view(self, table: Table) -> bool:
+        return not self._prepared.get(table.name, _Prepared()).is_reshaped and super().lacks_view(table)
+
+    def _changes_in_place(self, name: str) -> bool:
+        return name in self._prepared and not self._prepared[name].rebuilt
+
+    def _is_empty(self, table: Table) -> bool:
+        if self._changes_in_place(table.name):
+            return not self.count_by_file(table.name)
+        return super()._is_empty(table)
+
+    def count_by_file(self, name: str, *conditions: str) -> dict[int | None, int]:
+        counts = Counter(super().count_by_file(name, *conditions))
+        if self._changes_in_place(name):
+            for removed in _removed_rows(self._database, self._replacements[name]):
+                counts -= Counter(super().count_by_file(name, *conditions, removed))
+            if staged := self._prepared[name].staged:
+                counts += Counter(dict(self._database.query(self._dialect.count_by_file(staged, conditions))))
+        return dict(counts)
+
+    def values(self, table: Table, columns: Sequence[str]) -> Iterator[Sequence[Any]]:
+        if not self._changes_in_place(table.name):
+            yield from super().values(table, columns)
+            return
+        for file_id, line, *row in super().values(table, [FILE_ID, LINE, *columns]):
+            if not self._replacements[table.name].removes(file_id, line or 0):
+                yield tuple(row)
+        if staged := self._prepared[table.name].staged:
+            yield from self._database.stream(self._dialect.select_plainly(staged, table, columns))
+
+
+class JournaledSqlTarget(SqlTarget):
+    """It takes one writer at a time, so its database's `lock` has to keep every other apply out."""
+
+    _database: JournaledDatabase
+
+    def __init__(self, database: JournaledDatabase) -> None:
+        super().__init__(database)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """An apply that has nothing else to do also finishes the last commit."""
+        with super().lock():
+            if self._database.exists():
+                self._recover(0)
+            yield
+
+    def _recover(self, lock_timeout: float) -> None:
+        with self._rolled_back_on_error():
+            self._database.begin(write=True, lock_timeout=lock_timeout)
+            # This refuses a newer format, whose intents may mean something else.
+            bookkeeping.read_meta(self._database)
+            recover(SqlStore(self._database, lock_timeout))
+
+    def begin(self, generation: str, lock_timeout: float) -> Transaction:
+        database = self._database
+        self._recover(lock_timeout)
+        self._begin_at(generation, lock_timeout)
+        if database.describe(JOURNAL) is None:
+            with self._rolled_back_on_error():
+                database.execute(database.dialect.create_table(JOURNAL, {"kind": "text", "content": "text"}))
+        return JournaledTransaction(SqlStore(database, lock_timeout), generation)
+
+    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
+        raise TargetError(f"{self._database.name} takes one writer at a time.", "Apply without a cluster.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[SqlTables]:
+        with super()._reading():
+            yield _TablesOnceFinished(self._database)
+
+    def _inspecting(self) -> AbstractContextManager[SqlTables]:
+        """An apply may finish the intent meanwhile, and drop its staged rows."""
+        return self._reading()
