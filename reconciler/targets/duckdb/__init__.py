@@ -10,7 +10,7 @@ from reconciler.locking import lock_files
 from reconciler.options import require_extra
 from reconciler.targets import Target
 from reconciler.targets.duckdb.database import DuckdbDatabase, files_beside
-from reconciler.targets.sql.database_file import DatabaseFileOptions
+from reconciler.targets.sql.database import DatabaseFileOptions
 from reconciler.targets.sql.target import SqlTarget
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError, TargetError
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation
-from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, NOT_WRITABLE, DatabaseFile, Relation
 from reconciler.targets.sql.dialect import Dialect, quote
 from reconciler.targets.sql.retype import conversions
 

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from reconciler import locking
+from reconciler.errors import TargetError
+from reconciler.files import in_project
+from reconciler.options import Name
+from reconciler.targets import Capabilities, TargetOptions
 from reconciler.targets.sql.dialect import Dialect
 
 if TYPE_CHECKING:
@@ -15,6 +22,7 @@ if TYPE_CHECKING:
 LEAST_LOCK_TIMEOUT = 5
 """Seconds for which another program's lock is waited on, whatever --lock-timeout says."""
 IN_USE = "Another program is using it. Close that, or wait for it with --lock-timeout."
+NOT_WRITABLE = "Check the target's path, and that the file and its folder are writable."
 NO_SPACE = "Free some space and apply again."
 
 
@@ -106,3 +114,39 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class DatabaseFileOptions(TargetOptions):
+    path: Name
+    """The database file. It and its folder are created when first written to."""
+
+    capabilities = Capabilities(why_unshared="it is a file that only one process can write to")
+
+    def address(self, project: Path) -> str:
+        return os.path.realpath(in_project(project, self.path))
+
+
+class DatabaseFile(Database):
+    """A database that is a file on this machine."""
+
+    def __init__(self, path: Path, shown: str) -> None:
+        self._path = path
+        self.name = f'the database "{shown}"'
+
+    def _unusable(self, error: OSError) -> TargetError:
+        return TargetError(f"cannot use {self.name}: {error.strerror}.", NOT_WRITABLE)
+
+    def exists(self) -> bool:
+        try:
+            return self._path.exists()
+        except OSError as error:
+            raise self._unusable(error) from error
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locking.exclusive(self._path, self.name))
+            except OSError as error:
+                raise self._unusable(error) from error
+            yield

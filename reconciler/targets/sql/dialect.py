@@ -1,10 +1,10 @@
 """The text of every statement that this package runs. A database overrides the methods in which it differs."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from reconciler.model import CURRENT_STATES, FILE_ID, LINE, MEMBER, Merge, Table, decimal_digits
-from reconciler.targets.sql.stored_types import holds
 
 META = "_reconciler_meta"
 RECEIPTS = "_reconciler_files"
@@ -15,6 +15,18 @@ SCRATCH = "_reconciler_scratch_"
 """The names of tables that are needed only until a commit is complete start with this."""
 
 _TYPES = {"integer": "BIGINT", "float": "DOUBLE PRECISION", "timestamp": "TIMESTAMPTZ"}
+_TEXT = ("TEXT", "VARCHAR", "CHARACTER VARYING", "CITEXT")
+_HOLDERS = {
+    "integer": ("BIGINT",),
+    "float": ("DOUBLE", "DOUBLE PRECISION", "NUMERIC"),
+    "boolean": ("BOOLEAN",),
+    "date": ("DATE", "TIMESTAMP", "TIMESTAMP WITHOUT TIME ZONE"),
+    "timestamp": ("TIMESTAMP WITH TIME ZONE", "TIMESTAMP(6) WITH TIME ZONE"),
+    "json": ("JSON", "JSONB"),
+}
+_WHOLE_DIGITS = {"SMALLINT": 4, "INTEGER": 9, "BIGINT": 18, "HUGEINT": 38}
+"""How many digits a number may have for the type to hold it, whatever they are."""
+_BIGINT_DIGITS = 19
 
 
 def quote(name: str) -> str:
@@ -56,8 +68,16 @@ class Dialect:
         return _TYPES[column_type]
 
     def holds(self, stored: str, column_type: str) -> bool:
-        """Whether a type from `Database.describe` holds every value of a spec's type."""
-        return holds(stored, column_type)
+        """Whether a type from `Database.describe` holds every value of a spec's type. An unknown type does not."""
+        if stored in _TEXT or stored in _HOLDERS.get(column_type, ()):
+            return True
+        digits = (_BIGINT_DIGITS, 0) if column_type == "integer" else decimal_digits(column_type)
+        if digits is None:
+            return False
+        whole, places = digits[0] - digits[1], digits[1]
+        if match := re.fullmatch(r"(?:NUMERIC|DECIMAL)\((\d+),(\d+)\)", stored):
+            return int(match[2]) >= places and int(match[1]) - int(match[2]) >= whole
+        return stored == "NUMERIC" or (places == 0 and _WHOLE_DIGITS.get(stored, 0) >= whole)
 
     def escape(self, row: Sequence[Any]) -> Sequence[Any]:
         """Makes a rejected row fit to store, in a database whose text cannot hold every character."""

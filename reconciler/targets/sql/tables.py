@@ -11,7 +11,7 @@ import orjson
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, LINE, Merge, Table
 from reconciler.names import from_stored, to_record
-from reconciler.targets import Retyped, Survey
+from reconciler.targets import Retyped, TargetState
 from reconciler.targets.sql.counts import insert_all, require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import TABLES
@@ -49,7 +49,7 @@ class SqlTables:
         rows = self._database.query(self._dialect.select(TABLES, ("name", "shape")))
         return {name: _decode(name, shape) for name, shape in rows}
 
-    def survey(self, names: Collection[str]) -> Survey:
+    def survey(self, names: Collection[str]) -> TargetState:
         tables = {name: table for name in names if (table := self.find(name))}
         foreign = {name for name in names if self._is_foreign(name)}
         empty, damaged = set(), set()
@@ -61,7 +61,7 @@ class SqlTables:
                 damaged.add(name)
             if self.lacks_view(table):
                 tables[name] = replace(table, merge=Merge((), ()))
-        return Survey(tables=tables, foreign=foreign, empty=empty, damaged=damaged, retyped=retyped)
+        return TargetState(tables=tables, foreign=foreign, empty=empty, damaged=damaged, retyped=retyped)
 
     def lacks_view(self, table: Table) -> bool:
         return table.merge is not None and self._database.describe(table.name) is None

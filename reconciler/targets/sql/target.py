@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
-from reconciler.targets import Inventory, Survey, Target, Transaction
+from reconciler.targets import Inventory, Target, TargetState, Transaction
 from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, Meta
@@ -29,10 +29,10 @@ class SqlTarget(Target):
     def lock(self) -> AbstractContextManager[None]:
         return self._database.lock()
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> Survey:
+    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         database = self._database
         if not database.exists():
-            return Survey()
+            return TargetState()
         with self._reading() as stored:
             meta = bookkeeping.read_meta(database)
             _, generation, next_file_id = meta or Meta()

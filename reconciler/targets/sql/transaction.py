@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
-from reconciler.targets.sharing import Share, new_generation, require_solitude
+from reconciler.targets.sharing import Share, new_generation, require_exclusive
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING
 from reconciler.targets.sql.counts import CountedInserts, delete_all
@@ -23,7 +23,7 @@ class SqlTransaction:
     def __init__(self, database: Database, generation: str, share: Share | None = None) -> None:
         self._database = database
         self._share = share
-        self._tables = SqlTables(database, partial(require_solitude, share))
+        self._tables = SqlTables(database, partial(require_exclusive, share))
         self._commit = Commit(generation, new_generation(share))
         self._gathered: list[pa.RecordBatch] = []
         self._gathered_for = ""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from reconciler.files import database_files
 from reconciler.targets import Target
-from reconciler.targets.sql.database_file import DatabaseFileOptions
+from reconciler.targets.sql.database import DatabaseFileOptions
 from reconciler.targets.sql.target import SqlTarget
 from reconciler.targets.sqlite.database import SqliteDatabase
 

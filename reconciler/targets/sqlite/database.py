@@ -16,11 +16,11 @@ from reconciler.targets.sql.database import (
     IN_USE,
     LEAST_LOCK_TIMEOUT,
     NO_SPACE,
+    NOT_WRITABLE,
+    DatabaseFile,
     Relation,
 )
-from reconciler.targets.sql.database_file import NOT_WRITABLE, DatabaseFile
 from reconciler.targets.sql.dialect import SCRATCH, Dialect, quote
-from reconciler.targets.sql.stored_types import affinity_holds
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,7 +42,15 @@ class SqliteDialect(Dialect):
     insertion_order = "_rowid_"
 
     def holds(self, stored: str, column_type: str) -> bool:
-        return affinity_holds(stored, column_type)
+        """SQLite takes a type's name as a hint to convert what is stored: 007 to 7, or a float to 15 digits."""
+        affinity = _affinity(stored)
+        if affinity == "BLOB" or column_type in ("boolean", "date", "timestamp"):
+            return True
+        if column_type == "integer":
+            return affinity != "REAL"
+        if column_type == "float":
+            return affinity != "TEXT"
+        return affinity == "TEXT"
 
     def sql_type(self, column_type: str) -> str:
         return _TYPES.get(column_type, "TEXT")
@@ -214,3 +222,9 @@ def _redeclared(create: str, column: str, old: str, new: str) -> str:
         remedy = f"Rebuild the table with {quote(column)} {new}, and run `reconciler apply --repair --deep`."
         raise TargetError(f'the column "{column}" cannot be found in its table\'s definition.', remedy)
     return f"{create[: found.end(1)]} {new}{'' if old else ' '}{create[found.end() :]}"
+
+
+def _affinity(stored: str) -> str:
+    """These are SQLite's own rules, in their order."""
+    rules = {"INTEGER": "INT", "TEXT": "CHAR|CLOB|TEXT", "BLOB": "BLOB|^$", "REAL": "REAL|FLOA|DOUB"}
+    return next((affinity for affinity, sign in rules.items() if re.search(sign, stored)), "NUMERIC")
