@@ -90,10 +90,6 @@ class RetryPolicy:
 retrying = RetryPolicy().call_async
 
 
-def backoff(state: Any) -> float:
-    return pause_after(state.attempt_number, state.outcome.exception())
-
-
 async def bounded(call: Callable[[T], Awaitable[R]], items: Sequence[T], most: int) -> list[R]:
     """Returns the results in the order of the items, with at most `most` calls under way."""
     results: dict[int, R] = {}

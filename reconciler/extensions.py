@@ -25,9 +25,6 @@ def without_wrapper_endings(path: str) -> str:
     return stem if extension.lower() in COMPRESSED_EXTENSIONS else path
 
 
-without_compression = without_wrapper_endings
-
-
 def extension_of(path: str) -> str:
     return posixpath.splitext(without_wrapper_endings(path))[1].lower()
 

@@ -1,4 +1,4 @@
-"""The limits past which a file is refused, so that memory stays bounded whatever arrives."""
+"""The limits that keep memory and waits bounded, whatever arrives."""
 
 from typing import BinaryIO
 
@@ -20,6 +20,11 @@ DOCUMENT_SIZE = 1_000_000_000
 EXPANSION = 200
 """How many times its size a compressed file may grow to, if that is more than `DECOMPRESSED_SIZE`."""
 DECOMPRESSED_SIZE = 256_000_000
+
+MAPPINGS_AT_ONCE = 64
+"""How many mappings may take a turn in the loop at the same time."""
+UPLOAD_SILENCE = 60
+"""Seconds for which an upload may send nothing."""
 
 
 def check_columns(count: int, line: int | None = None) -> None:

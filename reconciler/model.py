@@ -222,15 +222,6 @@ class Action(NamedTuple):
         return self.receipt is None or self.receipt.sha256 != self.content.sha256
 
 
-_DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
-
-
-def decimal_digits(column_type: str) -> tuple[int, int] | None:
-    """The precision and scale of a `decimal(p,s)`; None for every other type."""
-    match = _DECIMAL.fullmatch(column_type)
-    return (int(match[1]), int(match[2])) if match else None
-
-
 class Delivery(NamedTuple):
     """A file that is about to be written, as a file target or a send-only one has to know it."""
 

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from reconciler.column_types import MOST_DIGITS as MOST_DIGITS
-from reconciler.column_types import PLAIN_TYPES, ColumnType
+from reconciler.column_types import MOST_DIGITS, PLAIN_TYPES, ColumnType
 from reconciler.columns.sign_words import check_units
 from reconciler.columns.time_formats import compile_format
 from reconciler.options import CellOptions, Name, OneOrMany, Zone, did_you_mean
@@ -110,14 +109,6 @@ class Column(CellOptions):
     @property
     def column_type(self) -> ColumnType:
         return ColumnType.parse(self.type)
-
-    @property
-    def is_time(self) -> bool:
-        return self.column_type.is_time
-
-    @property
-    def is_number(self) -> bool:
-        return self.column_type.is_number
 
     def with_defaults(self, cells: CellOptions, timezone: str, dst: Dst) -> Self:
         """This column with what it leaves unset taken from its format and its mapping."""

@@ -88,7 +88,7 @@ class OpenTarget(Writer):
         """Receipts are read from the target only if it has committed since the ledger's copy was made."""
         while True:
             known = self._ledger.generation(self.name)
-            state = await self.call(self.target.survey, tables, known)
+            state = await self.call(self.target.read_state, tables, known)
             if state.receipts is None or state.generation == known:
                 return state
             self._ledger.replace_receipts(self.name, known, state.generation, state.receipts)
@@ -103,7 +103,7 @@ class OpenTarget(Writer):
     async def is_current(self) -> bool:
         """Whether nobody else has committed since the last `refresh`."""
         try:
-            return (await self.call(self.target.survey, (), self._generation)).generation == self._generation
+            return (await self.call(self.target.read_state, (), self._generation)).generation == self._generation
         except TargetError:
             return False
 
@@ -111,7 +111,7 @@ class OpenTarget(Writer):
         return self._ledger.receipts(self.name, **wanted) if all(wanted.values()) else []
 
     def read_tables(self, names: Collection[str]) -> Mapping[str, Table]:
-        return self.target.survey(names, self._generation).tables
+        return self.target.read_state(names, self._generation).tables
 
     def has_rows_of(self, receipt: Receipt) -> bool:
         table, state = receipt.table_name, self.state

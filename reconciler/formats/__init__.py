@@ -182,16 +182,10 @@ class Format(ABC):
         """Guess the settings that were not given, for each table in the file. Nothing else in a format guesses."""
         return [TableGuess().count(self.read(stream, NoColumns(), Ending()))]
 
-    def sketch(self, stream: BinaryIO) -> list[TableGuess]:
-        return self.guess_tables(stream)
-
     def complete_size(self, stream: BinaryIO) -> int:
         """How much of a file that is still growing holds complete records. 0 if that cannot be known."""
         return 0
 
-
-Frame = RejectFrame
-Sketch = TableGuess
 
 Compression = Literal["auto", "none", "gzip", "zstd", "bzip2", "xz"]
 

@@ -17,11 +17,11 @@ from reconciler.init.columns import draft_columns
 from reconciler.init.dates import from_its_date_on
 from reconciler.init.locations import Place, find_place
 from reconciler.init.roots import share_roots
-from reconciler.init.samples import EMPTY, NO_ROOT, UNKNOWN_FORMAT, Sample, Sketcher
+from reconciler.init.samples import EMPTY, NO_ROOT, UNKNOWN_FORMAT, Sample, TableFinder
 from reconciler.init.tables import by_settings, globs_for, into_tables, table_name
 from reconciler.init.totals import draft_total_rows
 from reconciler.init.types import Guess
-from reconciler.sources import Source, Surroundings
+from reconciler.sources import Source, SourceContext
 from reconciler.sources.selection import Selection
 
 _PARALLELISM = 8
@@ -60,7 +60,7 @@ async def draft_project(project: Path, place: str, progress: Progress) -> Draft:
     with tempfile.TemporaryDirectory() as scratch:
         downloads = Downloads(Path(scratch), _PARALLELISM)
         written = [project / name for name in ("state", "specs", "out")]
-        source = found.options.open(Surroundings(project, downloads.scratch, _PARALLELISM, written))
+        source = found.options.open(SourceContext(project, downloads.scratch, _PARALLELISM, written))
         try:
             return await _draft_source(source, found, downloads, progress)
         except SourceError as error:
@@ -78,11 +78,11 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
     if not listing.files and not options.can_list:
         raise UsageError(f'"{found.shown}" does not exist.', "Check the URL.")
     paths = sorted(listing.files)
-    sketcher = Sketcher(None, Selection(["**/*"]).covers, "csv" if only else None)
-    draft = Draft(found.settings, found.variables, left_out=sketcher.left_out)
+    finder = TableFinder(None, Selection(["**/*"]).covers, "csv" if only else None)
+    draft = Draft(found.settings, found.variables, left_out=finder.left_out)
     readable = [path for path in paths if only or extension_of(path) in (*EXTENSIONS, *ARCHIVE_EXTENSIONS)]
     fetched = await downloads.fetch(source, dict.fromkeys(readable, ""))
-    samples = await _sample(fetched, sketcher, progress, queries=options.has_queries)
+    samples = await _sample(fetched, finder, progress, queries=options.has_queries)
     if not samples:
         raise UsageError(
             f'there is no file in "{found.shown}" to load.',
@@ -96,7 +96,7 @@ async def _draft_source(source: Source, found: Place, downloads: Downloads, prog
     for group in tables:
         taken = {name for mapping in draft.mappings for name in (mapping.name, mapping.table)}
         table = unused(table_name(group, found.name, alone=len(tables) == 1), taken)
-        await asyncio.to_thread(_add_table, draft, table, table, group, paths, sketcher, progress)
+        await asyncio.to_thread(_add_table, draft, table, table, group, paths, finder, progress)
     if only:
         for mapping in draft.mappings:
             mapping.files = [only]
@@ -108,13 +108,13 @@ async def draft_mapping(session: Session, mapping: str, progress: Progress) -> D
     """The format and columns for a declared mapping's files. Format settings that it has are kept."""
     feed = await session.open_feed(mapping)
     paths = sorted((await feed.files.listing()).files)
-    sketcher = Sketcher(feed.mapping.format, feed.settings.usual.members.covers)
-    draft = Draft(left_out=sketcher.left_out)
+    finder = TableFinder(feed.mapping.format, feed.settings.usual.members.covers)
+    draft = Draft(left_out=finder.left_out)
     fetched = await session.downloads.fetch(feed.source, dict.fromkeys(paths, ""))
-    samples = await _sample(fetched, sketcher, progress, queries=feed.source_options.has_queries)
+    samples = await _sample(fetched, finder, progress, queries=feed.source_options.has_queries)
     if not samples:
         raise UsageError(f'the mapping "{feed.name}" has no file to guess from.', draft.why_left_out)
-    await asyncio.to_thread(_add_table, draft, feed.name, feed.table, samples, paths, sketcher, progress)
+    await asyncio.to_thread(_add_table, draft, feed.name, feed.table, samples, paths, finder, progress)
     if len(draft.mappings) == 1:
         # With placeholders in them, the files are left for the user to carry over.
         plain = not any(template.names for template in feed.mapping.files)
@@ -124,14 +124,14 @@ async def draft_mapping(session: Session, mapping: str, progress: Progress) -> D
 
 
 async def _sample(
-    fetched: Mapping[str, Path | SourceError], sketcher: Sketcher, progress: Progress, *, queries: bool
+    fetched: Mapping[str, Path | SourceError], finder: TableFinder, progress: Progress, *, queries: bool
 ) -> list[Sample]:
-    sketcher.left_out |= {path: file.message for path, file in fetched.items() if not isinstance(file, Path)}
+    finder.left_out |= {path: file.message for path, file in fetched.items() if not isinstance(file, Path)}
     files = {
         path.partition("?")[0] if queries else path: file for path, file in fetched.items() if isinstance(file, Path)
     }
-    samples = await asyncio.to_thread(sketcher.sketch, files, progress)
-    return await asyncio.to_thread(share_roots, samples, sketcher.left_out)
+    samples = await asyncio.to_thread(finder.samples, files, progress)
+    return await asyncio.to_thread(share_roots, samples, finder.left_out)
 
 
 def _add_table(
@@ -140,7 +140,7 @@ def _add_table(
     table: str,
     samples: Sequence[Sample],
     paths: Sequence[str],
-    sketcher: Sketcher,
+    finder: TableFinder,
     progress: Progress,
 ) -> None:
     for sample in samples:
@@ -149,7 +149,7 @@ def _add_table(
     empty = {path for path, reason in draft.left_out.items() if reason in (EMPTY, NO_ROOT)}
     for settings, reasons, suited in by_settings(samples):
         own, inside = {sample.path for sample in suited}, {sample.member for sample in suited if sample.member}
-        beside = {member for path in own for member in sketcher.members.get(path, ())} - inside
+        beside = {member for path in own for member in finder.members.get(path, ())} - inside
         files = globs_for(sorted(own), set(paths) - own - empty)
         members = globs_for(sorted(inside), beside, in_archive=True) if beside else []
         name = unused(name, {mapping.name for mapping in draft.mappings})

@@ -23,7 +23,7 @@ class _Values:
     def __init__(self, samples: Sequence[Sample], progress: Progress) -> None:
         self._samples = samples
         self._progress = progress
-        headers = list(dict.fromkeys(sample.sketch.names for sample in samples))
+        headers = list(dict.fromkeys(sample.table.names for sample in samples))
         self.spelled_out = _look_alikes(headers)
         own = {header: self._names(header) for header in headers}
         # Names that match loosely are one column, unless some file has two of them.
@@ -58,7 +58,7 @@ class _Values:
         yield {key: pa.concat_arrays(parts) for key, parts in pending.items()}
 
     def _columns_of(self, sample: Sample) -> Iterator[Chunk]:
-        names, start = self.names_of[sample.sketch.names], 0
+        names, start = self.names_of[sample.table.names], 0
         totals = pa.array(sample.totals, pa.int64())
         for batch in sample.batches():
             positions = dict(zip(names, range(len(batch.names)), strict=False)) | dict(batch.picked)
@@ -83,7 +83,7 @@ class _Values:
 
 def draft_columns(samples: Sequence[Sample], progress: Progress) -> dict[str, Guess]:
     values = _Values(samples, progress)
-    commas = all(sample.sketch.found.get("delimiter", ",") == "," for sample in samples)
+    commas = all(sample.table.found.get("delimiter", ",") == "," for sample in samples)
     guesses = guess_columns(values.chunks, samples[0].given, commas_separate=commas)
     named = {
         name
@@ -98,8 +98,8 @@ def draft_columns(samples: Sequence[Sample], progress: Progress) -> dict[str, Gu
             if name in guesses and is_spelled_out:
                 guesses[name].settings["from"] = written
 
-    paths = {name: path for sample in samples for name, path in sample.sketch.paths.items()}
-    files_with = Counter(name for s in samples for name in {*values.names_of[s.sketch.names], *s.sketch.paths})
+    paths = {name: path for sample in samples for name, path in sample.table.paths.items()}
+    files_with = Counter(name for s in samples for name in {*values.names_of[s.table.names], *s.table.paths})
     for name, guess in guesses.items():
         remarks = []
         if name in paths:

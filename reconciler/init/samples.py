@@ -1,4 +1,4 @@
-"""Sketches each table on its own: a file, a member of an archive, or a sheet."""
+"""Guesses the settings of each table on its own: a file, a member of an archive, or a sheet."""
 
 import codecs
 import io
@@ -14,7 +14,8 @@ from reconciler.columns.names import column_names
 from reconciler.engine.options import GUESSING, Progress
 from reconciler.errors import FileError
 from reconciler.extensions import type_by_extension
-from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, Sketch, charsets, containers, signatures
+from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, TableGuess, charsets, signatures
+from reconciler.formats.wrappers import chain
 from reconciler.model import Batch
 
 EMPTY = "it is empty"
@@ -29,7 +30,7 @@ class Sample:
     file: Path
     member: str | None
     given: FormatOptions
-    sketch: Sketch = field(default_factory=Sketch)
+    table: TableGuess = field(default_factory=TableGuess)
     totals: Collection[int] = ()
     """The indexes of the rows that add up those above them."""
 
@@ -44,33 +45,33 @@ class Sample:
 
     @property
     def may_be_prose(self) -> bool:
-        return self.name.lower().endswith(".txt") and (len(self.sketch.names) < 2 or self.sketch.broken is not None)
+        return self.name.lower().endswith(".txt") and (len(self.table.names) < 2 or self.table.broken is not None)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with (
             self.file.open("rb") as stream,
-            closing(containers.unchecked_parts_of(stream, self.path, self.given, bool)) as parts,
+            closing(chain.unwrap(stream, self.path, self.given, bool, nested=False)) as parts,
         ):
             yield next(part.stream for part in parts if part.member == self.member)
 
-    def sketches(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[Sketch]:
+    def guesses(self, stream: BinaryIO, settings: dict[str, Any], reasons: dict[str, str]) -> Iterator[TableGuess]:
         """With these settings taken as given."""
-        for sketch in self.given.model_copy(update=settings).open().sketch(stream):
-            sketch.settings |= settings
-            sketch.reasons |= reasons
-            sketch.paths = dict(zip(column_names(list(sketch.paths)), sketch.paths.values(), strict=True))
-            yield sketch
+        for table in self.given.model_copy(update=settings).open().guess_tables(stream):
+            table.settings |= settings
+            table.reasons |= reasons
+            table.paths = dict(zip(column_names(list(table.paths)), table.paths.values(), strict=True))
+            yield table
 
     def batches(self, settings: Mapping[str, Any] | None = None) -> Iterator[Batch]:
         options = self.given.model_copy(
-            update=self.sketch.found | dict(self.sketch.settings if settings is None else settings)
+            update=self.table.found | dict(self.table.settings if settings is None else settings)
         )
         with self.open() as stream:
-            yield from options.open().read(stream, NoColumns(self.sketch.paths), Ending())
+            yield from options.open().read(stream, NoColumns(self.table.paths), Ending())
 
 
-class Sketcher:
+class TableFinder:
     """`fallback` is the format of files whose names tell none."""
 
     def __init__(self, given: FormatOptions | None, takes: Callable[[str], bool], fallback: str | None = None) -> None:
@@ -83,13 +84,13 @@ class Sketcher:
         self.members: dict[str, list[str]] = defaultdict(list)
         """Of each archive, whether or not they can be loaded."""
 
-    def sketch(self, files: Mapping[str, Path], progress: Progress) -> list[Sample]:
+    def samples(self, files: Mapping[str, Path], progress: Progress) -> list[Sample]:
         progress.begin(GUESSING, len(files), 0)
         for path, file in files.items():
             with self._noting_faults(path), file.open("rb") as stream:
                 path.encode()
-                for part in containers.unchecked_parts_of(stream, path, self._given, self._takes):
-                    self._sketch_part(path, file, part)
+                for part in chain.unwrap(stream, path, self._given, self._takes, nested=False):
+                    self._sample_part(path, file, part)
             progress.advance(GUESSING, 1, 0)
         # Files that start alike have one sender, and detection is better for seeing them all.
         for alike in self._undecoded.values():
@@ -99,7 +100,7 @@ class Sketcher:
                     self._add(sample, stream, {"encoding": encoding}, reason, doubt)
         return sorted(self._samples, key=lambda sample: (sample.path, sample.name))
 
-    def _sketch_part(self, path: str, file: Path, part: containers.Part) -> None:
+    def _sample_part(self, path: str, file: Path, part: chain.Part) -> None:
         kind = type_by_extension(part.member or path) or self._fallback
         if part.member:
             self.members[path].append(part.member)
@@ -120,13 +121,13 @@ class Sketcher:
                 self._undecoded[start[:200].partition(b"\n")[0]].append(sample)
 
     def _add(self, sample: Sample, stream: BinaryIO, settings: dict[str, Any], reason: str, doubt: str = "") -> None:
-        for sketch in sample.sketches(stream, settings, dict.fromkeys(settings, reason)):
+        for table in sample.guesses(stream, settings, dict.fromkeys(settings, reason)):
             if doubt:
-                sketch.doubts["encoding"] = doubt
-            if sketch.names:
-                self._samples.append(replace(sample, sketch=sketch))
+                table.doubts["encoding"] = doubt
+            if table.names:
+                self._samples.append(replace(sample, table=table))
             else:
-                self.left_out[sample.shown] = sketch.broken.reason if sketch.broken else EMPTY
+                self.left_out[sample.shown] = table.broken.reason if table.broken else EMPTY
 
     @contextmanager
     def _noting_faults(self, shown: str) -> Iterator[None]:

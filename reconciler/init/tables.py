@@ -9,7 +9,7 @@ from typing import Any
 
 from reconciler.columns.names import column_names
 from reconciler.errors import FileError
-from reconciler.extensions import COMPRESSED_EXTENSIONS, without_compression
+from reconciler.extensions import COMPRESSED_EXTENSIONS, without_wrapper_endings
 from reconciler.init.dates import of_any_date
 from reconciler.init.samples import Sample
 from reconciler.names import loosely, normalise
@@ -27,9 +27,9 @@ def name_pattern(path: str) -> str:
 
 def _title(sample: Sample) -> str:
     """A path that ends in the most telling name that the table has."""
-    sheet = sample.sketch.settings.get("sheet")
+    sheet = sample.table.settings.get("sheet")
     return (
-        posixpath.join(without_compression(sample.name).rpartition(".")[0], sheet[0].replace(".", " "))
+        posixpath.join(without_wrapper_endings(sample.name).rpartition(".")[0], sheet[0].replace(".", " "))
         if sheet
         else sample.name
     )
@@ -39,7 +39,7 @@ def into_tables(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Files belong together if most of their columns are the same, or many are and their names are alike."""
     kinds: dict[tuple[frozenset[str], str], list[Sample]] = defaultdict(list)
     for sample in samples:
-        names = sample.sketch.names
+        names = sample.table.names
         columns = map(loosely, column_names(names)) if any(names) else [f"{len(names)} nameless"]
         kinds[frozenset(columns), name_pattern(_title(sample)).lower()].append(sample)
 
@@ -61,10 +61,10 @@ def into_tables(samples: Sequence[Sample]) -> list[list[Sample]]:
 def by_settings(samples: Sequence[Sample]) -> list[Variant]:
     """As few sets of format settings as will read every file as its own settings do."""
     variants: list[Variant] = []
-    for sample in sorted(samples, key=lambda sample: -len(sample.sketch.settings)):
+    for sample in sorted(samples, key=lambda sample: -len(sample.table.settings)):
         own = (
             sample.given.model_dump(exclude_defaults=True, by_alias=True, exclude_computed_fields=True)
-            | sample.sketch.settings
+            | sample.table.settings
         )
         for settings, reasons, members in variants:
             merged = own | settings
@@ -75,11 +75,11 @@ def by_settings(samples: Sequence[Sample]) -> list[Variant]:
                 continue
             if own == settings or (own["type"] == settings["type"] and all(_reads_alike(s, merged) for s in to_try)):
                 settings.update(merged)
-                reasons.update(sample.sketch.reasons | reasons)
+                reasons.update(sample.table.reasons | reasons)
                 members.append(sample)
                 break
         else:
-            variants.append((own, dict(sample.sketch.reasons), [sample]))
+            variants.append((own, dict(sample.table.reasons), [sample]))
     return sorted(variants, key=lambda variant: -len(variant[2]))
 
 

@@ -15,8 +15,8 @@ def draft_total_rows(sample: Sample) -> None:
     """Of a footer, only what follows its totals keeps a setting of its own."""
     if "total_rows" in sample.given.model_fields_set and sample.given.total_rows != "skip":
         return
-    sketch = sample.sketch
-    plain = {name: value for name, value in sketch.settings.items() if name not in FOOTER_SETTINGS}
+    table = sample.table
+    plain = {name: value for name, value in table.settings.items() if name not in FOOTER_SETTINGS}
 
     def as_text() -> Iterator[Typed]:
         for batch in sample.batches(plain):
@@ -30,20 +30,20 @@ def draft_total_rows(sample: Sample) -> None:
     totals, mismatches = check_totals(as_text())
     if mismatch := next(iter(mismatches.values()), None):
         stated, above = (f"{number:,.15g}" for number in (mismatch.stated, mismatch.sum_above))
-        sketch.doubts["total"] = f"a total says {stated}, but the rows above it add up to {above}"
+        table.doubts["total"] = f"a total says {stated}, but the rows above it add up to {above}"
     if not totals:
         return
     lines = (line for batch in sample.batches(plain) for line in batch.lines.to_pylist())
     total_lines = {line for index, line in enumerate(lines) if index in totals}
-    rest = list(itertools.dropwhile(lambda row: row.line in total_lines, sketch.footer))
-    if taken_back := len(sketch.footer) - len(rest):
-        for name, said in itertools.product(FOOTER_SETTINGS, (sketch.settings, sketch.reasons, sketch.doubts)):
+    rest = list(itertools.dropwhile(lambda row: row.line in total_lines, table.footer))
+    if taken_back := len(table.footer) - len(rest):
+        for name, said in itertools.product(FOOTER_SETTINGS, (table.settings, table.reasons, table.doubts)):
             said.pop(name, None)
-        sketch.footer, whole = (), size({})
-        sketch.rows += taken_back
-        leave_out(sketch, rest, lambda way: whole - size(way))
-    sample.totals = {index for index in totals if index < sketch.rows}
+        table.footer, whole = (), size({})
+        table.rows += taken_back
+        leave_out(table, rest, lambda way: whole - size(way))
+    sample.totals = {index for index in totals if index < table.rows}
     if sample.totals:
-        sketch.rows -= len(sample.totals)
-        sketch.settings["total_rows"], sketch.reasons["total_rows"] = "skip", "a row adds up those above it"
-        sketch.doubts["total_rows"] = f"{phrases.count(len(sample.totals), 'row')} of totals left out"
+        table.rows -= len(sample.totals)
+        table.settings["total_rows"], table.reasons["total_rows"] = "skip", "a row adds up those above it"
+        table.doubts["total_rows"] = f"{phrases.count(len(sample.totals), 'row')} of totals left out"

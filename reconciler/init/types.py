@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import phrases
+from reconciler.column_types import MOST_DIGITS
 from reconciler.columns.numbers import CONVENTIONS, INFINITY, Marks, number_regex, signed_in_front
-from reconciler.columns.options import MOST_DIGITS, Column
+from reconciler.columns.options import Column
 from reconciler.columns.time_formats import MONTHS, compile_format
 from reconciler.columns.types import cast_column, in_standard_spelling
 from reconciler.model import NULL_WORDS
@@ -178,7 +179,7 @@ def _without(cells: pa.Array, given: CellOptions) -> pa.Array:
 
 def _first_misfit(cells: pa.Array, guess: Guess, is_native: bool) -> str | None:
     column = Column.model_validate(guess.settings).with_defaults(CellOptions(), "UTC", "fail")
-    if is_native and column.is_number:
+    if is_native and column.column_type.is_number:
         column = in_standard_spelling(column)
     # A few values first: a wrong guess is slow to try on all of them.
     for sample in (cells[:200], cells):

@@ -21,6 +21,7 @@ from reconciler.engine.notify import troubles_of
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
 from reconciler.errors import ReconcilerError, StoppedError
+from reconciler.limits import MAPPINGS_AT_ONCE
 from reconciler.service.turns import SharedLedgerLock, take_turn
 from reconciler.spec.project import Project
 from reconciler.views.logs import Log
@@ -57,7 +58,6 @@ async def watch(folder: Path, written: Collection[Path], on_change: Callable[[],
 
 _TICK_SECONDS = 0.25
 _LONGEST_BACK_OFF = 300
-_MOST_THREADS = 64
 # Python's own. The command line collects far less often, but each turn leaves objects that refer to each other.
 _GC_THRESHOLDS = 700, 10, 10
 
@@ -89,7 +89,7 @@ class Loop:
         """Why the specs as they are on disk are not in use."""
         self._load = load
         self._lock = SharedLedgerLock(self.project.ledger_path)
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, "mapping")
+        self._threads = ThreadPoolExecutor(MAPPINGS_AT_ONCE, "mapping")
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._watchers: list[asyncio.Task[None]] = []
 

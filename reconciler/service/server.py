@@ -51,7 +51,8 @@ async def serving(loop: Loop, listen: str) -> AsyncIterator[None]:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            limit_concurrency=_MOST_CONNECTIONS,
+            # Uvicorn refuses the connection that reaches its limit.
+            limit_concurrency=_MOST_CONNECTIONS + 1,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         server = _Server(config)

@@ -40,9 +40,6 @@ class SourceContext:
     """The ledger's folder, if that is not the project's `state`."""
 
 
-Surroundings = SourceContext
-
-
 class Source(Protocol):
     """Every method raises `SourceError` when it fails. See its subclasses for faults that pass or affect all files."""
 

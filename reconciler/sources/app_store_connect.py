@@ -15,7 +15,7 @@ from reconciler.model import NO_STAMP, Stamp
 from reconciler.net import http as web
 from reconciler.net.addresses import Endpoint
 from reconciler.options import Duration, Name, did_you_mean, require_extra
-from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.remote import DownloadFile, NamedSource, not_saved, save
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read_fault, sign
 
@@ -105,8 +105,8 @@ class AppStoreConnectOptions(SourceOptions):
     def location(self) -> str:
         return f"appstoreconnect://{self.report}/{'/'.join(self.filters().values())}/"
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return AppStoreConnectSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return AppStoreConnectSource(self, context)
 
 
 class _Cause(Answer):
@@ -119,8 +119,8 @@ class _Fault(Answer):
 
 
 class AppStoreConnectSource(NamedSource):
-    def __init__(self, options: AppStoreConnectOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: AppStoreConnectOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
         credentials = "issuer_id, key_id, the key, and this machine's clock"
         self._api = Api(f"{options.api_url}/v1", options.timeout, self._sign_in, credentials)
@@ -128,12 +128,12 @@ class AppStoreConnectSource(NamedSource):
 
     async def _sign_in(self) -> Token:
         options = self._options
-        key = key_text(self.surroundings.project, options.key, options.key_file)
+        key = key_text(self.context.project, options.key, options.key_file)
         claims = {"iss": options.issuer_id, "aud": "appstoreconnect-v1"}
         return Token.lasting(_TOKEN_SECONDS, sign(claims, _TOKEN_SECONDS, key, "ES256", options.key_id))
 
     async def download(self, path: str, into: Path, known: str | None) -> Stamp | None:
-        named = _PATH.fullmatch(self.surroundings.reveal(path))
+        named = _PATH.fullmatch(self.context.reveal(path))
         if not named:
             raise SourceError("it does not name a report.", "Write 2024-01-31.tsv.gz, 2024-01.tsv.gz or 2024.tsv.gz.")
         if time.monotonic() < self._rest_until:

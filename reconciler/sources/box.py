@@ -17,7 +17,7 @@ from reconciler.net import http as web
 from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name
-from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.folders import DriveSource, Node
 from reconciler.sources.remote import save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, read, retrying_step
@@ -60,8 +60,8 @@ class BoxOptions(SourceOptions):
     def location(self) -> str:
         return f"box://{self.folder_id}/"
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return BoxSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return BoxSource(self, context)
 
 
 class _Parent(Answer):
@@ -88,8 +88,8 @@ class _Page(Answer):
 
 
 class BoxSource(DriveSource):
-    def __init__(self, options: BoxOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), options.folder_id, surroundings)
+    def __init__(self, options: BoxOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), options.folder_id, context)
         self._options = options
         subject = "user_id" if options.user_id else "enterprise_id"
         credentials = f"client_id, client_secret and {subject}, and what the application is authorized to do"

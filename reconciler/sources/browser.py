@@ -19,7 +19,7 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.files import in_project
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.options import Duration, Name, OneOrMany, require_extra
-from reconciler.sources import Source, SourceOptions, Surroundings, browser_worker
+from reconciler.sources import Source, SourceContext, SourceOptions, browser_worker
 from reconciler.sources.remote import NamedSource
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
@@ -70,8 +70,8 @@ class BrowserOptions(SourceOptions):
     def location(self) -> str:
         return f"browser:{os.path.normpath(self.script)}/"
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return BrowserSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return BrowserSource(self, context)
 
 
 class _Worker:
@@ -121,8 +121,8 @@ class _Worker:
 
 
 class BrowserSource(NamedSource):
-    def __init__(self, options: BrowserOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: BrowserOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
         self._worker: _Worker | None = None
         self._refusal: UnreachableError | None = None
@@ -132,14 +132,14 @@ class BrowserSource(NamedSource):
     def _chromium(self) -> str:
         given = self._options.chromium
         if given and "/" in given:
-            given = str(in_project(self.surroundings.project, given))
+            given = str(in_project(self.context.project, given))
         for program in (given,) if given else _PROGRAMS:
             if found := shutil.which(program):
                 return os.path.abspath(found)
         raise UnreachableError(f"{given or 'chromium'} is not found.", "Install Chromium, or set chromium to its path.")
 
     async def _start(self) -> _Worker:
-        options, project, chromium = self._options, self.surroundings.project, self._chromium()
+        options, project, chromium = self._options, self.context.project, self._chromium()
         script = in_project(project, options.script)
         if not os.path.isfile(script):
             raise UnreachableError(f'there is no script "{options.script}".', "Give its path from the project folder.")
@@ -171,7 +171,7 @@ class BrowserSource(NamedSource):
                 raise self._refusal
             try:
                 worker = self._worker or await self._start()
-                request = {"path": self.surroundings.reveal(path), "into": str(into.absolute())}
+                request = {"path": self.context.reveal(path), "into": str(into.absolute())}
                 return self._stamp(await worker.ask(request, self._options.timeout))
             except BaseException as error:
                 self._refusal = error if isinstance(error, UnreachableError) else None

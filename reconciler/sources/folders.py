@@ -13,7 +13,7 @@ from reconciler.concurrency import bounded, retrying
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.files import numbered
 from reconciler.model import Stamp
-from reconciler.sources import Listing, Surroundings
+from reconciler.sources import Listing, SourceContext
 from reconciler.sources.remote import vanished
 from reconciler.sources.selection import Selection
 
@@ -39,9 +39,9 @@ class FolderSource(ABC):
 
     root: str
 
-    def __init__(self, root: str, surroundings: Surroundings) -> None:
+    def __init__(self, root: str, context: SourceContext) -> None:
         self.root = root
-        self.surroundings = surroundings
+        self.context = context
         self._selections: list[Selection] = []
 
     @abstractmethod
@@ -90,7 +90,7 @@ class FolderSource(ABC):
 
         try:
             for _ in range(_DEEPEST + 1):
-                folders = [*itertools.chain(*await bounded(visit, folders, self.surroundings.parallelism))]
+                folders = [*itertools.chain(*await bounded(visit, folders, self.context.parallelism))]
         except SourceError as error:
             # Each folder has had its retries, so the listing as a whole needs no more.
             raise UnreachableError(error.message, error.remedy) from error
@@ -102,11 +102,11 @@ class FolderSource(ABC):
 
     async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
         asked = [*paths]
-        found = await bounded(self.stamp, asked, 4 * self.surroundings.parallelism)
+        found = await bounded(self.stamp, asked, 4 * self.context.parallelism)
         return {path: stamp for path, stamp in zip(asked, found, strict=True) if stamp}
 
     async def fetch(self, path: str) -> Path:
-        await self.download(path, file := self.surroundings.scratch())
+        await self.download(path, file := self.context.scratch())
         return file
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
@@ -160,8 +160,8 @@ class Node(NamedTuple):
 class DriveSource(FolderSource):
     """A source whose API knows files only by id. Ids come from a folder's last listing, and stamps from a new one."""
 
-    def __init__(self, root: str, folder_id: str, surroundings: Surroundings) -> None:
-        super().__init__(root, surroundings)
+    def __init__(self, root: str, folder_id: str, context: SourceContext) -> None:
+        super().__init__(root, context)
         self.top = Node(folder_id, None)
         self._listed: dict[str, dict[str, Node]] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -199,5 +199,5 @@ class DriveSource(FolderSource):
     async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:
         """Lists the folders of these paths, since a request for each file would soon meet the rate limit."""
         folders = sorted({posixpath.dirname(path) for path in paths})
-        await bounded(lambda folder: self._contents(folder, fresh=True), folders, self.surroundings.parallelism)
+        await bounded(lambda folder: self._contents(folder, fresh=True), folders, self.context.parallelism)
         return {path: node.stamp for path in paths if (node := await self.find(path)) and node.stamp}

@@ -16,7 +16,7 @@ from reconciler.net import http as web
 from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name, require_extra
-from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.folders import DriveSource, Node
 from reconciler.sources.remote import Once, save, vanished
 from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read, read_fault, retrying_step, sign
@@ -72,8 +72,8 @@ class GoogleDriveOptions(SourceOptions):
     def location(self) -> str:
         return f"gdrive://{self.folder_id}/"
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return GoogleDriveSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return GoogleDriveSource(self, context)
 
 
 class _Key(Answer):
@@ -119,8 +119,8 @@ class _Fault(Answer):
 
 
 class GoogleDriveSource(DriveSource):
-    def __init__(self, options: GoogleDriveOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), options.folder_id, surroundings)
+    def __init__(self, options: GoogleDriveOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), options.folder_id, context)
         self._options = options
         credentials = "the service account's key, any delegation for impersonate, and this machine's clock"
         self._api = Api(f"{options.api_url}/drive/v3", options.timeout, self._sign_in, credentials)
@@ -129,7 +129,7 @@ class GoogleDriveSource(DriveSource):
     async def _sign_in(self) -> Token:
         options = self._options
         try:
-            key = _Key.model_validate_json(key_text(self.surroundings.project, options.key, options.key_file))
+            key = _Key.model_validate_json(key_text(self.context.project, options.key, options.key_file))
         except ValidationError:
             raise UnreachableError(
                 "the key is not the JSON key of a service account.", "Create one in the Google Cloud console."

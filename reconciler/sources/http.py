@@ -17,7 +17,7 @@ from reconciler.net import http as web
 from reconciler.net.addresses import SecretWebAddress, WebAddress, authorization, check_login
 from reconciler.net.connections import header_time
 from reconciler.options import Duration, Name
-from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.remote import NamedSource, save
 
 # Validators are commonly made from a time in whole seconds.
@@ -74,21 +74,21 @@ class HttpOptions(SourceOptions):
         url = urlsplit(self.url)
         return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}/"
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return HttpSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return HttpSource(self, context)
 
 
 class HttpSource(NamedSource):
-    def __init__(self, options: HttpOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: HttpOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
-        ca_file = in_project(surroundings.project, options.ca_file) if options.ca_file else None
+        ca_file = in_project(context.project, options.ca_file) if options.ca_file else None
         self._web = web.Web(
             options.timeout, ca_file=ca_file, proxy=options.proxy.get_secret_value() if options.proxy else None
         )
 
     def _url(self, path: str) -> str:
-        own, _, query = self.surroundings.reveal(path).replace("#", "%23").partition("?")
+        own, _, query = self.context.reveal(path).replace("#", "%23").partition("?")
         queries = "&".join(filter(None, (urlsplit(self._options.url).query, query)))
         return f"{self.root}{own}?{queries}" if queries else f"{self.root}{own}"
 

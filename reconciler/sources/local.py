@@ -15,7 +15,7 @@ from reconciler.errors import PassingError, SourceError
 from reconciler.files import aside_path, deposit, has_writer, in_project, numbered, under
 from reconciler.model import Stamp
 from reconciler.options import Name
-from reconciler.sources import Listing, Source, SourceOptions, Surroundings
+from reconciler.sources import Listing, Source, SourceContext, SourceOptions
 from reconciler.sources.selection import Selection
 
 _DEEPEST = 256
@@ -40,8 +40,8 @@ class LocalOptions(SourceOptions):
     def location(self) -> str:
         return posixpath.normpath(self.path)
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return LocalSource(surroundings.project, self.path, surroundings.written)
+    def open(self, context: SourceContext) -> Source:
+        return LocalSource(context.project, self.path, context.written)
 
 
 class LocalSource:

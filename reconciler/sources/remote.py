@@ -10,7 +10,7 @@ from typing import Generic, Self, TypeVar
 from reconciler.concurrency import bounded, retrying
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import Stamp
-from reconciler.sources import Listing, Surroundings
+from reconciler.sources import Listing, SourceContext
 from reconciler.sources.selection import Selection
 
 T = TypeVar("T")
@@ -105,9 +105,9 @@ class NamedSource(ABC):
 
     root: str
 
-    def __init__(self, root: str, surroundings: Surroundings) -> None:
+    def __init__(self, root: str, context: SourceContext) -> None:
         self.root = root
-        self.surroundings = surroundings
+        self.context = context
         self._answers: dict[str, tuple[Stamp, Path]] = {}
 
     @abstractmethod
@@ -120,14 +120,14 @@ class NamedSource(ABC):
     async def _ask(self, path: str, known: str | None = None) -> Stamp | None:
         """Mappings that share a file see one version of it."""
         if path not in self._answers:
-            stamp = await retrying(self.download, path, file := self.surroundings.scratch(), known)
+            stamp = await retrying(self.download, path, file := self.context.scratch(), known)
             if stamp is None or not file.exists():
                 return stamp
             self._answers[path] = stamp, file
         return self._answers[path][0]
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
-        most = self.surroundings.parallelism
+        most = self.context.parallelism
         return await ask_for_each(selection.paths, lambda path: self._ask(path, known.get(path)), most)
 
     async def stamps(self, paths: Collection[str]) -> dict[str, Stamp]:

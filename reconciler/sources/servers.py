@@ -13,7 +13,7 @@ from reconciler.files import aside_path
 from reconciler.model import WITHDRAWN, Stamp
 from reconciler.net.addresses import Host
 from reconciler.options import Duration, Name, Port
-from reconciler.sources import Listing, SourceOptions, Surroundings
+from reconciler.sources import Listing, SourceContext, SourceOptions
 from reconciler.sources.folders import FolderSource, folder_and_file
 from reconciler.sources.selection import Selection
 from reconciler.sources.withdrawn import WithdrawnFiles
@@ -74,11 +74,11 @@ def unknown_entry(path: str) -> SourceError:
 
 
 class ServerSource(FolderSource):
-    def __init__(self, root: str, surroundings: Surroundings) -> None:
-        super().__init__(root, surroundings)
+    def __init__(self, root: str, context: SourceContext) -> None:
+        super().__init__(root, context)
         self.seen: dict[str, Stamp] = {}
         """The stamps last given out, which a download is held to."""
-        state = surroundings.state or surroundings.project / "state"
+        state = context.state or context.project / "state"
         self.withdrawn = WithdrawnFiles(state / WITHDRAWN, root)
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
@@ -104,7 +104,7 @@ class ServerSource(FolderSource):
         if path in self.withdrawn:
             return self.withdrawn.files[path]
         before = self.seen.get(path)
-        after = await self.download_and_stamp(path, file := self.surroundings.scratch())
+        after = await self.download_and_stamp(path, file := self.context.scratch())
         if before and after and after.token != before.token and (after.size or 0) <= (before.size or 0):
             raise ChangedError
         # Or it would pass for a file that is still being written, in every run and without a fault.

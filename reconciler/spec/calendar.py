@@ -102,7 +102,7 @@ class Calendar:
         first, last = self.moment(start), self.now if end.lower() == "null" else self.moment(end)
         if not count.isdecimal() or not int(count):
             raise ValueError("the step between dates must be a whole number above 0.")
-        for steps in range(_MOST_DATES):
+        for steps in range(_MOST_DATES + 1):
             if (moment := shifted(first, steps * int(count), unit)).timestamp() > last.timestamp():
                 return
             yield moment

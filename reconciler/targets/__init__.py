@@ -61,9 +61,6 @@ class TargetState:
     """By table. In `tables` such a column has the type that it is stored as."""
 
 
-Survey = TargetState
-
-
 @dataclass(frozen=True)
 class Inventory:
     """What a table holds, whatever its receipts say."""
@@ -146,7 +143,7 @@ class Target(Protocol):
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out, whatever their ledger. Raises `LockedError` without waiting."""
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
+    def read_state(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         """Writes nothing, and creates nothing."""
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:

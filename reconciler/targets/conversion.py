@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from reconciler import phrases
-from reconciler.model import decimal_digits
+from reconciler.column_types import ColumnType
 
 _BOOLEANS = {"true": 1, "false": 0, "1": 1, "0": 0}
 
@@ -53,7 +53,7 @@ def _as_number(text: str, new_type: str) -> str | int | float | None:
     number = Decimal(text)
     if new_type == "float":
         return float(number) if number in (Decimal(float(number)), Decimal(repr(float(number)))) else None
-    precision, scale = decimal_digits(new_type) or (19, 0)
+    precision, scale = ColumnType.parse(new_type).digits or (19, 0)
     exact = number.quantize(Decimal(1).scaleb(-scale), context=Context(precision, traps=[Inexact, InvalidOperation]))
     if new_type == "integer":
         return int(exact) if -(2**63) <= exact < 2**63 else None

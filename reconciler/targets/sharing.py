@@ -67,6 +67,3 @@ def new_generation(share: Share | None) -> str:
 def require_exclusive(share: Share | None) -> None:
     if share and not share.is_alone:
         raise NeedsExclusive
-
-
-require_solitude = require_exclusive

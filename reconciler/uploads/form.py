@@ -12,7 +12,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
-from reconciler import phrases
+from reconciler import limits, phrases
 from reconciler.columns.names import column_names, match_header
 from reconciler.columns.options import Column
 from reconciler.errors import FileError
@@ -27,7 +27,6 @@ from reconciler.uploads.settings import UploadSettings
 _NAME = re.compile(r"[\w-][\w.-]{0,199}", re.ASCII)
 LARGEST_INFO = 1 << 18
 _ROOM_FOR_FIELDS = 2 * LARGEST_INFO
-_SILENT_SECONDS = 60
 
 
 class Refusal(Exception):
@@ -51,7 +50,7 @@ async def read_form(request: Request, max_size: int) -> FormData:
     async def limited() -> AsyncGenerator[bytes, None]:
         size = 0
         async with aclosing(request.stream()) as chunks:
-            while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENT_SECONDS):
+            while chunk := await asyncio.wait_for(anext(chunks, b""), limits.UPLOAD_SILENCE):
                 if (size := size + len(chunk)) > most:
                     raise too_large(max_size)
                 yield chunk

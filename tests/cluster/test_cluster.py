@@ -381,7 +381,7 @@ def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_app
     options = reconciler.load_project(tmp_path).spec.targets["warehouse"]
     first, second = (options.open(tmp_path, tmp_path) for _ in range(2))
     [receipt] = first.receipts([1])
-    share = Share(first.survey((), None).generation, 0, (1,), {1: receipt.loaded_at}, False, nullcontext)
+    share = Share(first.read_state((), None).generation, 0, (1,), {1: receipt.loaded_at}, False, nullcontext)
 
     def commit(transaction, loaded_at):
         transaction.record([receipt._replace(loaded_at=loaded_at)])

@@ -22,7 +22,6 @@ TABLES = re.findall(r"^\| What \| At most \|\n.+\n((?:\|.+\n)+)", read(DOCS / "l
 ROWS = dict(re.findall(r"\| (.+) \| (.+) \|", "".join(TABLES)))
 
 SET_BY_OTHERS = ("a text node", "cells in a sheet", "levels of nested arrays", "a Google Sheet", "columns of a SQLite")
-NOT_EXERCISED = ("mappings that take a turn", "silence during an upload")
 CHECKED = []
 
 
@@ -34,10 +33,10 @@ def figures(start):
     return [int(number.replace(",", "")) * UNITS.get(unit, 1) for number, unit in found]
 
 
-def at_and_past(start, figure=0, *, below=0, above=1):
+def at_and_past(start, figure=0, *, above=1):
     """Runs a test with `size` at the limit, and again past it."""
     limit = figures(start)[figure]
-    return pytest.mark.parametrize(("size", "is_past"), [(limit - below, False), (limit + above, True)])
+    return pytest.mark.parametrize(("size", "is_past"), [(limit, False), (limit + above, True)])
 
 
 def check_apply(ws, is_past, refusal):
@@ -46,7 +45,7 @@ def check_apply(ws, is_past, refusal):
 
 
 def test_every_row_of_the_page_is_accounted_for():
-    assert set(CHECKED) == {what for what in ROWS if not what.startswith(SET_BY_OTHERS + NOT_EXERCISED)}
+    assert set(CHECKED) == {what for what in ROWS if not what.startswith(SET_BY_OTHERS)}
 
 
 @pytest.mark.parametrize(
@@ -57,6 +56,8 @@ def test_every_row_of_the_page_is_accounted_for():
         (figures("decompressed size"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),
         (figures("an answer with"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),
         (figures("members of an archive"), [limits.MEMBERS]),
+        (figures("mappings that take a turn"), [limits.MAPPINGS_AT_ONCE]),
+        (figures("silence during an upload"), [limits.UPLOAD_SILENCE]),
     ],
 )
 def test_limits_that_take_long_to_reach_are_those_in_the_code(on_page, in_code):
@@ -150,7 +151,7 @@ def test_the_depth_of_placeholders(ws, size, is_past):
     assert ("can be nested only" in ws.run("validate", status=None).err) == is_past
 
 
-@at_and_past("dates in", below=1)
+@at_and_past("dates in")
 def test_the_dates_in_a_range(ws, size, is_past):
     ws.spec(files=f'${{DATE_ITEM("today - {size - 1} * second", "today", 1, "second", "yyyy")}}.csv')
     check_apply(ws, is_past, "dates, which is the limit")
@@ -282,7 +283,7 @@ def test_the_length_of_a_metrics_name(server, size, is_past):
     check_upload(server.offer(fields=FIELDS, columns_to_metrics=f"date,{'m' * size}"), is_past, "is not a metric")
 
 
-@at_and_past("connections at once", below=1)
+@at_and_past("connections at once")
 def test_the_connections_to_the_server(ws, size, is_past):
     uploads.declare(ws)
     with uploads.listening(ws) as client, ExitStack() as idle:

@@ -89,7 +89,7 @@ def commit_nothing(ws):
     found = {}
     for name, options in reconciler.load_project(ws.folder).spec.targets.items():
         with closing(options.open(ws.folder, ws.folder / "state/sent")) as target, target.lock():
-            state = target.survey((), None)
+            state = target.read_state((), None)
             found[name] = {receipt: list(target.rejects(receipt.file_id)) for receipt in state.receipts}
             target.begin(state.generation, 0).commit()
     return found

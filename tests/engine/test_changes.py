@@ -4,10 +4,10 @@ import gzip
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
-from reconciler.engine.read import hashes as hashing
 from tests.workspace import Workspace, numbered
 
 ID = {"id": "integer"}
@@ -53,30 +53,30 @@ def test_touching_or_checking_out_afresh_writes_nothing(ws):
     assert ws.warehouse.path.read_bytes() == before
 
 
-@pytest.fixture
-def reads(monkeypatch):
-    """The names of the files that planning reads."""
-    names, original = [], hashing.fingerprint
-    monkeypatch.setattr(
-        hashing,
-        "fingerprint",
-        lambda file, *rest, **named: names.append(os.path.basename(file).decode()) or original(file, *rest, **named),
-    )
-    return names
+def bytes_read_so_far():
+    return int(Path("/proc/self/io").read_text().split()[1])
 
 
-def test_a_file_is_hashed_once_for_each_stamp(ws, reads):
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the system does not count the bytes that are read")
+def test_a_file_is_hashed_once_for_each_stamp(ws):
+    size = 32 << 20
+
+    def readings_by_plan(*arguments):
+        before = bytes_read_so_far()
+        ws.plan(*arguments)
+        return (bytes_read_so_far() - before) // size
+
+    ws.warehouse.spec = {"type": "directory", "path": "out"}
     ws.spec()
-    ws.write("a.csv", "id\n1\n")
+    file = ws.write("a.bin", bytes(size))
     time.sleep(0.05)
-    ws.plan(), ws.apply(), ws.plan()
-    assert reads == ["a.csv"]
-    os.utime(ws.inbox / "a.csv")
+    assert [readings_by_plan(), readings_by_plan()] == [1, 0]
+    before = bytes_read_so_far()
+    ws.apply()
+    assert ((bytes_read_so_far() - before) // size, readings_by_plan()) == (1, 0)
+    os.utime(file)
     time.sleep(0.05)
-    ws.plan(), ws.plan()
-    assert reads == ["a.csv"] * 2
-    ws.plan("--checksum")
-    assert reads == ["a.csv"] * 3
+    assert [readings_by_plan(), readings_by_plan(), readings_by_plan("--checksum")] == [1, 0, 1]
 
 
 def test_plan_creates_no_target(ws):

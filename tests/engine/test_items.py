@@ -99,8 +99,10 @@ def test_a_list_that_cannot_be_read_is_an_error_and_deletes_nothing(ws, declare,
 
 
 def test_a_query_changes_nothing(ws, declare):
+    declare(query("SELECT name FROM stations"))
+    assert ws.plan().summary == {"add": 2}
     declare(query("DELETE FROM stations RETURNING name"))
-    ws.plan(status=None)
+    assert "readonly database" in ws.run("plan", status=1).err
     assert len(ws.query("SELECT * FROM stations")) == 2
 
 

@@ -14,7 +14,7 @@ import pytest
 import trustme
 
 from reconciler.concurrency import retrying
-from reconciler.sources import Surroundings
+from reconciler.sources import SourceContext
 from reconciler.sources.ftp import FtpOptions
 from tests.sources.conformance import SourceConformance, declare
 from tests.sources.serving import PASSWORD, ServedFolder, free_port, running
@@ -245,7 +245,7 @@ class TestWithMlsd(SourceConformance):
     def test_connections_that_the_server_dropped_while_idle_are_replaced(self, ws, served, tmp_path):
         for number in range(20):
             served.put(f"{number}.csv", b"id\n1\n")
-        source = FtpOptions(**served.spec, connections=8).open(Surroundings(ws.folder, Path, parallelism=16))
+        source = FtpOptions(**served.spec, connections=8).open(SourceContext(ws.folder, Path, parallelism=16))
 
         async def run():
             try:

@@ -7,7 +7,6 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from reconciler.targets.files import parts
 from tests.targets.conformance import as_csv, typed
 from tests.targets.file_warehouses import ParquetWarehouse
 from tests.workspace import Workspace
@@ -154,14 +153,12 @@ def test_a_partition_column_may_change_its_type(ws):
     assert (ws.files("out/t"), ws.rows("k, id")) == (["k=1/part-000001.parquet"], [(1, 1), (1, 2)])
 
 
-def test_more_partitions_than_fit_in_memory_or_stay_open(ws, monkeypatch):
-    monkeypatch.setattr(parts, "_MOST_BUFFERED", 1000)
-    monkeypatch.setattr(parts, "_MOST_OPEN", 3)
-    ws.write("a.csv", "k,id,pad\n" + "".join(f"k{n % 7},{n},{'x' * 300}\n" for n in range(40_000)))
+def test_more_partitions_than_fit_in_memory_or_stay_open(ws):
+    ws.write("a.csv", "k,id,pad\n" + "".join(f"k{n % 70},{n},{'x' * 3000}\n" for n in range(40_000)))
     ws.spec(columns=KEYED, partition_by="k")
     ws.apply()
-    assert (len(ws.files("out/t")), ws.files("out/_reconciler/staging")) == (7, [])
-    assert in_duckdb(ws, "k, id") == [(f"k{n % 7}", n) for n in range(40_000)]
+    assert (len(ws.files("out/t")), ws.files("out/_reconciler/staging")) == (70, [])
+    assert in_duckdb(ws, "k, id") == [(f"k{n % 70}", n) for n in range(40_000)]
 
 
 @pytest.mark.parametrize(("key", "words"), [("kk", 'mean "k"'), ("at", "of type timestamp"), (["k", "k"], "twice")])

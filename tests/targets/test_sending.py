@@ -755,7 +755,7 @@ class TestHttp:
     def pauses(self, monkeypatch):
         """They are noted, and not waited for."""
         pauses = []
-        monkeypatch.setattr(Pace, "_pause", lambda _, seconds: pauses.append(seconds))
+        monkeypatch.setattr(Pace, "pause", lambda _, seconds: pauses.append(seconds))
         return pauses
 
     def test_a_raw_file_is_the_body(self, ws, web):

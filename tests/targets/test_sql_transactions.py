@@ -41,7 +41,7 @@ def load(ws, ids_by_table, *, extend=False):
     counts = {name: TableCounts(len(ids), int(name == "lines")) for name, ids in ids_by_table.items()}
     receipt = RECEIPT._replace(content_sha256="inner", project="p").with_counts(counts).with_details(period="2024-01")
     with opened(ws) as target:
-        transaction = target.begin(target.survey((), None).generation, 0)
+        transaction = target.begin(target.read_state((), None).generation, 0)
         try:
             for name in ids_by_table:
                 transaction.clear(name, [] if extend else [1])
@@ -70,7 +70,7 @@ def test_one_receipt_covers_several_tables(each):
     receipt = load(each, NEW)
     assert stored(each) == NEW
     with opened(each) as target:
-        assert (target.survey((), None).receipts, list(target.rejects(1))) == ([receipt], [REJECT])
+        assert (target.read_state((), None).receipts, list(target.rejects(1))) == ([receipt], [REJECT])
     assert (receipt.table_name, receipt.row_count, receipt.rejected_count) == ("orders", 4, 1)
     assert receipt.counts == {"orders": (1, 0), "lines": (3, 1)}
 
@@ -101,7 +101,7 @@ def test_tables_that_commit_one_by_one_agree_again_after_any_failure(journal, mo
             break
         seen.append(stored(journal))
         with opened(journal) as target:
-            [receipt] = target.survey((), None).receipts
+            [receipt] = target.read_state((), None).receipts
         assert stored(journal) == {3: OLD, 4: NEW}[receipt.row_count]
     assert OLD | {"lines": NEW["lines"]} in seen
 

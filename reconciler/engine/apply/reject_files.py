@@ -10,9 +10,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from reconciler.engine.read.batches import Loaded
-from reconciler.extensions import without_compression
+from reconciler.extensions import without_wrapper_endings
 from reconciler.files import under
-from reconciler.formats import Frame
+from reconciler.formats import RejectFrame
 from reconciler.spec.project import Project
 from reconciler.targets import Target
 
@@ -28,19 +28,19 @@ def write_reject_files(project: Project, target: Target, mapping: str, run: int,
     load, result = loaded.load, loaded.result
     first_line = 0 if loaded.whole else result.first_bad_line
     rejects = (r for r in target.rejects(load.file_id) if r.raw and not r.loaded and r.line >= first_line)
-    directory, name = posixpath.split(without_compression(load.action.path.partition("?")[0]))
+    directory, name = posixpath.split(without_wrapper_endings(load.action.path.partition("?")[0]))
     folder = under(project.rejects_folder / quote(mapping, safe=" ").replace(".", "%2E"), directory)
     moment = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
     written: list[Path] = []
     for part, rows in itertools.groupby(rejects, key=lambda reject: reject.part):
         frame = result.frames[part]
-        full_name = re.sub(r"[^\w .#-]", "_", "_".join(filter(None, (name, part and without_compression(part)))))
+        full_name = re.sub(r"[^\w .#-]", "_", "_".join(filter(None, (name, part and without_wrapper_endings(part)))))
         stem = f"{moment}_{run}_{full_name[-_LONGEST_NAME:]}{frame.extension}"
         written.append(_write(folder, stem, frame, (row.raw for row in rows)))
     return next((str(f.relative_to(project.folder) if f.is_relative_to(project.folder) else f) for f in written), None)
 
 
-def _write(folder: Path, name: str, frame: Frame, texts: Iterator[str]) -> Path:
+def _write(folder: Path, name: str, frame: RejectFrame, texts: Iterator[str]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     choices = (under(folder, f"{name.replace('_', f'_{n}_' if n else '_', 1)}.gz") for n in itertools.count())
     file = next(choice for choice in choices if not choice.exists())

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from reconciler import phrases
-from reconciler.model import Merge, Table, decimal_digits
-
-_INTEGER_DIGITS = 19
+from reconciler.column_types import ColumnType
+from reconciler.model import Merge, Table
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ def schema_changes(old: Table | None, new: Table) -> list[SchemaChange]:
         elif (before := old.columns[existing]) != kind:
             changes.append(
                 SchemaChange(
-                    f'change column "{name}" from {before} to {kind}', None if _widens(before, kind) else existing
+                    f'change column "{name}" from {before} to {kind}',
+                    None if ColumnType.parse(before).widens_to(ColumnType.parse(kind)) else existing,
                 )
             )
     if old.merge != new.merge:
@@ -66,11 +66,3 @@ def _newly_telling(old: Merge | None, new: Merge | None) -> tuple[str, ...]:
     if new is None or (old and before <= set(_lower(new.key))):
         return ()
     return tuple(name for name in new.key if name.lower() not in before)
-
-
-def _widens(old: str, new: str) -> bool:
-    """An integer too large for a float is rare, and the target refuses the change if it meets one."""
-    if new == "text" or (old, new) == ("integer", "float"):
-        return True
-    before, after = (_INTEGER_DIGITS, 0) if old == "integer" else decimal_digits(old), decimal_digits(new)
-    return bool(before and after and after[1] >= before[1] and after[0] - after[1] >= before[0] - before[1])

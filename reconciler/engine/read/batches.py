@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from reconciler.errors import ReconcilerError
-from reconciler.formats import Frame
+from reconciler.formats import RejectFrame
 from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp
 from reconciler.names import Spellings
 
@@ -34,7 +34,7 @@ class ReadResult:
     records: int = 0
     """It counts good rows, bad rows and rows that were filtered out."""
     resume: str | None = None
-    frames: dict[str | None, Frame] = field(default_factory=dict)
+    frames: dict[str | None, RejectFrame] = field(default_factory=dict)
     """By the part of the file, for those that have bad rows."""
     notes: set[str] = field(default_factory=set)
     columns: Sequence[str] = ()

@@ -14,7 +14,7 @@ from reconciler.columns.names import match_header
 from reconciler.columns.shaper import CellFault, Typed
 from reconciler.engine.mappings import Feed
 from reconciler.errors import FileError
-from reconciler.formats import FormatOptions, Frame
+from reconciler.formats import FormatOptions, RejectFrame
 from reconciler.formats.options import Flattening
 from reconciler.formats.reject_text import Narrow, Shown
 from reconciler.model import BadRow, Batch
@@ -90,7 +90,7 @@ class Disclosure:
                 reason = reason if raw else f"{reason} {_NOT_KEPT}"
             yield row._replace(raw=raw, reason=reason)
 
-    def frame(self, frame: Frame, last: Batch) -> Frame:
+    def frame(self, frame: RejectFrame, last: Batch) -> RejectFrame:
         """A footer may total any column. Each of its lines gives way to one that is skipped just the same."""
         if not getattr(self._options, "skip_footer", 0) or not (last.sparse or self._shown(last)):
             return frame

@@ -88,7 +88,7 @@ class Shape:
         self._prefixes = {uri: prefix for prefix, uri in options.namespaces.items()} | {_XML: "xml"}
         self.top = Field(FieldName(""))
         for record in records:
-            self._survey(record, self.top)
+            self._visit(record, self.top)
         self._name_fields(self.top)
         self.aliases = self._find_aliases()
         """The fields that are declared without their prefix, and the name by which they are."""
@@ -96,7 +96,7 @@ class Shape:
         self.picked_keys = [each.key for each in picked]
         self._choose_arrays(self.top, FieldNames(options.repeated))
 
-    def _survey(self, element: Element, own: Field) -> None:
+    def _visit(self, element: Element, own: Field) -> None:
         tag, known, seen = element.tag, own.by_tag, set()
         for name, _ in element.items():
             if (tag, name, True) not in known and not name.startswith(_SCHEMA_INSTANCE):
@@ -107,7 +107,7 @@ class Shape:
                 inner.repeats = True
             seen.add(inner)
             if len(child) or child.keys():
-                self._survey(child, inner)
+                self._visit(child, inner)
 
     def _add(self, own: Field, holder: Element, tag: Any, scope: Element, is_attribute: bool) -> Field:
         namespace = etree.QName(tag).namespace or ""

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote
 
 from reconciler.net.buckets import AzureBucket, Bucket, GcsBucket, S3Bucket
-from reconciler.sources import Source, SourceOptions, Surroundings
+from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.folders import folder_and_file
 
 
@@ -19,10 +19,10 @@ class CloudOptions(Bucket, SourceOptions):
             settings["path"] = path
         return settings, file
 
-    def open(self, surroundings: Surroundings) -> Source:
+    def open(self, context: SourceContext) -> Source:
         from reconciler.sources.cloud.source import CloudSource
 
-        return CloudSource(self, surroundings)
+        return CloudSource(self, context)
 
 
 class S3Options(S3Bucket, CloudOptions):

@@ -13,7 +13,7 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import Stamp
 from reconciler.net.buckets import Bucket, copy_object
 from reconciler.net.stalls import Watchdog
-from reconciler.sources import Surroundings
+from reconciler.sources import SourceContext
 from reconciler.sources.folders import Child, FolderSource
 from reconciler.sources.remote import DownloadFile, Once
 from reconciler.sources.selection import Selection
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 class CloudSource(FolderSource):
     """obstore does its own retrying, so no fault here is a passing one."""
 
-    def __init__(self, options: Bucket, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: Bucket, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
         self._watchdog = Watchdog(options.timeout)
         self._once = Once(self._make_store)

@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import SplitResult
 
-from reconciler.sources import Source, Surroundings
+from reconciler.sources import Source, SourceContext
 from reconciler.sources.ftp.connections import FtpSettings
 from reconciler.sources.ftp.source import FtpSource
 
@@ -15,5 +15,5 @@ class FtpOptions(FtpSettings):
         tls = {"ftps": {"tls": "implicit"}, "ftpes": {"tls": "explicit"}}
         return settings | tls.get(url.scheme, {}), file
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return FtpSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return FtpSource(self, context)

@@ -12,7 +12,7 @@ import aioftp
 from reconciler.concurrency import bounded, retrying
 from reconciler.errors import SourceError
 from reconciler.model import NO_STAMP, Stamp
-from reconciler.sources import Surroundings
+from reconciler.sources import SourceContext
 from reconciler.sources.folders import Child
 from reconciler.sources.ftp.connections import (
     FtpConnection,
@@ -32,10 +32,10 @@ from reconciler.sources.servers import ServerSource, unknown_entry
 
 
 class FtpSource(ServerSource):
-    def __init__(self, options: FtpSettings, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: FtpSettings, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
-        self._pool = Pool(lambda: connect(options, surroundings.project), options.connections, options.timeout)
+        self._pool = Pool(lambda: connect(options, context.project), options.connections, options.timeout)
 
     def _remote(self, connection: FtpConnection, path: str) -> str:
         return posixpath.normpath(posixpath.join(connection.folder, on_wire(path, self._options.encoding)))

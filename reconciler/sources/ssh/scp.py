@@ -19,7 +19,7 @@ from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.net.stalls import Watchdog
-from reconciler.sources import Listing, Source, Surroundings, ssh
+from reconciler.sources import Listing, Source, SourceContext, ssh
 from reconciler.sources.folders import Child
 from reconciler.sources.remote import DownloadFile, Once, ask_for_each, vanished
 from reconciler.sources.selection import Selection
@@ -36,15 +36,15 @@ class ScpOptions(ssh.SshOptions):
     can_list: ClassVar[bool] = False
     can_remove: ClassVar[bool] = False
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return ScpSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return ScpSource(self, context)
 
 
 class ScpSource(ServerSource):
-    def __init__(self, options: ScpOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: ScpOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
-        self._connection = Once(lambda: ssh.connect(options, surroundings.project))
+        self._connection = Once(lambda: ssh.connect(options, context.project))
         self._sessions = asyncio.Semaphore(_SESSIONS)
         self._answer = ssh.SharedTimeout(options.timeout).wait_for
         self._watchdog = Watchdog(options.timeout)

@@ -16,7 +16,7 @@ from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.net.connections import no_connection
 from reconciler.net.stalls import Watchdog
-from reconciler.sources import Source, Surroundings, ssh
+from reconciler.sources import Source, SourceContext, ssh
 from reconciler.sources.folders import Child
 from reconciler.sources.remote import DownloadFile, Once
 from reconciler.sources.selection import Selection
@@ -29,8 +29,8 @@ _SHORTEST_READ = 1 << 14
 class SftpOptions(ssh.SshOptions):
     type: Literal["sftp"]
 
-    def open(self, surroundings: Surroundings) -> Source:
-        return SftpSource(self, surroundings)
+    def open(self, context: SourceContext) -> Source:
+        return SftpSource(self, context)
 
 
 class _Link(NamedTuple):
@@ -39,8 +39,8 @@ class _Link(NamedTuple):
 
 
 class SftpSource(ServerSource):
-    def __init__(self, options: SftpOptions, surroundings: Surroundings) -> None:
-        super().__init__(options.location(), surroundings)
+    def __init__(self, options: SftpOptions, context: SourceContext) -> None:
+        super().__init__(options.location(), context)
         self._options = options
         self._link = Once(self._connect)
         self._answer = ssh.SharedTimeout(options.timeout).wait_for
@@ -48,7 +48,7 @@ class SftpSource(ServerSource):
         self._watchdog = Watchdog(options.timeout)
 
     async def _connect(self) -> _Link:
-        connection = await ssh.connect(self._options, self.surroundings.project)
+        connection = await ssh.connect(self._options, self.context.project)
         try:
             return _Link(connection, await self._answer(connection.start_sftp_client()))
         except (asyncssh.Error, OSError, EOFError) as error:

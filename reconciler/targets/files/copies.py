@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from reconciler.errors import RefusedError
-from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, without_compression
+from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, without_wrapper_endings
 from reconciler.files import numbered
 from reconciler.model import CURRENT_STATES, Table
 from reconciler.targets import Inventory
 from reconciler.targets.files.log import Entry, Layout, Log, Output
 from reconciler.targets.files.names import Listings, valid
-from reconciler.targets.files.staging import Draft, Steps
+from reconciler.targets.files.staging import StagedFile, Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.sharing import Share
@@ -31,7 +31,7 @@ _MOST_TRIES = 1000
 
 def name_of(path: str, target_path: str, write_as: str | None) -> str:
     if write_as:
-        stem, extension = posixpath.splitext(path := without_compression(path))
+        stem, extension = posixpath.splitext(path := without_wrapper_endings(path))
         is_known = extension.lower() in EXTENSIONS or extension.lower() in ARCHIVE_EXTENSIONS
         path = f"{stem if is_known else path}.{write_as}"
     return "/".join(part for part in f"{target_path}/{path}".split("/") if part not in ("", "."))
@@ -88,7 +88,7 @@ class CopyTransaction(FolderTransaction):
         self._raw: dict[int, str] = {}
         self._tails: set[int] = set()
         self._texts: dict[int, TextCopy] = {}
-        self._writing: tuple[int, Draft | TextCopy] | None = None
+        self._writing: tuple[int, StagedFile | TextCopy] | None = None
         self._held: tuple[int, bytes] | None = None
 
     def _metadata(self, file_id: int) -> Metadata:

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from reconciler.column_types import ColumnType
 from reconciler.errors import TargetError
-from reconciler.model import FILE_ID, LINE, decimal_digits
+from reconciler.model import FILE_ID, LINE
 from reconciler.targets.files.log import Layout
 from reconciler.targets.files.partitions import part_name, values_in
-from reconciler.targets.files.rows import arrow_type, conformed, runs
+from reconciler.targets.files.rows import conformed, runs
 from reconciler.targets.files.staging import StagedFile, Staging
 from reconciler.targets.storage import Storage
 
@@ -45,14 +46,15 @@ def _writer(draft: StagedFile, schema: pa.Schema, columns: Mapping[str, str]) ->
 
 
 def _is_stored_as_integer(kind: str) -> bool:
-    digits = decimal_digits(kind)
-    return digits[0] <= _INTEGER_DIGITS if digits else kind in ("integer", "date", "timestamp")
+    digits = ColumnType.parse(kind).digits
+    return digits.precision <= _INTEGER_DIGITS if digits else kind in ("integer", "date", "timestamp")
 
 
 def read_part(storage: Storage, name: str, layout: Layout, location: str = "") -> Iterator[pa.RecordBatch]:
     """Yields the part's rows with its partition's values. A part that is not in place yet is at `location`."""
     values = {
-        c: pa.scalar(text, pa.string()).cast(arrow_type(layout.columns[c])) for c, text in values_in(name).items()
+        c: pa.scalar(text, pa.string()).cast(ColumnType.parse(layout.columns[c]).arrow_type)
+        for c, text in values_in(name).items()
     }
     for rows in _read(storage, location or name):
         for column, value in values.items():

@@ -6,8 +6,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler.column_types import ColumnType
 from reconciler.errors import RefusedError
-from reconciler.model import FILE_ID, LINE, decimal_digits
+from reconciler.model import FILE_ID, LINE
 from reconciler.targets.conversion import convert, misfit
 from reconciler.targets.plain_values import plain
 
@@ -18,25 +19,9 @@ def runs(rows: pa.RecordBatch, keys: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield rows.slice(start, end - start)
 
 
-_ARROW_TYPES = {
-    "text": pa.string(),
-    "json": pa.string(),
-    "integer": pa.int64(),
-    "float": pa.float64(),
-    "boolean": pa.bool_(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us", "UTC"),
-}
-
-
-def arrow_type(kind: str) -> pa.DataType:
-    digits = decimal_digits(kind)
-    return pa.decimal128(*digits) if digits else _ARROW_TYPES[kind]
-
-
 def schema_of(columns: Mapping[str, str]) -> pa.Schema:
     lineage = [(FILE_ID, pa.int64()), (LINE, pa.int64())]
-    return pa.schema([*((name, arrow_type(kind)) for name, kind in columns.items()), *lineage])
+    return pa.schema([*((name, ColumnType.parse(kind).arrow_type) for name, kind in columns.items()), *lineage])
 
 
 def conformed(rows: pa.RecordBatch, old: Mapping[str, str], new: Mapping[str, str], *, lossy: bool) -> pa.RecordBatch:
@@ -60,10 +45,12 @@ def _converted(values: pa.Array, name: str, old: str, new: str, lossy: bool) -> 
         converted.append(convert(value, old, new))
         if converted[-1] is None and not lossy:
             raise RefusedError(*misfit(name, value, new))
-    if decimal_digits(new):
-        distinct = pa.array([None if text is None else Decimal(text) for text in converted], arrow_type(new))
+    if ColumnType.parse(new).digits:
+        distinct = pa.array(
+            [None if text is None else Decimal(text) for text in converted], ColumnType.parse(new).arrow_type
+        )
     elif new == "timestamp":
-        distinct = pa.array(converted, pa.string()).cast(pa.timestamp("us")).cast(arrow_type(new))
+        distinct = pa.array(converted, pa.string()).cast(pa.timestamp("us")).cast(ColumnType.parse(new).arrow_type)
     else:
-        distinct = pa.array(converted).cast(arrow_type(new))
+        distinct = pa.array(converted).cast(ColumnType.parse(new).arrow_type)
     return distinct.take(encoded.indices)

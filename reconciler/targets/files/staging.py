@@ -53,9 +53,6 @@ class StagedFile:
         return Output(self.path, self._digest.hexdigest(), self.size)
 
 
-Draft = StagedFile
-
-
 class Staging:
     """One transaction's files."""
 

@@ -54,7 +54,7 @@ class FolderTarget(Target):
             others = f" The same goes for {phrases.count(len(names) - 1, 'other file')}." if names[1:] else ""
             raise TargetError(fault.message + others, fault.remedy)
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
+    def read_state(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         receipts = None
         if self._log.refresh().generation != known_generation:
             receipts = [entry.receipt for entry in self._log.entries().values()]

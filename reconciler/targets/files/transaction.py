@@ -13,7 +13,7 @@ from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Receipt, Reject, Table
 from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
-from reconciler.targets.files.staging import Draft, Staging, Steps, finish_last_commit
+from reconciler.targets.files.staging import StagedFile, Staging, Steps, finish_last_commit
 from reconciler.targets.sharing import Overtaken, Share, new_generation, require_exclusive
 from reconciler.targets.storage import Metadata, Storage
 
@@ -39,8 +39,8 @@ class FolderTransaction(ABC):
         self._announced: dict[int, Delivery] = {}
         self._cleared: set[int] = set()
         self._repaired: Collection[int] = ()
-        self._rejects: dict[int, list[tuple[str, Draft]]] = {}
-        self._open_rejects: tuple[tuple[int, str], Draft] | None = None
+        self._rejects: dict[int, list[tuple[str, StagedFile]]] = {}
+        self._open_rejects: tuple[tuple[int, str], StagedFile] | None = None
         self._may_have_committed = False
         self._has_carried_steps = False
 

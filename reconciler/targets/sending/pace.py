@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from reconciler.concurrency import backoff, is_passing
+from reconciler.concurrency import RetryPolicy
 
 T = TypeVar("T")
 
@@ -13,29 +13,22 @@ _POLL_SECONDS = 0.05
 
 class Pace:
     def __init__(self, retries: int, interval: float, check_stop: Callable[[], None]) -> None:
-        import tenacity
-
         self._interval = interval
         self._check_stop = check_stop
         self._due = 0.0
-        self._retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(is_passing),
-            wait=lambda state: max(backoff(state), interval),
-            sleep=self._pause,
-            stop=tenacity.stop_after_attempt(retries + 1),
-            reraise=True,
-        )
+        self._retries = RetryPolicy(attempts=retries + 1, shortest_pause=interval)
 
     def send(self, call: Callable[..., T], *arguments: Any) -> T:
         self._check_stop()
         if (early := self._due - time.monotonic()) > 0:
-            self._pause(early)
+            self.pause(early)
         try:
-            return self._retrying(call, *arguments)
+            return self._retries.call(call, *arguments, sleep=self.pause)
         finally:
             self._due = time.monotonic() + self._interval
 
-    def _pause(self, seconds: float) -> None:
+    def pause(self, seconds: float) -> None:
+        """Sleeps, unless the command is stopped meanwhile."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             time.sleep(min(left, _POLL_SECONDS))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from pydantic import Field
 
-from reconciler.model import decimal_digits
+from reconciler.column_types import ColumnType
 from reconciler.options import Name, OneOrMany, Options, did_you_mean
 from reconciler.placeholders import Template
 from reconciler.targets import MappingOptions
@@ -67,12 +67,12 @@ def check_series(protocol: LineProtocol, settings: Mapping[str, Any], columns: M
         if name not in columns:
             hint = did_you_mean(name, list(columns)) or " Declare it there, with the numbers to send."
             raise ValueError(f'"{name}" is in series, but not among the columns.{hint}')
-    if columns[time] not in ("timestamp", "date"):
+    if not ColumnType.parse(columns[time]).is_time:
         raise ValueError(f'"{time}" is the time of the series, so it must be a timestamp or a date.')
     tags = [*series["tags"], *tag_columns]
     if len(set(tags)) < len(tags):
         raise ValueError("series names a tag twice.")
-    numbers = [name for name, kind in columns.items() if kind in ("integer", "float") or decimal_digits(kind)]
+    numbers = [name for name, kind in columns.items() if ColumnType.parse(kind).is_number]
     if not (fields := [name for name in numbers if name not in tag_columns]):
         raise ValueError("a series needs a column of type integer, float or decimal that is not a tag.")
     protocol.prefix(series["prefix"])

@@ -53,9 +53,9 @@ class SendTarget(Target):
     def lock(self) -> AbstractContextManager[None]:
         return self._receipts.lock()
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
+    def read_state(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         """What was sent cannot be looked at, so no table is ever found to be lost."""
-        return replace(self._receipts.survey((), known_generation), tables={name: Table(name) for name in tables})
+        return replace(self._receipts.read_state((), known_generation), tables={name: Table(name) for name in tables})
 
     def begin(self, generation: str, lock_timeout: float) -> Transaction:
         sender = self._sender

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
-from reconciler.model import CURRENT_STATES, FILE_ID, LINE, MEMBER, Merge, Table, decimal_digits
+from reconciler.column_types import ColumnType
+from reconciler.model import CURRENT_STATES, FILE_ID, LINE, MEMBER, Merge, Table
 
 META = "_reconciler_meta"
 RECEIPTS = "_reconciler_files"
@@ -26,7 +27,6 @@ _HOLDERS = {
 }
 _WHOLE_DIGITS = {"SMALLINT": 4, "INTEGER": 9, "BIGINT": 18, "HUGEINT": 38}
 """How many digits a number may have for the type to hold it, whatever they are."""
-_BIGINT_DIGITS = 19
 
 
 def quote(name: str) -> str:
@@ -63,7 +63,7 @@ class Dialect:
         return f"{self.quote(table)} ({self.names(columns)})"
 
     def sql_type(self, column_type: str) -> str:
-        if column_type in ("text", "boolean", "date", "json") or decimal_digits(column_type):
+        if column_type in ("text", "boolean", "date", "json") or ColumnType.parse(column_type).digits:
             return column_type.upper()
         return _TYPES[column_type]
 
@@ -71,7 +71,7 @@ class Dialect:
         """Whether a type from `Database.describe` holds every value of a spec's type. An unknown type does not."""
         if stored in _TEXT or stored in _HOLDERS.get(column_type, ()):
             return True
-        digits = (_BIGINT_DIGITS, 0) if column_type == "integer" else decimal_digits(column_type)
+        digits = ColumnType.parse(column_type).exact_digits
         if digits is None:
             return False
         whole, places = digits[0] - digits[1], digits[1]

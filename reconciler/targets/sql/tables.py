@@ -49,7 +49,7 @@ class SqlTables:
         rows = self._database.query(self._dialect.select(TABLES, ("name", "shape")))
         return {name: _decode(name, shape) for name, shape in rows}
 
-    def survey(self, names: Collection[str]) -> TargetState:
+    def read_state(self, names: Collection[str]) -> TargetState:
         tables = {name: table for name in names if (table := self.find(name))}
         foreign = {name for name in names if self._is_foreign(name)}
         empty, damaged = set(), set()

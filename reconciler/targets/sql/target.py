@@ -29,7 +29,7 @@ class SqlTarget(Target):
     def lock(self) -> AbstractContextManager[None]:
         return self._database.lock()
 
-    def survey(self, tables: Collection[str], known_generation: str | None) -> TargetState:
+    def read_state(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         database = self._database
         if not database.exists():
             return TargetState()
@@ -41,7 +41,7 @@ class SqlTarget(Target):
                 receipts = None
             elif meta:
                 receipts = bookkeeping.read_receipts(database)
-            found = stored.survey(tables)
+            found = stored.read_state(tables)
             return replace(found, generation=generation, next_file_id=next_file_id, receipts=receipts)
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:

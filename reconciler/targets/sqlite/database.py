@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from reconciler.column_types import ColumnType
 from reconciler.errors import RefusedError, TargetError
-from reconciler.model import decimal_digits
 from reconciler.targets.conversion import convert, misfit
 from reconciler.targets.sql.database import (
     IN_USE,
@@ -61,7 +61,7 @@ class SqliteDialect(Dialect):
         return f"CASE WHEN {typed} = {column} THEN {typed} ELSE {column} END"
 
     def greatest_first(self, column: str, column_type: str) -> str:
-        if decimal_digits(column_type) is None:
+        if ColumnType.parse(column_type).digits is None:
             return f"{column} DESC"
         # All of a column's values have the same number of places, so length and then text give their order.
         negative = f"{column} LIKE '-%'"
