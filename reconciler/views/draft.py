@@ -34,7 +34,7 @@ def mappings_text(draft: Draft, source: str, target: str) -> str:
 
 
 def _mapping_lines(mapping: DraftMapping, source: str, target: str) -> Iterator[str]:
-    rows = sum(sample.sketch.rows for sample in mapping.samples)
+    rows = sum(sample.table.rows for sample in mapping.samples)
     yield f"  {_key(mapping.name)}:  # {phrases.count(len(mapping.samples), 'file')}, {phrases.count(rows, 'row')}"
     yield f"    source: {_value(source)}"
     yield f"    files: {_value(mapping.files)}" if mapping.files else "    # files: as they are"
@@ -75,7 +75,7 @@ def _setting(name: str, value: Any) -> str:
 
 
 def _layout_comment(mapping: DraftMapping) -> str:
-    found = [sample.sketch.found for sample in mapping.samples if "delimiter" not in sample.sketch.settings]
+    found = [sample.table.found for sample in mapping.samples if "delimiter" not in sample.table.settings]
     separators = {
         "tabs" if each["delimiter"] == "\t" else f'"{each["delimiter"]}"' for each in found if "delimiter" in each
     }
@@ -121,14 +121,14 @@ _MOST_LISTED = 10
 def show_doubts(draft: Draft) -> None:
     doubts = [f"{path} is left out: {reason.rstrip('.')}." for path, reason in draft.left_out.items()]
     doubts += [
-        f"{sample.shown} will fail at {sample.sketch.counts} {broken.line}: {broken.reason}"
+        f"{sample.shown} will fail at {sample.table.counts} {broken.line}: {broken.reason}"
         for mapping in draft.mappings
         for sample in mapping.samples
-        if (broken := sample.sketch.broken)
+        if (broken := sample.table.broken)
     ]
     files_by_doubt = defaultdict(list)
     for sample in (sample for mapping in draft.mappings for sample in mapping.samples):
-        for doubt in sample.sketch.doubts.values():
+        for doubt in sample.table.doubts.values():
             files_by_doubt[doubt].append(sample.shown)
     for doubt, (first, *others) in files_by_doubt.items():
         files = f"{first} and {len(others):,} more" if others else first
@@ -144,7 +144,7 @@ def show_doubts(draft: Draft) -> None:
 def show_written(draft: Draft, file: str) -> None:
     say(f"Wrote {file}:", bold=True)
     for mapping in draft.mappings:
-        rows = sum(sample.sketch.rows for sample in mapping.samples)
+        rows = sum(sample.table.rows for sample in mapping.samples)
         counts = ((len(mapping.samples), "file"), (rows, "row"), (len(mapping.columns), "column"))
         say(f"  {mapping.name}: {', '.join(phrases.count(*pair) for pair in counts)} -> table {mapping.table}")
     for name in draft.variables:
