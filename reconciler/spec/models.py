@@ -3,6 +3,7 @@
 from collections import abc
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
 from datetime import date
 from functools import cache, partial
 from typing import Annotated, Any, Literal, Self, cast
@@ -146,6 +147,38 @@ def _items(value: Any) -> Any:
     return value if isinstance(value, str) else ItemList.model_validate(written_out(value))
 
 
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One table that a mapping fills. The fields mean what the mapping's keys of the same names do."""
+
+    table: str | None
+    """None stands for the mapping's name."""
+    columns: abc.Mapping[str, DeclaredColumn]
+    where: str | None = None
+    extra_columns: Literal["add", "ignore", "fail"] = "add"
+    key: tuple[str, ...] = ()
+    order_by: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    checks: Checks | None = None
+    members: tuple[str, ...] = ()
+    """Globs of the archive members that are for this table. Without any, it takes all that the mapping reads."""
+
+    @property
+    def computed(self) -> dict[str, str]:
+        """The `expr` of each column that has one, in order."""
+        return {name: column.expr for name, column in self.columns.items() if column.expr}
+
+    @property
+    def table_columns(self) -> abc.Mapping[str, DeclaredColumn]:
+        """The declared columns or, where there are none, those that a merge cannot do without."""
+        return self.columns or {normalise(name): DeclaredColumn() for name in (*self.key, *self.order_by)}
+
+    @property
+    def merge(self) -> Merge | None:
+        spelled = str if self.columns else normalise
+        return Merge(tuple(map(spelled, self.key)), tuple(map(spelled, self.order_by))) if self.key else None
+
+
 class Mapping(MappingOptions):
     source: Name
     """The name of the source that has the files."""
@@ -270,14 +303,28 @@ class Mapping(MappingOptions):
         return {key: value for key in added if (value := getattr(self, key)) not in (None, ())}
 
     @property
-    def table_columns(self) -> dict[str, DeclaredColumn]:
-        """The declared columns or, where there are none, those that a merge cannot do without."""
-        return self.columns or {normalise(name): DeclaredColumn() for name in (*self.key, *self.order_by)}
+    def outputs(self) -> tuple[Output, ...]:
+        """The tables that it fills. A spec describes one, with the mapping's own keys."""
+        output = Output(
+            self.table,
+            self.columns,
+            self.where,
+            self.extra_columns,
+            self.key,
+            self.order_by,
+            self.partition_columns,
+            self.checks,
+        )
+        return (output,)
+
+    @property
+    def table_columns(self) -> abc.Mapping[str, DeclaredColumn]:
+        """The columns of its first output."""
+        return self.outputs[0].table_columns
 
     @property
     def merge(self) -> Merge | None:
-        spelled = str if self.columns else normalise
-        return Merge(tuple(map(spelled, self.key)), tuple(map(spelled, self.order_by))) if self.key else None
+        return self.outputs[0].merge
 
 
 def _all_mapping_options() -> list[type[MappingOptions]]:

@@ -12,7 +12,7 @@ from reconciler.files import in_project
 from reconciler.options import did_you_mean
 from reconciler.overrides import FileOverrides
 from reconciler.spec.documents import Key, Places
-from reconciler.spec.models import Spec
+from reconciler.spec.models import Output, Spec
 from reconciler.spec.placeholder_checks import lists_used_by
 from reconciler.spec.substitution import Ingredients, credentials_in, labels_of, redact
 
@@ -33,7 +33,16 @@ class Project:
     made_from: Mapping[Key, Ingredients] = field(repr=False)
 
     def table_of(self, mapping: str) -> str:
-        return self.spec.mappings[mapping].table or mapping
+        """Returns the first of a mapping's tables."""
+        return next(iter(self.outputs_of(mapping)))
+
+    def outputs_of(self, mapping: str) -> dict[str, Output]:
+        """Returns a mapping's outputs in order, by the name of their table."""
+        return self._outputs[mapping]
+
+    @cached_property
+    def _outputs(self) -> dict[str, dict[str, Output]]:
+        return {name: {o.table or name: o for o in mapping.outputs} for name, mapping in self.spec.mappings.items()}
 
     def file_overrides(self, name: str) -> list[FileOverrides]:
         """Returns what the source, and then the target, change in a mapping's settings for each file."""

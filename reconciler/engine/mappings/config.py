@@ -16,7 +16,7 @@ from reconciler.overrides import FileOverrides
 from reconciler.placeholders import Template
 from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.selection import literal_glob
-from reconciler.spec.models import Mapping
+from reconciler.spec.models import Mapping, Output
 from reconciler.spec.placeholder_checks import lists_used_by
 from reconciler.spec.project import Project
 from reconciler.spec.recipe import digest, settings_of
@@ -46,8 +46,18 @@ class MappingConfig:
         return (self.name, *self.mapping.renamed_from)
 
     @cached_property
+    def outputs(self) -> dict[str, Output]:
+        """Its outputs in order, by the name of their table."""
+        return self.project.outputs_of(self.name)
+
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        return tuple(self.outputs)
+
+    @cached_property
     def table(self) -> str:
-        return self.project.table_of(self.name)
+        """The first of its tables, which its receipts and reports name."""
+        return self.tables[0]
 
     @cached_property
     def source_options(self) -> SourceOptions:
@@ -97,19 +107,29 @@ class MappingConfig:
         return digest([*settings, *(spec.lists[name].values for name in lists_used_by(mapping))])
 
     @cached_property
+    def declared_tables(self) -> dict[str, Table]:
+        return {
+            name: Table(name, {n: c.type for n, c in output.table_columns.items()}, output.merge, output.partition_by)
+            for name, output in self.outputs.items()
+        }
+
+    @property
     def declared_table(self) -> Table:
-        columns = {name: column.type for name, column in self.mapping.table_columns.items()}
-        return Table(self.table, columns, self.mapping.merge, self.mapping.partition_columns)
+        return self.declared_tables[self.table]
+
+    def types_of_others_in(self, table: str) -> dict[str, str]:
+        """Returns the columns that other mappings declare in one of its tables, by lower-case name."""
+        types: dict[str, str] = {}
+        for name, other in self.project.spec.mappings.items():
+            if name == self.name or other.target != self.mapping.target:
+                continue
+            if output := self.project.outputs_of(name).get(table):
+                types |= {column.lower(): declared.type for column, declared in output.table_columns.items()}
+        return types
 
     @cached_property
     def types_of_others(self) -> dict[str, str]:
-        """The columns that other mappings declare in the same table, by lower-case name."""
-        return {
-            column.lower(): declared.type
-            for name, other in self.project.spec.mappings.items()
-            if name != self.name and (other.target, self.project.table_of(name)) == (self.mapping.target, self.table)
-            for column, declared in other.table_columns.items()
-        }
+        return self.types_of_others_in(self.table)
 
     def target_fault(self, error: Exception) -> str:
         return self.project.redact(f'target "{self.mapping.target}": {error}')

@@ -182,7 +182,7 @@ class Hasher:
         return complete if is_usable else None
 
     def _complete_size(self, path: str, file: FileName) -> int:
-        from reconciler.formats.containers import is_wrapped
+        from reconciler.formats.wrappers.chain import is_wrapped
 
         feed = self._feed
         with open(file, "rb") as stream:
