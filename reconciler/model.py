@@ -72,6 +72,13 @@ class Content(NamedTuple):
     growing: bool = False
 
 
+class Unready(StrEnum):
+    """Why a file's content cannot be known yet, so that it is left for the next run."""
+
+    STILL_WRITTEN = "still being written"
+    REMOVED = "removed while it was being read"
+
+
 State = Literal["present", "gone", "consuming", "consumed", "abandoned", "superseded", "displaced"]
 """
 present     the file was there at the last apply

@@ -20,11 +20,11 @@ from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, LoadS
 from reconciler.engine.mappings import Feed
 from reconciler.engine.options import CHECKING, HASHING, LOADING
 from reconciler.engine.read.batches import TRANSACTION, Failed, FileLoad, Outcome, SizeLimit, in_groups
-from reconciler.engine.read.hashes import REMOVED, Answer, HashRequest, OnAnswers
+from reconciler.engine.read.hashes import Answer, HashRequest, OnAnswers
 from reconciler.engine.read.pipeline import DryRun
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
-from reconciler.model import Content, Stamp
+from reconciler.model import Content, Stamp, Unready
 from reconciler.sources import Listing
 
 File = TypeVar("File", FileLoad, HashRequest)
@@ -132,7 +132,9 @@ class Coordinator(Executor):
 
     async def _unseen(self, feed: Feed, answers: dict[str, Answer]) -> dict[str, Answer]:
         """A local file that is gone for a worker and there for the coordinator has not been removed."""
-        missed = [path for path, answer in answers.items() if answer == REMOVED and feed.source_options.is_local]
+        missed = [
+            path for path, answer in answers.items() if answer == Unready.REMOVED and feed.source_options.is_local
+        ]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 
     async def dry_run_files(self, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:

@@ -11,11 +11,10 @@ from reconciler.engine.plan.diff import Diff, Rules, diff
 from reconciler.engine.plan.dry_run import dry_run_actions
 from reconciler.engine.plan.plans import MappingPlan, TablePlan
 from reconciler.engine.plan.scan import Scan, Scanner
-from reconciler.engine.read.hashes import STILL_WRITTEN
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError, TargetError
-from reconciler.model import CURRENT_STATES, NO_STAMP, Action, Content, Effect, Kind, Receipt
+from reconciler.model import CURRENT_STATES, NO_STAMP, Action, Content, Effect, Kind, Receipt, Unready
 from reconciler.sources.selection import Selection
 from reconciler.spec.recipe import Recipes, limits_of
 
@@ -189,7 +188,7 @@ class MappingPlanner:
         report.unchanged = scanned.at_rest + found.unchanged
         report.gone = [Entry(r.path, "gone", old_rows=r.row_count) for r in sorted(found.gone, key=lambda r: r.path)]
         ignored = found.ignored | dict.fromkeys(scanned.passed_over, "a hidden or temporary name")
-        waiting = scanned.waiting | dict.fromkeys(found.waiting, STILL_WRITTEN)
+        waiting = scanned.waiting | dict.fromkeys(found.waiting, Unready.STILL_WRITTEN.value)
         report.ignored = [Entry(entries.printable(path), reason) for path, reason in sorted(ignored.items())]
         report.waiting = [Entry(path, reason) for path, reason in sorted(waiting.items()) if path not in ignored]
         report.failed = [

@@ -18,11 +18,11 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import FileName
 from reconciler.engine.options import HASHING
 from reconciler.engine.plan.matches import Matching
-from reconciler.engine.read.hashes import REMOVED, STILL_WRITTEN, Answer, EarlierContent, HashRequest, comparison_key
+from reconciler.engine.read.hashes import Answer, EarlierContent, HashRequest, comparison_key
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.files import LONGEST_PAUSE, has_writer
-from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp
+from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp, Unready
 from reconciler.placeholders import PlaceholderError
 
 
@@ -98,7 +98,7 @@ class Readiness:
         doubtful = [p for p in paths if (is_final or p in self._consumed) and self._may_be_written(p)]
         for path, is_open in (await self._writers(doubtful)).items():
             if is_open:
-                self._scan.wait(path, STILL_WRITTEN)
+                self._scan.wait(path, Unready.STILL_WRITTEN.value)
         return [path for path in paths if path not in self._scan.waiting]
 
     async def check_markers(self, arrivals: Collection[str]) -> None:
@@ -333,7 +333,7 @@ class Scanner:
             ):
                 self._growing.add(path)
             elif after is None or after.token != before.token:
-                scan.waiting[path] = STILL_WRITTEN if after else REMOVED
+                scan.waiting[path] = Unready.STILL_WRITTEN.value if after else Unready.REMOVED.value
             scan.stamps[path] = after or before
         return [path for path in paths if path not in scan.waiting]
 
@@ -353,10 +353,10 @@ class Scanner:
                 scan.files[path] = answer
                 continue
             scan.files.pop(path, None)
-            if isinstance(answer, str):
-                scan.waiting[path] = answer
-            else:
+            if isinstance(answer, ReconcilerError):
                 scan.failed[path] = answer
+            else:
+                scan.waiting[path] = str(answer)
         self._session.control.progress.advance(HASHING, len(answers), 0)
 
     async def _excuse_removed(self, failed: Collection[str]) -> None:
@@ -367,4 +367,4 @@ class Scanner:
             with suppress(SourceError):
                 for path in doubtful - (await self._feed.source.stamps(doubtful)).keys():
                     del scan.failed[path]
-                    scan.waiting[path] = REMOVED
+                    scan.waiting[path] = Unready.REMOVED.value
