@@ -52,8 +52,6 @@ class Stamp(NamedTuple):
 
 NO_STAMP = Stamp("", None)
 """The file is fetched and hashed in every run."""
-REFUTED = "refuted"
-"""Cached in place of a token once a file turns out not to hold what its stamp vouched for."""
 
 
 class Content(NamedTuple):
@@ -70,6 +68,11 @@ class Content(NamedTuple):
     compared_with: str = ""
     """A hash of those earlier contents, so that the same comparison is not made twice."""
     growing: bool = False
+
+
+@dataclass(frozen=True)
+class Refuted:
+    """Cached in place of a content once a file turns out not to hold what its stamp vouched for."""
 
 
 class Unready(StrEnum):
@@ -92,6 +95,27 @@ displaced   another file was renamed over it, and dropping its rows is held
 
 CURRENT_STATES: tuple[State, ...] = ("present", "gone", "consuming")
 """A path has at most one receipt in these states."""
+
+TRANSITIONS: Mapping[State, tuple[State, ...]] = {
+    "present": ("gone", "consuming", "superseded", "displaced"),
+    "gone": ("present", "consuming", "superseded", "displaced"),
+    "consuming": ("present", "consumed", "abandoned", "displaced"),
+    "displaced": ("present",),
+    # A snapshot's one receipt comes back from these states too, when its content turns up again.
+    "consumed": ("present",),
+    "abandoned": ("present",),
+    "superseded": ("present",),
+}
+"""The states that each state may change to. A load writes a new receipt, which starts as present or consuming."""
+
+
+class Expiry(Enum):
+    """Why a file has to be reloaded whatever its settings. The value is stored as a recipe that no settings give."""
+
+    LOST = ""
+    """The target has lost some of what the file gave."""
+    CONVERTED = "converted"
+    """Its values were converted to another type, so even going back to the old settings has to reload it."""
 
 
 class TableCounts(NamedTuple):
@@ -121,6 +145,7 @@ class Receipt(NamedTuple):
     resume: str | None
     """The format's note on how to read on from `size`; None if the tail cannot be read alone."""
     hold: str | None
+    """A hold that later plans have to remember. Use `hold_of` and `with_hold` of `engine.holds`."""
     arrived_at: str
     """When this content was first loaded."""
     loaded_at: str
@@ -131,6 +156,21 @@ class Receipt(NamedTuple):
     project: str | None = None
     details: str | None = None
     """A JSON object for further facts, which need no new format. Use `detail` and `with_details`."""
+
+    def with_state(self, state: State) -> Receipt:
+        """Every change of state goes through here."""
+        if state == self.state:
+            return self
+        if state not in TRANSITIONS[self.state]:
+            raise ValueError(f"a receipt cannot go from {self.state} to {state}")
+        return self._replace(state=state)
+
+    @property
+    def expiry(self) -> Expiry | None:
+        return next((expiry for expiry in Expiry if expiry.value == self.recipe), None)
+
+    def with_expiry(self, expiry: Expiry) -> Receipt:
+        return self._replace(recipe=expiry.value)
 
     @property
     def counts(self) -> dict[str, TableCounts]:
@@ -200,6 +240,32 @@ class Kind(StrEnum):
     DELETE = "delete"
 
 
+class HoldCause(Enum):
+    SHRINK = auto()
+    """Too few of a file's rows would be left."""
+    ABSENCE = auto()
+    """Over half of the mapping's files went at once."""
+    RELOCATION = auto()
+    """The rows came from where the source was before."""
+    UNREADABLE = auto()
+    """The rows could not be loaded again."""
+    DISPLACEMENT = auto()
+    """An earlier plan held the rows of a file that another took the place of."""
+    CHANGE_OF_MODE = auto()
+    REPEAT = auto()
+    """Another mapping has loaded the file into the table."""
+    FULL_RELOAD = auto()
+    SCHEMA = auto()
+
+
+class Hold(NamedTuple):
+    """Why an action is left undone until `--allow-destroy`."""
+
+    cause: HoldCause
+    reason: str
+    """As the report words it."""
+
+
 class Action(NamedTuple):
     """One line of a plan."""
 
@@ -215,8 +281,13 @@ class Action(NamedTuple):
     """An earlier version of the path that keeps its rows."""
     moved_from: str | None = None
     duplicate_of: str | None = None
-    hold: str | None = None
-    """Why this is left undone."""
+    hold: Hold | None = None
+    id: int = -1
+    """Unique within the plan of its mapping. An action that is made only to read a file has none."""
+
+    @property
+    def full_reason(self) -> str:
+        return f"{self.reason}, and {self.hold.reason}" if self.hold else self.reason
 
     @property
     def loads(self) -> bool:

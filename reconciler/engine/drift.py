@@ -151,7 +151,7 @@ def _findings(table: TablePlan, plan: MappingPlan) -> Iterator[Finding]:
     to_repair = {(damage.receipt.path, damage.receipt.sha256) for damage in damaged}
     for action in plan.actions:
         if action.hold:
-            yield Finding(name, action.path, "held", f"{action.reason}, and {action.hold}")
+            yield Finding(name, action.path, "held", action.full_reason)
         elif (action.path, action.content and action.content.sha256) not in to_repair:
             yield Finding(name, action.path, _cause(action), action.reason)
 

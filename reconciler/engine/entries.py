@@ -12,7 +12,7 @@ def of_action(action: Action, rows: int | None = None, rejected: int | None = No
     removes = action.receipt if action.effect in (Effect.LOAD_WHOLE, Effect.DROP) else None
     return Entry(
         action.path,
-        f"{action.reason}, and {action.hold}" if action.hold else action.reason,
+        action.full_reason,
         action.kind.value,
         action.moved_from,
         action.duplicate_of,

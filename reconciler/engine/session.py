@@ -14,7 +14,7 @@ from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.errors import LockedError, TargetError
 from reconciler.ledger import Ledger, lock_ledger
-from reconciler.model import REFUTED, Content
+from reconciler.model import Content
 from reconciler.net.stalls import Limits, limited
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
@@ -98,7 +98,7 @@ class Session:
 
     def refute(self, feed: Feed, path: str, content: Content) -> None:
         """The file turned out to hold something else, so the next plan hashes it whatever its stamp says."""
-        self.ledger.update_hashes(feed.name, feed.origin, {path: content._replace(stamp=REFUTED)}, ())
+        self.ledger.refute(feed.name, feed.origin, path, content)
 
     async def lock_targets(self, names: Collection[str]) -> None:
         """In one order for everyone, so that two applies cannot wait for each other."""

@@ -17,12 +17,14 @@ import orjson
 from reconciler import locking
 from reconciler.errors import LedgerError
 from reconciler.ledger.migrations import is_current, migrate
-from reconciler.model import Commit, Content, Receipt
+from reconciler.model import Commit, Content, Receipt, Refuted
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 _BUSY_SECONDS = 60
+_REFUTED = "refuted"
+"""How `Refuted` is stored, in place of a stamp."""
 
 
 class Run(NamedTuple):
@@ -206,7 +208,7 @@ class Ledger:
     def hashed_paths(self, mapping: str) -> list[str]:
         return [path for (path,) in self._rows("SELECT path FROM hashes WHERE mapping = ?", mapping)]
 
-    def hashes(self, mapping: str, origin: str, paths: Iterable[str]) -> dict[str, Content]:
+    def hashes(self, mapping: str, origin: str, paths: Iterable[str]) -> dict[str, Content | Refuted]:
         rows = self._rows(
             "SELECT path, sha256, size, head, stamp, grew_from, compared_with FROM hashes "
             "WHERE mapping = ? AND origin = ? AND path IN (SELECT value FROM json_each(?))",
@@ -215,8 +217,8 @@ class Ledger:
             orjson.dumps(list(paths)).decode(),
         )
         return {
-            path: Content(sha256, size, head, stamp, tuple(grew_from.split()), compared_with)
-            for path, sha256, size, head, stamp, grew_from, compared_with in rows
+            path: Refuted() if stamp == _REFUTED else Content(sha256, size, head, stamp, tuple(grew.split()), compared)
+            for path, sha256, size, head, stamp, grew, compared in rows
         }
 
     def update_hashes(self, mapping: str, origin: str, new: Mapping[str, Content], stale: Collection[str]) -> None:
@@ -229,6 +231,9 @@ class Ledger:
         with self._writing() as connection:
             connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ?", [(mapping, p) for p in stale])
             connection.executemany("INSERT OR REPLACE INTO hashes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def refute(self, mapping: str, origin: str, path: str, content: Content) -> None:
+        self.update_hashes(mapping, origin, {path: content._replace(stamp=_REFUTED)}, ())
 
     # Files that failed on their content
 

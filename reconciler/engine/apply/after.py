@@ -89,7 +89,7 @@ class Consumer:
                 for loads in ready.values():
                     if any(receipt.state == "present" for _, receipt in loads):
                         staying += loads
-                await self._mark((load for load in staying if load[0] is tracker.feed), "present")
+                await self._set_state((load for load in staying if load[0] is tracker.feed), "present")
 
     def _sort_out(self, tracker: Tracker) -> tuple[dict[str, _Loads], _Loads]:
         """The files that are ready to go, and the receipts of those that this run has tried and left."""
@@ -120,8 +120,8 @@ class Consumer:
         for path in await self._damaged(ready):
             staying += ready.pop(path)
             report.note("after leaves files whose rows or copies others have changed, until apply --repair")
-        await self._mark(staying, "present")
-        await self._mark((load for loads in ready.values() for load in loads), "consuming")
+        await self._set_state(staying, "present")
+        await self._set_state((load for loads in ready.values() for load in loads), "consuming")
 
         removed: _Loads = []
         failed = {entry.path for entry in report.failed}
@@ -136,14 +136,14 @@ class Consumer:
                     if await self._session.control.unless_stopped(
                         self._remove(feed, path, stamps[path], content, loads)
                     ):
-                        removed += loads
+                        removed += [(owner, receipt.with_state("consuming")) for owner, receipt in loads]
                         report.consumed.append(entries.of_consumed(feed, path, content))
                 except SourceError as error:
                     report.failed.append(entries.of_fault(feed.project, feed.name, path, error))
         except SourceError as error:
             report.error = feed.source_fault(error)
         finally:
-            await self._mark(removed, "consumed")
+            await self._set_state(removed, "consumed")
 
     async def _damaged(self, ready: dict[str, _Loads]) -> set[str]:
         """Of the files that an earlier run loaded, those whose only whole copy may now be the one in the source."""
@@ -177,11 +177,11 @@ class Consumer:
             return True
         return await settle(session, feed, own) == "discarded"
 
-    async def _mark(self, loads: Iterable[tuple[Feed, Receipt]], state: State) -> None:
+    async def _set_state(self, loads: Iterable[tuple[Feed, Receipt]], state: State) -> None:
         by_target: dict[str, list[Receipt]] = defaultdict(list)
         for feed, receipt in loads:
             if receipt.state != state:
-                by_target[feed.mapping.target].append(receipt._replace(state=state))
+                by_target[feed.mapping.target].append(receipt.with_state(state))
         for target, receipts in by_target.items():
             await self._session.open_target(target).record(receipts)
 

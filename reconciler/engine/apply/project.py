@@ -17,6 +17,11 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
 from reconciler.engine.options import LOADING, PlanOptions
 from reconciler.engine.plan.project import ProjectPlan, describe, make_plan, targets_written
+from reconciler.engine.plan.verdicts import (
+    Note,
+    PostponeAction,
+    apply_verdicts,
+)
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.saved_plans import (
     pin_of,
@@ -70,11 +75,12 @@ def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
     for table in plan.tables:
         for mapping in table.mappings:
             name = mapping.feed.name
-            extra = {id(a): a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned}
-            later += [f"{name}: {a.path} has changed" for a in extra.values() if table.all_or_nothing and a.receipt]
-            mapping.actions = [action for action in mapping.actions if id(action) not in extra]
+            extra = [a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned]
+            if table.all_or_nothing:
+                later += [f"{name}: {action.path} has changed" for action in extra if action.receipt]
             if extra:
-                mapping.report.note("files have changed or arrived since the plan was saved; the next plan has them")
+                note = Note("files have changed or arrived since the plan was saved; the next plan has them")
+                apply_verdicts(mapping, [*(PostponeAction(action.id) for action in extra), note])
     refuse_if_stale(later)
 
 

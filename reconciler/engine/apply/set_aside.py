@@ -11,6 +11,10 @@ from reconciler.engine.apply.copies import folder_for
 from reconciler.engine.mappings import Feed
 from reconciler.engine.plan.overlaps import mappings_taking
 from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.plan.verdicts import (
+    FailMapping,
+    apply_verdicts,
+)
 from reconciler.engine.read.hashes import fingerprint
 from reconciler.engine.session import Session
 from reconciler.errors import ChangedError, SourceError
@@ -41,7 +45,7 @@ async def finish_removals(session: Session, plans: Sequence[MappingPlan]) -> boo
                         is_back |= await session.control.unless_stopped(put_back_marker(feed, marker))
                 is_back |= await session.control.unless_stopped(settle(session, feed, receipt)) == "put back"
         except SourceError as error:
-            plan.report.error, plan.actions, plan.receipt_updates = feed.source_fault(error), [], {}
+            apply_verdicts(plan, [FailMapping(feed.source_fault(error))])
     return is_back
 
 

@@ -10,7 +10,7 @@ from reconciler.engine.report import Entry, folded
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError
 from reconciler.ledger import Event
-from reconciler.model import Action
+from reconciler.model import Action, Hold, HoldCause
 
 _CHANGED = "changed while it was read; left for the next run"
 
@@ -27,7 +27,7 @@ class Tracker:
         self._session = session
         self._open_target = session.open_target(plan.feed.mapping.target)
         self._run = run
-        self._open = {id(action): action for action in plan.runnable}
+        self._open = {action.id: action for action in plan.runnable}
 
     def _event(self, entry: Entry, outcome: str | None = None) -> Event:
         reason = f"line {entry.line:,}: {entry.reason}" if entry.line else entry.reason
@@ -66,7 +66,8 @@ class Tracker:
                 self._session.refute(self.feed, action.path, outcome.load.content)
                 self._close(action, report.waiting, Entry(action.path, _CHANGED))
             else:
-                self._close(action, report.held, entries.of_action(action._replace(hold=outcome.reason)))
+                held = action._replace(hold=Hold(HoldCause.SHRINK, outcome.reason))
+                self._close(action, report.held, entries.of_action(held))
         self._record(done)
         for note in notes:
             report.note(note)
@@ -100,7 +101,7 @@ class Tracker:
             self.plan.failures.remember(action, error)
 
     def _close(self, action: Action, into: list[Entry], entry: Entry) -> None:
-        del self._open[id(action)]
+        del self._open[action.id]
         into.append(entry)
 
     @property

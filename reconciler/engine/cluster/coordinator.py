@@ -151,12 +151,6 @@ class Coordinator(Executor):
     def _advance(self, activity: str, outcomes: Sequence[Outcome]) -> None:
         self._control.progress.advance(activity, len(outcomes), sum(_size_of(o.load) for o in outcomes))
 
-    def _as_own(self, outcomes: Iterable[Outcome], left: dict[int, FileLoad]) -> list[Outcome]:
-        """What comes back are copies, and the tracker knows actions by their identity."""
-        own = [outcome._replace(load=left.pop(outcome.load.file_id)) for outcome in outcomes]
-        self._advance(LOADING, own)
-        return own
-
     async def _dismiss_workers(self, feed: Feed, team: str) -> bool:
         # A folder's commit must not be finished from here while a worker is finishing it.
         async with self._connection.turn(team) if feed.capabilities.needs_cluster_lock else nullcontext():
@@ -188,9 +182,10 @@ class Coordinator(Executor):
             raise fault
         outcomes = {}
         for mapping, loads in change.loads.items():
-            left = {load.file_id: load for load in loads}
-            found = end.outcomes.get(mapping) or already_loaded(loads, open_target.receipts(file_id=left))
-            outcomes[mapping] = self._as_own(found, left)
+            file_ids = [load.file_id for load in loads]
+            found = end.outcomes.get(mapping) or already_loaded(loads, open_target.receipts(file_id=file_ids))
+            self._advance(LOADING, found)
+            outcomes[mapping] = found
         return AtomicResult(is_committed, outcomes, end.notes)
 
     async def load(
@@ -199,7 +194,10 @@ class Coordinator(Executor):
         open_target, left = self._open_target(feed.mapping.target), {load.file_id: load for load in loads}
 
         async def take_in(outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
-            await conclude(self._as_own(outcomes, left), notes)
+            for outcome in outcomes:
+                del left[outcome.load.file_id]
+            self._advance(LOADING, outcomes)
+            await conclude(outcomes, notes)
 
         team = await open_target.admit_workers()
         try:

@@ -3,18 +3,26 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.plan.verdicts import (
+    FailMapping,
+    RefuseAction,
+    Verdict,
+    VerdictsByMapping,
+)
 from reconciler.errors import FileError, ReconcilerError, RefusedError, TargetError
 from reconciler.model import CURRENT_STATES, Action, Effect
 
 _Claims = dict[str, list[tuple[MappingPlan, Action]]]
+_Fault = tuple[MappingPlan, Action, ReconcilerError]
 
 
-async def check_destinations(open_target: OpenTarget, plans: Sequence[MappingPlan]) -> None:
+async def check_destinations(open_target: OpenTarget, plans: Sequence[MappingPlan]) -> VerdictsByMapping:
     claims: _Claims = defaultdict(list)
-    faults: dict[int, ReconcilerError] = {}
+    faults: list[_Fault] = []
     for plan in (plan for plan in plans if not plan.feed.capabilities.is_database):
         address = plan.feed.target_options.address(plan.feed.project.folder)
         for action in (action for action in plan.runnable if action.content):
@@ -24,17 +32,17 @@ async def check_destinations(open_target: OpenTarget, plans: Sequence[MappingPla
                     _require_unlisted(plan.feed, f"{address}/{name}")
                     claims[name].append((plan, action))
             except (FileError, RefusedError) as error:
-                faults[id(action)] = error
+                faults.append((plan, action, error))
     try:
         if claims:
-            faults |= await _clashes(open_target, plans, claims)
+            faults += await _clashes(open_target, plans, claims)
     except TargetError as error:
-        for plan in plans:
-            plan.report.error = plan.feed.target_fault(error)
-            plan.actions, plan.receipt_updates = [], {}
-    if faults:
-        for plan in plans:
-            plan.refuse(faults)
+        return {plan.feed.name: [FailMapping(plan.feed.target_fault(error))] for plan in plans}
+    verdicts: dict[str, list[Verdict]] = defaultdict(list)
+    for plan, action, fault in faults:
+        entry = entries.of_fault(plan.feed.project, plan.feed.name, action.path, fault)
+        verdicts[plan.feed.name].append(RefuseAction(action.id, entry))
+    return verdicts
 
 
 def _require_unlisted(feed: Feed, address: str) -> None:
@@ -45,20 +53,18 @@ def _require_unlisted(feed: Feed, address: str) -> None:
         )
 
 
-async def _clashes(
-    open_target: OpenTarget, plans: Sequence[MappingPlan], claims: _Claims
-) -> dict[int, ReconcilerError]:
+async def _clashes(open_target: OpenTarget, plans: Sequence[MappingPlan], claims: _Claims) -> list[_Fault]:
     occupants = await open_target.call(open_target.target.occupants, list(claims))
     owners = {r.file_id: r for r in open_target.receipts(file_id={owner for owner in occupants.values() if owner})}
     for plan in plans:
-        owners |= {file_id: mark for file_id, mark in plan.receipt_updates.items() if file_id in owners}
+        owners |= {file_id: update for file_id, update in plan.receipt_updates.items() if file_id in owners}
     actions = (action for plan in plans for action in plan.runnable)
     leaving = {a.receipt.file_id for a in actions if a.receipt and (a.moved_from or a.effect is Effect.DROP)}
-    faults: dict[int, ReconcilerError] = {}
+    faults: list[_Fault] = []
     for name, claimants in claims.items():
         owner = owners.get(occupants.get(name) or 0)
         # The input that has a name keeps it.
-        newcomers = [a for _, a in claimants if not (owner and owner.file_id == _file_id(a))]
+        newcomers = [(plan, a) for plan, a in claimants if not (owner and owner.file_id == _file_id(a))]
         rivals = [f"{plan.feed.name}: {action.path}" for plan, action in claimants]
         stays = owner and owner.state in CURRENT_STATES and owner.file_id not in leaving
         if owner and stays and open_target.has_rows_of(owner) and len(newcomers) == len(claimants):
@@ -71,7 +77,7 @@ async def _clashes(
             remedy = "Tell them apart with target_path, or leave one out with exclude."
         else:
             continue
-        faults |= dict.fromkeys(map(id, newcomers), RefusedError(message, remedy))
+        faults += [(plan, action, RefusedError(message, remedy)) for plan, action in newcomers]
     return faults
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from reconciler import phrases
 from reconciler.engine import holds
 from reconciler.engine.plan.matches import Matching, find_duplicates
-from reconciler.model import CURRENT_STATES, Action, Content, Effect, Kind, Receipt
+from reconciler.model import CURRENT_STATES, Action, Content, Effect, Expiry, Hold, HoldCause, Kind, Receipt, State
 from reconciler.spec import models
 
-_RELOCATED = "its rows came from where the source was before"
-_UNREADABLE = "the file that gave its rows can no longer be read"
+_RELOCATED = Hold(HoldCause.RELOCATION, "its rows came from where the source was before")
+_UNREADABLE = Hold(HoldCause.UNREADABLE, "the file that gave its rows can no longer be read")
+_DISPLACED = Hold(HoldCause.DISPLACEMENT, "dropping its rows was held")
+_FROM_ANOTHER_MODE = Hold(HoldCause.CHANGE_OF_MODE, "its rows are from before that mode")
+_WENT_WITH_MANY = Hold(HoldCause.ABSENCE, "it went with over half of the mapping's files")
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,9 @@ class _Differ:
         absent = []
         for receipt in loose:
             if receipt.state == "superseded" and receipt.path in moved:
-                self._mark(receipt, path=moved[receipt.path])
+                self._update(receipt, receipt._replace(path=moved[receipt.path]))
             elif receipt.state == "displaced":
-                self._drop(Kind.REPLACE, receipt, "another file took its place", "dropping its rows was held")
+                self._drop(Kind.REPLACE, receipt, "another file took its place", _DISPLACED)
             elif receipt.state == "abandoned" and receipt.path in files:
                 if receipt.sha256 in files[receipt.path].grew_from:
                     self._drop(Kind.REPLACE, receipt, "an unfinished upload of it", None)
@@ -155,8 +157,8 @@ class _Differ:
         for receipt in self._receipts:
             if receipt is not holder:
                 if receipt.path == last and receipt.state in CURRENT_STATES:
-                    receipt = self._mark(receipt, state="displaced")
-                self._drop(Kind.DELETE, receipt, "a snapshot holds one file", "its rows are from before that mode")
+                    receipt = self._set_state(receipt, "displaced")
+                self._drop(Kind.DELETE, receipt, "a snapshot holds one file", _FROM_ANOTHER_MODE)
 
     def _outlasts(self, receipt: Receipt, last: str | None) -> bool:
         if last is None:
@@ -168,7 +170,9 @@ class _Differ:
         rules, result = self._rules, self._result
         recipe = rules.recipe(path)
         if receipt is None:
-            result.actions.append(Action(Kind.ADD, path, Effect.LOAD_WHOLE, "new file", content, recipe))
+            result.actions.append(
+                Action(Kind.ADD, path, Effect.LOAD_WHOLE, "new file", content, recipe, id=self._next_id)
+            )
             return
         same, moved_from = receipt.sha256 == content.sha256, receipt.path
         forced = rules.initialize or (rules.reloads is not None and rules.reloads(path))
@@ -176,19 +180,19 @@ class _Differ:
         if same and not stale and moved_from == path and receipt.state != "displaced":
             result.unchanged += 1
             if receipt.state != "present" or receipt.hold or receipt.origin != rules.origin:
-                self._mark_found(self._mark(receipt, hold=None), path, content)
+                self._found_at(self._update(receipt, holds.with_hold(receipt, None)), path, content)
             return
 
         grew = receipt.sha256 in content.grew_from
         moves = (same or grew) and (moved_from != path or receipt.state == "displaced")
         if same or grew:
-            receipt = self._mark_found(receipt, path, content)
+            receipt = self._found_at(receipt, path, content)
         elif moved_from == path and receipt.state == "gone":
-            receipt = self._mark(receipt, state="present", hold=_without_absence(receipt))
+            receipt = self._update(receipt, holds.without_absence(receipt).with_state("present"))
         action = Action(Kind.REPLACE, path, Effect.LOAD_WHOLE, "content changed", content, recipe, receipt)
 
         if same:
-            cause = "settings changed" if receipt.recipe else "the target lost some of it"
+            cause = "the target lost some of it" if receipt.expiry is Expiry.LOST else "settings changed"
             reason = "reload asked for" if forced else rules.repairs.get(receipt.file_id, cause)
             action = action._replace(reason=reason, effect=Effect.LOAD_WHOLE if stale else Effect.NOTHING)
         elif self._mapping.mode == "append" and not forced and not (grew and receipt.state == "consuming"):
@@ -214,9 +218,9 @@ class _Differ:
             action = action._replace(kind=Kind.MOVE, reason=f"was {moved_from}{also}", moved_from=moved_from)
         if action.receipt and action.effect is Effect.LOAD_WHOLE:
             action = action._replace(hold=self._hold_on_reload(action, receipt, related=same or grew))
-        result.actions.append(action)
+        result.actions.append(action._replace(id=self._next_id))
 
-    def _hold_on_reload(self, action: Action, receipt: Receipt, *, related: bool) -> str | None:
+    def _hold_on_reload(self, action: Action, receipt: Receipt, *, related: bool) -> Hold | None:
         if receipt.row_count and not related:
             if receipt.origin != self._rules.origin:
                 return _RELOCATED
@@ -226,17 +230,19 @@ class _Differ:
             # A later dump may well start with all that was in the one that was cut short.
             return None
         standing = holds.standing_hold(action, self._mapping.max_shrink_percent)
-        if standing:
-            self._mark(receipt, hold=standing[1])
-        return standing and standing[0]
+        if standing is None:
+            return None
+        hold, remembered = standing
+        self._update(receipt, holds.with_hold(receipt, remembered))
+        return hold
 
     def _displace(self, receipt: Receipt, newcomer: Receipt) -> None:
         if self._keeps_versions:
-            self._mark(receipt, state="superseded")
+            self._set_state(receipt, "superseded")
             return
         expected_rows = newcomer.row_count * self._files[receipt.path].size // newcomer.size
         hold = holds.shrinkage(receipt.row_count, expected_rows, self._mapping.max_shrink_percent)
-        self._drop(Kind.REPLACE, self._mark(receipt, state="displaced"), f"{newcomer.path} took its place", hold)
+        self._drop(Kind.REPLACE, self._set_state(receipt, "displaced"), f"{newcomer.path} took its place", hold)
 
     def _became_duplicate(self, receipt: Receipt) -> None:
         if not self._keeps_versions:
@@ -251,7 +257,7 @@ class _Differ:
                 continue
             if receipt.state == "consuming":
                 may_be_cut = receipt.row_count and not receipt.resume and self._rules.can_be_cut(receipt.path)
-                self._mark(receipt, state="abandoned" if may_be_cut else "consumed")
+                self._set_state(receipt, "abandoned" if may_be_cut else "consumed")
             elif receipt.state == "present" and receipt.size <= self._largest_unread:
                 # It may turn out to have been renamed to the file that cannot be read yet.
                 deferred += 1
@@ -260,7 +266,7 @@ class _Differ:
                 deletable.append(receipt)
             else:
                 if receipt.origin == self._rules.origin:
-                    self._mark(receipt, state="gone", hold=_without_absence(receipt))
+                    self._update(receipt, holds.without_absence(receipt).with_state("gone"))
                 self._result.gone.append(receipt)
         if deletable:
             self._delete(deletable, len(deletable) + deferred)
@@ -269,13 +275,13 @@ class _Differ:
         total = self._rules.at_rest + sum(
             r.state in CURRENT_STATES and self._rules.covers(r.path) for r in self._receipts
         )
-        too_many = f"that makes {absent:,} of the mapping's {phrases.count(total, 'file')}"
+        too_many = Hold(HoldCause.ABSENCE, f"that makes {absent:,} of the mapping's {phrases.count(total, 'file')}")
         hold_by_path = {}
         for receipt in receipts:
             hold = None
-            if 2 * absent > total or receipt.hold == holds.ABSENT:
-                hold = too_many if 2 * absent > total else "it went with over half of the mapping's files"
-                receipt = self._mark(receipt, state="gone", hold=holds.ABSENT)
+            if 2 * absent > total or isinstance(holds.hold_of(receipt), holds.AbsenceHold):
+                hold = too_many if 2 * absent > total else _WENT_WITH_MANY
+                receipt = self._update(receipt, holds.with_hold(receipt, holds.AbsenceHold()).with_state("gone"))
             hold_by_path[receipt.path] = self._drop(Kind.DELETE, receipt, "gone", hold)
         for receipt in self._receipts:
             receipt = self._result.receipt_updates.get(receipt.file_id, receipt)
@@ -294,26 +300,30 @@ class _Differ:
                 )
         result.gone = []
 
-    def _drop(self, kind: Kind, receipt: Receipt, reason: str, hold: str | None) -> str | None:
+    def _drop(self, kind: Kind, receipt: Receipt, reason: str, hold: Hold | None) -> Hold | None:
         if receipt.row_count and receipt.origin != self._rules.origin:
             hold = hold or _RELOCATED
-        self._result.actions.append(Action(kind, receipt.path, Effect.DROP, reason, receipt=receipt, hold=hold))
+        action = Action(kind, receipt.path, Effect.DROP, reason, receipt=receipt, hold=hold, id=self._next_id)
+        self._result.actions.append(action)
         return hold
 
-    def _mark_found(self, receipt: Receipt, path: str, content: Content) -> Receipt:
+    def _found_at(self, receipt: Receipt, path: str, content: Content) -> Receipt:
         """The receipt's content is at this path, whole or as its beginning."""
         if (receipt.path, receipt.origin) != (path, self._rules.origin):
             stamp = content.stamp if content.sha256 == receipt.sha256 else None
-            receipt = self._mark(receipt, path=path, origin=self._rules.origin, stamp=stamp, state="present")
-        state = "consuming" if receipt.state == "consuming" and self._rules.may_be_consumed else "present"
-        return self._mark(receipt, state=state, hold=_without_absence(receipt))
+            moved = receipt._replace(path=path, origin=self._rules.origin, stamp=stamp)
+            receipt = self._update(receipt, moved.with_state("present"))
+        state: State = "consuming" if receipt.state == "consuming" and self._rules.may_be_consumed else "present"
+        return self._update(receipt, holds.without_absence(receipt).with_state(state))
 
-    def _mark(self, receipt: Receipt, **changes: Any) -> Receipt:
-        marked = receipt._replace(**changes)
-        if marked != receipt:
-            self._result.receipt_updates[receipt.file_id] = marked
-        return marked
+    def _set_state(self, receipt: Receipt, state: State) -> Receipt:
+        return self._update(receipt, receipt.with_state(state))
 
+    def _update(self, old: Receipt, new: Receipt) -> Receipt:
+        if new != old:
+            self._result.receipt_updates[old.file_id] = new
+        return new
 
-def _without_absence(receipt: Receipt) -> str | None:
-    return None if receipt.hold == holds.ABSENT else receipt.hold
+    @property
+    def _next_id(self) -> int:
+        return len(self._result.actions)

@@ -7,9 +7,15 @@ from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.options import CHECKING, PlanOptions
 from reconciler.engine.plan.plans import MappingPlan
+from reconciler.engine.plan.verdicts import (
+    FailAction,
+    HoldAction,
+    Note,
+    Verdict,
+)
 from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Held, Loaded
 from reconciler.engine.session import Session
-from reconciler.model import LINEAGE, Action, Content, Effect, Kind, Table
+from reconciler.model import LINEAGE, Action, Content, Effect, Hold, HoldCause, Kind, Table
 
 _FILES_RECALLED = 3
 
@@ -49,7 +55,8 @@ def _still_as_loaded(session: Session, plan: MappingPlan) -> list[FileLoad]:
 
 async def dry_run_actions(
     session: Session, executor: Executor, plan: MappingPlan, actions: Sequence[Action], options: PlanOptions
-) -> None:
+) -> list[Verdict]:
+    """Also keeps in the plan the counts and the undeclared columns that it finds."""
     feed = plan.feed
     table = session.open_target(feed.mapping.target).state.tables.get(feed.table)
     existing = existing_table(session, plan, table, afresh=options.initialize)
@@ -57,20 +64,17 @@ async def dry_run_actions(
     session.control.progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
     dry_run = await executor.dry_run_files(feed, loads, allow_destroy=options.allow_destroy)
     plan.undeclared |= dry_run.undeclared
-    verdicts: dict[int, Action | None] = {}
+    verdicts: list[Verdict] = []
     for outcome in dry_run.outcomes:
-        action = actions[outcome.load.file_id]
+        action = outcome.load.action
         if isinstance(outcome, Loaded):
             plan.counts[action.path] = (outcome.result.rows, outcome.result.bad_rows)
-            for note in sorted(outcome.result.notes):
-                plan.report.note(note)
+            verdicts += map(Note, sorted(outcome.result.notes))
         elif isinstance(outcome, Held):
-            verdicts[id(action)] = action._replace(hold=outcome.reason)
-            plan.receipt_updates[outcome.receipt.file_id] = outcome.receipt
+            verdicts.append(HoldAction(action.id, Hold(HoldCause.SHRINK, outcome.reason), outcome.receipt))
         elif isinstance(outcome, Changed):
             session.refute(feed, action.path, outcome.load.content)
         elif isinstance(outcome, Failed) and options.check:
-            verdicts[id(action)] = None
-            plan.report.failed.append(entries.of_fault(feed.project, feed.name, action.path, outcome.error))
-            plan.foreseen_to_fail.append(action)
-    plan.actions = [verdict for action in plan.actions if (verdict := verdicts.get(id(action), action))]
+            fault = entries.of_fault(feed.project, feed.name, action.path, outcome.error)
+            verdicts.append(FailAction(action.id, fault))
+    return verdicts

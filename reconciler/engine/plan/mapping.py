@@ -1,29 +1,36 @@
-"""Plans one mapping: scans, diffs, and then weighs what the diff alone cannot know."""
+"""Plans one mapping: scans its files and diffs them with their receipts."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
 
 from reconciler import phrases
-from reconciler.engine import entries, holds
+from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.diff import Diff, Rules, diff
-from reconciler.engine.plan.dry_run import dry_run_actions
 from reconciler.engine.plan.plans import MappingPlan, TablePlan
 from reconciler.engine.plan.scan import Scan, Scanner
+from reconciler.engine.plan.verdicts import (
+    FailMapping,
+    apply_verdicts,
+)
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError, TargetError
-from reconciler.model import CURRENT_STATES, NO_STAMP, Action, Content, Effect, Kind, Receipt, Unready
+from reconciler.model import CURRENT_STATES, NO_STAMP, Content, Receipt, Unready
 from reconciler.sources.selection import Selection
 from reconciler.spec.recipe import Recipes, limits_of
 
 _UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
 
 
+def reloads_of(options: PlanOptions) -> Callable[[str], bool] | None:
+    """Tells whether `--reload` names a path. None if it names nothing."""
+    return Selection(options.reload, pass_over_temporary=False).covers if options.reload else None
+
+
 class MappingPlanner:
     def __init__(
-        self, session: Session, executor: Executor, table: TablePlan, plan: MappingPlan, options: PlanOptions, now: str
+        self, session: Session, executor: Executor, table: TablePlan, plan: MappingPlan, options: PlanOptions
     ) -> None:
         self._session = session
         self._executor = executor
@@ -31,21 +38,19 @@ class MappingPlanner:
         self._plan = plan
         self._feed = plan.feed
         self._options = options
-        self._now = now
-        self._reloads = Selection(options.reload, pass_over_temporary=False).covers if options.reload else None
+        self._reloads = reloads_of(options)
 
-    async def plan(self, orphaned: Sequence[Receipt]) -> None:
-        """`orphaned` are the table's receipts that belong to no declared mapping."""
+    async def plan(self) -> None:
         plan, feed, options = self._plan, self._feed, self._options
         try:
             receipts = await self._scan()
             if options.deep and not self._table.has_lost_a_column:
                 await self._compare_values(receipts)
         except TargetError as error:
-            plan.report.error, plan.receipt_updates = feed.target_fault(error), {}
+            apply_verdicts(plan, [FailMapping(feed.target_fault(error))])
             return
         except SourceError as error:
-            plan.report.error, plan.receipt_updates = feed.source_fault(error), {}
+            apply_verdicts(plan, [FailMapping(feed.source_fault(error))])
             return
         rules = Rules(
             feed.mapping,
@@ -65,20 +70,9 @@ class MappingPlanner:
         plan.actions = found.actions
         plan.receipt_updates |= found.receipt_updates
         self._describe(found)
-        self._explain_losses([receipt for receipt in self._table.voided if receipt.mapping in feed.names])
-        self._explain_lasting_damage(receipts)
-        self._hold_repeats(orphaned)
-        if options.allow_destroy:
-            plan.actions = [action._replace(hold=None) if action.hold else action for action in plan.actions]
-        if not options.initialize:
-            self._recall_failures()
-        await self._dry_run()
-        if options.initialize and any(action.hold for action in plan.actions):
-            plan.hold("a full reload is held as a whole")
-        self._check_arrivals()
+        if damage := self._table.audit.damage:
+            plan.damaged = {receipt.file_id for receipt in receipts} & damage.keys()
         plan.owes_copies = bool(self._session.ledger.owed_copies(feed.name))
-        if not feed.capabilities.can_take_back and any(action.loads for action in plan.runnable):
-            plan.report.note("its target takes nothing back, and gets each file at least once: a crash may repeat one")
 
     async def _compare_values(self, receipts: Sequence[Receipt]) -> None:
         from reconciler.engine.plan.deep_audit import compare_values
@@ -162,7 +156,7 @@ class MappingPlanner:
             if receipt.mapping != name:
                 is_current = receipt.state in CURRENT_STATES
                 state = "displaced" if is_current and receipt.path in taken else receipt.state
-                plan.receipt_updates[receipt.file_id] = receipt._replace(mapping=name, state=state)
+                plan.receipt_updates[receipt.file_id] = receipt._replace(mapping=name).with_state(state)
                 if is_current:
                     taken.add(receipt.path)
                 plan.report.note(f'adopts the rows of "{receipt.mapping}"')
@@ -207,74 +201,3 @@ class MappingPlanner:
             )
         elif self._reloads and not any(map(self._reloads, scanned.stamps)):
             report.note("no file matches --reload")
-
-    def _explain_losses(self, lost: Sequence[Receipt]) -> None:
-        plan, paths = self._plan, {receipt.path for receipt in lost if receipt.state in CURRENT_STATES}
-        if not lost:
-            return
-        plan.actions = [
-            action._replace(kind=Kind.REPLACE, reason="the target lost it") if action.path in paths else action
-            for action in plan.actions
-        ]
-        hashes = {content.sha256 for content in plan.scan.files.values()}
-        if rows := sum(r.row_count for r in lost if r.path not in plan.scan.stamps and r.sha256 not in hashes):
-            plan.report.note(f"the target lost {phrases.count(rows, 'row')} of files that are no longer in the source")
-
-    def _explain_lasting_damage(self, receipts: Sequence[Receipt]) -> None:
-        damaged = {receipt.file_id for receipt in receipts} & self._table.audit.damage.keys()
-        mended = {a.receipt.file_id for a in self._plan.actions if a.receipt and a.effect is not Effect.NOTHING}
-        if lasting := len(damaged - mended):
-            self._plan.report.note(
-                f"{phrases.count(lasting, 'file')} cannot be repaired, as the source no longer has what was loaded"
-            )
-
-    def _hold_repeats(self, orphaned: Sequence[Receipt]) -> None:
-        owners = {key: r.mapping for r in orphaned if r.row_count for key in (r.path, r.sha256)}
-        if not owners:
-            return
-        for index, action in enumerate(self._plan.actions):
-            owner = owners.get(action.path) or (action.content and owners.get(action.content.sha256))
-            if owner and action.kind is Kind.ADD:
-                self._plan.actions[index] = action._replace(hold=f'"{owner}" has loaded it into this table already')
-                self._plan.report.note(f'if this mapping was "{owner}", set renamed_from: {owner}')
-
-    def _recall_failures(self) -> None:
-        plan, remaining = self._plan, []
-        for action in plan.actions:
-            retried = action.hold or (self._reloads and self._reloads(action.path))
-            if not retried and (entry := plan.failures.recall(action)):
-                plan.report.failed.append(entry)
-                plan.foreseen_to_fail.append(action)
-            else:
-                remaining.append(action)
-        plan.actions = remaining
-
-    async def _dry_run(self) -> None:
-        """Parse, without writing, what `--check` asks for and the reloads that look cut short."""
-        options, most = self._options, self._feed.mapping.max_shrink_percent
-        doubtful = [
-            action
-            for action in self._plan.runnable
-            if action.loads and (options.check or (not options.allow_destroy and holds.may_shrink(action, most)))
-        ]
-        if doubtful:
-            await dry_run_actions(self._session, self._executor, self._plan, doubtful, options)
-
-    def _check_arrivals(self) -> None:
-        expect = self._feed.mapping.expect
-        if expect is None or any(_is_news(action) for action in self._plan.runnable):
-            return
-        limit = phrases.duration(expect.new_file_within)
-        latest = max(
-            (t.last_arrival for t in self._table.open_target.totals if t.mapping in self._feed.names), default=None
-        )
-        if latest is None:
-            self._plan.report.overdue = f"no file has arrived yet, and one is expected every {limit}"
-            return
-        quiet = (datetime.fromisoformat(self._now) - datetime.fromisoformat(latest)).total_seconds()
-        if quiet > expect.new_file_within:
-            self._plan.report.overdue = f"no new content for {phrases.duration(quiet)}; it is expected within {limit}"
-
-
-def _is_news(action: Action) -> bool:
-    return action.loads and action.brings_new_content

@@ -1,7 +1,6 @@
 """A plan as the engine holds it: the actions and receipts behind the lines of the report."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.engine import entries
@@ -12,7 +11,6 @@ from reconciler.engine.plan.failures import Failures
 from reconciler.engine.plan.scan import Scan
 from reconciler.engine.plan.schema_changes import SchemaChange
 from reconciler.engine.report import MappingReport
-from reconciler.errors import ReconcilerError
 from reconciler.model import Action, Receipt, Table
 
 
@@ -30,26 +28,14 @@ class MappingPlan:
     undeclared: dict[str, None] = field(default_factory=dict)
     """The undeclared columns that those files would add."""
     foreseen_to_fail: list[Action] = field(default_factory=list)
+    damaged: set[int] = field(default_factory=set)
+    """The ids of the mapping's files that the audit found fault with."""
     owes_copies: bool = False
     """Whether an earlier apply left copies for `success_dir` or `error_dir` unmade."""
 
     @property
     def runnable(self) -> list[Action]:
         return [action for action in self.actions if not action.hold]
-
-    def refuse(self, faults: Mapping[int, ReconcilerError]) -> None:
-        """Fail some actions, given by their `id`."""
-        for action in self.actions:
-            if fault := faults.get(id(action)):
-                self.report.failed.append(entries.of_fault(self.feed.project, self.feed.name, action.path, fault))
-                if action.moved_from and action.receipt:
-                    self.receipt_updates.pop(action.receipt.file_id, None)
-        self.actions = [action for action in self.actions if id(action) not in faults]
-
-    def hold(self, reason: str) -> None:
-        """Leave the mapping as it is."""
-        self.actions = [action._replace(hold=action.hold or reason) for action in self.actions]
-        self.receipt_updates = {}
 
     def held_report(self) -> MappingReport:
         """A copy of the report with the held actions, for the others to be added to."""
@@ -64,12 +50,18 @@ class TablePlan:
     open_target: OpenTarget
     wanted: Table
     existing: Table | None
+    declared: Table
+    """What all the table's mappings declare, including those that are not being planned."""
+    restored: Table
+    """The columns that someone else has retyped, with the types that they are to get back."""
     mappings: list[MappingPlan] = field(default_factory=list)
     changes: list[SchemaChange] = field(default_factory=list)
     voided: list[Receipt] = field(default_factory=list)
     """Receipts whose rows the target has lost."""
     expired: list[Receipt] = field(default_factory=list)
     """Receipts marked for reloading, because the table has lost a column or their values are to be converted."""
+    orphaned: list[Receipt] = field(default_factory=list)
+    """Receipts that belong to no declared mapping."""
     all_or_nothing: bool = False
     audit: Audit = field(default_factory=Audit)
 

@@ -12,9 +12,9 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.destinations import check_destinations
 from reconciler.engine.plan.overlaps import Overlaps
 from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.reviews import ReviewContext, run_reviews
 from reconciler.engine.plan.table import TablePlanner
 from reconciler.engine.report import Entry, Orphan, Plan, folded
 from reconciler.engine.saved_plans import address_hash
@@ -84,12 +84,13 @@ async def make_plan(
     by_table: dict[tuple[str, str], list[Feed]] = defaultdict(list)
     for feed in (session.feeds[config.name] for config in configs):
         by_table[feed.mapping.target, feed.table].append(feed)
-    planners = [TablePlanner(session, executor, sharers, options, now) for sharers in by_table.values()]
+    planners = [TablePlanner(session, executor, sharers, options) for sharers in by_table.values()]
     tables = await session.control.unless_stopped(together(planner.plan() for planner in planners))
-    for open_target in open_targets:
-        await check_destinations(
-            open_target, [plan for table in tables if table.open_target is open_target for plan in table.mappings]
-        )
+    by_target: dict[str, list[TablePlan]] = defaultdict(list)
+    for table in tables:
+        by_target[table.open_target.name].append(table)
+    context = ReviewContext(session, executor, options, now)
+    await session.control.unless_stopped(together(run_reviews(context, own) for own in by_target.values()))
     return ProjectPlan(options, now, tables, _orphans(session, open_targets) if everything else [])
 
 

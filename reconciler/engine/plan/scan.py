@@ -22,7 +22,7 @@ from reconciler.engine.read.hashes import Answer, EarlierContent, HashRequest, c
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.files import LONGEST_PAUSE, has_writer
-from reconciler.model import CURRENT_STATES, REFUTED, Content, Receipt, Stamp, Unready
+from reconciler.model import CURRENT_STATES, Content, Receipt, Refuted, Stamp, Unready
 from reconciler.placeholders import PlaceholderError
 
 
@@ -277,14 +277,14 @@ class Scanner:
         versions = (own, *map(shrink_hold_of, holders), *self._abandoned.get(path, ()))
         return {EarlierContent(v.size, v.sha256) for v in versions if v and v.size < self._scan.greatest_size(path)}
 
-    def _take_stamps_word(self, paths: list[str], cached: Mapping[str, Content]) -> list[str]:
+    def _take_stamps_word(self, paths: list[str], cached: Mapping[str, Content | Refuted]) -> list[str]:
         """Fill in the contents that stamps vouch for. Returns the paths for which no receipt's stamp does."""
         files, current, origin, unvouched = self._scan.files, self._current, self._feed.origin, []
         for path in paths:
             token, content = self._scan.stamps[path].token, cached.get(path)
-            receipt = None if content and content.stamp == REFUTED else current.get(path)
+            receipt = None if isinstance(content, Refuted) else current.get(path)
             # The cache comes first: after --checksum it knows of edits that a receipt's stamp does not show.
-            if content is not None and content.stamp == token:
+            if isinstance(content, Content) and content.stamp == token:
                 files[path] = content
             elif receipt is not None and receipt.stamp == token and receipt.origin == origin:
                 files[path] = Content(receipt.sha256, receipt.size, receipt.head, token)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from reconciler.errors import StalePlanError, TargetError
-from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Receipt, Reject, Table
+from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Expiry, Receipt, Reject, Table
 from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
 from reconciler.targets.files.staging import StagedFile, Staging, Steps, finish_last_commit
@@ -96,7 +96,7 @@ class FolderTransaction(ABC):
         """For a file whose outputs this commit cannot put right. With no recipe, the next plan has it."""
         changed[file_id] = changed[file_id]._replace(is_partial=True)
         if (receipt := changed[file_id].receipt).state in CURRENT_STATES:
-            self._commit.recorded[file_id] = receipt = receipt._replace(recipe="")
+            self._commit.recorded[file_id] = receipt = receipt.with_expiry(Expiry.LOST)
             changed[file_id] = changed[file_id]._replace(receipt=receipt)
 
     def announce(self, files: Sequence[Delivery]) -> None:

@@ -1,0 +1,179 @@
+"""What follows the diff: an ordered list of reviews, which weigh what the diff alone cannot know.
+
+A review reads the plan and returns verdicts, and sees the verdicts of those before it already applied. To add a hold,
+write a function that yields `HoldAction`, and put it in `REVIEWS` ahead of `_release_holds`.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from reconciler import phrases
+from reconciler.concurrency import together
+from reconciler.engine import holds
+from reconciler.engine.executor import Executor
+from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.destinations import check_destinations
+from reconciler.engine.plan.dry_run import dry_run_actions
+from reconciler.engine.plan.mapping import reloads_of
+from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.table import review_schema
+from reconciler.engine.plan.verdicts import (
+    ChangeAction,
+    FailAction,
+    HoldAction,
+    HoldMapping,
+    Note,
+    Overdue,
+    ReleaseAction,
+    Verdict,
+    VerdictsByMapping,
+    apply_verdicts,
+)
+from reconciler.engine.session import Session
+from reconciler.model import CURRENT_STATES, Effect, Hold, HoldCause, Kind
+
+
+class ReviewContext(NamedTuple):
+    session: Session
+    executor: Executor
+    options: PlanOptions
+    now: str
+
+
+Review = Callable[[ReviewContext, Sequence[TablePlan]], Awaitable[VerdictsByMapping]]
+"""It is given the plans of all the tables of one target."""
+
+
+async def run_reviews(context: ReviewContext, tables: Sequence[TablePlan]) -> None:
+    plans = {plan.feed.name: plan for table in tables for plan in table.mappings}
+    for review in REVIEWS:
+        for mapping, verdicts in (await review(context, tables)).items():
+            apply_verdicts(plans[mapping], verdicts)
+
+
+def _for_each_mapping(review: Callable[[ReviewContext, TablePlan, MappingPlan], Iterable[Verdict]]) -> Review:
+    """Adapts a review that looks at one mapping and reads nothing. It is not shown a mapping that is in error."""
+
+    async def review_all(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+        return {
+            plan.feed.name: review(context, table, plan)
+            for table in tables
+            for plan in table.mappings
+            if not plan.report.error
+        }
+
+    return review_all
+
+
+def _explain_losses(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    lost = [receipt for receipt in table.voided if receipt.mapping in plan.feed.names]
+    if not lost:
+        return
+    paths = {receipt.path for receipt in lost if receipt.state in CURRENT_STATES}
+    for action in plan.actions:
+        if action.path in paths:
+            yield ChangeAction(action.id, action._replace(kind=Kind.REPLACE, reason="the target lost it"))
+    hashes = {content.sha256 for content in plan.scan.files.values()}
+    if rows := sum(r.row_count for r in lost if r.path not in plan.scan.stamps and r.sha256 not in hashes):
+        yield Note(f"the target lost {phrases.count(rows, 'row')} of files that are no longer in the source")
+
+
+def _explain_lasting_damage(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    if not plan.damaged:
+        return
+    mended = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.NOTHING}
+    if lasting := len(plan.damaged - mended):
+        yield Note(f"{phrases.count(lasting, 'file')} cannot be repaired, as the source no longer has what was loaded")
+
+
+def _hold_repeats(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    """Holds the files that a mapping which is no longer declared has loaded into the same table."""
+    owners = {key: r.mapping for r in table.orphaned if r.row_count for key in (r.path, r.sha256)}
+    if not owners:
+        return
+    for action in plan.actions:
+        owner = owners.get(action.path) or (action.content and owners.get(action.content.sha256))
+        if owner and action.kind is Kind.ADD:
+            yield HoldAction(action.id, Hold(HoldCause.REPEAT, f'"{owner}" has loaded it into this table already'))
+            yield Note(f'if this mapping was "{owner}", set renamed_from: {owner}')
+
+
+def _release_holds(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    if context.options.allow_destroy:
+        yield from (ReleaseAction(action.id) for action in plan.actions if action.hold)
+
+
+def _recall_failures(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    if context.options.initialize:
+        return
+    reloads = reloads_of(context.options)
+    for action in plan.actions:
+        is_retried = action.hold or (reloads and reloads(action.path))
+        if not is_retried and (fault := plan.failures.recall(action)):
+            yield FailAction(action.id, fault)
+
+
+async def _dry_run(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+    """Parses, without writing, what `--check` asks for and the reloads that look cut short."""
+    session, executor, options, _ = context
+
+    async def one(plan: MappingPlan) -> tuple[str, list[Verdict]]:
+        most = plan.feed.mapping.max_shrink_percent
+        doubtful = [
+            action
+            for action in plan.runnable
+            if action.loads and (options.check or (not options.allow_destroy and holds.may_shrink(action, most)))
+        ]
+        return plan.feed.name, await dry_run_actions(session, executor, plan, doubtful, options) if doubtful else []
+
+    return dict(await together(one(plan) for table in tables for plan in table.mappings))
+
+
+def _hold_full_reload(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    if context.options.initialize and any(action.hold for action in plan.actions):
+        yield HoldMapping(Hold(HoldCause.FULL_RELOAD, "a full reload is held as a whole"))
+
+
+def _check_arrivals(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    expect = plan.feed.mapping.expect
+    if expect is None or any(action.loads and action.brings_new_content for action in plan.runnable):
+        return
+    limit = phrases.duration(expect.new_file_within)
+    latest = max((t.last_arrival for t in table.open_target.totals if t.mapping in plan.feed.names), default=None)
+    if latest is None:
+        yield Overdue(f"no file has arrived yet, and one is expected every {limit}")
+        return
+    quiet = (datetime.fromisoformat(context.now) - datetime.fromisoformat(latest)).total_seconds()
+    if quiet > expect.new_file_within:
+        yield Overdue(f"no new content for {phrases.duration(quiet)}; it is expected within {limit}")
+
+
+def _warn_of_resending(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+    if not plan.feed.capabilities.can_take_back and any(action.loads for action in plan.runnable):
+        yield Note("its target takes nothing back, and gets each file at least once: a crash may repeat one")
+
+
+async def _check_schemas(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+    found = await together(review_schema(table, context.options) for table in tables)
+    return {mapping: verdicts for of_table in found for mapping, verdicts in of_table.items()}
+
+
+async def _check_destinations(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+    return await check_destinations(tables[0].open_target, [plan for table in tables for plan in table.mappings])
+
+
+REVIEWS: Sequence[Review] = (
+    _for_each_mapping(_explain_losses),
+    _for_each_mapping(_explain_lasting_damage),
+    _for_each_mapping(_hold_repeats),
+    # --allow-destroy lifts every hold above. The reviews below look at that option themselves.
+    _for_each_mapping(_release_holds),
+    _for_each_mapping(_recall_failures),
+    _dry_run,
+    _for_each_mapping(_hold_full_reload),
+    _for_each_mapping(_check_arrivals),
+    _for_each_mapping(_warn_of_resending),
+    _check_schemas,
+    _check_destinations,
+)
