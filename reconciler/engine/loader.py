@@ -1,4 +1,4 @@
-"""Writes files' rows to a table. A file's old rows, new rows and receipt change in one transaction."""
+"""Writes files' rows to their tables. A file's old rows, new rows and receipt change in one transaction."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -12,7 +12,7 @@ from reconciler.engine.options import LOADING
 from reconciler.engine.read.batches import Failed, FileLoad, Held, Loaded, Outcome, WriteBatch
 from reconciler.engine.read.pipeline import read_batches
 from reconciler.errors import RefusedError
-from reconciler.model import Delivery, Effect, Receipt, Table
+from reconciler.model import Delivery, Effect, Receipt, Table, TableCounts
 from reconciler.names import learn
 from reconciler.targets import DeliveryTransaction, RestoringTransaction, Transaction
 
@@ -27,6 +27,8 @@ class LoadSettings(NamedTuple):
     damaged: Collection[int]
     """The files whose copies go even if someone else has altered them."""
     allow_destroy: bool
+    others: Sequence[Table] = ()
+    """The further tables that the files fill. One that is left out is shaped as its mapping declares it."""
 
 
 def _any_loaded(outcomes: Sequence[Outcome]) -> bool:
@@ -47,6 +49,8 @@ class Loader:
         self._feed = feed
         self._writer = writer
         self._load_settings = load_settings
+        planned = {table.name: table for table in (load_settings.table, *load_settings.others)}
+        self._tables = [planned.get(name, declared) for name, declared in feed.declared_tables.items()]
 
     def _batches(self, loads: Sequence[FileLoad]) -> AbstractAsyncContextManager[AsyncIterator[WriteBatch]]:
         encode, allow_destroy = self._writer.target.encode, self._load_settings.allow_destroy
@@ -117,37 +121,43 @@ class Loader:
             raise refusal
 
     def _write(self, transaction: Transaction, batch: WriteBatch) -> None:
-        wanted, now = self._load_settings.table, timestamp()
+        now = timestamp()
         loaded = [outcome for outcome in batch.outcomes if isinstance(outcome, Loaded)]
-        transaction.clear(wanted.name, batch.clear)
+        for table in self._tables:
+            transaction.clear(table.name, batch.clear)
         if isinstance(transaction, DeliveryTransaction):
             transaction.repair(self._load_settings.damaged)
             rowless = {o.load.file_id: o.result.columns for o in loaded if not o.result.rows}
             transaction.announce([self._delivery(load, rowless.get(load.file_id, ())) for load in batch.loads])
             for file_id, data in batch.chunks:
                 transaction.put(file_id, data)
-        found: dict[str, tuple[str, ...]] = {}
+        for table in self._tables:
+            transaction.shape(self._shape_for(table, batch), lossy=self._load_settings.allow_destroy)
         for rows in batch.rows:
-            learn(found, rows.undeclared)
-        undeclared = {name: "text" for name in found if not wanted.find(name)}
-        learn(found, batch.spellings)
-        own = self._own_columns(batch) if self._feed.columns_vary else {}
-        shape = replace(wanted, columns={**wanted.columns, **undeclared, **own}, spellings=found)
-        transaction.shape(shape, lossy=self._load_settings.allow_destroy)
-        for rows in batch.rows:
-            transaction.write(wanted.name, rows.batch)
+            transaction.write(rows.table, rows.batch)
             transaction.reject(rows.rejects)
         earlier = [o.load.action.supersedes._replace(state="superseded") for o in loaded if o.load.action.supersedes]
         transaction.record([*earlier, *(self._receipt(outcome, now) for outcome in loaded)])
 
-    def _own_columns(self, batch: WriteBatch) -> dict[str, str]:
+    def _shape_for(self, wanted: Table, batch: WriteBatch) -> Table:
+        """Returns the table with the columns that this batch brings to it."""
+        found: dict[str, tuple[str, ...]] = {}
+        for rows in batch.rows:
+            if rows.table == wanted.name:
+                learn(found, rows.undeclared)
+        undeclared = {name: "text" for name in found if not wanted.find(name)}
+        learn(found, batch.spellings.get(wanted.name, {}))
+        own = self._own_columns(wanted, batch) if self._feed.columns_vary else {}
+        return replace(wanted, columns={**wanted.columns, **undeclared, **own}, spellings=found)
+
+    def _own_columns(self, wanted: Table, batch: WriteBatch) -> dict[str, str]:
         """Returns the columns that the files declare for themselves and the specs do not."""
         failed = {outcome.load.file_id for outcome in batch.outcomes if not isinstance(outcome, Loaded)}
-        mappings = (
-            self._feed.settings.for_file(load.action.path).mapping for load in batch.loads if load.file_id not in failed
-        )
-        columns = {name.lower(): (name, column.type) for own in mappings for name, column in own.columns.items()}
-        return {name: kind for name, kind in columns.values() if not self._load_settings.table.find(name)}
+        settings, position = self._feed.settings, self._feed.tables.index(wanted.name)
+        paths = (load.action.path for load in batch.loads if load.file_id not in failed)
+        outputs = (settings.for_file(path).mapping.outputs[position] for path in paths)
+        columns = {name.lower(): (name, column.type) for own in outputs for name, column in own.columns.items()}
+        return {name: kind for name, kind in columns.values() if not wanted.find(name)}
 
     def _delivery(self, load: FileLoad, columns: Sequence[str]) -> Delivery:
         feed, path, stamp = self._feed, load.action.path, load.stamp
@@ -160,7 +170,7 @@ class Loader:
         feed, (action, content, file_id, *_), result = self._feed, loaded.load, loaded.result
         old = action.receipt
         kept = None if loaded.whole else old
-        return Receipt(
+        receipt = Receipt(
             file_id,
             feed.name,
             feed.table,
@@ -181,6 +191,13 @@ class Loader:
             project=old.project if old else None,
             details=old.details if old else None,
         )
+        if not result.tables:
+            return receipt
+        counts = dict(result.tables)
+        if kept:
+            for table, (rows, rejected) in kept.counts.items():
+                counts[table] = TableCounts(counts[table].rows + rows, counts[table].rejected + rejected)
+        return receipt.with_counts(counts)
 
 
 class AtomicChange(NamedTuple):
@@ -222,16 +239,19 @@ async def commit_atomically(
 
 def _prepare(transaction: Transaction, change: AtomicChange) -> None:
     """Makes the changes for which no file has to be read."""
-    table = change.load_settings.table
+    tables = (change.load_settings.table, *change.load_settings.others)
     if isinstance(transaction, DeliveryTransaction):
         transaction.repair(change.repaired)
-    transaction.clear(table.name, change.dropped)
+    for table in tables:
+        transaction.clear(table.name, change.dropped)
     transaction.record(change.receipt_updates)
     transaction.forget(change.dropped)
     # Rows that are about to be reloaded need not survive a change of type.
     loads = (load for own in change.loads.values() for load in own if load.action.receipt)
-    transaction.clear(table.name, [load.file_id for load in loads if load.action.effect is Effect.LOAD_WHOLE])
-    if change.reshapes:
-        if isinstance(transaction, RestoringTransaction):
-            transaction.restore_types(table.name)
-        transaction.shape(table, lossy=change.load_settings.allow_destroy)
+    reloaded = [load.file_id for load in loads if load.action.effect is Effect.LOAD_WHOLE]
+    for table in tables:
+        transaction.clear(table.name, reloaded)
+        if change.reshapes:
+            if isinstance(transaction, RestoringTransaction):
+                transaction.restore_types(table.name)
+            transaction.shape(table, lossy=change.load_settings.allow_destroy)

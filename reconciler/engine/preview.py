@@ -11,7 +11,7 @@ from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
 from reconciler.engine.read.batches import ExistingTable, ReadResult
 from reconciler.engine.read.hashes import unreadable
-from reconciler.engine.read.table_columns import TableColumns
+from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, TargetError, UsageError
@@ -89,10 +89,12 @@ def _first_rows(feed: Feed, table: _Table, path: str, file: Path, limit: int) ->
 def _read_into(shown: Preview, feed: Feed, table: _Table, path: str, file: Path, limit: int, *, lenient: bool) -> None:
     from reconciler.engine.read.parser import FileParser
 
-    result, parser = ReadResult(), FileParser(feed, TableColumns(feed, table.existing), lenient=lenient)
+    result, parser = ReadResult(), FileParser(feed, columns_by_table(feed, table.existing), lenient=lenient)
     shown.columns |= {name: column.type for name, column in feed.settings.for_file(path).mapping.columns.items()}
     with file.open("rb") as stream, closing(parser.read(stream, path, 0, result, is_new=not table.has_file)) as batches:
         for rows in batches:
+            if rows.table != feed.table:
+                continue
             shown.columns |= dict.fromkeys(rows.undeclared, "text")
             if len(shown.rows) >= limit:
                 break

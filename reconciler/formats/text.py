@@ -84,6 +84,9 @@ class Lines:
             # A CR at the very end may be half of a CRLF.
             end = piece.rfind(b"\n") + 1
             end = piece.rfind(b"\r", end, -1) + 1 or end
+            if end and len(rest) + end > limits.RECORD_SIZE and not rest.endswith(b"\r"):
+                first_end = min(at for at in (piece.find(b"\n"), piece.find(b"\r")) if at >= 0)
+                limits.check_record_size(len(rest) + first_end, line)
             if end or rest.endswith(b"\r"):
                 after = self.next_line - piece.endswith(b"\r")
                 yield from _halved(Block(rest + memoryview(piece)[:end], line), after - line)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from reconciler.options import did_you_mean, require_extra
 from reconciler.placeholders import DATES_EXAMPLE, Template, filled
 from reconciler.spec.documents import Places
-from reconciler.spec.models import Mapping, Spec
+from reconciler.spec.models import Output, Spec
 from reconciler.spec.placeholder_checks import check_placeholders
 from reconciler.spec.project import Project
 from reconciler.spec.substitution import redact
@@ -18,21 +18,29 @@ if TYPE_CHECKING:
 
 def check_expressions(spec: Spec, places: Places) -> None:
     for name, mapping in spec.mappings.items():
-        for column in [*mapping.computed, *([None] if mapping.where else [])]:
-            try:
-                require_extra("duckdb", "duckdb")
-                expression_of(mapping, column)
-            except ValueError as error:
-                key = ("mappings", name, *(("columns", column, "expr") if column else ("where",)))
-                secrets = places.secrets_in(*key)
-                places.report(key, _fault_without(secrets, mapping, column) if secrets else str(error))
+        for output in mapping.outputs:
+            for column in output.computed:
+                _check_expression(
+                    output, column, mapping.timezone, ("mappings", name, "columns", column, "expr"), places
+                )
+            if output.where:
+                _check_expression(output, None, mapping.timezone, ("mappings", name, "where"), places)
 
 
-def _fault_without(secrets: dict[str, str], mapping: Mapping, column: str | None) -> str:
+def _check_expression(output: Output, column: str | None, zone: str, key: tuple[str, ...], places: Places) -> None:
+    try:
+        require_extra("duckdb", "duckdb")
+        expression_of(output, column, zone)
+    except ValueError as error:
+        secrets = places.secrets_in(*key)
+        places.report(key, _fault_without(secrets, output, column, zone) if secrets else str(error))
+
+
+def _fault_without(secrets: dict[str, str], output: Output, column: str | None, zone: str) -> str:
     """DuckDB quotes an expression in pieces and in other spellings, so it is asked again with 0 for each secret."""
     try:
         require_extra("duckdb", "duckdb")
-        _compile(redact(_text_of(mapping, column), dict.fromkeys(secrets.values(), "0")), mapping, column)
+        _compile(redact(_text_of(output, column), dict.fromkeys(secrets.values(), "0")), output, column, zone)
     except ValueError as error:
         return str(error)
     return (
@@ -41,27 +49,27 @@ def _fault_without(secrets: dict[str, str], mapping: Mapping, column: str | None
     )
 
 
-def _text_of(mapping: Mapping, column: str | None) -> str:
-    return mapping.computed[column] if column else mapping.where or ""
+def _text_of(output: Output, column: str | None) -> str:
+    return output.computed[column] if column else output.where or ""
 
 
-def expression_of(mapping: Mapping, column: str | None) -> Expression:
-    """Of that column, or else the mapping's `where`. Raises `ValueError`."""
-    return _compile(_text_of(mapping, column), mapping, column)
+def expression_of(output: Output, column: str | None, zone: str) -> Expression:
+    """Compiles that column's `expr`, or else the output's `where`. Raises `ValueError`."""
+    return _compile(_text_of(output, column), output, column, zone)
 
 
-def _compile(text: str, mapping: Mapping, column: str | None) -> Expression:
+def _compile(text: str, output: Output, column: str | None, zone: str) -> Expression:
     from reconciler.columns.expressions import columns_used, compile_expression
 
-    computed = list(mapping.computed)
+    computed = list(output.computed)
     later = computed[computed.index(column) :] if column else []
     for name in (name for name in later if name.lower() in columns_used(text)):
         if name == column:
             raise ValueError("a column cannot use itself. Declare the file's column under another name, with from.")
         raise ValueError(f'"{name}" is computed after this column. Move it above.')
-    types = {name: declared.type for name, declared in mapping.columns.items() if name not in later}
-    any_column = not any(declared.is_read for declared in mapping.columns.values())
-    expression = compile_expression(text, types, mapping.timezone, any_column=any_column)
+    types = {name: declared.type for name, declared in output.columns.items() if name not in later}
+    any_column = not any(declared.is_read for declared in output.columns.values())
+    expression = compile_expression(text, types, zone, any_column=any_column)
     if column is None and expression.gives != "BOOLEAN":
         raise ValueError(f"this must be true or false for each row, but it gives {expression.gives}.")
     return expression

@@ -292,11 +292,6 @@ class Mapping(MappingOptions):
         return bool(self.columns or self.where or super().asks_for_rows)
 
     @property
-    def computed(self) -> dict[str, str]:
-        """The `expr` of each column that has one, in order."""
-        return {name: column.expr for name, column in self.columns.items() if column.expr}
-
-    @property
     def delivery(self) -> dict[str, Any]:
         """The keys that targets have added, as far as they have a value."""
         added = (key for key in type(self).model_fields if key not in Mapping.model_fields)

@@ -17,7 +17,8 @@ from reconciler.columns.names import column_names, match_header
 from reconciler.columns.options import Column
 from reconciler.errors import FileError
 from reconciler.extensions import extension_of
-from reconciler.formats import Ending, NoColumns, containers
+from reconciler.formats import Ending, NoColumns
+from reconciler.formats.wrappers.chain import open_parts
 from reconciler.options import did_you_mean
 from reconciler.sources.selection import Selection
 from reconciler.spec import models
@@ -155,7 +156,7 @@ def _info(stream: BinaryIO) -> dict[str, Any]:
 def _info_in_archive(name: str, content: BinaryIO, *, required: bool) -> dict[str, Any]:
     takes = Selection(["**/*info.json"]).covers
     try:
-        with closing(containers.parts_of(content, name, None, takes)) as parts:
+        with closing(open_parts(content, name, None, takes)) as parts:
             found = [_info(part.stream) for _, part in zip(range(2), parts, strict=False) if part.member]
     except FileError as error:
         if error.setting != ("members",):
@@ -195,7 +196,7 @@ def _header(settings: UploadSettings, mapping: models.Mapping, name: str, conten
     """Of an archive, that of the first member. The others are matched by its names."""
     options, takes = format_of(mapping, settings), Selection(members_of(mapping, settings)).covers
     try:
-        with closing(containers.parts_of(content, name, options, takes)) as parts:
+        with closing(open_parts(content, name, options, takes)) as parts:
             for part in parts:
                 for batch in options.open().read(part.stream, NoColumns(), Ending()):
                     return batch.names

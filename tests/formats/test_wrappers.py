@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import re
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -57,8 +58,9 @@ def seal(request, monkeypatch):
     def contents(stream, budget):
         yield Content(lambda: unsealed(stream))
 
-    wrapper = Wrapper("seal", "encryption", (".seal",), lambda start: start.startswith(SIGNATURE), contents)
+    wrapper = Wrapper("seal", "encryption", (".seal",), SIGNATURE, contents)
     monkeypatch.setattr(chain, "WRAPPERS", [wrapper, *chain.WRAPPERS])
+    monkeypatch.setattr(chain, "ANY_SIGNATURE", re.compile(SIGNATURE + b"|" + chain.ANY_SIGNATURE.pattern, re.DOTALL))
 
 
 @pytest.mark.parametrize(

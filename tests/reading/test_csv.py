@@ -371,3 +371,10 @@ def test_totals_of_three_levels_are_all_found(ws):
     groups = "A,1\nSubtotal,1\nB,2\nSubtotal,2\nTotal,3\nC,4\nSubtotal,4\nD,8\nSubtotal,8\nTotal,12\n"
     rows = ws.load(f"shop,sales\n{groups}Grand Total,15\n", format={"type": "csv", "total_rows": "skip"})
     assert [shop for shop, _ in rows] == ["A", "B", "C", "D"]
+
+
+def test_a_line_may_be_as_long_as_the_limit_and_no_longer(ws, monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_SIZE", 1000)
+    monkeypatch.setattr("reconciler.formats.text.BLOCK_SIZE", 300)
+    assert "limit" in ws.fault("a\n" + "x" * 1001 + "\ny\n")["text"]
+    assert ws.load("a\n" + "x" * 1000 + "\ny\n") == [("x" * 1000,), ("y",)]

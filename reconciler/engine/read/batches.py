@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from reconciler.errors import ReconcilerError
 from reconciler.formats import RejectFrame
-from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp
+from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp, TableCounts
 from reconciler.names import Spellings
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Rows:
     """Typed rows with their lineage, and the bad rows that were among them."""
 
+    table: str
     batch: pa.RecordBatch
     undeclared: Spellings
     rejects: Sequence[Reject] = ()
@@ -31,14 +32,18 @@ class ReadResult:
     rows: int = 0
     bad_rows: int = 0
     first_bad: BadRow | None = None
-    records: int = 0
-    """It counts good rows, bad rows and rows that were filtered out."""
     resume: str | None = None
     frames: dict[str | None, RejectFrame] = field(default_factory=dict)
     """By the part of the file, for those that have bad rows."""
     notes: set[str] = field(default_factory=set)
     columns: Sequence[str] = ()
     """The columns of its last rows, or of its header if it has no rows."""
+    tables: Mapping[str, TableCounts] | None = None
+    """The counts for each table, if there are several. `rows` and `bad_rows` are then the totals."""
+
+    def set_counts(self, tables: Mapping[str, TableCounts]) -> None:
+        self.rows, self.bad_rows = map(sum, zip(*tables.values(), strict=True))
+        self.tables = tables if len(tables) > 1 else None
 
     @property
     def first_bad_line(self) -> int:
@@ -54,6 +59,8 @@ class ExistingTable(NamedTuple):
     """Whether it has rows of the mapping that were read with today's settings."""
     loaded: Sequence[FileLoad] = ()
     """Files that it has rows of, if it has columns whose spellings were never recorded."""
+    others: Mapping[str, ExistingTable] = {}
+    """The mapping's further tables, by name."""
 
 
 class FileLoad(NamedTuple):
@@ -103,8 +110,8 @@ class WriteBatch:
     size: int = 0
     chunks: list[tuple[int, bytes]] = field(default_factory=list)
     """The bytes of raw files, each piece with its file's id."""
-    spellings: Spellings = field(default_factory=dict)
-    """What files that were loaded earlier have shown."""
+    spellings: Mapping[str, Spellings] = field(default_factory=dict)
+    """What files that were loaded earlier have shown, by table."""
     is_last: bool = False
     """Whether it ends its transaction."""
 

@@ -1,47 +1,184 @@
-"""A mapping's `checks`, made on a file's text before any of it is parsed."""
+"""The checks that can fail a file as a whole, before its first row or after its last."""
 
-from typing import BinaryIO
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO, NamedTuple
 
 from reconciler import phrases
-from reconciler.errors import FileError
-from reconciler.formats.charsets import Encoding
-from reconciler.formats.text import Lines
-from reconciler.placeholders import PlaceholderError, Resolve
+from reconciler.columns.undeclared import Known
+from reconciler.engine.mappings import Feed
+from reconciler.engine.read.bad_rows import RowCounts, are_too_many, failure_at
+from reconciler.engine.read.batches import Rows
+from reconciler.engine.read.row_pipeline import RowPipeline
+from reconciler.engine.read.table_columns import TableColumns
+from reconciler.engine.read.text_checks import check_text
+from reconciler.formats import CannotResume, Ending, FormatOptions
+from reconciler.formats.fields import parents_of
+from reconciler.model import MEMBER, SHEET, Batch
+from reconciler.names import learn, loosely
 from reconciler.spec.models import Checks
 
-_REMEDY = "If the file is right, change the check."
+
+class FileCheck:
+    """Follows one read for one output, and raises `FileError` to fail it. A check overrides the steps that it needs.
+
+    A read is of one file, or of several small ones that are joined. Each row has its `_file_id`. When a check fails
+    joined files, each is read again alone, which finds the one at fault.
+    """
+
+    needs_whole_file = False
+    """If true at the start or the end of a read, a file that grows is read again whole, and not extended."""
+
+    def look_at_text(self, stream: BinaryIO, path: str, options: FormatOptions) -> None:
+        """Gets each part of a new content before it is parsed, from its start."""
+
+    def observe(self, pipeline: RowPipeline, batch: Batch, rows: Rows) -> None:
+        """Gets each batch as the file has it, and the rows that came of it."""
+
+    def end_part(self, pipeline: RowPipeline, ending: Ending) -> Sequence[str]:
+        """Follows the last batch of a file, or of each member of an archive. Returns notes for the report."""
+        return ()
+
+    def finish(self, rows: Mapping[int, int]) -> None:
+        """Follows the last part, with the number of rows for each file id. Only these files are going to load."""
 
 
-def run_checks(checks: Checks, scope: Resolve, stream: BinaryIO, encoding: Encoding | None) -> None:
-    if encoding is None:
-        raise FileError(
-            "checks are made on text, which this is not.", "Give it a mapping of its own.", setting=("checks",)
+class ReadMode(NamedTuple):
+    is_tail: bool = False
+    is_joined: bool = False
+    is_new: bool = True
+    """False if the table has rows of this content."""
+    lenient: bool = False
+    """Whether bad rows are set aside whatever the mapping says."""
+
+
+class OutputRead:
+    """What one read has found for one output, and the checks that follow it."""
+
+    def __init__(self, feed: Feed, table: str, columns: TableColumns, mode: ReadMode) -> None:
+        self.counts = RowCounts()
+        known_columns = ChainMap[str, tuple[str, ...]]({}, columns.names)
+        self.known = Known(known_columns, has_header=not mode.is_new)
+        self.undeclared: dict[str, tuple[str, ...]] = {}
+        self._known_columns = known_columns
+        self.checks: list[FileCheck] = [DeclaredColumnsPresent(self.known, mode)]
+        if checks := feed.outputs[table].checks:
+            self.checks.append(TextChecks(feed, checks))
+        if not mode.lenient:
+            self.checks.append(SharesAColumn(columns, self.undeclared, mode))
+            self.checks.append(ShareOfBadRows(self.counts, feed.mapping.max_bad_percent, mode))
+
+    @property
+    def needs_whole_file(self) -> bool:
+        return any(check.needs_whole_file for check in self.checks)
+
+    def look_at_text(self, stream: BinaryIO, path: str, options: FormatOptions) -> None:
+        for check in self.checks:
+            check.look_at_text(stream, path, options)
+            if stream.tell():
+                stream.seek(0)
+
+    def observe(self, pipeline: RowPipeline, batch: Batch, rows: Rows) -> None:
+        learn(self.undeclared, {name: own for name, own in rows.undeclared.items() if name not in (MEMBER, SHEET)})
+        learn(self._known_columns, self.undeclared)
+        for check in self.checks:
+            check.observe(pipeline, batch, rows)
+
+    def end_part(self, pipeline: RowPipeline, ending: Ending) -> list[str]:
+        return [note for check in self.checks for note in check.end_part(pipeline, ending)]
+
+    def finish(self, rows: Mapping[int, int]) -> None:
+        for check in self.checks:
+            check.finish(rows)
+
+
+class TextChecks(FileCheck):
+    """The spec's `min_lines`, `first_line_contains` and `contains`."""
+
+    def __init__(self, feed: Feed, checks: Checks) -> None:
+        self._files = feed.files
+        self._checks = checks
+
+    def look_at_text(self, stream: BinaryIO, path: str, options: FormatOptions) -> None:
+        check_text(self._checks, self._files.scope_of(path), stream, options.text_encoding)
+
+
+class DeclaredColumnsPresent(FileCheck):
+    """Where each record names its own fields, only the end of a file shows that it lacks a column."""
+
+    def __init__(self, known: Known, mode: ReadMode) -> None:
+        self._known = known
+        self._is_whole = not (mode.is_tail or mode.is_joined)
+        self._start_part()
+
+    def _start_part(self) -> None:
+        self._last: Batch | None = None
+        self._has_records = False
+        self._found_paths: set[str] = set()
+        self._filled: set[str] = set()
+
+    def observe(self, pipeline: RowPipeline, batch: Batch, rows: Rows) -> None:
+        count, paths = len(batch.lines), pipeline.shaper.paths
+        self._last, self._has_records = batch, self._has_records or count > 0
+        if paths:
+            self._found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
+            if not self._found_paths.issuperset(paths):
+                named = zip(batch.names, batch.cells, strict=False)
+                self._filled.update(name for name, cells in named if cells.null_count < count)
+
+    def end_part(self, pipeline: RowPipeline, ending: Ending) -> Sequence[str]:
+        last, shaper, notes = self._last, pipeline.shaper, []
+        if last:
+            found = None
+            if self._is_whole and self._has_records:
+                found = self._found_paths | _paths_into_nulls(shaper.paths, last.names, self._filled)
+            notes = shaper.check_columns(last, found)
+            if pipeline.computer and (found is not None or not last.sparse):
+                pipeline.computer.check_columns(shaper.names_in(last, self._known))
+        # Until a sparse file has a record, nothing has shown that it has the declared columns.
+        self.needs_whole_file = self._is_whole and not self._has_records and (last is None or last.sparse)
+        self._start_part()
+        return notes
+
+
+def _paths_into_nulls(paths: Mapping[str, str], names: Sequence[str], filled: set[str]) -> set[str]:
+    """An object that is null throughout a file may have any field. Once it has one, a misspelt path is caught."""
+    if not paths:
+        return set()
+    objects = {parent for name in names for parent in parents_of(name) if "." in name}
+    nulls = {loosely(name) for name in names if name not in filled} - objects
+    return {column for column, path in paths.items() if not nulls.isdisjoint(parents_of(path))}
+
+
+class SharesAColumn(FileCheck):
+    """The spec's `on_unrelated`. The columns of a file that passes become the table's."""
+
+    def __init__(self, table: TableColumns, undeclared: Mapping[str, tuple[str, ...]], mode: ReadMode) -> None:
+        self._table = table
+        self._undeclared = undeclared
+        self._is_new = mode.is_new
+
+    def finish(self, rows: Mapping[int, int]) -> None:
+        self._table.admit(self._undeclared, is_new=self._is_new)
+
+
+class ShareOfBadRows(FileCheck):
+    """The spec's `max_bad_percent`."""
+
+    def __init__(self, counts: RowCounts, max_percent: float, mode: ReadMode) -> None:
+        self._counts = counts
+        self._max_percent = max_percent
+        self._is_tail = mode.is_tail
+
+    def finish(self, rows: Mapping[int, int]) -> None:
+        counts = self._counts
+        if not are_too_many(counts.bad_rows, counts.records, self._max_percent):
+            return
+        # A receipt does not count the rows that were filtered out, so only the whole file gives the true share.
+        if self._is_tail or counts.first_bad is None:
+            raise CannotResume
+        raise failure_at(
+            counts.first_bad,
+            f"{counts.bad_rows:,} of its {phrases.count(counts.records, 'row')} are bad, which is more than "
+            f"max_bad_percent: {self._max_percent:g}. Nothing from this file was loaded.",
         )
-    try:
-        heading, wanted = (t.fill(scope) if t else "" for t in (checks.first_line_contains, checks.contains))
-    except PlaceholderError as error:
-        raise FileError(f"its checks cannot be worked out: {error}") from None
-
-    lines, first, needle, carried, found = 0, None, wanted.encode(), b"", not wanted
-    for block in Lines(stream, encoding):
-        pieces = block.data.splitlines()
-        lines += len(pieces)
-        if first is None:
-            first = next(((n, text.decode()) for n, text in enumerate(pieces, block.line) if text.strip()), None)
-        if not found:
-            found, carried = needle in carried + block.data, block.data[-len(needle) :]
-        if found and first and lines >= checks.min_lines:
-            break
-
-    if lines < checks.min_lines:
-        message = f"the file has {phrases.count(lines, 'line')}, but min_lines is {checks.min_lines:,}."
-        raise FileError(message, _REMEDY, setting=("checks", "min_lines"))
-    number, text = first or (1, "")
-    if heading not in text:
-        message = f"first_line_contains asks for {phrases.quoted(heading)}, but the line is {phrases.quoted(text)}."
-        raise FileError(
-            message, _REMEDY, line=number, setting=("checks", "first_line_contains"), excerpts=[phrases.quoted(text)]
-        )
-    if not found:
-        message = f"the check contains asks for {phrases.quoted(wanted)}, which is not in the file."
-        raise FileError(message, _REMEDY, setting=("checks", "contains"))

@@ -29,13 +29,13 @@ class Disclosure:
     """`reads` has the columns that each expression uses, in the order of computing. That of `where` is under None."""
 
     def __init__(
-        self, feed: Feed, mapping: models.Mapping, options: FormatOptions, reads: Mapping[str | None, Collection[str]]
+        self, feed: Feed, output: models.Output, options: FormatOptions, reads: Mapping[str | None, Collection[str]]
     ) -> None:
         self._redact = feed.project.redact
         self._options = options
-        self._columns = columns = mapping.table_columns
+        self._columns = columns = output.table_columns
         self._named = {name: own for name, own in columns.items() if own.is_read and not (own.path or own.cell)}
-        self._ignores = bool(mapping.columns) and mapping.extra_columns == "ignore"
+        self._ignores = bool(output.columns) and output.extra_columns == "ignore"
         self._drops_fields = isinstance(options, Flattening) and bool(options.include_fields or options.exclude_fields)
         self._keeps_out = self._ignores or self._drops_fields
 

@@ -1,61 +1,78 @@
-"""One mapping's way from bytes to rows: unpacking, its format, its columns and its policy on bad rows."""
+"""Reads a file once: takes its wrappers off, parses each part, and hands each batch to the outputs that it is for."""
 
 import io
-import shutil
-import tempfile
-from collections import ChainMap
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler import phrases
-from reconciler.columns.bad_rows import Verdict, judge_rows, refuse_nul
 from reconciler.columns.options import Column
-from reconciler.columns.shaper import Shaper, Typed
-from reconciler.columns.totals import Mismatch, labelled_rows
-from reconciler.columns.undeclared import Known
+from reconciler.columns.shaper import Shaper
 from reconciler.concurrency import Prefetch
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.settings import FileSettings
+from reconciler.engine.read.bad_rows import BadRowPolicy, DoubtfulFiles, part_name
 from reconciler.engine.read.batches import ExistingTable, ReadResult, Rows
-from reconciler.engine.read.checks import run_checks
-from reconciler.engine.read.disclosure import Disclosure
+from reconciler.engine.read.checks import OutputRead, ReadMode
+from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.engine.read.second_pass import SecondPass
-from reconciler.engine.read.table_columns import TableColumns
+from reconciler.engine.read.table_columns import TableColumns, columns_by_table
 from reconciler.errors import FileError
-from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, containers
-from reconciler.formats.fields import parents_of
-from reconciler.formats.reject_text import Narrow
-from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, BadRow, Batch, Reject
-from reconciler.names import Spellings, learn, loosely
-from reconciler.placeholders import PlaceholderError
-from reconciler.spec.cross_checks import expression_of
-
-if TYPE_CHECKING:
-    from reconciler.columns.computed import Computer
+from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume
+from reconciler.formats.wrappers.chain import Part, is_wrapped, open_parts
+from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Batch, Receipt, TableCounts
+from reconciler.names import Spellings
+from reconciler.sources.selection import Selection
 
 _BATCHES_AHEAD = 2
-_FEW_BAD_ROWS = 10
+
+
+class PartParser:
+    """A format, and the pipelines of the outputs that its batches go to. Parts that are read alike share one."""
+
+    def __init__(self, feed: Feed, settings: FileSettings, options: FormatOptions, tables: Sequence[str]) -> None:
+        outputs = dict(zip(feed.tables, settings.mapping.outputs, strict=True))
+        self.options = options
+        self.order_hint = settings.order_hint
+        self.format = options.open()
+        self.pipelines = [RowPipeline(feed, settings.mapping, table, outputs[table], options) for table in tables]
+        self.wanted = self.pipelines[0].shaper if len(tables) == 1 else self._wanted_by_all()
+        self.infers_dst = any(pipeline.shaper.infers_dst for pipeline in self.pipelines)
+
+    def _wanted_by_all(self) -> Shaper:
+        columns = {name: own for each in self.pipelines for name, own in each.declared.items() if own.is_read}
+        return Shaper(columns, {}, Column(), "add", by_position=self.options.by_position)
 
 
 class FileParser:
-    """With `lenient`, bad rows are set aside whatever the mapping says."""
+    """Parses one mapping's files. With `lenient`, bad rows are set aside whatever the mapping says."""
 
-    def __init__(self, feed: Feed, table: TableColumns | None = None, *, lenient: bool = False) -> None:
-        self._table = table or TableColumns(feed, ExistingTable())
+    def __init__(self, feed: Feed, tables: Mapping[str, TableColumns] | None = None, *, lenient: bool = False) -> None:
+        self._tables = tables or columns_by_table(feed, ExistingTable())
         self._feed = feed
         self._lenient = lenient
-        self._parsers: dict[tuple[FileSettings, str], Parser] = {}
+        self._members = {table: Selection(output.members) for table, output in feed.outputs.items() if output.members}
+        self._parsers: dict[tuple[FileSettings, str, tuple[str, ...]], PartParser] = {}
 
-    def parser_for(self, path: str, member: str | None = None) -> "Parser":
+    def parser_for(self, path: str, member: str | None = None) -> PartParser:
         settings = self._feed.settings.for_file(path)
         options = settings.mapping.format or self._feed.settings.format_of(member or path)
-        if (key := (settings, options.type)) not in self._parsers:
-            self._parsers[key] = Parser(self._feed, settings, options, lenient=self._lenient)
+        tables = self._tables_taking(member) if self._members else self._feed.tables
+        if (key := (settings, options.type, tables)) not in self._parsers:
+            self._parsers[key] = PartParser(self._feed, settings, options, tables)
         return self._parsers[key]
+
+    def _tables_taking(self, member: str | None) -> tuple[str, ...]:
+        picky = self._members
+        tables = tuple(t for t in self._feed.tables if t not in picky or (member and picky[t].covers(member)))
+        if not tables:
+            raise FileError("none of the mapping's tables takes it.", setting=("members",))
+        return tables
+
+    def _start(self, mode: ReadMode) -> dict[str, OutputRead]:
+        return {table: OutputRead(self._feed, table, columns, mode) for table, columns in self._tables.items()}
 
     def read(
         self,
@@ -63,34 +80,45 @@ class FileParser:
         path: str,
         file_id: int,
         result: ReadResult,
-        resume: Resume | None = None,
+        after: Receipt | None = None,
         *,
         check: bool = False,
         is_new: bool = True,
     ) -> Generator[Rows, None, None]:
-        """Counts into `result`, whose `bad_rows` and `records` may start with those of the part already loaded.
+        """Yields a file's rows, and fills in `result`. With `after`, it reads only what follows that receipt's bytes.
 
-        Unless it `is_new`, the table has rows of this content.
+        With `check`, the checks get to see the text. Unless the file `is_new`, the table has rows of this content.
         """
-        undeclared: dict[str, tuple[str, ...]] = {}
-        columns = ChainMap[str, tuple[str, ...]]({}, self._table.names)
-        known = Known(columns, has_header=not is_new)
-        with closing(self._parts(stream, path, file_id, result, resume, known, check=check)) as batches:
-            for rows in batches:
-                learn(undeclared, _spellings_in(rows))
-                learn(columns, undeclared)
-                yield rows
-        if not self._lenient:
-            self._table.admit(undeclared, is_new=is_new)
-            _check_bad_share(result, self._feed.mapping.max_bad_percent, resuming=resume is not None)
+        resume = Resume(after.size, after.resume) if after and after.resume else None
+        outputs = self._start(ReadMode(is_tail=resume is not None, is_new=is_new, lenient=self._lenient))
+        earlier = after.counts if after else {}
+        if resume and (earlier.keys() != outputs.keys() or any(own.needs_whole_file for own in outputs.values())):
+            raise CannotResume
+        for table, counts in earlier.items():
+            outputs[table].counts.bad_rows = counts.rejected
+            # Under `empty`, a bad row may be among the loaded ones too.
+            outputs[table].counts.records = max(counts) if self._feed.mapping.on_bad_row == "empty" else sum(counts)
+        yield from self._parts(stream, path, file_id, result, resume, outputs, check=check)
+        added = {}
+        for table, output in outputs.items():
+            output.finish({file_id: output.counts.rows})
+            if output.needs_whole_file:
+                result.resume = None
+            rejected_before = earlier[table].rejected if earlier else 0
+            added[table] = TableCounts(output.counts.rows, output.counts.bad_rows - rejected_before)
+        result.set_counts(added)
+        first_bad = filter(None, (output.counts.first_bad for output in outputs.values()))
+        result.first_bad = min(first_bad, key=lambda row: row.line, default=None)
 
-    def first_columns(self, stream: BinaryIO, path: str) -> Spellings:
-        """The undeclared columns of a file's first rows."""
-        with closing(
-            self._parts(stream, path, 0, ReadResult(), None, Known(self._table.names), check=False)
-        ) as batches:
-            rows = next(batches, None)
-        return _spellings_in(rows) if rows else {}
+    def first_columns(self, stream: BinaryIO, path: str) -> dict[str, Spellings]:
+        """Returns the undeclared columns of a file's first rows, by table."""
+        outputs, found = self._start(ReadMode()), dict[str, Spellings]()
+        with closing(self._parts(stream, path, 0, ReadResult(), None, outputs, check=False)) as batches:
+            for rows in batches:
+                found.setdefault(rows.table, dict(outputs[rows.table].undeclared))
+                if len(found) == len(outputs):
+                    break
+        return {table: found.get(table, {}) for table in outputs}
 
     def _parts(
         self,
@@ -99,329 +127,164 @@ class FileParser:
         file_id: int,
         result: ReadResult,
         resume: Resume | None,
-        known: Known,
+        outputs: Mapping[str, OutputRead],
         *,
         check: bool,
     ) -> Generator[Rows, None, None]:
-        settings = self._feed.settings.for_file(path)
-        for part in containers.parts_of(
-            stream, self._feed.files.name_of(path), settings.mapping.format, settings.members.covers
-        ):
-            with _within(part.member), ExitStack() as stack:
-                parser, content = self.parser_for(path, part.member), part.stream
-                if part.unwrapped and parser.options.seeks:
-                    content = stack.enter_context(tempfile.TemporaryFile())
-                    shutil.copyfileobj(part.stream, content)
-                    content.seek(0)
-                stack.enter_context(parser.disclosure.of_faults())
-                if check:
-                    self.check(content, path, parser)
-                    content.seek(0)
-                yield from parser.read(content, path, file_id, result, resume, part.member, known)
-            result.resume = None if part.unwrapped else result.resume
+        settings, name = self._feed.settings.for_file(path), self._feed.files.name_of(path)
+        with closing(open_parts(stream, name, settings.mapping.format, settings.members.covers)) as parts:
+            for part in parts:
+                with _within(part.member), ExitStack() as stack:
+                    parser = self.parser_for(path, part.member)
+                    for pipeline in parser.pipelines:
+                        stack.enter_context(pipeline.disclosure.of_faults())
+                    if check:
+                        _look_at_text(part.stream, path, parser, outputs)
+                    yield from self._part(parser, part, path, file_id, result, resume, outputs)
 
-    def check(self, stream: BinaryIO, path: str, parser: "Parser") -> None:
-        if checks := self._feed.mapping.checks:
-            run_checks(checks, self._feed.files.scope_of(path), stream, parser.options.text_encoding)
+    def _part(
+        self,
+        parser: PartParser,
+        part: Part,
+        path: str,
+        file_id: int,
+        result: ReadResult,
+        resume: Resume | None,
+        outputs: Mapping[str, OutputRead],
+    ) -> Iterator[Rows]:
+        if resume and parser.infers_dst:
+            raise CannotResume
+        stream, member, ending = part.stream, part.member, Ending()
+        constants = {pipeline: pipeline.constants_of([path]) for pipeline in parser.pipelines}
+        with_rejects: dict[str | None, tuple[RowPipeline, Batch]] = {}
+        with closing(Prefetch(parser.format.read(stream, parser.wanted, ending, resume), _BATCHES_AHEAD)) as batches:
+            policies = []
+            for pipeline in parser.pipelines:
+                second_pass = SecondPass(
+                    parser.format,
+                    parser.wanted,
+                    pipeline.shaper,
+                    stream,
+                    batches.settle,
+                    resuming=resume is not None,
+                    order_hint=parser.order_hint,
+                )
+                counts, named = outputs[pipeline.table].counts, pipeline.table if len(outputs) > 1 else None
+                policies.append(
+                    BadRowPolicy(pipeline, second_pass, ending, counts, file_id, member, named, self._lenient)
+                )
+            for batch in batches:
+                for policy in policies:
+                    pipeline = policy.pipeline
+                    rows = _rows_of(batch, policy, constants[pipeline], outputs[pipeline.table])
+                    result.columns = _data_columns(rows.batch)
+                    if rows.rejects:
+                        with_rejects[batch.sheet] = pipeline, batch
+                    yield rows
+        for pipeline in parser.pipelines:
+            result.notes.update(outputs[pipeline.table].end_part(pipeline, ending))
+        has_totals = any(policy.second_pass.has_found_totals for policy in policies)
+        result.resume = None if part.unwrapped or parser.infers_dst or has_totals else ending.resume
+        for sheet, (pipeline, batch) in with_rejects.items():
+            frame = ending.sheet_frames[sheet] if sheet else ending.frame
+            result.frames[part_name(member, sheet)] = pipeline.disclosure.frame(frame, batch)
+        result.notes.update(f"{path}: {note}" for note in ending.notes)
 
-    def plain_content(self, data: bytes, path: str, parser: "Parser", most: int) -> bytes | None:
-        """A small file's bytes, decompressed. None for an archive, or if there are more than `most`."""
-        if not containers.is_wrapped(data):
+    def read_joined(
+        self,
+        parser: PartParser,
+        joined: Joined,
+        paths: Sequence[str],
+        file_ids: Sequence[int],
+        texts: Iterable[bytes | None],
+    ) -> tuple[list[Rows], dict[int, ReadResult]]:
+        """Returns the rows of the files that leave no doubt at all, and their results by index.
+
+        `texts` has the content of each file that the checks have not seen before.
+        """
+        outputs, doubtful, batch = self._start(ReadMode(is_joined=True)), DoubtfulFiles(), joined.batch
+        if any(output.checks for output in self._feed.outputs.values()):
+            for path, file_id, text in zip(paths, file_ids, texts, strict=True):
+                try:
+                    if text is not None:
+                        _look_at_text(io.BytesIO(text), path, parser, outputs)
+                except FileError:
+                    doubtful.file_ids.add(file_id)
+        owners, found = pa.array(file_ids, pa.int64()).take(joined.owners), []
+        for pipeline in parser.pipelines:
+            constants = {name: values.take(joined.owners) for name, values in pipeline.constants_of(paths).items()}
+            found.append(pipeline.run(batch, owners, constants, outputs[pipeline.table].known, doubtful))
+        sound = {index: file_id for index, file_id in enumerate(file_ids) if file_id not in doubtful.file_ids}
+        if not sound:
+            return [], {}
+        counts, notes = {table: dict.fromkeys(sound.values(), 0) for table in outputs}, set[str]()
+        for pipeline, rows in zip(parser.pipelines, found, strict=True):
+            if doubtful.file_ids:
+                left_out = pc.is_in(rows.batch[FILE_ID], pa.array(doubtful.file_ids, pa.int64()))
+                rows.batch = rows.batch.filter(pc.invert(left_out))
+            counted = pc.value_counts(rows.batch[FILE_ID])
+            counts[rows.table].update(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
+            outputs[rows.table].observe(pipeline, batch, rows)
+            notes.update(outputs[rows.table].end_part(pipeline, Ending()))
+        for table, output in outputs.items():
+            output.finish(counts[table])
+        resumes = not (parser.infers_dst or any(output.needs_whole_file for output in outputs.values()))
+        columns, first = _data_columns(found[0].batch), counts[self._feed.table]
+        results = {
+            index: ReadResult(
+                first[file_id], resume=joined.resumes[index] if resumes else None, notes=notes, columns=columns
+            )
+            for index, file_id in sound.items()
+        }
+        if len(outputs) > 1:
+            for index, result in results.items():
+                result.set_counts({table: TableCounts(own[sound[index]], 0) for table, own in counts.items()})
+        return found, results
+
+    def plain_content(self, data: bytes, path: str, parser: PartParser, most: int) -> bytes | None:
+        """Returns a small file's bytes, decompressed. None for an archive, or if there are more than `most`."""
+        if not is_wrapped(data):
             return data if parser.options.compression in ("auto", "none") else None
+        if parser.options.seeks:
+            return None
         options = self._feed.settings.for_file(path).mapping.format
-        for part in containers.parts_of(io.BytesIO(data), self._feed.files.name_of(path), options, bool):
+        for part in open_parts(io.BytesIO(data), self._feed.files.name_of(path), options, bool):
             content = part.stream.read(most + 1)
             return content if part.member is None and len(content) <= most else None
         return None
 
 
+def _look_at_text(stream: BinaryIO, path: str, parser: PartParser, outputs: Mapping[str, OutputRead]) -> None:
+    for pipeline in parser.pipelines:
+        outputs[pipeline.table].look_at_text(stream, path, parser.options)
+
+
+def _rows_of(batch: Batch, policy: BadRowPolicy, constants: Mapping[str, pa.Array], output: OutputRead) -> Rows:
+    """Sends one batch of a file that is read alone through one output's pipeline and checks."""
+    pipeline, count = policy.pipeline, len(batch.lines)
+    origin = {name: text for name, text in ((MEMBER, policy.member), (SHEET, batch.sheet)) if text}
+    columns = {name: pa.repeat(values[0], count) for name, values in constants.items()}
+    columns |= {name: pa.repeat(text, count) for name, text in origin.items()}
+    output.counts.records += count + len(batch.broken)
+    with _within(batch.sheet, batch.counts), pipeline.disclosure.of_faults(batch):
+        rows = pipeline.run(batch, pa.repeat(policy.file_id, count), columns, output.known, policy, policy.second_pass)
+        output.observe(pipeline, batch, rows)
+    rows.undeclared = {**rows.undeclared, **dict.fromkeys(origin, ())}
+    output.counts.rows += rows.batch.num_rows
+    policy.second_pass.advance(count)
+    return rows
+
+
 @contextmanager
 def _within(part: str | None, counts: str | None = None) -> Iterator[None]:
-    """Says of a fault where in the file it is."""
+    """Makes a fault say where in the file it is."""
     try:
         yield
     except FileError as error:
-        error.part = _part_name(part, error.part)
+        error.part = part_name(part, error.part)
         error.counts = error.counts or counts
         raise
 
 
-def _are_too_many(bad_rows: int, records: int, max_percent: float) -> bool:
-    return bad_rows > _FEW_BAD_ROWS and bad_rows * 100 > records * max_percent
-
-
-def _check_bad_share(result: ReadResult, max_percent: float, *, resuming: bool) -> None:
-    if not _are_too_many(result.bad_rows, result.records, max_percent):
-        return
-    # A receipt does not count the rows that were filtered out, so only the whole file gives the true share.
-    if resuming or result.first_bad is None:
-        raise CannotResume
-    raise _failure(
-        result.first_bad,
-        f"{result.bad_rows:,} of its {phrases.count(result.records, 'row')} are bad, which is more than "
-        f"max_bad_percent: {max_percent:g}. Nothing from this file was loaded.",
-    )
-
-
-def _failure(row: BadRow, consequence: str) -> FileError:
-    elsewhere = "where" if row.reason.startswith("where ") else "format"
-    setting = (("columns", row.column) if row.column else (elsewhere,)) if row.remedy else ()
-    remedy = f"{row.remedy}\n\n{consequence}"
-    return FileError(row.reason, remedy, line=row.line, column=row.column, value=row.value, setting=setting)
-
-
-def _spellings_in(rows: Rows) -> Spellings:
-    return {name: spellings for name, spellings in rows.undeclared.items() if name not in (MEMBER, SHEET)}
-
-
 def _data_columns(rows: pa.RecordBatch) -> list[str]:
     return [name for name in rows.schema.names if name not in (FILE_ID, LINE)]
-
-
-def _paths_into_nulls(paths: Mapping[str, str], names: Sequence[str], filled: set[str]) -> set[str]:
-    """An object that is null throughout a file may have any field. Once it has one, a misspelt path is caught."""
-    if not paths:
-        return set()
-    objects = {parent for name in names for parent in parents_of(name) if "." in name}
-    nulls = {loosely(name) for name in names if name not in filled} - objects
-    return {column for column, path in paths.items() if not nulls.isdisjoint(parents_of(path))}
-
-
-def _part_name(member: str | None, sheet: str | None) -> str | None:
-    return "#".join(filter(None, (member, sheet))) or None
-
-
-class Parser:
-    def __init__(self, feed: Feed, settings: FileSettings, options: FormatOptions, *, lenient: bool) -> None:
-        self._order_hint = settings.order_hint
-        self._feed = feed
-        self._mapping = mapping = settings.mapping
-        self._lenient = lenient
-        self._policy = "reject" if lenient else mapping.on_bad_row
-        self._most_bad_rows = None if lenient else mapping.max_bad_rows
-        self.options = options
-        self.format = options.open()
-        declared = {
-            n: c.with_defaults(options, mapping.timezone, mapping.dst) for n, c in mapping.table_columns.items()
-        }
-        self._declared = declared
-        self._computer = self._computer_for(declared) if mapping.where or mapping.computed else None
-        self.disclosure = Disclosure(feed, mapping, options, self._computer.reads_by_column if self._computer else {})
-        self._templates = {name: column.value for name, column in declared.items() if column.value}
-        self.shaper = Shaper(
-            {name: column for name, column in declared.items() if column.is_read},
-            {name: column for name, column in declared.items() if not column.is_read},
-            Column(null_values=options.null_values),
-            mapping.extra_columns if mapping.columns else "add",
-            by_position=options.by_position,
-            used=self._computer.reads if self._computer else (),
-        )
-
-    def _computer_for(self, declared: Mapping[str, Column]) -> "Computer":
-        from reconciler.columns.computed import Computed, Computer
-
-        mapping, computed = self._mapping, {}
-        for name in mapping.computed:
-            # The format's null_values are about what the file writes, not about what is worked out from it.
-            column = declared[name].model_copy(update={"null_values": mapping.columns[name].null_values})
-            computed[name] = Computed(column, expression_of(mapping, name))
-        return Computer(computed, expression_of(mapping, None) if mapping.where else None, mapping.timezone)
-
-    def read(
-        self,
-        stream: BinaryIO,
-        path: str,
-        file_id: int,
-        result: ReadResult,
-        resume: Resume | None,
-        member: str | None,
-        known: Known,
-    ) -> Iterator[Rows]:
-        if resume and self.shaper.infers_dst:
-            raise CannotResume
-        constants = {name: values[0] for name, values in self._constants([path]).items()}
-        ending, last, found_paths, with_rejects = Ending(), None, set[str](), dict[str | None, Batch]()
-        filled = set[str]()
-        with closing(Prefetch(self.format.read(stream, self.shaper, ending, resume), _BATCHES_AHEAD)) as batches:
-            second_pass = SecondPass(
-                self.format,
-                self.shaper,
-                stream,
-                batches.settle,
-                resuming=resume is not None,
-                order_hint=self._order_hint,
-            )
-            for batch in batches:
-                origin = {name: pa.scalar(text) for name, text in ((MEMBER, member), (SHEET, batch.sheet)) if text}
-                part = _part_name(member, batch.sheet)
-                with _within(batch.sheet, batch.counts), self.disclosure.of_faults(batch):
-                    typed = self._cast(batch, second_pass, known)
-                    rows = self._rows(
-                        batch, typed, second_pass, constants | origin, file_id, part, result, ending.narrow
-                    )
-                yield Rows(rows.batch, {**rows.undeclared, **dict.fromkeys(origin, ())}, rows.rejects)
-                result.columns = _data_columns(rows.batch)
-                second_pass.advance(count := len(batch.lines))
-                found_paths.update(name for name, at in batch.picked.items() if batch.cells[at].null_count < count)
-                if len(found_paths) < len(self.shaper.paths):
-                    filled.update(
-                        n for n, cells in zip(batch.names, batch.cells, strict=False) if cells.null_count < count
-                    )
-                if rows.rejects:
-                    with_rejects[batch.sheet] = batch
-                last = batch
-        if last:
-            found_paths |= _paths_into_nulls(self.shaper.paths, last.names, filled)
-            result.notes.update(
-                self._check_columns(last, found_paths if second_pass.rows and not resume else None, known)
-            )
-        # Until a sparse file has a record, nothing has shown that it has the declared columns.
-        unproven = bool(not resume and not second_pass.rows and (last is None or last.sparse))
-        result.resume = None if self.shaper.infers_dst or unproven or second_pass.has_found_totals else ending.resume
-        for sheet, batch in with_rejects.items():
-            frame = ending.sheet_frames[sheet] if sheet else ending.frame
-            result.frames[_part_name(member, sheet)] = self.disclosure.frame(frame, batch)
-        result.notes.update(f"{path}: {note}" for note in ending.notes)
-
-    def _rows(
-        self,
-        batch: Batch,
-        typed: Typed,
-        second_pass: SecondPass,
-        constants: dict[str, pa.Scalar],
-        file_id: int,
-        part: str | None,
-        result: ReadResult,
-        narrow: Narrow | None,
-    ) -> Rows:
-        count, on_totals = len(batch.lines), self.options.total_rows
-        totals, mismatches = (set[int](), {}) if on_totals == "load" else second_pass.totals_among(typed)
-        result.records += count + len(batch.broken)
-        wanted = self._complete(typed, {name: pa.repeat(v, count) for name, v in constants.items()}, count)
-        rows = pa.record_batch(typed.columns | {FILE_ID: pa.repeat(file_id, count), LINE: batch.lines})
-        if wanted is not None:
-            totals = {index for index in totals if wanted[index].as_py() or index in typed.faults}
-        for index in sorted(mismatches):
-            if not self._lenient and (wanted is None or wanted[index].as_py()):
-                raise self._wrong_total(mismatches[index], batch.lines[index].as_py(), typed)
-        rejects = []
-        if typed.faults or batch.broken or totals:
-            if on_totals == "skip":
-                typed.faults = {index: faults for index, faults in typed.faults.items() if index not in totals}
-            self.disclosure.withhold_values(typed)
-            verdict = judge_rows(
-                batch,
-                typed,
-                totals if on_totals == "bad" else (),
-                self._declared,
-                type(self.options).model_fields,
-                empty_bad_cells=self._policy == "empty",
-            )
-            self._admit(verdict, result)
-            good = pc.invert(pc.is_in(pa.arange(0, count), pa.array(verdict.refused | totals, pa.int64())))
-            wanted = good if wanted is None else pc.and_(wanted, good)
-            bad = self.disclosure.bad_rows(verdict.bad, batch, narrow)
-            rejects = [Reject(file_id, part, b.line, b.column, b.value, b.reason, b.raw, b.loaded) for b in bad]
-        if wanted is not None:
-            rows = rows.filter(wanted)
-        result.rows += rows.num_rows
-        return Rows(rows, typed.undeclared, rejects)
-
-    def _wrong_total(self, mismatch: Mismatch, line: int, typed: Typed) -> FileError:
-        figures = f" It says {mismatch.stated:,.15g}, but they add up to {round(mismatch.sum_above, 9):,.15g}."
-        remedy = "Rows may be missing or wrong, so ask for the file again. If this row is data, set total_rows: load."
-        if hasattr(self.options, "stop_at"):
-            remedy += " To leave it out unchecked, end the table with stop_at."
-        return FileError(
-            f"this total is not the sum of the rows above it.{'' if mismatch.column in typed.inputs else figures}",
-            remedy,
-            line=line,
-            column=mismatch.column,
-            setting=("format",),
-        )
-
-    def read_joined(
-        self, joined: Joined, paths: Sequence[str], file_ids: Sequence[int], known: Known
-    ) -> tuple[Rows, dict[int, ReadResult]]:
-        """The rows of the members that leave no doubt at all, and their results by member."""
-        owners, typed = joined.owners, self._cast(joined.batch, None, known)
-        constants = {name: values.take(owners) for name, values in self._constants(paths).items()}
-        lineage = {FILE_ID: pa.array(file_ids, pa.int64()).take(owners), LINE: joined.batch.lines}
-        labelled = set[int]() if self.options.total_rows == "load" else labelled_rows(typed)
-        wanted = self._complete(typed, constants, len(owners))
-        rows = pa.record_batch(typed.columns | lineage)
-        faulty = owners.take(pa.array(typed.faults.keys() | labelled, pa.int64())).unique()
-        if wanted is not None:
-            rows, owners = rows.filter(wanted), owners.filter(wanted)
-        if len(faulty):
-            rows = rows.filter(pc.invert(pc.is_in(owners, faulty)))
-        counted = pc.value_counts(owners)
-        counts = dict(zip(counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True))
-        left_out, notes = set(faulty.to_pylist()), set(self._check_columns(joined.batch, None, known))
-        columns, resumes = _data_columns(rows), not self.shaper.infers_dst
-        results = {
-            member: ReadResult(counts.get(member, 0), resume=resume if resumes else None, notes=notes, columns=columns)
-            for member, resume in enumerate(joined.resumes)
-            if member not in left_out
-        }
-        return Rows(rows, typed.undeclared), results
-
-    def _complete(self, typed: Typed, constants: dict[str, pa.Array], count: int) -> pa.Array | None:
-        """Adds the columns that are not read from the file. Returns which rows pass `where`, if there is one."""
-        typed.columns |= constants
-        wanted = self._computer.apply(typed, count, self.disclosure.private) if self._computer else None
-        for name in typed.inputs:
-            del typed.columns[name]
-        if not self._feed.capabilities.holds_nul:
-            refuse_nul(typed, [name for name, column in self._mapping.columns.items() if column.required], wanted)
-        return wanted
-
-    def _check_columns(self, last: Batch, found_paths: set[str] | None, known: Known) -> list[str]:
-        notes = self.shaper.check_columns(last, found_paths)
-        if self._computer and (found_paths is not None or not last.sparse):
-            self._computer.check_columns(self.shaper.names_in(last, known))
-        return notes
-
-    def _cast(self, batch: Batch, second_pass: SecondPass | None, known: Known) -> Typed:
-        typed = self.shaper.cast(batch, second_pass, known)
-        for name in typed.undeclared:
-            if (kind := self._feed.types_of_others.get(name, "text")) != "text":
-                raise FileError(
-                    f'the undeclared column "{name}" would load as text, but the table shares it as {kind}.',
-                    "Declare it here too.",
-                    setting=("columns",),
-                )
-        return typed
-
-    def _constants(self, paths: Sequence[str]) -> dict[str, pa.Array]:
-        constants = {}
-        for name, template in self._templates.items():
-            setting = ("columns", name)
-            try:
-                texts = [template.fill(self._feed.files.scope_of(path)) for path in paths]
-            except PlaceholderError as error:
-                remedy = "Mend the column's value, or leave this file out with files or exclude."
-                raise FileError(str(error), remedy, column=name, setting=setting) from None
-            constants[name], faults = self.shaper.cast_constant(name, texts)
-            for index, fault in faults.items():
-                message = f"its value for this file, {phrases.quoted(texts[index])}, {fault.reason}"
-                raise FileError(message, fault.remedy, column=name, value=texts[index], setting=setting)
-        return constants
-
-    def _admit(self, verdict: Verdict, result: ReadResult) -> None:
-        """Raises unless the mapping puts up with these bad rows."""
-        if not verdict.bad:
-            return
-        most, row = self._most_bad_rows, verdict.bad[0]
-        if self._policy == "fail":
-            consequence = "Nothing from this file was loaded."
-            if not _are_too_many(verdict.rows, result.records, self._mapping.max_bad_percent):
-                consequence += " To load the other rows, set on_bad_row: reject."
-        elif most is not None and result.bad_rows + verdict.rows > most:
-            row = verdict.bad[max(0, most - result.bad_rows)]
-            consequence = f"That is more bad rows than max_bad_rows: {most:,}. Nothing from this file was loaded."
-        else:
-            result.bad_rows += verdict.rows
-            result.first_bad = result.first_bad or row._replace(raw="")
-            return
-        raise _failure(row, consequence)

@@ -24,7 +24,7 @@ from reconciler.engine.read.batches import (
     in_groups,
 )
 from reconciler.engine.read.reader import Files, Reader
-from reconciler.engine.read.table_columns import TableColumns
+from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.names import Spellings
 from reconciler.targets import Encode
 
@@ -37,18 +37,18 @@ async def read_batches(
     control: Control, feed: Feed, loads: Sequence[FileLoad], encode: Encode | None = None, *, allow_destroy: bool
 ) -> AsyncIterator[AsyncIterator[WriteBatch]]:
     existing = loads[0].existing if loads else ExistingTable()
-    table = TableColumns(feed, existing)
-    recalled: dict[str, tuple[str, ...]] = {}
+    tables = columns_by_table(feed, existing)
+    recalled: dict[str, Spellings] = {}
 
     @cache
     def reader_of(is_raw: bool) -> Reader:
-        return reader_class(is_raw)(control, feed, table, allow_destroy=allow_destroy)
+        return reader_class(is_raw)(control, feed, tables, allow_destroy=allow_destroy)
 
-    async def sample(some: Sequence[FileLoad]) -> list[Spellings]:
+    async def sample(some: Sequence[FileLoad]) -> list[dict[str, Spellings]]:
         from reconciler.engine.read.rows import sample_columns
 
         files = await control.unless_stopped(feed.files.fetch({load.action.path: load.content.sha256 for load in some}))
-        return await loop.run_in_executor(thread, sample_columns, control, feed, some, files, table)
+        return await loop.run_in_executor(thread, sample_columns, control, feed, some, files, tables)
 
     def read(group: list[FileLoad], files: Files) -> Iterator[WriteBatch]:
         reader = reader_of(feed.settings.is_raw(group[0].action.path))
@@ -67,12 +67,16 @@ async def read_batches(
             yield batch
 
     async def produce() -> AsyncIterator[WriteBatch]:
-        for load in existing.loaded:
-            for columns in await sample([load]):
-                table.add({name: spellings for name, spellings in columns.items() if name in table.names})
-            recalled.update(table.names)
-        if len(loads) > 1 and table.needs_samples:
-            table.start_from(await sample(loads[:: math.ceil(len(loads) / _SAMPLES)]))
+        for name, own in {**existing.others, feed.table: existing}.items():
+            table = tables[name]
+            for load in own.loaded:
+                for found in await sample([load]):
+                    table.add({column: spelled for column, spelled in found[name].items() if column in table.names})
+                recalled[name] = dict(table.names)
+        if len(loads) > 1 and (unknown := [name for name, table in tables.items() if table.needs_samples]):
+            samples = await sample(loads[:: math.ceil(len(loads) / _SAMPLES)])
+            for name in unknown:
+                tables[name].start_from([found[name] for found in samples])
         # What is sent cannot be rolled back when another file of its group is refused.
         alone = not feed.capabilities.can_take_back
         for group in ([load] for load in loads) if alone else in_groups(loads, size_of, TRANSACTION):
@@ -111,7 +115,7 @@ def reader_class(is_raw: bool) -> type[Reader]:
 class DryRun(NamedTuple):
     outcomes: list[Outcome]
     undeclared: dict[str, None]
-    """The undeclared columns that the files would add, in order."""
+    """The undeclared columns that the files would add to the first table, in order."""
 
 
 async def dry_run_files(control: Control, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:
@@ -120,5 +124,7 @@ async def dry_run_files(control: Control, feed: Feed, loads: Sequence[FileLoad],
         async for batch in batches:
             control.progress.advance(CHECKING, len(batch.outcomes), batch.size)
             dry_run.outcomes.extend(batch.outcomes)
-            dry_run.undeclared.update(dict.fromkeys(name for rows in batch.rows for name in rows.undeclared))
+            for rows in batch.rows:
+                if rows.table == feed.table:
+                    dry_run.undeclared.update(dict.fromkeys(rows.undeclared))
     return dry_run

@@ -53,14 +53,14 @@ class ByteReader(Reader):
     def _check(self, load: FileLoad, stream: BinaryIO) -> None:
         mapping, path = self._feed.mapping, load.action.path
         if mapping.checks and load.action.brings_new_content:
-            from reconciler.engine.read.checks import run_checks
-            from reconciler.formats.containers import parts_of
+            from reconciler.engine.read.text_checks import check_text
+            from reconciler.formats.wrappers.chain import open_parts
 
             encoding = self._feed.settings.format_of(path).text_encoding
-            for part in parts_of(
+            for part in open_parts(
                 stream, self._feed.files.name_of(path), mapping.format, self._feed.settings.usual.members.covers
             ):
-                run_checks(mapping.checks, self._feed.files.scope_of(path), part.stream, encoding)
+                check_text(mapping.checks, self._feed.files.scope_of(path), part.stream, encoding)
 
     def _judge(self, load: FileLoad) -> Outcome:
         rows = min(1, load.content.size)

@@ -17,10 +17,12 @@ Files = Mapping[str, FileName | SourceError]
 
 
 class Reader(ABC):
-    def __init__(self, control: Control, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
+    def __init__(
+        self, control: Control, feed: Feed, tables: Mapping[str, TableColumns], *, allow_destroy: bool
+    ) -> None:
         self._control = control
         self._feed = feed
-        self._table = table
+        self._tables = tables
         self._max_shrink = 100 if allow_destroy else feed.mapping.max_shrink_percent
 
     @abstractmethod

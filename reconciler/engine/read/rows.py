@@ -1,11 +1,9 @@
 """Parses the files of a plan's actions: small ones together where that is safe, large ones a block at a time."""
 
-import io
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import BinaryIO, cast
 
-from reconciler.columns.undeclared import Known
 from reconciler.engine.control import Control
 from reconciler.engine.holds import judge_count
 from reconciler.engine.mappings import Feed
@@ -21,12 +19,12 @@ from reconciler.engine.read.batches import (
     Rows,
     WriteBatch,
 )
-from reconciler.engine.read.parser import FileParser, Parser
+from reconciler.engine.read.parser import FileParser, PartParser
 from reconciler.engine.read.pinned_file import PinnedFile, read_pinned
 from reconciler.engine.read.reader import READ_FAULTS, Files, Reader, outcome_of
 from reconciler.engine.read.table_columns import TableColumns
 from reconciler.errors import ChangedError, FileError, SourceError
-from reconciler.formats import CannotResume, Resume
+from reconciler.formats import CannotResume
 from reconciler.model import Effect
 from reconciler.names import Spellings
 
@@ -34,9 +32,11 @@ _MOST_BUFFERED = 16 << 20
 
 
 class RowReader(Reader):
-    def __init__(self, control: Control, feed: Feed, table: TableColumns, *, allow_destroy: bool) -> None:
-        super().__init__(control, feed, table, allow_destroy=allow_destroy)
-        self._parser = FileParser(feed, table)
+    def __init__(
+        self, control: Control, feed: Feed, tables: Mapping[str, TableColumns], *, allow_destroy: bool
+    ) -> None:
+        super().__init__(control, feed, tables, allow_destroy=allow_destroy)
+        self._parser = FileParser(feed, tables)
 
     def read_small(self, loads: list[FileLoad], files: Files, *, is_last: bool) -> Iterator[WriteBatch]:
         order = {load.file_id: index for index, load in enumerate(loads)}
@@ -44,7 +44,7 @@ class RowReader(Reader):
         if len(loads) > 1:
             for rows, loaded in self._read_joined(loads, files):
                 clear = [outcome.load.file_id for outcome in loaded if outcome.load.action.receipt]
-                pieces.append(WriteBatch([outcome.load for outcome in loaded], clear, [rows], list(loaded)))
+                pieces.append(WriteBatch([outcome.load for outcome in loaded], clear, rows, list(loaded)))
         done, buffered = {load.file_id for piece in pieces for load in piece.loads}, 0
         for load in (load for load in loads if load.file_id not in done):
             piece, size = self._gather(load, files[load.action.path])
@@ -71,10 +71,10 @@ class RowReader(Reader):
                     return None, 0
         return whole if isinstance(whole.outcomes[0], Loaded) else WriteBatch([load], outcomes=whole.outcomes), size
 
-    def _read_joined(self, loads: list[FileLoad], files: Files) -> Iterator[tuple[Rows, list[Loaded]]]:
+    def _read_joined(self, loads: list[FileLoad], files: Files) -> Iterator[tuple[list[Rows], list[Loaded]]]:
         """The files that can be read together without a fault. Reading the others alone finds the fault."""
-        by_parser: dict[Parser, list[tuple[FileLoad, bytes]]] = {}
-        room, unpacked, known = _MOST_BUFFERED, set(), Known(self._table.names)
+        by_parser: dict[PartParser, list[tuple[FileLoad, bytes]]] = {}
+        room, unpacked = _MOST_BUFFERED, set()
         for load in loads:
             path, file = load.action.path, files[load.action.path]
             if load.action.effect is Effect.LOAD_WHOLE and not isinstance(file, SourceError):
@@ -82,21 +82,18 @@ class RowReader(Reader):
                     parser, stored = self._parser.parser_for(path), read_pinned(file, load.content)
                     if (data := self._parser.plain_content(stored, path, parser, min(room, SMALL_FILE))) is None:
                         continue
-                    if self._feed.mapping.checks and load.action.brings_new_content:
-                        self._parser.check(io.BytesIO(data), path, parser)
                     by_parser.setdefault(parser, []).append((load, data))
                     room = max(0, room - len(data))
                     if data is not stored:
                         unpacked.add(load.file_id)
         for parser, members in by_parser.items():
-            for joined in parser.format.join([data for _, data in members], parser.shaper):
+            for joined in parser.format.join([data for _, data in members], parser.wanted):
                 self._control.check_stop()
                 run = [members[index][0] for index in joined.members]
                 paths, file_ids = [load.action.path for load in run], [load.file_id for load in run]
+                texts = (members[i][1] if members[i][0].action.brings_new_content else None for i in joined.members)
                 try:
-                    rows, results = parser.read_joined(joined, paths, file_ids, known)
-                    if results:
-                        self._table.admit(rows.undeclared, is_new=True)
+                    rows, results = self._parser.read_joined(parser, joined, paths, file_ids, texts)
                 except FileError:
                     continue
                 if unpacked:
@@ -132,17 +129,10 @@ class RowReader(Reader):
     def _steps(self, load: FileLoad, stream: BinaryIO) -> Iterator[WriteBatch | Loaded]:
         action, receipt, parser = load.action, load.action.receipt, self._parser
         if action.effect is Effect.LOAD_TAIL and receipt and receipt.resume:
-            # Under `empty`, a bad row may be among the loaded ones too.
-            counts = (receipt.row_count, receipt.rejected_count)
-            records = max(counts) if self._feed.mapping.on_bad_row == "empty" else sum(counts)
-            result, resume = (
-                ReadResult(bad_rows=receipt.rejected_count, records=records),
-                Resume(receipt.size, receipt.resume),
-            )
+            result = ReadResult()
             with suppress(CannotResume):
-                for rows in parser.read(stream, action.path, load.file_id, result, resume, is_new=False):
+                for rows in parser.read(stream, action.path, load.file_id, result, receipt, is_new=False):
                     yield WriteBatch([load], rows=[rows])
-                result.bad_rows -= receipt.rejected_count
                 yield Loaded(load, result, whole=False)
                 return
         if receipt:
@@ -164,10 +154,10 @@ class RowReader(Reader):
 
 
 def sample_columns(
-    control: Control, feed: Feed, loads: Sequence[FileLoad], files: Files, table: TableColumns
-) -> list[Spellings]:
-    """The undeclared columns at the start of each file. A fault is reported when the file is read in earnest."""
-    parser, samples = FileParser(feed, table), []
+    control: Control, feed: Feed, loads: Sequence[FileLoad], files: Files, tables: Mapping[str, TableColumns]
+) -> list[dict[str, Spellings]]:
+    """The undeclared columns at the start of each file, by table. A fault is left for the real read to report."""
+    parser, samples = FileParser(feed, tables), []
     for load in loads:
         if not isinstance(file := files[load.action.path], SourceError):
             with suppress(*READ_FAULTS), PinnedFile(file, load.content, control.check_stop) as stream:

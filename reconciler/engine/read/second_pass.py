@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import BinaryIO
 
 from reconciler.columns.options import Column
-from reconciler.columns.shaper import Shaper, Typed
-from reconciler.columns.totals import Mismatch, Totals, check_totals, labelled_rows
-from reconciler.formats import CannotResume, Ending, Format
+from reconciler.columns.shaper import Shaper
+from reconciler.columns.totals import Mismatch, Totals, check_totals
+from reconciler.formats import CannotResume, Ending, Format, WantedColumns
 from reconciler.model import Batch
 
 
@@ -18,6 +18,7 @@ class SecondPass:
     def __init__(
         self,
         reader: Format,
+        wanted: WantedColumns,
         shaper: Shaper,
         stream: BinaryIO,
         free_stream: Callable[[], None],
@@ -27,6 +28,7 @@ class SecondPass:
     ) -> None:
         self._free_stream = free_stream
         self._reader = reader
+        self._wanted = wanted
         self._shaper = shaper
         self._stream = stream
         self._resuming = resuming
@@ -51,9 +53,9 @@ class SecondPass:
             self._orders[column] = self._shaper.settle_order(column, self._all_batches(), self._order_hint)
         return self._orders[column]
 
-    def totals_among(self, typed: Typed) -> tuple[set[int], dict[int, Mismatch]]:
+    def totals_among(self, labelled: set[int]) -> tuple[set[int], dict[int, Mismatch]]:
         """The rows of totals that add up, and those that do not."""
-        if not (labelled := labelled_rows(typed)):
+        if not labelled:
             return set(), {}
         found, start = self._totals, self.rows
         totals = {index for index in labelled if start + index in found.rows}
@@ -72,5 +74,5 @@ class SecondPass:
         self._free_stream()
         position = self._stream.tell()
         self._stream.seek(0)
-        yield from self._reader.read(self._stream, self._shaper, Ending())
+        yield from self._reader.read(self._stream, self._wanted, Ending())
         self._stream.seek(position)

@@ -13,16 +13,16 @@ from reconciler.names import Spellings, learn
 class TableColumns:
     """A table's undeclared columns, which grow as files are read."""
 
-    def __init__(self, feed: Feed, existing: ExistingTable) -> None:
-        mapping = feed.mapping
+    def __init__(self, feed: Feed, table: str, existing: ExistingTable) -> None:
+        mapping, output = feed.mapping, feed.outputs[table]
         self._has_schema = feed.capabilities.has_schema
         self._is_guarded = (
             self._has_schema
             and not (feed.columns_vary or mapping.is_raw)
-            and (mapping.on_unrelated, mapping.extra_columns if mapping.columns else "add") == ("fail", "add")
-            and not any(column.is_read for column in mapping.table_columns.values())
+            and (mapping.on_unrelated, output.extra_columns if output.columns else "add") == ("fail", "add")
+            and not any(column.is_read for column in output.table_columns.values())
         )
-        declared = {name.lower() for name in (*mapping.table_columns, *LINEAGE)}
+        declared = {name.lower() for name in (*output.table_columns, *LINEAGE)}
         self.names = {name: spellings for name, spellings in existing.columns.items() if name not in declared}
         self._usual = dict.fromkeys(self.names) if existing.is_in_use else {}
 
@@ -58,3 +58,8 @@ class TableColumns:
     def add(self, columns: Spellings) -> None:
         if self._has_schema:
             learn(self.names, columns)
+
+
+def columns_by_table(feed: Feed, existing: ExistingTable) -> dict[str, TableColumns]:
+    found = {**existing.others, feed.table: existing}
+    return {table: TableColumns(feed, table, found.get(table, ExistingTable())) for table in feed.tables}

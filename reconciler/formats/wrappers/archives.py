@@ -54,13 +54,5 @@ def _tar_members(stream: BinaryIO, budget: Budget) -> Generator[Content, None, N
             pass
 
 
-def _is_zip(start: bytes) -> bool:
-    return start.startswith((b"PK\3\4", b"PK\5\6"))
-
-
-def _is_tar(start: bytes) -> bool:
-    return start[257:262] == b"ustar"
-
-
-ZIP = Wrapper("zip", "archive", ARCHIVE_ENDINGS["zip"], _is_zip, _zip_members, seeks=True)
-TAR = Wrapper("tar", "archive", ARCHIVE_ENDINGS["tar"], _is_tar, _tar_members)
+ZIP = Wrapper("zip", "archive", ARCHIVE_ENDINGS["zip"], rb"PK\x03\x04|PK\x05\x06", _zip_members, seeks=True)
+TAR = Wrapper("tar", "archive", ARCHIVE_ENDINGS["tar"], rb".{257}ustar", _tar_members)

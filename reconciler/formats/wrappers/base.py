@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import sys
 import tarfile
 import zipfile
@@ -59,8 +60,8 @@ class Wrapper:
     name: str
     kind: Literal["encryption", "compression", "archive"]
     endings: tuple[str, ...]
-    matches: Callable[[bytes], object]
-    """Tests a stream's first bytes for this wrapper's signature."""
+    signature: bytes
+    """A regular expression that a stream's first bytes match. In it, a dot stands for any byte."""
     open: Callable[[BinaryIO, Budget], Generator[Content, None, None]]
     """Yields what the wrapper holds. The stream that it is given can always seek.
 
@@ -69,6 +70,9 @@ class Wrapper:
     """
     seeks: bool = False
     """Whether it jumps about in its input, which is slow inside another wrapper."""
+
+    def matches(self, start: bytes) -> bool:
+        return re.match(self.signature, start, re.DOTALL) is not None
 
 
 def is_damage(error: BaseException) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -18,6 +19,7 @@ from reconciler.formats.wrappers.compression import COMPRESSIONS
 
 WRAPPERS: list[Wrapper] = [*COMPRESSIONS, ZIP, TAR]
 """The first that applies to a stream is taken off. Encryption goes in front, since `compression` can be forced."""
+ANY_SIGNATURE = re.compile(b"|".join(wrapper.signature for wrapper in WRAPPERS), re.DOTALL)
 
 
 class Part(NamedTuple):
@@ -34,7 +36,7 @@ class Part(NamedTuple):
 
 
 def is_wrapped(start: bytes) -> bool:
-    return any(wrapper.matches(start) for wrapper in WRAPPERS)
+    return ANY_SIGNATURE.match(start) is not None
 
 
 def open_parts(

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import re
 from collections.abc import Callable, Generator
 from typing import Any, BinaryIO
 
@@ -15,7 +14,7 @@ def _compression(name: str, signature: bytes, decompress: Callable[[BinaryIO], A
     def contents(stream: BinaryIO, budget: Budget) -> Generator[Content, None, None]:
         yield Content(lambda: Guarded(decompress(stream), budget))
 
-    return Wrapper(name, "compression", COMPRESSION_ENDINGS[name], re.compile(signature).match, contents)
+    return Wrapper(name, "compression", COMPRESSION_ENDINGS[name], signature, contents)
 
 
 COMPRESSIONS = (

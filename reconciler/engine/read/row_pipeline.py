@@ -1,0 +1,135 @@
+"""Turns a batch of text into the rows of one output, whether the batch is from one file or from several."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reconciler import phrases
+from reconciler.columns.bad_rows import refuse_nul
+from reconciler.columns.options import Column
+from reconciler.columns.shaper import Shaper, Typed, WholeFile
+from reconciler.columns.totals import labelled_rows
+from reconciler.columns.undeclared import Known
+from reconciler.engine.mappings import Feed
+from reconciler.engine.read.batches import Rows
+from reconciler.engine.read.disclosure import Disclosure
+from reconciler.errors import FileError
+from reconciler.formats import FormatOptions
+from reconciler.model import FILE_ID, LINE, Batch, Reject
+from reconciler.placeholders import PlaceholderError
+from reconciler.spec import models
+from reconciler.spec.cross_checks import expression_of
+
+if TYPE_CHECKING:
+    from reconciler.columns.computed import Computer
+
+
+class Suspects(NamedTuple):
+    """A batch that has bad cells, broken records or rows that are labelled as totals."""
+
+    batch: Batch
+    typed: Typed
+    file_ids: pa.Array
+    labelled: set[int]
+    wanted: pa.Array | None
+    """Which rows pass `where`, if there is one."""
+
+
+class Screened(NamedTuple):
+    kept: pa.Array | None = None
+    """Which rows may load. None stands for all."""
+    rejects: Sequence[Reject] = ()
+
+
+Screen = Callable[[Suspects], Screened]
+
+
+class RowPipeline:
+    def __init__(
+        self, feed: Feed, mapping: models.Mapping, table: str, output: models.Output, options: FormatOptions
+    ) -> None:
+        self._feed = feed
+        self._output = output
+        self._types_of_others = feed.types_of_others_in(table)
+        self.mapping = mapping
+        self.table = table
+        self.options = options
+        self.declared = declared = {
+            name: column.with_defaults(options, mapping.timezone, mapping.dst)
+            for name, column in output.table_columns.items()
+        }
+        self._templates = {name: column.value for name, column in declared.items() if column.value}
+        self.computer = computer = self._computer_for(declared) if output.where or output.computed else None
+        self.disclosure = Disclosure(feed, output, options, computer.reads_by_column if computer else {})
+        self.shaper = Shaper(
+            {name: column for name, column in declared.items() if column.is_read},
+            {name: column for name, column in declared.items() if not column.is_read},
+            Column(null_values=options.null_values),
+            output.extra_columns if output.columns else "add",
+            by_position=options.by_position,
+            used=computer.reads if computer else (),
+        )
+
+    def _computer_for(self, declared: Mapping[str, Column]) -> "Computer":
+        from reconciler.columns.computed import Computed, Computer
+
+        output, zone, computed = self._output, self.mapping.timezone, {}
+        for name in output.computed:
+            # The format's null_values are about what the file writes, not about what is worked out from it.
+            column = declared[name].model_copy(update={"null_values": output.columns[name].null_values})
+            computed[name] = Computed(column, expression_of(output, name, zone))
+        return Computer(computed, expression_of(output, None, zone) if output.where else None, zone)
+
+    def constants_of(self, paths: Sequence[str]) -> dict[str, pa.Array]:
+        """Returns the columns that have a `value`, with one cell for each of these files."""
+        constants = {}
+        for name, template in self._templates.items():
+            setting = ("columns", name)
+            try:
+                texts = [template.fill(self._feed.files.scope_of(path)) for path in paths]
+            except PlaceholderError as error:
+                remedy = "Mend the column's value, or leave this file out with files or exclude."
+                raise FileError(str(error), remedy, column=name, setting=setting) from None
+            constants[name], faults = self.shaper.cast_constant(name, texts)
+            for index, fault in faults.items():
+                message = f"its value for this file, {phrases.quoted(texts[index])}, {fault.reason}"
+                raise FileError(message, fault.remedy, column=name, value=texts[index], setting=setting)
+        return constants
+
+    def run(
+        self,
+        batch: Batch,
+        file_ids: pa.Array,
+        constants: Mapping[str, pa.Array],
+        known: Known,
+        screen: Screen,
+        whole_file: WholeFile | None = None,
+    ) -> Rows:
+        """Casts, computes, filters and adds lineage. `file_ids` and `constants` have a cell for each record."""
+        typed = self.shaper.cast(batch, whole_file, known)
+        self._require_text(typed.undeclared)
+        labelled = set[int]() if self.options.total_rows == "load" else labelled_rows(typed)
+        typed.columns |= constants
+        wanted = self.computer.apply(typed, len(file_ids), self.disclosure.private) if self.computer else None
+        for name in typed.inputs:
+            del typed.columns[name]
+        if not self._feed.capabilities.holds_nul:
+            refuse_nul(typed, [name for name, column in self._output.columns.items() if column.required], wanted)
+        rows = pa.record_batch(typed.columns | {FILE_ID: file_ids, LINE: batch.lines})
+        rejects: Sequence[Reject] = ()
+        if typed.faults or batch.broken or labelled:
+            kept, rejects = screen(Suspects(batch, typed, file_ids, labelled, wanted))
+            if kept is not None:
+                wanted = kept if wanted is None else pc.and_(wanted, kept)
+        return Rows(self.table, rows if wanted is None else rows.filter(wanted), typed.undeclared, rejects)
+
+    def _require_text(self, undeclared: Collection[str]) -> None:
+        for name in undeclared:
+            if (kind := self._types_of_others.get(name, "text")) != "text":
+                raise FileError(
+                    f'the undeclared column "{name}" would load as text, but the table shares it as {kind}.',
+                    "Declare it here too.",
+                    setting=("columns",),
+                )
