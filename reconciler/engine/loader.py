@@ -136,7 +136,7 @@ class Loader:
         for rows in batch.rows:
             transaction.write(rows.table, rows.batch)
             transaction.reject(rows.rejects)
-        earlier = [o.load.action.supersedes._replace(state="superseded") for o in loaded if o.load.action.supersedes]
+        earlier = [o.load.action.supersedes.with_state("superseded") for o in loaded if o.load.action.supersedes]
         transaction.record([*earlier, *(self._receipt(outcome, now) for outcome in loaded)])
 
     def _shape_for(self, wanted: Table, batch: WriteBatch) -> Table:

@@ -8,8 +8,8 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reconciler.concurrency import bounded, retrying
@@ -75,6 +75,15 @@ class Downloads:
                 copied = await self.copy_from_worker(version) if self.copy_from_worker else None
                 self._by_version[source, path, version] = copied or await retrying(source.fetch, path)
         return self._by_version[source, path, version]
+
+    @contextmanager
+    def copying_from(self, copy: Callable[[str], Awaitable[Path | None]]) -> Iterator[None]:
+        """Within the block, a download is first asked of `copy`, by its hash. A cluster's worker may have it."""
+        self.copy_from_worker = copy
+        try:
+            yield
+        finally:
+            self.copy_from_worker = None
 
     def hashed(self, file: Path, sha256: str) -> None:
         if file.parent.parent == self._folder:

@@ -19,7 +19,7 @@ from reconciler.engine.read.pinned_file import CHUNK, read_start
 from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
 from reconciler.extensions import type_by_extension
 from reconciler.files import LONGEST_PAUSE, has_writer
-from reconciler.model import Content, Stamp
+from reconciler.model import Content, Stamp, Unready
 
 HEAD_SIZE = 1024
 _READ_AHEAD = 8 << 20
@@ -79,8 +79,6 @@ def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:
             yield data
 
 
-STILL_WRITTEN = "still being written"
-REMOVED = "removed while it was being read"
 _FILES_AT_ONCE = 500
 
 
@@ -93,8 +91,7 @@ class HashRequest(NamedTuple):
     growing: bool
 
 
-Answer = Content | ReconcilerError | str
-"""Text says why the file is left for the next run."""
+Answer = Content | ReconcilerError | Unready
 OnAnswers = Callable[[Mapping[str, Answer]], None]
 
 
@@ -137,10 +134,10 @@ class Hasher:
                     raise file
                 answers[path] = self._content(request, file)
             except ChangedError:
-                answers[path] = STILL_WRITTEN
+                answers[path] = Unready.STILL_WRITTEN
             except OSError as error:
                 is_removed = isinstance(error, FileNotFoundError) and request.stamp.token
-                answers[path] = REMOVED if is_removed else unreadable(error)
+                answers[path] = Unready.REMOVED if is_removed else unreadable(error)
             except (SourceError, FileError) as error:
                 answers[path] = error
         return answers
