@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import io
-import re
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ import pytest
 from reconciler import limits
 from reconciler.errors import FileError
 from reconciler.formats.wrappers import chain
-from reconciler.formats.wrappers.base import Content, Wrapper
+from reconciler.formats.wrappers.base import Content, Wrapper, any_signature
 from tests.formats.test_containers import as_tar, as_zip
 from tests.formats.writers import as_xlsx
 
@@ -60,7 +59,7 @@ def seal(request, monkeypatch):
 
     wrapper = Wrapper("seal", "encryption", (".seal",), SIGNATURE, contents)
     monkeypatch.setattr(chain, "WRAPPERS", [wrapper, *chain.WRAPPERS])
-    monkeypatch.setattr(chain, "ANY_SIGNATURE", re.compile(SIGNATURE + b"|" + chain.ANY_SIGNATURE.pattern, re.DOTALL))
+    monkeypatch.setattr(chain, "ANY_SIGNATURE", any_signature(chain.WRAPPERS))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 from reconciler import limits
@@ -71,8 +72,14 @@ class Wrapper:
     seeks: bool = False
     """Whether it jumps about in its input, which is slow inside another wrapper."""
 
-    def matches(self, start: bytes) -> bool:
-        return re.match(self.signature, start, re.DOTALL) is not None
+    @cached_property
+    def matches(self) -> Callable[[bytes], object]:
+        return any_signature([self]).match
+
+
+def any_signature(wrappers: Iterable[Wrapper]) -> re.Pattern[bytes]:
+    """Joins their signatures, since every small file is tested against them all."""
+    return re.compile(b"|".join(wrapper.signature for wrapper in wrappers), re.DOTALL)
 
 
 def is_damage(error: BaseException) -> bool:

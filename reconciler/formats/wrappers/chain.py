@@ -2,7 +2,6 @@
 
 import io
 import posixpath
-import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -14,12 +13,20 @@ from reconciler.errors import FileError
 from reconciler.extensions import extension_of, type_by_extension
 from reconciler.formats import FORMATS, FormatOptions, signatures
 from reconciler.formats.wrappers.archives import TAR, ZIP
-from reconciler.formats.wrappers.base import CHUNK, START_SIZE, Budget, Content, Wrapper, damage_translated
+from reconciler.formats.wrappers.base import (
+    CHUNK,
+    START_SIZE,
+    Budget,
+    Content,
+    Wrapper,
+    any_signature,
+    damage_translated,
+)
 from reconciler.formats.wrappers.compression import COMPRESSIONS
 
 WRAPPERS: list[Wrapper] = [*COMPRESSIONS, ZIP, TAR]
 """The first that applies to a stream is taken off. Encryption goes in front, since `compression` can be forced."""
-ANY_SIGNATURE = re.compile(b"|".join(wrapper.signature for wrapper in WRAPPERS), re.DOTALL)
+ANY_SIGNATURE = any_signature(WRAPPERS)
 
 
 class Part(NamedTuple):

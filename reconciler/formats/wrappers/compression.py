@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import Any, BinaryIO
 
 from reconciler.extensions import COMPRESSION_ENDINGS
-from reconciler.formats.wrappers.base import Budget, Content, Guarded, Wrapper, zstd
+from reconciler.formats.wrappers.base import Budget, Content, Guarded, Wrapper, any_signature, zstd
 
 
 def _compression(name: str, signature: bytes, decompress: Callable[[BinaryIO], Any]) -> Wrapper:
@@ -23,7 +23,8 @@ COMPRESSIONS = (
     _compression("bzip2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
     _compression("xz", rb"\xfd7zXZ\x00", lzma.open),
 )
+_ANY_SIGNATURE = any_signature(COMPRESSIONS)
 
 
 def is_compressed(start: bytes) -> bool:
-    return any(wrapper.matches(start) for wrapper in COMPRESSIONS)
+    return _ANY_SIGNATURE.match(start) is not None
