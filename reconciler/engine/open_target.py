@@ -14,7 +14,7 @@ from reconciler.errors import StalePlanError, TargetError
 from reconciler.ledger import Ledger, Total
 from reconciler.model import Commit, Receipt, Table
 from reconciler.targets import DeliveryTransaction, Target, TargetState, Transaction
-from reconciler.targets.sharing import team_of
+from reconciler.targets.cluster_tasks import apply_id_of
 
 T = TypeVar("T")
 
@@ -130,17 +130,17 @@ class OpenTarget(Writer):
         self._ledger.follow(self.name, commit)
 
     async def admit_workers(self) -> str:
-        """Lets workers commit under the name that it returns."""
+        """Lets workers commit under the apply's id, which it returns."""
         async with self.transaction():
             pass
         return self._generation
 
-    async def dismiss_workers(self, team: str) -> bool:
+    async def dismiss_workers(self, apply_id: str) -> bool:
         """Shuts the workers out, and takes in what they have committed. Returns whether there was anything."""
-        while team_of(generation := (await self._copy_receipts(())).generation) == team:
+        while apply_id_of(generation := (await self._copy_receipts(())).generation) == apply_id:
             self._generation = generation
             with suppress(StalePlanError):
                 async with self.transaction():
                     pass
-                return generation != team
+                return generation != apply_id
         raise StalePlanError("it was changed by another apply meanwhile.", "Apply again.")

@@ -19,7 +19,7 @@ from reconciler.registry import Registry
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from reconciler.targets.sharing import Share
+    from reconciler.targets.cluster_tasks import ClusterTask
 
 Encode = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
 
@@ -147,7 +147,7 @@ class Target(Protocol):
         """Writes nothing, and creates nothing."""
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """The share of writing that needs no connection. Called from the parsing thread, so that the two overlap."""
+        """The part of writing that needs no connection. Called from the parsing thread, so that the two overlap."""
         return rows
 
     def begin(self, generation: str, lock_timeout: float) -> Transaction:
@@ -200,8 +200,8 @@ class SharedTarget(Target, Protocol):
 
     def receipts(self, file_ids: Collection[int]) -> list[Receipt]: ...
 
-    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
-        """The transaction does not commit unless `share` still holds by then."""
+    def begin_task(self, task: ClusterTask, lock_timeout: float) -> Transaction:
+        """The transaction does not commit unless `task` still holds by then."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Commit, Receipt, Reject, Table
-from reconciler.targets.sharing import new_generation
+from reconciler.targets.cluster_tasks import new_generation
 
 if TYPE_CHECKING:
     import pyarrow as pa

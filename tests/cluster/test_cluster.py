@@ -15,7 +15,7 @@ from obstore.store import S3Store
 
 import reconciler
 from reconciler.errors import StalePlanError
-from reconciler.targets.sharing import Overtaken, Share
+from reconciler.targets.cluster_tasks import ClusterTask, Overtaken
 from tests.cluster.dask_servers import running_cluster
 from tests.sources import servers
 from tests.sources.serving import PASSWORD, free_port
@@ -381,17 +381,17 @@ def test_a_second_run_of_a_task_cannot_commit_nor_can_a_worker_after_another_app
     options = reconciler.load_project(tmp_path).spec.targets["warehouse"]
     first, second = (options.open(tmp_path, tmp_path) for _ in range(2))
     [receipt] = first.receipts([1])
-    share = Share(first.read_state((), None).generation, 0, (1,), {1: receipt.loaded_at}, False, nullcontext)
+    task = ClusterTask(first.read_state((), None).generation, 0, (1,), {1: receipt.loaded_at}, False, nullcontext)
 
     def commit(transaction, loaded_at):
         transaction.record([receipt._replace(loaded_at=loaded_at)])
         transaction.commit()
 
-    commit(first.begin_share(share, 0), "first")
+    commit(first.begin_task(task, 0), "first")
     with pytest.raises(Overtaken):
-        commit(second.begin_share(share, 0), "second")
+        commit(second.begin_task(task, 0), "second")
 
-    late = second.begin_share(Share(share.team, 0, (1,), {1: "first"}, False, nullcontext), 0)
+    late = second.begin_task(ClusterTask(task.apply_id, 0, (1,), {1: "first"}, False, nullcontext), 0)
     ws.write("b.csv", numbered(3, 3))
     ws.apply()
     with pytest.raises(StalePlanError):

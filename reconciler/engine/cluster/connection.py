@@ -123,12 +123,12 @@ class Connection:
         return await asyncio.to_thread(run)
 
     @asynccontextmanager
-    async def turn(self, team: str) -> AsyncIterator[None]:
+    async def lock(self, apply_id: str) -> AsyncIterator[None]:
         """The lock that the workers commit under. If the scheduler is lost, then so is the lock."""
         with ExitStack() as stack:
             with suppress(ClusterError), self._translated():
                 self.threads()
-                lock = distributed.Lock(team, scheduler_rpc=self._client.scheduler, loop=self._client.loop)
+                lock = distributed.Lock(apply_id, scheduler_rpc=self._client.scheduler, loop=self._client.loop)
                 await asyncio.to_thread(stack.enter_context, lock)
             yield
 

@@ -151,10 +151,10 @@ class Coordinator(Executor):
     def _advance(self, activity: str, outcomes: Sequence[Outcome]) -> None:
         self._control.progress.advance(activity, len(outcomes), sum(_size_of(o.load) for o in outcomes))
 
-    async def _dismiss_workers(self, feed: Feed, team: str) -> bool:
+    async def _dismiss_workers(self, feed: Feed, apply_id: str) -> bool:
         # A folder's commit must not be finished from here while a worker is finishing it.
-        async with self._connection.turn(team) if feed.capabilities.needs_cluster_lock else nullcontext():
-            return await self._open_target(feed.mapping.target).dismiss_workers(team)
+        async with self._connection.lock(apply_id) if feed.capabilities.needs_cluster_lock else nullcontext():
+            return await self._open_target(feed.mapping.target).dismiss_workers(apply_id)
 
     async def commit_atomically(self, feeds: Mapping[str, Feed], change: AtomicChange) -> AtomicResult:
         """One transaction is one task. If it changes only receipts and names, it is not worth one."""
@@ -162,13 +162,13 @@ class Coordinator(Executor):
             return await super().commit_atomically(feeds, change)
         feed = next(iter(feeds.values()))
         open_target = self._open_target(feed.mapping.target)
-        team = await open_target.admit_workers()
+        apply_id = await open_target.admit_workers()
         end, fault = AtomicResult(False, {}), None
         try:
             config = self._with_remote_downloads(
                 self._config, (load.content for own in change.loads.values() for load in own)
             )
-            task = Task((config, feed.name, team), [change])
+            task = Task((config, feed.name, apply_id), [change])
             [result] = [result async for result in self._connection.run(worker.commit_atomically, [task])]
             if isinstance(result, Lost):
                 raise ClusterError(f'workers kept dying while they changed "{feed.table}".', _DEADLY.remedy)
@@ -176,7 +176,7 @@ class Coordinator(Executor):
         except ReconcilerError as error:
             fault = error
         finally:
-            is_committed = await self._dismiss_workers(feed, team)
+            is_committed = await self._dismiss_workers(feed, apply_id)
         # A fault that came after the commit takes nothing from it.
         if fault and not is_committed:
             raise fault
@@ -199,11 +199,11 @@ class Coordinator(Executor):
             self._advance(LOADING, outcomes)
             await conclude(outcomes, notes)
 
-        team = await open_target.admit_workers()
+        apply_id = await open_target.admit_workers()
         try:
-            await self._load_in_rounds(worker.LoadTask(feed.name, load_settings, team), loads, take_in)
+            await self._load_in_rounds(worker.LoadTask(feed.name, load_settings, apply_id), loads, take_in)
         finally:
-            await self._dismiss_workers(feed, team)
+            await self._dismiss_workers(feed, apply_id)
             # Tasks that were given up may have got some way.
             await take_in(already_loaded(list(left.values()), open_target.receipts(file_id=left)), ())
         await take_in([Failed(load, _DEADLY) for load in left.values()], ())

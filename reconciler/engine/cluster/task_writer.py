@@ -12,7 +12,7 @@ from reconciler.engine.open_target import Undo, Writer
 from reconciler.engine.read.batches import FileLoad, Loaded, ReadResult
 from reconciler.model import Commit, Effect, Receipt
 from reconciler.targets import SharedTarget, Transaction
-from reconciler.targets.sharing import Share, versions_of
+from reconciler.targets.cluster_tasks import ClusterTask, versions_of
 
 
 def already_loaded(loads: Iterable[FileLoad], receipts: Iterable[Receipt]) -> list[Loaded]:
@@ -29,35 +29,35 @@ def already_loaded(loads: Iterable[FileLoad], receipts: Iterable[Receipt]) -> li
     return found
 
 
-def turn(team: str) -> Callable[[], distributed.Lock]:
+def cluster_lock(apply_id: str) -> Callable[[], distributed.Lock]:
     worker = distributed.get_worker()
-    return partial(distributed.Lock, team, scheduler_rpc=worker.scheduler, loop=worker.loop)
+    return partial(distributed.Lock, apply_id, scheduler_rpc=worker.scheduler, loop=worker.loop)
 
 
 class TaskWriter(Writer):
     target: SharedTarget
 
-    def __init__(self, feed: Feed, share: Share, lock_timeout: float) -> None:
+    def __init__(self, feed: Feed, task: ClusterTask, lock_timeout: float) -> None:
         target = feed.target_options.open(feed.project.folder, feed.project.sent_folder)
         assert isinstance(target, SharedTarget)
         super().__init__(target)
-        self._share = share
+        self._task = task
         self._lock_timeout = lock_timeout
 
     async def catch_up(self, loads: Sequence[FileLoad]) -> list[Loaded]:
         """Returns the files that are loaded already. Later commits fail if anyone else changes their receipts."""
-        receipts = await self.call(self.target.receipts, self._share.file_ids)
-        self._share = replace(self._share, versions=versions_of(receipts))
+        receipts = await self.call(self.target.receipts, self._task.file_ids)
+        self._task = replace(self._task, versions=versions_of(receipts))
         if loaded := already_loaded(loads, receipts):
-            # Beginning shows that these receipts are the team's, and not those of another place with the same ids.
+            # Beginning shows that these receipts are this apply's, and not those of another place with the same ids.
             with suppress(Undo):
                 async with self.transaction():
                     raise Undo
         return loaded
 
     def _begin(self) -> Transaction:
-        return self.target.begin_share(self._share, self._lock_timeout)
+        return self.target.begin_task(self._task, self._lock_timeout)
 
     def _committed(self, commit: Commit) -> None:
-        own = (commit.recorded[file_id] for file_id in self._share.file_ids if file_id in commit.recorded)
-        self._share = replace(self._share, versions={**self._share.versions, **versions_of(own)})
+        own = (commit.recorded[file_id] for file_id in self._task.file_ids if file_id in commit.recorded)
+        self._task = replace(self._task, versions={**self._task.versions, **versions_of(own)})

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import distributed
 
 from reconciler.engine.cluster.downloads import RemoteDownload
-from reconciler.engine.cluster.task_writer import TaskWriter, turn
+from reconciler.engine.cluster.task_writer import TaskWriter, cluster_lock
 from reconciler.engine.cluster.worker_config import TaskContext, WorkerConfig, open_task, read_project
 from reconciler.engine.loader import AtomicChange, AtomicResult, Loader, LoadSettings
 from reconciler.engine.loader import commit_atomically as commit_here
@@ -24,7 +24,7 @@ from reconciler.model import Content
 from reconciler.sources import Listing
 from reconciler.sources.selection import Selection
 from reconciler.spec.project import Project
-from reconciler.targets.sharing import NeedsExclusive, Overtaken, Share
+from reconciler.targets.cluster_tasks import ClusterTask, NeedsExclusive, Overtaken
 
 T = TypeVar("T")
 E = TypeVar("E", bound=ReconcilerError)
@@ -54,7 +54,7 @@ _POLL_SECONDS = 0.05
 class LoadTask(NamedTuple):
     mapping: str
     load_settings: LoadSettings
-    team: str
+    apply_id: str
     is_alone: bool = False
 
 
@@ -173,8 +173,10 @@ def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]
         def left() -> list[FileLoad]:
             return [load for load in loads if load.file_id not in outcomes]
 
-        share = Share(task.team, group, tuple(load.file_id for load in loads), {}, task.is_alone, turn(task.team))
-        async with aclosing(TaskWriter(feed, share, config.lock_timeout)) as writer:
+        cluster_task = ClusterTask(
+            task.apply_id, group, tuple(load.file_id for load in loads), {}, task.is_alone, cluster_lock(task.apply_id)
+        )
+        async with aclosing(TaskWriter(feed, cluster_task, config.lock_timeout)) as writer:
             with suppress(NeedsExclusive):
                 while left():
                     with suppress(Overtaken):
@@ -186,14 +188,14 @@ def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]
 
 
 def commit_atomically(
-    config: WorkerConfig, mapping: str, team: str, changes: list[AtomicChange]
+    config: WorkerConfig, mapping: str, apply_id: str, changes: list[AtomicChange]
 ) -> AtomicResult | ReconcilerError:
     """If another run of the task has committed, this one has no outcomes."""
     [only] = changes
 
     async def work(context: TaskContext, feed: Feed) -> AtomicResult:
-        share = Share(team, 0, (), {}, True, turn(team), is_only=True)
-        async with aclosing(TaskWriter(feed, share, config.lock_timeout)) as writer:
+        cluster_task = ClusterTask(apply_id, 0, (), {}, True, cluster_lock(apply_id), is_only=True)
+        async with aclosing(TaskWriter(feed, cluster_task, config.lock_timeout)) as writer:
             with suppress(Overtaken):
                 end = await commit_here(context.control, context.feeds, writer, only)
                 safe = {name: redacted_outcomes(own, feed.project) for name, own in end.outcomes.items()}

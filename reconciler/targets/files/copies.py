@@ -13,12 +13,12 @@ from reconciler.extensions import ARCHIVE_EXTENSIONS, EXTENSIONS, without_wrappe
 from reconciler.files import numbered
 from reconciler.model import CURRENT_STATES, Table
 from reconciler.targets import Inventory
+from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files.log import Entry, Layout, Log, Output
 from reconciler.targets.files.names import Listings, valid
 from reconciler.targets.files.staging import StagedFile, Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
-from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Metadata, Storage
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ class DirectoryTarget(FolderTarget):
         super().__init__(storage, target_type)
         self._keep_permissions = keep_permissions
 
-    def _transaction(self, share: Share | None) -> CopyTransaction:
-        return CopyTransaction(self._storage, self._log, share, keep_permissions=self._keep_permissions)
+    def _transaction(self, task: ClusterTask | None) -> CopyTransaction:
+        return CopyTransaction(self._storage, self._log, task, keep_permissions=self._keep_permissions)
 
     def destination(self, path: str, settings: Mapping[str, Any], *, is_raw: bool) -> str:
         if not name_of(path, "", None):
@@ -81,8 +81,8 @@ class DirectoryTarget(FolderTarget):
 
 
 class CopyTransaction(FolderTransaction):
-    def __init__(self, storage: Storage, log: Log, share: Share | None, *, keep_permissions: bool) -> None:
-        super().__init__(storage, log, share)
+    def __init__(self, storage: Storage, log: Log, task: ClusterTask | None, *, keep_permissions: bool) -> None:
+        super().__init__(storage, log, task)
         self._keep_permissions = keep_permissions
         self._columns: Mapping[str, str] = {}
         self._raw: dict[int, str] = {}

@@ -12,12 +12,12 @@ from reconciler.errors import TargetError
 from reconciler.model import Table
 from reconciler.names import to_record
 from reconciler.targets import Inventory
+from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files.log import Entry, Layout, Log
 from reconciler.targets.files.partitions import PART, folder_of
 from reconciler.targets.files.staging import Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
-from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 
 class ParquetTarget(FolderTarget):
-    def _transaction(self, share: Share | None) -> DatasetTransaction:
-        return DatasetTransaction(self._storage, self._log, share)
+    def _transaction(self, task: ClusterTask | None) -> DatasetTransaction:
+        return DatasetTransaction(self._storage, self._log, task)
 
     def _foreign_and_empty(self, tables: Collection[str]) -> tuple[Collection[str], Collection[str]]:
         foreign, empty, head = set(), set(), self._log.head
@@ -73,8 +73,8 @@ class ParquetTarget(FolderTarget):
 
 
 class DatasetTransaction(FolderTransaction):
-    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
-        super().__init__(storage, log, share)
+    def __init__(self, storage: Storage, log: Log, task: ClusterTask | None) -> None:
+        super().__init__(storage, log, task)
         self._writers: dict[str, PartWriter] = {}
         self._carried: set[str] = set()
         self._incomplete: set[int] = set()

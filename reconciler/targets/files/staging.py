@@ -14,8 +14,8 @@ import orjson
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import BOOKKEEPING
+from reconciler.targets.cluster_tasks import apply_id_of
 from reconciler.targets.files.log import Head, Output
-from reconciler.targets.sharing import team_of
 from reconciler.targets.storage import NO_METADATA, Metadata, Storage
 
 STAGING = f"{BOOKKEEPING}/staging"
@@ -226,8 +226,8 @@ def sweep(storage: Storage, head: Head, left: Steps) -> None:
     if left:
         needed |= {f"{STAGING}/{head.label}.steps", f"{STAGING}/{head.label}.park"}
     for name in storage.list(STAGING):
-        # A worker can commit until its team is shut out, whatever has become of its coordinator.
-        is_a_workers = f"-{team_of(head.generation)}." in name and not name.endswith((".steps", ".park"))
+        # A worker can commit until its apply is shut out, whatever has become of its coordinator.
+        is_a_workers = f"-{apply_id_of(head.generation)}." in name and not name.endswith((".steps", ".park"))
         if (storage.is_local or head.rules_out(name)) and not is_a_workers and f"{STAGING}/{name}" not in needed:
             # A leftover that cannot be removed does no harm.
             with suppress(TargetError):

@@ -12,12 +12,12 @@ from reconciler import phrases
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import Capabilities, DeliveryTransaction, Target, TargetState
+from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files import staging
 from reconciler.targets.files.log import Log
 from reconciler.targets.files.names import Listings
 from reconciler.targets.files.staging import Steps, content_of
 from reconciler.targets.files.transaction import FolderTransaction
-from reconciler.targets.sharing import Share
 from reconciler.targets.storage import Storage
 
 FOLDER = Capabilities(is_database=False, why_unshared=None, needs_cluster_lock=True)
@@ -29,7 +29,7 @@ class FolderTarget(Target):
         self._log = Log(storage, target_type)
 
     @abstractmethod
-    def _transaction(self, share: Share | None) -> FolderTransaction: ...
+    def _transaction(self, task: ClusterTask | None) -> FolderTransaction: ...
 
     def _foreign_and_empty(self, tables: Collection[str]) -> tuple[Collection[str], Collection[str]]:
         return (), ()
@@ -103,9 +103,9 @@ class FolderTarget(Target):
         transaction.finish_last_commit()
         return transaction
 
-    def begin_share(self, share: Share, lock_timeout: float) -> DeliveryTransaction:
-        share.require_team(self._log.refresh().generation, self._storage.name)
-        return self._transaction(share)
+    def begin_task(self, task: ClusterTask, lock_timeout: float) -> DeliveryTransaction:
+        task.require_same_apply(self._log.refresh().generation, self._storage.name)
+        return self._transaction(task)
 
     def receipts(self, file_ids: Collection[int]) -> list[Receipt]:
         self._log.refresh()

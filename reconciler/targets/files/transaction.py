@@ -11,10 +11,10 @@ import orjson
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, CURRENT_STATES, Commit, Delivery, Expiry, Receipt, Reject, Table
+from reconciler.targets.cluster_tasks import ClusterTask, Overtaken, new_generation, require_exclusive
 from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
 from reconciler.targets.files.staging import StagedFile, Staging, Steps, finish_last_commit
-from reconciler.targets.sharing import Overtaken, Share, new_generation, require_exclusive
 from reconciler.targets.storage import Metadata, Storage
 
 if TYPE_CHECKING:
@@ -24,16 +24,16 @@ REJECTS = f"{BOOKKEEPING}/rejects"
 
 
 class FolderTransaction(ABC):
-    def __init__(self, storage: Storage, log: Log, share: Share | None) -> None:
+    def __init__(self, storage: Storage, log: Log, task: ClusterTask | None) -> None:
         self.notes: list[str] = []
         self.undelivered: Mapping[int, TargetError] = {}
         self._storage = storage
         self._log = log
         self._entries = log.entries()
-        self._share = share
+        self._task = task
         self._before = log.head.tables
         self._tables = dict(self._before)
-        self._commit = Commit(log.head.generation, new_generation(share))
+        self._commit = Commit(log.head.generation, new_generation(task))
         self._staging = Staging(storage, label_of(log.head.number + 1, self._commit.after))
         self._names = Names(storage)
         self._announced: dict[int, Delivery] = {}
@@ -82,7 +82,7 @@ class FolderTransaction(ABC):
 
     def _set_layout(self, table: str, layout: Layout) -> None:
         if layout != self._before.get(table):
-            require_exclusive(self._share)
+            require_exclusive(self._task)
         self._tables[table] = layout
 
     def _note(self, note: str) -> None:
@@ -138,20 +138,20 @@ class FolderTransaction(ABC):
         self._commit.forget(file_ids)
 
     def commit(self) -> Commit:
-        if self._share is None:
+        if self._task is None:
             return self._publish()
         self._finish_writing()
         self._close_rejects()
-        with self._share.turn():
-            self._catch_up(self._share)
+        with self._task.lock():
+            self._catch_up(self._task)
             return self._publish()
 
-    def _catch_up(self, share: Share) -> None:
+    def _catch_up(self, task: ClusterTask) -> None:
         """With what the other workers have committed since this began, which concerns other files."""
         self._log.refresh()
         self._entries, head = self._log.entries(), self._log.head
-        share.require_team(head.generation, self._storage.name)
-        share.require_same(self._log.receipts(share.file_ids))
+        task.require_same_apply(head.generation, self._storage.name)
+        task.require_same(self._log.receipts(task.file_ids))
         if head.tables != self._before:
             raise Overtaken
         self.finish_last_commit()

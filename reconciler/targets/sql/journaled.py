@@ -18,8 +18,8 @@ import orjson
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, LINE, Commit, Reject, Table
 from reconciler.targets import Transaction
+from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.journal import JournaledTransaction, Replacement, recover, unfinished
-from reconciler.targets.sharing import Share
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.counts import delete_all, delete_where, insert_all, insert_from
 from reconciler.targets.sql.database import Database
@@ -365,7 +365,7 @@ class JournaledSqlTarget(SqlTarget):
                 database.execute(database.dialect.create_table(JOURNAL, {"kind": "text", "content": "text"}))
         return JournaledTransaction(SqlStore(database, lock_timeout), generation)
 
-    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
+    def begin_task(self, task: ClusterTask, lock_timeout: float) -> Transaction:
         raise TargetError(f"{self._database.name} takes one writer at a time.", "Apply without a cluster.")
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from reconciler.errors import TargetError
 from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import Inventory, Target, TargetState, Transaction
-from reconciler.targets.sharing import Share
+from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, Meta
 from reconciler.targets.sql.database import Database
@@ -66,16 +66,16 @@ class SqlTarget(Target):
                 database.commit()
                 self._begin_at(generation, lock_timeout)
 
-    def begin_share(self, share: Share, lock_timeout: float) -> Transaction:
+    def begin_task(self, task: ClusterTask, lock_timeout: float) -> Transaction:
         database = self._database
         with self._rolled_back_on_error():
             database.begin(write=True, lock_timeout=lock_timeout)
             # Of two runs of one task, the second waits here, and then finds the receipts changed.
-            database.hold(f"group {share.team} {share.group}")
+            database.hold(f"group {task.apply_id} {task.group}")
             generation = bookkeeping.read_generation(database)
-            share.require_team(generation, database.name)
-            share.require_same(self.receipts(share.file_ids))
-        return SqlTransaction(database, generation, share)
+            task.require_same_apply(generation, database.name)
+            task.require_same(self.receipts(task.file_ids))
+        return SqlTransaction(database, generation, task)
 
     @contextmanager
     def _rolled_back_on_error(self) -> Iterator[None]:

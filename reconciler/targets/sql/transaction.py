@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from reconciler.model import FILE_ID, Commit, Receipt, Reject, Table
-from reconciler.targets.sharing import Share, new_generation, require_exclusive
+from reconciler.targets.cluster_tasks import ClusterTask, new_generation, require_exclusive
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING
 from reconciler.targets.sql.counts import CountedInserts, delete_all
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 
 class SqlTransaction:
-    def __init__(self, database: Database, generation: str, share: Share | None = None) -> None:
+    def __init__(self, database: Database, generation: str, task: ClusterTask | None = None) -> None:
         self._database = database
-        self._share = share
-        self._tables = SqlTables(database, partial(require_exclusive, share))
-        self._commit = Commit(generation, new_generation(share))
+        self._task = task
+        self._tables = SqlTables(database, partial(require_exclusive, task))
+        self._commit = Commit(generation, new_generation(task))
         self._gathered: list[pa.RecordBatch] = []
         self._gathered_for = ""
         self._gathered_bytes = 0
@@ -88,9 +88,9 @@ class SqlTransaction:
         self._tables.require_same_types()
         bookkeeping.write_receipts(self._database, self._commit.recorded)
         self._tables.build_indexes()
-        if self._share:
+        if self._task:
             self._database.hold(COMMITTING)
-            self._share.require_team(bookkeeping.read_generation(self._database), self._database.name)
+            self._task.require_same_apply(bookkeeping.read_generation(self._database), self._database.name)
         bookkeeping.advance(self._database, self._commit)
         self._database.commit()
         return self._commit

@@ -1,7 +1,7 @@
-"""The rules by which the workers of one apply commit to one target side by side.
+"""The rules by which the tasks of one apply on a cluster commit to one target side by side.
 
-The coordinator makes an empty commit, whose generation token names the team. Workers' tokens start with that name, and
-a worker commits only on top of the team's own work. So any other commit shuts out those that are still running.
+The coordinator makes an empty commit, whose generation token is the apply's id. Workers' tokens start with that id, and
+a worker commits only on top of that apply's own work. So any other commit shuts out those that are still running.
 """
 
 import os
@@ -21,7 +21,7 @@ class NeedsExclusive(Exception):
     """A table has to change shape, which can be done only while no other task runs."""
 
 
-def team_of(generation: str) -> str:
+def apply_id_of(generation: str) -> str:
     return generation.partition(".")[0]
 
 
@@ -30,28 +30,28 @@ def versions_of(receipts: Iterable[Receipt]) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class Share:
-    """One task's part in the apply."""
+class ClusterTask:
+    """What a target has to know of the task for which it begins a transaction."""
 
-    team: str
+    apply_id: str
     group: int
-    """Tasks that may have a file in common have the same."""
+    """Tasks that may have a file in common have the same group."""
     file_ids: tuple[int, ...]
     versions: Mapping[int, str]
-    """Of those files' receipts, as the task last saw them."""
+    """The versions of those files' receipts, as the task last saw them."""
     is_alone: bool
-    turn: Callable[[], AbstractContextManager[object]]
+    lock: Callable[[], AbstractContextManager[object]]
     """A lock among the workers, for a target that has none of its own."""
     is_only: bool = False
-    """Whether it is the team's one transaction, so that any commit of the team's was another run of it."""
+    """Whether it is the one transaction under its `apply_id`, so that any such commit was another run of it."""
 
-    def require_team(self, generation: str, target: str) -> None:
-        if team_of(generation) != self.team:
+    def require_same_apply(self, generation: str, target: str) -> None:
+        if apply_id_of(generation) != self.apply_id:
             raise StalePlanError(
                 f"{target} is not as the coordinator left it.",
                 "Check that every worker reaches the very same place. If another apply has changed it, apply again.",
             )
-        if self.is_only and generation != self.team:
+        if self.is_only and generation != self.apply_id:
             raise Overtaken
 
     def require_same(self, receipts: Iterable[Receipt]) -> None:
@@ -59,11 +59,11 @@ class Share:
             raise Overtaken
 
 
-def new_generation(share: Share | None) -> str:
+def new_generation(task: ClusterTask | None) -> str:
     token = os.urandom(16).hex()
-    return f"{share.team}.{token}" if share else token
+    return f"{task.apply_id}.{token}" if task else token
 
 
-def require_exclusive(share: Share | None) -> None:
-    if share and not share.is_alone:
+def require_exclusive(task: ClusterTask | None) -> None:
+    if task and not task.is_alone:
         raise NeedsExclusive
