@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from reconciler.engine.control import timestamp
 from reconciler.engine.open_target import OpenTarget, notes_of
+from reconciler.engine.plan.group import connected
 from reconciler.engine.session import Session
 from reconciler.engine.state import open_targets_of, targets_used
 from reconciler.errors import UsageError
@@ -28,6 +30,13 @@ class Removal:
     """What the target reported about the removal, such as a copy that it left alone."""
 
 
+class _Doomed(NamedTuple):
+    """The receipts that go in one transaction."""
+
+    open_target: OpenTarget
+    receipts: list[Receipt]
+
+
 async def destroy(
     session: Session, mapping: str, table: str | None, approve: Callable[[Sequence[Removal]], bool] | None
 ) -> list[Removal]:
@@ -36,52 +45,59 @@ async def destroy(
     # With a new ledger, the targets' receipts can show rows where the specs no longer send any.
     targets = targets_used(session, mapping) | known
     await session.lock_targets(targets - known)
-    doomed: dict[tuple[OpenTarget, str], list[Receipt]] = defaultdict(list)
+    doomed: list[_Doomed] = []
     for open_target in map(session.open_target, sorted(targets)):
         if open_target.error:
             raise open_target.error
         await open_target.refresh()
-        for receipt in open_target.receipts(mapping=[mapping]):
-            if table in (None, receipt.table_name):
-                doomed[open_target, receipt.table_name].append(receipt)
+        # A file has one receipt, so it goes from all its tables or from none.
+        receipts = [r for r in open_target.receipts(mapping=[mapping]) if table is None or table in r.counts]
+        doomed += (_Doomed(open_target, own) for own in connected(receipts, lambda receipt: receipt.counts))
     if not doomed:
         _explain_nothing(session, mapping, table)
         return []
 
-    removals = [
-        _removal(
-            open_target.name,
-            name,
-            receipts,
-            not session.project.spec.targets[open_target.name].capabilities.can_take_back,
-        )
-        for (open_target, name), receipts in doomed.items()
-    ]
+    planned = [_removals(session, *group) for group in doomed]
+    removals = [removal for own in planned for removal in own]
     if approve and not approve(removals):
         raise UsageError("the destroy was not approved, and nothing was changed.")
     run, status = session.ledger.start_run("destroy", timestamp()), "failed"
+    done: list[Removal] = []
     try:
-        for index, ((open_target, name), receipts) in enumerate(doomed.items()):
+        for (open_target, receipts), own in zip(doomed, planned, strict=True):
+            notes = await _remove(open_target, mapping, receipts, [removal.table for removal in own])
             events = [Event(run, mapping, r.path, "delete", "destroyed", r.sha256, None, None) for r in receipts]
-            file_ids = [receipt.file_id for receipt in receipts]
-            async with open_target.transaction() as transaction:
-                await open_target.call(transaction.clear, name, file_ids)
-                await open_target.call(transaction.forget, file_ids)
-                if all(total.mapping == mapping for total in open_target.totals if total.table == name):
-                    await open_target.call(transaction.drop_if_empty, name)
             session.ledger.add_events(events)
-            removals[index] = replace(removals[index], notes=notes_of(transaction))
+            done += [replace(own[0], notes=notes), *own[1:]]
         status = "ok"
     finally:
-        session.ledger.finish_run(run, timestamp(), status, {"delete": sum(r.files for r in removals)}, [])
-    return removals
+        session.ledger.finish_run(run, timestamp(), status, {"delete": sum(len(d.receipts) for d in doomed)}, [])
+    return done
 
 
-def _removal(target: str, table: str, receipts: Sequence[Receipt], is_sent: bool) -> Removal:
-    unreadable = (r for r in receipts if r.state == "gone" or r.state not in CURRENT_STATES)
-    return Removal(
-        target, table, len(receipts), sum(r.row_count for r in receipts), sum(r.row_count for r in unreadable), is_sent
-    )
+async def _remove(open_target: OpenTarget, mapping: str, receipts: list[Receipt], tables: list[str]) -> Sequence[str]:
+    """Returns the target's notes."""
+    file_ids = [receipt.file_id for receipt in receipts]
+    async with open_target.transaction() as transaction:
+        for table in tables:
+            await open_target.call(transaction.clear, table, file_ids)
+        await open_target.call(transaction.forget, file_ids)
+        for table in tables:
+            if all(total.mapping == mapping for total in open_target.totals if total.table == table):
+                await open_target.call(transaction.drop_if_empty, table)
+    return notes_of(transaction)
+
+
+def _removals(session: Session, open_target: OpenTarget, receipts: Sequence[Receipt]) -> list[Removal]:
+    is_sent = not session.project.spec.targets[open_target.name].capabilities.can_take_back
+    rows: dict[str, list[int]] = defaultdict(list)
+    unrecoverable: dict[str, int] = defaultdict(int)
+    for receipt in receipts:
+        for table, counts in receipt.counts.items():
+            rows[table].append(counts.rows)
+            if receipt.state == "gone" or receipt.state not in CURRENT_STATES:
+                unrecoverable[table] += counts.rows
+    return [Removal(open_target.name, t, len(own), sum(own), unrecoverable[t], is_sent) for t, own in rows.items()]
 
 
 def _explain_nothing(session: Session, mapping: str, table: str | None) -> None:

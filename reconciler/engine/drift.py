@@ -10,9 +10,9 @@ from reconciler.engine import entries
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.group import unrestored
+from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.project import ProjectPlan, make_plan
-from reconciler.engine.plan.table import unrestored
 from reconciler.engine.report import FORMAT_VERSION, folded
 from reconciler.engine.session import Session
 from reconciler.errors import LockedError
@@ -108,11 +108,11 @@ _GRAVEST_FIRST = (*SIDES["source"][:4], *SIDES["target"], *SIDES["spec"], *SIDES
 async def find_drift(session: Session, options: PlanOptions) -> Drift:
     plan = await _plan_at_one_moment(session, replace(options, repair=True))
     drift = Drift(plan.now, options.deep, runs=session.ledger.run_figures(_MOST_RUNS))
-    for table in plan.tables:
-        for mapping in table.mappings:
-            found = list(_findings(table, mapping))
+    for group in plan.groups:
+        for mapping in group.mappings:
+            found = list(_findings(group, mapping))
             drift.findings += found
-            drift.mappings.append(await _health(table, mapping, found, drift.rejects))
+            drift.mappings.append(await _health(group, mapping, found, drift.rejects))
     for orphan in plan.orphans:
         counts = f"{phrases.count(orphan.rows, 'row')} of {phrases.count(orphan.files, 'file')}"
         detail = f"it left {counts} in {orphan.target}.{orphan.table}; `reconciler destroy` removes them"
@@ -127,17 +127,17 @@ async def _plan_at_one_moment(session: Session, options: PlanOptions) -> Project
     for _ in range(_ATTEMPTS):
         plan = await make_plan(session, Executor(session), options, timestamp())
         suspect = {
-            table.open_target
-            for table in plan.tables
-            if table.audit.damage or table.audit.foreign_rows or table.audit.foreign_files
+            group.open_target
+            for group in plan.groups
+            if group.damage or any(t.audit.foreign_rows or t.audit.foreign_files for t in group.tables.values())
         }
         if all([await open_target.is_current() for open_target in suspect]):
             return plan
     raise LockedError("an apply keeps changing the target, so it cannot be checked.", "Try again when that has ended.")
 
 
-def _findings(table: TablePlan, plan: MappingPlan) -> Iterator[Finding]:
-    name, report, audit = plan.feed.name, plan.report, table.audit
+def _findings(group: GroupPlan, plan: MappingPlan) -> Iterator[Finding]:
+    name, report = plan.feed.name, plan.report
     for kind, text in (("error", report.error), ("overdue", report.overdue)):
         if text:
             yield Finding(name, "", kind, " ".join(text.splitlines()))
@@ -146,7 +146,7 @@ def _findings(table: TablePlan, plan: MappingPlan) -> Iterator[Finding]:
     yield from (Finding(name, e.path, "gone", "it is kept in the target", False) for e in report.gone)
     yield from (Finding(name, e.path, "ignored", e.reason, False) for e in (*report.ignored, *report.waiting))
 
-    damaged = [damage for damage in audit.damage.values() if damage.receipt.mapping in plan.feed.names]
+    damaged = [damage for damage in group.damage.values() if damage.receipt.mapping in plan.feed.names]
     yield from (Finding(name, damage.receipt.path, damage.kind, damage.detail) for damage in damaged)
     to_repair = {(damage.receipt.path, damage.receipt.sha256) for damage in damaged}
     for action in plan.actions:
@@ -155,21 +155,21 @@ def _findings(table: TablePlan, plan: MappingPlan) -> Iterator[Finding]:
         elif (action.path, action.content and action.content.sha256) not in to_repair:
             yield Finding(name, action.path, _cause(action), action.reason)
 
-    if plan is table.mappings[0]:
-        if audit.foreign_rows:
-            detail = f'"{plan.feed.table}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
-            yield Finding(name, "", "foreign_rows", detail)
-        yield from (
-            Finding(name, entries.printable(path), "foreign_file", "reconciler did not write it")
-            for path in audit.foreign_files
-        )
-        is_told_by_file = table.has_lost_a_column or (_is_retyped(table) and audit.damage)
-        if table.existing and not is_told_by_file:
-            yield from (Finding(name, "", "schema_changed", change.description) for change in table.changes)
+    for table in group.tables.values():
+        if plan is table.mappings[0]:
+            yield from _table_findings(group, table, name)
 
 
-def _is_retyped(table: TablePlan) -> bool:
-    return table.wanted.name in table.open_target.state.retyped
+def _table_findings(group: GroupPlan, table: TablePlan, mapping: str) -> Iterator[Finding]:
+    audit, state = table.audit, group.open_target.state
+    if audit.foreign_rows:
+        detail = f'"{table.name}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
+        yield Finding(mapping, "", "foreign_rows", detail)
+    for path in audit.foreign_files:
+        yield Finding(mapping, entries.printable(path), "foreign_file", "reconciler did not write it")
+    is_told_by_file = table.name in state.damaged or (table.name in state.retyped and group.damage)
+    if table.existing and not is_told_by_file:
+        yield from (Finding(mapping, "", "schema_changed", change.description) for change in table.changes)
 
 
 def _cause(action: Action) -> str:
@@ -178,10 +178,10 @@ def _cause(action: Action) -> str:
     return {Kind.ADD: "changed" if action.supersedes else "new", Kind.MOVE: "moved", Kind.DELETE: "gone"}[action.kind]
 
 
-async def _health(table: TablePlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
+async def _health(group: GroupPlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
     """Adds to `rejects` while there is room."""
-    feed, open_target, mapping = plan.feed, table.open_target, plan.feed.mapping
-    receipts = open_target.receipts(table_name=[feed.table], mapping=feed.names)
+    feed, open_target, mapping = plan.feed, group.open_target, plan.feed.mapping
+    receipts = open_target.receipts(table_name=feed.tables, mapping=feed.names)
     for receipt in (receipt for receipt in receipts if receipt.rejected_count and not open_target.error):
         if room := _MOST_REJECTS - len(rejects):
             some = await open_target.call(
@@ -189,7 +189,7 @@ async def _health(table: TablePlan, plan: MappingPlan, found: list[Finding], rej
             )
             rejects += [RejectedRow(feed.name, receipt.path, r.line, r.column_name, r.value, r.reason) for r in some]
     drifted = any(finding.is_drift for finding in found)
-    fails = not plan.held_report().ok or bool(unrestored(open_target, feed.declared_table))
+    fails = not plan.held_report().ok or any(unrestored(open_target, t) for t in feed.declared_tables.values())
     return Health(
         feed.name,
         mapping.source,

@@ -1,12 +1,13 @@
 """Which actions are destructive, and how a hold is remembered in a receipt."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import orjson
 
 from reconciler import phrases
-from reconciler.model import Action, Effect, Hold, HoldCause, Receipt
+from reconciler.model import Action, Effect, Hold, HoldCause, Receipt, TableCounts
 
 _FEW_ROWS = 10
 _ABOUT_AS_LARGE = 0.9
@@ -28,6 +29,8 @@ class ShrinkHold(NamedTuple):
     path: str
     has_grown: bool = False
     """The content is not the one that was counted, but a later one that grew from no rows."""
+    table: str | None = None
+    """The table that the rows were counted in, if the file has several."""
 
 
 def hold_of(receipt: Receipt) -> AbsenceHold | ShrinkHold | None:
@@ -38,7 +41,8 @@ def hold_of(receipt: Receipt) -> AbsenceHold | ShrinkHold | None:
 
 def with_hold(receipt: Receipt, hold: AbsenceHold | ShrinkHold | None) -> Receipt:
     if isinstance(hold, ShrinkHold):
-        return receipt._replace(hold=orjson.dumps(hold._asdict()).decode())
+        fields = {name: value for name, value in hold._asdict().items() if value is not None}
+        return receipt._replace(hold=orjson.dumps(fields).decode())
     return receipt._replace(hold=_STORED_ABSENCE if hold else None)
 
 
@@ -50,24 +54,44 @@ def without_absence(receipt: Receipt) -> Receipt:
     return with_hold(receipt, None) if isinstance(hold_of(receipt), AbsenceHold) else receipt
 
 
-def shrinkage(before: int, after: int, max_percent: float) -> Hold | None:
+def shrinkage(before: int, after: int, max_percent: float, table: str | None = None) -> Hold | None:
     """Why going from `before` rows to `after` is destructive, if it is."""
     lost = before - after
     if max_percent >= 100 or lost <= 0 or (after and (lost <= _FEW_ROWS or lost * 100 <= before * max_percent)):
         return None
     left = f"{after:,}" if after else "none"
-    return Hold(HoldCause.SHRINK, f"would leave {left} of its {phrases.count(before, 'row')}")
+    where = f' in "{table}"' if table else ""
+    return Hold(HoldCause.SHRINK, f"would leave {left} of its {phrases.count(before, 'row')}{where}")
 
 
-def judge_count(action: Action, rows: int, max_percent: float) -> tuple[str, Receipt] | None:
-    """For a reload whose rows are counted: why it is held, and its receipt with that recorded."""
+def rows_in(receipt: Receipt, table: str | None) -> int:
+    """Returns the file's rows in one table, or in all of them."""
+    return receipt.row_count if table is None else receipt.counts.get(table, TableCounts(0, 0)).rows
+
+
+def judged_tables(receipt: Receipt) -> list[str | None]:
+    """Each of several tables is judged by itself, so that a large one cannot hide the loss of a small one."""
+    return [*receipt.counts] if receipt.tables else [None]
+
+
+def judge_count(
+    action: Action, rows: int, max_percent: float, tables: Mapping[str, TableCounts] | None = None
+) -> tuple[str, Receipt] | None:
+    """For a reload whose rows are counted: why it is held, and its receipt with that recorded.
+
+    `rows` is the total, and `tables` has the counts of a file that has several tables.
+    """
     receipt, content = action.receipt, action.content
     if receipt is None or content is None or action.effect is not Effect.LOAD_WHOLE:
         return None
-    hold = shrinkage(receipt.row_count, rows, max_percent)
-    if hold is None:
-        return None
-    return hold.reason, with_hold(receipt, ShrinkHold(content.sha256, content.size, action.recipe, rows, action.path))
+    by_table: dict[str | None, int] = {table: counts.rows for table, counts in (tables or {}).items()}
+    judged = judged_tables(receipt) if tables else [None]
+    for table in judged:
+        after = rows if table is None else by_table.get(table, 0)
+        if hold := shrinkage(rows_in(receipt, table), after, max_percent, table):
+            remembered = ShrinkHold(content.sha256, content.size, action.recipe, after, action.path, table=table)
+            return hold.reason, with_hold(receipt, remembered)
+    return None
 
 
 def standing_hold(action: Action, max_percent: float) -> tuple[Hold, ShrinkHold] | None:
@@ -76,7 +100,7 @@ def standing_hold(action: Action, max_percent: float) -> tuple[Hold, ShrinkHold]
     hold = shrink_hold_of(receipt) if receipt else None
     if receipt is None or content is None or hold is None:
         return None
-    reason = shrinkage(receipt.row_count, hold.rows, max_percent)
+    reason = shrinkage(rows_in(receipt, hold.table), hold.rows, max_percent, hold.table)
     if reason is None or receipt.sha256 in content.grew_from:
         return None
     if (hold.sha256, hold.recipe) == (content.sha256, action.recipe) and not hold.has_grown:

@@ -74,7 +74,7 @@ class OpenTarget(Writer):
         self.totals: list[Total] = []
         """The files and rows of each mapping and table, as of the last `refresh`."""
         self.lost: set[str] = set()
-        """The tables that were gone or emptied at the last `refresh`, which makes their receipts void."""
+        """The tables that were gone or emptied at the last `refresh`, so that their files have to load again."""
         self.error: TargetError | None = None
         """Once set, nothing more is tried with this target."""
         self.loaded: set[int] = set()
@@ -114,8 +114,8 @@ class OpenTarget(Writer):
         return self.target.read_state(names, self._generation).tables
 
     def has_rows_of(self, receipt: Receipt) -> bool:
-        table, state = receipt.table_name, self.state
-        intact = table not in self.lost and table not in state.damaged and table not in state.retyped
+        state = self.state
+        intact = not any(t in self.lost or t in state.damaged or t in state.retyped for t in receipt.counts)
         return intact or receipt.file_id in self.loaded
 
     def new_file_id(self) -> int:

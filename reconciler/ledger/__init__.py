@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _BUSY_SECONDS = 60
 _REFUTED = "refuted"
 """How `Refuted` is stored, in place of a stamp."""
+_IN_TABLES = """(table_name IN (SELECT value FROM json_each(:table_name)) OR tables IS NOT NULL AND EXISTS (
+    SELECT 1 FROM json_each(tables) WHERE key IN (SELECT value FROM json_each(:table_name))))"""
 
 
 class Run(NamedTuple):
@@ -146,27 +148,34 @@ class Ledger:
         return next((token for (token,) in self._rows("SELECT generation FROM targets WHERE name = ?", target)), None)
 
     def receipts(self, target: str, **wanted: Collection[str | int]) -> list[Receipt]:
-        """Returns the receipts that have one of the wanted values in each of the named fields."""
-        tests = "".join(f" AND {field} IN (SELECT value FROM json_each(?))" for field in wanted)
-        values = (orjson.dumps(list(choices)).decode() for choices in wanted.values())
-        query = f"SELECT {', '.join(Receipt._fields)} FROM receipts WHERE target = ?{tests}"
-        return list(map(Receipt._make, self._rows(query, target, *values)))
+        """Returns the receipts that have one of the wanted values in each of the named fields.
 
-    def stamps(self, target: str, table: str, mapping: str, origin: str) -> Iterator[tuple[int, str, str, str | None]]:
+        `table_name` stands for any of a receipt's tables.
+        """
+        tests = (_IN_TABLES if f == "table_name" else f"{f} IN (SELECT value FROM json_each(:{f}))" for f in wanted)
+        values = {field: orjson.dumps(list(choices)).decode() for field, choices in wanted.items()}
+        query = f"SELECT {', '.join(Receipt._fields)} FROM receipts WHERE {' AND '.join(('target = :target', *tests))}"
+        with translated(self._path):
+            return list(map(Receipt._make, self._connection.execute(query, values | {"target": target})))
+
+    def stamps(
+        self, target: str, tables: Sequence[str], mapping: str, origin: str
+    ) -> Iterator[tuple[int, str, str, str | None]]:
         """Yields each receipt's id, path and recipe, and the stamp that means there is nothing to do.
 
         A hash that was cached later comes first: it has the stamp of a touched file, or shows an edit.
         """
-        query = """
+        query = f"""
             SELECT file_id, path, recipe, CASE
                 WHEN state != 'present' OR hold IS NOT NULL OR r.origin != :origin THEN NULL
                 WHEN h.sha256 IS NULL THEN r.stamp
                 WHEN h.sha256 = r.sha256 AND h.origin = :origin THEN h.stamp END
             FROM receipts AS r LEFT JOIN hashes AS h USING (mapping, path)
-            WHERE target = :target AND table_name = :table AND mapping = :mapping"""
+            WHERE target = :target AND mapping = :mapping AND {_IN_TABLES}"""
         with translated(self._path):
             yield from self._connection.execute(
-                query, {"target": target, "table": table, "mapping": mapping, "origin": origin}
+                query,
+                {"target": target, "table_name": orjson.dumps(tables).decode(), "mapping": mapping, "origin": origin},
             )
 
     def tokens(self, target: str, mapping: str, origin: str) -> dict[str, str]:
@@ -178,10 +187,10 @@ class Ledger:
         return dict(self._rows(query, target, mapping, origin, mapping, origin))
 
     def totals(self, target: str) -> list[Total]:
-        query = (
-            "SELECT table_name, mapping, count(*), sum(row_count), max(arrived_at) FROM receipts "
-            "WHERE target = ? GROUP BY table_name, mapping"
-        )
+        query = """
+            SELECT coalesce(key, table_name), mapping, count(*),
+                sum(coalesce(json_extract(value, '$.rows'), row_count)), max(arrived_at)
+            FROM receipts LEFT JOIN json_each(tables) WHERE target = ? GROUP BY 1, 2"""
         return list(map(Total._make, self._rows(query, target)))
 
     def replace_receipts(self, target: str, before: str | None, generation: str, receipts: Collection[Receipt]) -> None:

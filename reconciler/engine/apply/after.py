@@ -152,9 +152,11 @@ class Consumer:
         for path, loads in ready.items():
             for feed, receipt in loads:
                 open_target = self._session.open_target(feed.mapping.target)
-                if receipt.file_id not in open_target.loaded:
-                    if (place := (open_target.name, feed.table)) not in audits:
-                        audits[place] = await audit_table(open_target, feed.table, deep=False)
+                if receipt.file_id in open_target.loaded:
+                    continue
+                for table in receipt.counts:
+                    if (place := (open_target.name, table)) not in audits:
+                        audits[place] = await audit_table(open_target, table, deep=False)
                     if receipt.file_id in audits[place].damage:
                         damaged.add(path)
         return damaged

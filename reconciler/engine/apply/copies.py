@@ -30,7 +30,7 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
         return
     open_target = session.open_target(feed.mapping.target)
     hashes = {content.sha256 for content in owed.values()}
-    receipts = open_target.receipts(table_name=[feed.table], mapping=[feed.name], sha256=hashes, state=CURRENT_STATES)
+    receipts = open_target.receipts(table_name=feed.tables, mapping=[feed.name], sha256=hashes, state=CURRENT_STATES)
     loaded, failed = {(r.path, r.sha256) for r in receipts}, {entry.path for entry in report.failed}
     renamed = {entry.moved_from: entry.path for entry in report.actions if entry.moved_from}
     settled = []

@@ -9,8 +9,8 @@ from reconciler.concurrency import together
 from reconciler.engine import entries
 from reconciler.engine.apply.after import Consumer, release_withdrawn
 from reconciler.engine.apply.copies import keep_copies, promise_copies
+from reconciler.engine.apply.group import GroupApplier
 from reconciler.engine.apply.set_aside import finish_removals
-from reconciler.engine.apply.table import TableApplier
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
@@ -72,11 +72,11 @@ async def _plan_and_apply(
 def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
     pinned = {(mapping, pin_of(entry)) for mapping, entry in saved.entries("actions")}
     later = []
-    for table in plan.tables:
-        for mapping in table.mappings:
+    for group in plan.groups:
+        for mapping in group.mappings:
             name = mapping.feed.name
             extra = [a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned]
-            if table.all_or_nothing:
+            if group.all_or_nothing:
                 later += [f"{name}: {action.path} has changed" for action in extra if action.receipt]
             if extra:
                 note = Note("files have changed or arrived since the plan was saved; the next plan has them")
@@ -88,10 +88,10 @@ async def carry_out(
     session: Session, executor: Executor, plan: ProjectPlan, saved: Plan | None, command: str = "apply"
 ) -> Result:
     result = Result(orphans=plan.orphans, run=session.ledger.start_run(command, timestamp()))
-    appliers: dict[str, list[TableApplier]] = defaultdict(list)
-    for table in plan.tables:
-        appliers[table.open_target.name].append(TableApplier(session, executor, table, plan.options, result.run or 0))
-    trackers = [tracker for group in appliers.values() for applier in group for tracker in applier.trackers]
+    appliers: dict[str, list[GroupApplier]] = defaultdict(list)
+    for group in plan.groups:
+        appliers[group.open_target.name].append(GroupApplier(session, executor, group, plan.options, result.run or 0))
+    trackers = [tracker for own in appliers.values() for applier in own for tracker in applier.trackers]
     sizes = [a.content.size for mapping in plan.mappings for a in mapping.runnable if a.loads and a.content]
     if sizes:
         session.control.progress.begin(LOADING, len(sizes), sum(sizes))
@@ -124,8 +124,8 @@ async def carry_out(
     return result
 
 
-async def _write_target(appliers: Sequence[TableApplier]) -> None:
-    """Tables go one after another: a target has one writer."""
+async def _write_target(appliers: Sequence[GroupApplier]) -> None:
+    """Groups of tables go one after another: a target has one writer."""
     for applier in appliers:
         try:
             await applier.apply()

@@ -37,7 +37,7 @@ async def finish_removals(session: Session, plans: Sequence[MappingPlan]) -> boo
         if plan.report.error or not isinstance(feed.source, RenamingSource):
             continue
         open_target = session.open_target(feed.mapping.target)
-        receipts = open_target.receipts(table_name=[feed.table], mapping=feed.names, state=["consuming"])
+        receipts = open_target.receipts(table_name=feed.tables, mapping=feed.names, state=["consuming"])
         try:
             for receipt in receipts:
                 with suppress(PlaceholderError):

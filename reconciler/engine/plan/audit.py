@@ -30,7 +30,7 @@ async def audit_table(open_target: OpenTarget, table: str, *, deep: bool) -> Aud
     found = await open_target.call(target.inventory, table, deep)
     audit = Audit(foreign_files=found.foreign_files)
     for receipt in receipts:
-        fault = found.faults.get(receipt.file_id) or _miscount(receipt, found.rows)
+        fault = found.faults.get(receipt.file_id) or _miscount(receipt, table, found.rows)
         if table in open_target.state.damaged:
             fault = ("missing_column", "its table has lost a column")
         elif retyped := open_target.state.retyped.get(table):
@@ -43,8 +43,9 @@ async def audit_table(open_target: OpenTarget, table: str, *, deep: bool) -> Aud
     return audit
 
 
-def _miscount(receipt: Receipt, rows: Mapping[int | None, int] | None) -> tuple[str, str] | None:
-    if rows is None or (count := rows.get(receipt.file_id, 0)) == receipt.row_count:
+def _miscount(receipt: Receipt, table: str, rows: Mapping[int | None, int] | None) -> tuple[str, str] | None:
+    loaded = receipt.counts[table].rows
+    if rows is None or (count := rows.get(receipt.file_id, 0)) == loaded:
         return None
-    kind = "rows_missing" if count < receipt.row_count else "rows_added"
-    return kind, f"the target has {phrases.count(count, 'row')} of it, not {receipt.row_count:,}"
+    kind = "rows_missing" if count < loaded else "rows_added"
+    return kind, f"the target has {phrases.count(count, 'row')} of it, not {loaded:,}"

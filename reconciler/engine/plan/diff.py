@@ -240,8 +240,11 @@ class _Differ:
         if self._keeps_versions:
             self._set_state(receipt, "superseded")
             return
-        expected_rows = newcomer.row_count * self._files[receipt.path].size // newcomer.size
-        hold = holds.shrinkage(receipt.row_count, expected_rows, self._mapping.max_shrink_percent)
+        size, hold = self._files[receipt.path].size, None
+        for table in holds.judged_tables(receipt):
+            expected_rows = holds.rows_in(newcomer, table) * size // newcomer.size
+            before = holds.rows_in(receipt, table)
+            hold = hold or holds.shrinkage(before, expected_rows, self._mapping.max_shrink_percent, table)
         self._drop(Kind.REPLACE, self._set_state(receipt, "displaced"), f"{newcomer.path} took its place", hold)
 
     def _became_duplicate(self, receipt: Receipt) -> None:

@@ -1,7 +1,7 @@
 """Parses files while planning, to learn their rows and faults without writing anything."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reconciler.engine import entries
 from reconciler.engine.executor import Executor
@@ -20,8 +20,13 @@ from reconciler.model import LINEAGE, Action, Content, Effect, Hold, HoldCause, 
 _FILES_RECALLED = 3
 
 
-def existing_table(session: Session, plan: MappingPlan, table: Table | None, *, afresh: bool) -> ExistingTable:
-    """What a mapping's files are compared with."""
+def existing_table(session: Session, plan: MappingPlan, shapes: Mapping[str, Table], *, afresh: bool) -> ExistingTable:
+    """Returns what a mapping's files are compared with."""
+    first, *others = (_existing(session, plan, shapes.get(name), afresh=afresh) for name in plan.feed.tables)
+    return first
+
+
+def _existing(session: Session, plan: MappingPlan, table: Table | None, *, afresh: bool) -> ExistingTable:
     if table is None:
         return ExistingTable()
     feed, open_target = plan.feed, session.open_target(plan.feed.mapping.target)
@@ -29,11 +34,11 @@ def existing_table(session: Session, plan: MappingPlan, table: Table | None, *, 
     if afresh:
         return ExistingTable(columns)
     has_rows = any(
-        total.rows for total in open_target.totals if total.table == feed.table and total.mapping in feed.names
+        total.rows for total in open_target.totals if total.table == table.name and total.mapping in feed.names
     )
     # Other settings, such as another delimiter, may rightly give other columns.
     is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in plan.actions)
-    declared = {*map(str.lower, feed.mapping.table_columns), *feed.types_of_others, *LINEAGE}
+    declared = {*map(str.lower, feed.outputs[table.name].table_columns), *feed.types_of_others_in(table.name), *LINEAGE}
     is_unrecorded = bool(columns.keys() - table.spellings.keys() - declared) and not feed.columns_vary
     return ExistingTable(
         columns, has_rows and not is_respecified, _still_as_loaded(session, plan) if is_unrecorded else ()
@@ -44,7 +49,7 @@ def _still_as_loaded(session: Session, plan: MappingPlan) -> list[FileLoad]:
     """Returns the latest unchanged files, whose headers show what release 0.1.0's columns stand for."""
     feed, open_target = plan.feed, session.open_target(plan.feed.mapping.target)
     changed = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.LOAD_TAIL}
-    receipts, unread = open_target.receipts(table_name=[feed.table], mapping=feed.names), plan.scan.unread
+    receipts, unread = open_target.receipts(table_name=feed.tables, mapping=feed.names), plan.scan.unread
     present = (r for r in receipts if r.row_count and r.path not in unread and r.file_id not in changed)
     loads = []
     for receipt in heapq.nlargest(_FILES_RECALLED, (r for r in present if r.state == "present")):
@@ -58,8 +63,8 @@ async def dry_run_actions(
 ) -> list[Verdict]:
     """Also keeps in the plan the counts and the undeclared columns that it finds."""
     feed = plan.feed
-    table = session.open_target(feed.mapping.target).state.tables.get(feed.table)
-    existing = existing_table(session, plan, table, afresh=options.initialize)
+    shapes = session.open_target(feed.mapping.target).state.tables
+    existing = existing_table(session, plan, shapes, afresh=options.initialize)
     loads = [FileLoad(a, a.content, number, existing=existing) for number, a in enumerate(actions) if a.content]
     session.control.progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
     dry_run = await executor.dry_run_files(feed, loads, allow_destroy=options.allow_destroy)

@@ -7,7 +7,7 @@ from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.diff import Diff, Rules, diff
-from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.scan import Scan, Scanner
 from reconciler.engine.plan.verdicts import (
     FailMapping,
@@ -30,11 +30,11 @@ def reloads_of(options: PlanOptions) -> Callable[[str], bool] | None:
 
 class MappingPlanner:
     def __init__(
-        self, session: Session, executor: Executor, table: TablePlan, plan: MappingPlan, options: PlanOptions
+        self, session: Session, executor: Executor, group: GroupPlan, plan: MappingPlan, options: PlanOptions
     ) -> None:
         self._session = session
         self._executor = executor
-        self._table = table
+        self._group = group
         self._plan = plan
         self._feed = plan.feed
         self._options = options
@@ -44,7 +44,7 @@ class MappingPlanner:
         plan, feed, options = self._plan, self._feed, self._options
         try:
             receipts = await self._scan()
-            if options.deep and not self._table.has_lost_a_column:
+            if options.deep and not self._group.has_lost_a_column:
                 await self._compare_values(receipts)
         except TargetError as error:
             apply_verdicts(plan, [FailMapping(feed.target_fault(error))])
@@ -64,43 +64,50 @@ class MappingPlanner:
             can_be_cut=feed.settings.can_be_cut,
             at_rest=plan.scan.at_rest,
             known_absent=plan.scan.known_absent,
-            repairs={file_id: damage.detail for file_id, damage in self._table.audit.damage.items()},
+            repairs={file_id: damage.detail for file_id, damage in self._group.damage.items()},
         )
         found = diff(plan.scan.files, plan.scan.unread, receipts, rules)
         plan.actions = found.actions
         plan.receipt_updates |= found.receipt_updates
         self._describe(found)
-        if damage := self._table.audit.damage:
+        if damage := self._group.damage:
             plan.damaged = {receipt.file_id for receipt in receipts} & damage.keys()
         plan.owes_copies = bool(self._session.ledger.owed_copies(feed.name))
 
     async def _compare_values(self, receipts: Sequence[Receipt]) -> None:
         from reconciler.engine.plan.deep_audit import compare_values
 
-        damage = self._table.audit.damage
+        damage = self._group.damage
         intact = [receipt for receipt in receipts if receipt.file_id not in damage]
-        damage |= await compare_values(self._session, self._table.open_target, self._plan, intact)
+        damage |= await compare_values(self._session, self._group.open_target, self._plan, intact)
 
     async def _scan(self) -> Sequence[Receipt]:
         """Fills in the scan, and returns the receipts that the diff has to see."""
-        session, feed, table = self._session, self._feed, self._table
+        session, feed, group = self._session, self._feed, self._group
         asks_by_name = not feed.source_options.can_list and not self._options.checksum
-        known = session.ledger.tokens(table.open_target.name, feed.name, feed.origin) if asks_by_name else {}
+        known = session.ledger.tokens(group.open_target.name, feed.name, feed.origin) if asks_by_name else {}
         listing = await self._executor.list_files(feed, known)
         stamps = listing.files | dict.fromkeys(listing.failed, NO_STAMP) if listing.failed else listing.files
         self._plan.scan = scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed))
         vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in scan.stamps]
         session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
         receipts: Sequence[Receipt]
-        if (expired := [receipt for receipt in table.expired if receipt.mapping in feed.names]) or table.voided:
-            receipts = expired
+        if any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided)):
+            receipts = self._surviving_receipts()
         elif self._needs_every_file():
-            receipts = table.open_target.receipts(table_name=[feed.table], mapping=feed.names)
+            receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names)
         else:
             receipts = self._set_aside_files_at_rest(scan)
         receipts = self._without_limits(self._adopted(receipts))
         await Scanner(session, self._executor, feed, receipts, scan).run(checksum=self._options.checksum)
         return [*receipts, *self._originals(scan, receipts)]
+
+    def _surviving_receipts(self) -> list[Receipt]:
+        feed, group = self._feed, self._group
+        receipts = {r.file_id: r for r in group.open_target.receipts(table_name=feed.tables, mapping=feed.names)}
+        receipts |= {receipt.file_id: receipt for receipt in group.expired if receipt.mapping in feed.names}
+        voided = {receipt.file_id for receipt in group.voided}
+        return [receipt for file_id, receipt in receipts.items() if file_id not in voided]
 
     def _needs_every_file(self) -> bool:
         """Whether a file's own stamp and receipt are too little to tell that it needs nothing done."""
@@ -110,25 +117,25 @@ class MappingPlanner:
             or options.reload
             or options.checksum
             or options.deep
-            or self._table.audit.damage
+            or self._group.damage
             or mapping.mode == "snapshot"
             or mapping.on_duplicate == "skip"
             or self._feed.may_be_consumed
-            or any(total.mapping in mapping.renamed_from for total in self._table.open_target.totals)
+            or any(total.mapping in mapping.renamed_from for total in self._group.open_target.totals)
         )
 
     def _set_aside_files_at_rest(self, scan: Scan) -> list[Receipt]:
         """Take the plainly unchanged files out of the scan, so that all further work follows change."""
         feed, open_target, stamps, recipe_of, others = (
             self._feed,
-            self._table.open_target,
+            self._group.open_target,
             scan.stamps,
             self._feed.settings.recipe_of,
             [],
         )
         listed = len(stamps)
         for file_id, path, recipe, token in self._session.ledger.stamps(
-            open_target.name, feed.table, feed.name, feed.origin
+            open_target.name, feed.tables, feed.name, feed.origin
         ):
             if (stamp := stamps.get(path)) is not None and stamp.token == token and recipe == recipe_of(path):
                 del stamps[path]
@@ -141,7 +148,7 @@ class MappingPlanner:
         """Bring back the files at rest of which another file is a duplicate."""
         hashes = {content.sha256 for content in scan.files.values()} if scan.at_rest else ()
         seen, feed = {receipt.file_id for receipt in known}, self._feed
-        same = self._table.open_target.receipts(table_name=[feed.table], mapping=[feed.name], sha256=hashes)
+        same = self._group.open_target.receipts(table_name=feed.tables, mapping=[feed.name], sha256=hashes)
         originals = [receipt for receipt in same if receipt.file_id not in seen]
         scan.files |= {r.path: Content(r.sha256, r.size, r.head, r.stamp) for r in originals}
         scan.at_rest -= len(originals)
@@ -193,7 +200,7 @@ class MappingPlanner:
             for path in sorted(scanned.unfinished):
                 report.note(f"{path}: {_UNFINISHED}")
         # A source that `after` empties is meant to be empty.
-        has_loaded = any(total.mapping in feed.names for total in self._table.open_target.totals)
+        has_loaded = any(total.mapping in feed.names for total in self._group.open_target.totals)
         if not report.files and not (feed.may_be_consumed and has_loaded):
             globs = feed.project.redact(phrases.listed(feed.files.selected.globs, most=3))
             report.note(

@@ -42,6 +42,6 @@ class Overlaps:
     def _receipts_of(self, feed: Feed) -> dict[str, Receipt]:
         if feed.name not in self._current:
             open_target = self._session.open_target(feed.mapping.target)
-            receipts = open_target.receipts(table_name=[feed.table], mapping=[feed.name], state=CURRENT_STATES)
+            receipts = open_target.receipts(table_name=feed.tables, mapping=[feed.name], state=CURRENT_STATES)
             self._current[feed.name] = {receipt.path: receipt for receipt in receipts}
         return self._current[feed.name]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
 from reconciler.engine.open_target import OpenTarget
-from reconciler.engine.plan.audit import Audit
+from reconciler.engine.plan.audit import Audit, Damage
 from reconciler.engine.plan.failures import Failures
 from reconciler.engine.plan.scan import Scan
 from reconciler.engine.plan.schema_changes import SchemaChange
@@ -47,23 +47,41 @@ class MappingPlan:
 
 @dataclass
 class TablePlan:
-    open_target: OpenTarget
     wanted: Table
     existing: Table | None
     declared: Table
     """What all the table's mappings declare, including those that are not being planned."""
     restored: Table
     """The columns that someone else has retyped, with the types that they are to get back."""
-    mappings: list[MappingPlan] = field(default_factory=list)
+    mappings: list[MappingPlan]
     changes: list[SchemaChange] = field(default_factory=list)
+    audit: Audit = field(default_factory=Audit)
+
+    @property
+    def name(self) -> str:
+        return self.wanted.name
+
+    @property
+    def loads_anything(self) -> bool:
+        return any(action.loads for mapping in self.mappings for action in mapping.runnable)
+
+
+@dataclass
+class GroupPlan:
+    """The unit of planning: the tables that mappings connect, since a file changes in all its tables at once."""
+
+    open_target: OpenTarget
+    tables: dict[str, TablePlan]
+    mappings: list[MappingPlan]
     voided: list[Receipt] = field(default_factory=list)
-    """Receipts whose rows the target has lost."""
+    """Receipts all of whose tables the target has lost."""
     expired: list[Receipt] = field(default_factory=list)
-    """Receipts marked for reloading, because the table has lost a column or their values are to be converted."""
+    """Receipts marked for reloading, because the target has lost part of them or their values are to be converted."""
     orphaned: list[Receipt] = field(default_factory=list)
     """Receipts that belong to no declared mapping."""
+    damage: dict[int, Damage] = field(default_factory=dict)
+    """What the audits of all the tables found, by file id."""
     all_or_nothing: bool = False
-    audit: Audit = field(default_factory=Audit)
 
     @property
     def has_schema(self) -> bool:
@@ -71,8 +89,12 @@ class TablePlan:
 
     @property
     def has_lost_a_column(self) -> bool:
-        return self.wanted.name in self.open_target.state.damaged
+        return any(name in self.open_target.state.damaged for name in self.tables)
 
     @property
     def loads_anything(self) -> bool:
-        return any(action.loads for mapping in self.mappings for action in mapping.runnable)
+        return any(table.loads_anything for table in self.tables.values())
+
+    @property
+    def changes_schema(self) -> bool:
+        return any(table.changes for table in self.tables.values())

@@ -1,4 +1,4 @@
-"""Plans a project: reads each target's receipts, has each table planned, and describes the outcome."""
+"""Plans a project: reads each target's receipts, has each group of tables planned, and describes the outcome."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,10 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.group import GroupPlanner, connected
 from reconciler.engine.plan.overlaps import Overlaps
-from reconciler.engine.plan.plans import MappingPlan, TablePlan
+from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.reviews import ReviewContext, run_reviews
-from reconciler.engine.plan.table import TablePlanner
 from reconciler.engine.report import Entry, Orphan, Plan, folded
 from reconciler.engine.saved_plans import address_hash
 from reconciler.engine.session import Session
@@ -26,7 +26,7 @@ from reconciler.errors import TargetError
 class ProjectPlan:
     options: PlanOptions
     now: str
-    tables: list[TablePlan]
+    groups: list[GroupPlan]
     orphans: list[Orphan]
 
     @property
@@ -44,7 +44,7 @@ class ProjectPlan:
 
     @property
     def mappings(self) -> list[MappingPlan]:
-        return sorted((plan for table in self.tables for plan in table.mappings), key=lambda plan: plan.feed.name)
+        return sorted((plan for group in self.groups for plan in group.mappings), key=lambda plan: plan.feed.name)
 
 
 def targets_written(session: Session, configs: Iterable[MappingConfig]) -> set[str]:
@@ -81,17 +81,21 @@ async def make_plan(
         (name for c in configs for name in (c.overlapping if c.may_be_consumed else [c.name])), now
     )
 
-    by_table: dict[tuple[str, str], list[Feed]] = defaultdict(list)
-    for feed in (session.feeds[config.name] for config in configs):
-        by_table[feed.mapping.target, feed.table].append(feed)
-    planners = [TablePlanner(session, executor, sharers, options) for sharers in by_table.values()]
-    tables = await session.control.unless_stopped(together(planner.plan() for planner in planners))
-    by_target: dict[str, list[TablePlan]] = defaultdict(list)
-    for table in tables:
-        by_target[table.open_target.name].append(table)
+    by_target: dict[str, list[Feed]] = defaultdict(list)
+    for config in configs:
+        by_target[config.mapping.target].append(session.feeds[config.name])
     context = ReviewContext(session, executor, options, now)
-    await session.control.unless_stopped(together(run_reviews(context, own) for own in by_target.values()))
-    return ProjectPlan(options, now, tables, _orphans(session, open_targets) if everything else [])
+    planned = await session.control.unless_stopped(together(_plan_target(context, own) for own in by_target.values()))
+    groups = [group for of_target in planned for group in of_target]
+    return ProjectPlan(options, now, groups, _orphans(session, open_targets) if everything else [])
+
+
+async def _plan_target(context: ReviewContext, feeds: Sequence[Feed]) -> list[GroupPlan]:
+    session, executor, options, _ = context
+    planners = [GroupPlanner(session, executor, own, options) for own in connected(feeds, lambda feed: feed.tables)]
+    groups = await together(planner.plan() for planner in planners)
+    await run_reviews(context, groups)
+    return groups
 
 
 def describe(session: Session, plan: ProjectPlan) -> Plan:
@@ -104,19 +108,19 @@ def describe(session: Session, plan: ProjectPlan) -> Plan:
     overlaps = Overlaps(
         session, {(m.feed.name, a.path, a.content.sha256) for m in sharing for a in m.runnable if a.content}
     )
-    for table in plan.tables:
-        changes = [change.description for change in table.changes]
-        for mapping in table.mappings:
+    for group in plan.groups:
+        changes = [change.description for table in group.tables.values() for change in table.changes]
+        for mapping in group.mappings:
             report = mapping.held_report()
             report.actions = [entries.of_action(a, *mapping.counts.get(a.path, ())) for a in mapping.runnable]
-            if not report.error and (report.actions or not table.loads_anything):
+            if not report.error and (report.actions or not group.loads_anything):
                 report.schema_changes, changes = changes, []
             if mapping.feed.mapping.after:
                 report.consumed += _to_be_consumed(mapping, overlaps)
             report.notes = folded(report.notes)
             described.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
             described.specs[mapping.feed.name] = mapping.feed.settings_hash
-            described.addresses[mapping.feed.name] = address_hash(session.project, table.open_target.name)
+            described.addresses[mapping.feed.name] = address_hash(session.project, group.open_target.name)
     described.mappings.sort(key=lambda report: report.name)
     return described
 
@@ -133,14 +137,14 @@ async def _refresh(session: Session, open_target: OpenTarget) -> None:
     try:
         if open_target.error is None:
             await open_target.refresh(
-                {c.table for c in session.mappings.values() if c.mapping.target == open_target.name}
+                {t for c in session.mappings.values() if c.mapping.target == open_target.name for t in c.tables}
             )
     except TargetError as error:
         open_target.error = error
 
 
 def _orphans(session: Session, open_targets: Sequence[OpenTarget]) -> list[Orphan]:
-    declared = {(f.mapping.target, name, f.table) for f in session.mappings.values() for name in f.names}
+    declared = {(f.mapping.target, name, t) for f in session.mappings.values() for name in f.names for t in f.tables}
     names = {name for _, name, _ in declared}
     totals = {open_target.name: open_target.totals for open_target in open_targets}
     for target in session.ledger.targets():

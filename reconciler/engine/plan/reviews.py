@@ -15,9 +15,9 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.destinations import check_destinations
 from reconciler.engine.plan.dry_run import dry_run_actions
+from reconciler.engine.plan.group import review_schema
 from reconciler.engine.plan.mapping import reloads_of
-from reconciler.engine.plan.plans import MappingPlan, TablePlan
-from reconciler.engine.plan.table import review_schema
+from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.verdicts import (
     ChangeAction,
     FailAction,
@@ -41,33 +41,33 @@ class ReviewContext(NamedTuple):
     now: str
 
 
-Review = Callable[[ReviewContext, Sequence[TablePlan]], Awaitable[VerdictsByMapping]]
-"""It is given the plans of all the tables of one target."""
+Review = Callable[[ReviewContext, Sequence[GroupPlan]], Awaitable[VerdictsByMapping]]
+"""It is given the plans of all the groups of tables in one target."""
 
 
-async def run_reviews(context: ReviewContext, tables: Sequence[TablePlan]) -> None:
-    plans = {plan.feed.name: plan for table in tables for plan in table.mappings}
+async def run_reviews(context: ReviewContext, groups: Sequence[GroupPlan]) -> None:
+    plans = {plan.feed.name: plan for group in groups for plan in group.mappings}
     for review in REVIEWS:
-        for mapping, verdicts in (await review(context, tables)).items():
+        for mapping, verdicts in (await review(context, groups)).items():
             apply_verdicts(plans[mapping], verdicts)
 
 
-def _for_each_mapping(review: Callable[[ReviewContext, TablePlan, MappingPlan], Iterable[Verdict]]) -> Review:
+def _for_each_mapping(review: Callable[[ReviewContext, GroupPlan, MappingPlan], Iterable[Verdict]]) -> Review:
     """Adapts a review that looks at one mapping and reads nothing. It is not shown a mapping that is in error."""
 
-    async def review_all(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+    async def review_all(context: ReviewContext, groups: Sequence[GroupPlan]) -> VerdictsByMapping:
         return {
-            plan.feed.name: review(context, table, plan)
-            for table in tables
-            for plan in table.mappings
+            plan.feed.name: review(context, group, plan)
+            for group in groups
+            for plan in group.mappings
             if not plan.report.error
         }
 
     return review_all
 
 
-def _explain_losses(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
-    lost = [receipt for receipt in table.voided if receipt.mapping in plan.feed.names]
+def _explain_losses(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
+    lost = [receipt for receipt in group.voided if receipt.mapping in plan.feed.names]
     if not lost:
         return
     paths = {receipt.path for receipt in lost if receipt.state in CURRENT_STATES}
@@ -79,7 +79,7 @@ def _explain_losses(context: ReviewContext, table: TablePlan, plan: MappingPlan)
         yield Note(f"the target lost {phrases.count(rows, 'row')} of files that are no longer in the source")
 
 
-def _explain_lasting_damage(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _explain_lasting_damage(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if not plan.damaged:
         return
     mended = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.NOTHING}
@@ -87,9 +87,9 @@ def _explain_lasting_damage(context: ReviewContext, table: TablePlan, plan: Mapp
         yield Note(f"{phrases.count(lasting, 'file')} cannot be repaired, as the source no longer has what was loaded")
 
 
-def _hold_repeats(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _hold_repeats(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     """Holds the files that a mapping which is no longer declared has loaded into the same table."""
-    owners = {key: r.mapping for r in table.orphaned if r.row_count for key in (r.path, r.sha256)}
+    owners = {key: r.mapping for r in group.orphaned if r.row_count for key in (r.path, r.sha256)}
     if not owners:
         return
     for action in plan.actions:
@@ -99,12 +99,12 @@ def _hold_repeats(context: ReviewContext, table: TablePlan, plan: MappingPlan) -
             yield Note(f'if this mapping was "{owner}", set renamed_from: {owner}')
 
 
-def _release_holds(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _release_holds(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if context.options.allow_destroy:
         yield from (ReleaseAction(action.id) for action in plan.actions if action.hold)
 
 
-def _recall_failures(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _recall_failures(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if context.options.initialize:
         return
     reloads = reloads_of(context.options)
@@ -114,7 +114,7 @@ def _recall_failures(context: ReviewContext, table: TablePlan, plan: MappingPlan
             yield FailAction(action.id, fault)
 
 
-async def _dry_run(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
+async def _dry_run(context: ReviewContext, groups: Sequence[GroupPlan]) -> VerdictsByMapping:
     """Parses, without writing, what `--check` asks for and the reloads that look cut short."""
     session, executor, options, _ = context
 
@@ -127,20 +127,20 @@ async def _dry_run(context: ReviewContext, tables: Sequence[TablePlan]) -> Verdi
         ]
         return plan.feed.name, await dry_run_actions(session, executor, plan, doubtful, options) if doubtful else []
 
-    return dict(await together(one(plan) for table in tables for plan in table.mappings))
+    return dict(await together(one(plan) for group in groups for plan in group.mappings))
 
 
-def _hold_full_reload(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _hold_full_reload(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if context.options.initialize and any(action.hold for action in plan.actions):
         yield HoldMapping(Hold(HoldCause.FULL_RELOAD, "a full reload is held as a whole"))
 
 
-def _check_arrivals(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _check_arrivals(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     expect = plan.feed.mapping.expect
     if expect is None or any(action.loads and action.brings_new_content for action in plan.runnable):
         return
     limit = phrases.duration(expect.new_file_within)
-    latest = max((t.last_arrival for t in table.open_target.totals if t.mapping in plan.feed.names), default=None)
+    latest = max((t.last_arrival for t in group.open_target.totals if t.mapping in plan.feed.names), default=None)
     if latest is None:
         yield Overdue(f"no file has arrived yet, and one is expected every {limit}")
         return
@@ -149,18 +149,18 @@ def _check_arrivals(context: ReviewContext, table: TablePlan, plan: MappingPlan)
         yield Overdue(f"no new content for {phrases.duration(quiet)}; it is expected within {limit}")
 
 
-def _warn_of_resending(context: ReviewContext, table: TablePlan, plan: MappingPlan) -> Iterator[Verdict]:
+def _warn_of_resending(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if not plan.feed.capabilities.can_take_back and any(action.loads for action in plan.runnable):
         yield Note("its target takes nothing back, and gets each file at least once: a crash may repeat one")
 
 
-async def _check_schemas(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
-    found = await together(review_schema(table, context.options) for table in tables)
-    return {mapping: verdicts for of_table in found for mapping, verdicts in of_table.items()}
+async def _check_schemas(context: ReviewContext, groups: Sequence[GroupPlan]) -> VerdictsByMapping:
+    found = await together(review_schema(group, context.options) for group in groups)
+    return {mapping: verdicts for of_group in found for mapping, verdicts in of_group.items()}
 
 
-async def _check_destinations(context: ReviewContext, tables: Sequence[TablePlan]) -> VerdictsByMapping:
-    return await check_destinations(tables[0].open_target, [plan for table in tables for plan in table.mappings])
+async def _check_destinations(context: ReviewContext, groups: Sequence[GroupPlan]) -> VerdictsByMapping:
+    return await check_destinations(groups[0].open_target, [plan for group in groups for plan in group.mappings])
 
 
 REVIEWS: Sequence[Review] = (

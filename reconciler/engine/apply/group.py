@@ -1,35 +1,34 @@
-"""Carries out one table's share of a plan."""
+"""Carries out the plan of one group of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.executor import Executor
 from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.dry_run import existing_table
-from reconciler.engine.plan.plans import TablePlan
+from reconciler.engine.plan.plans import GroupPlan
 from reconciler.engine.plan.schema_changes import schema_changes
 from reconciler.engine.read.batches import FileLoad, Loaded
 from reconciler.engine.session import Session
-from reconciler.model import NO_STAMP, Action, Effect
+from reconciler.model import NO_STAMP, Action, Effect, Table
 
 
-class TableApplier:
-    def __init__(self, session: Session, executor: Executor, table: TablePlan, options: PlanOptions, run: int) -> None:
+class GroupApplier:
+    def __init__(self, session: Session, executor: Executor, group: GroupPlan, options: PlanOptions, run: int) -> None:
         self._session = session
         self._executor = executor
-        self._table = table
-        self._open_target = table.open_target
+        self._group = group
+        self._open_target = group.open_target
         self._options = options
-        self._shape = table.existing
-        self._load_settings = LoadSettings(table.wanted, set(table.audit.damage), options.allow_destroy)
-        self.trackers = [Tracker(session, plan, run) for plan in table.mappings]
+        self._shapes = {name: table.existing for name, table in group.tables.items() if table.existing}
+        self.trackers = [Tracker(session, plan, run) for plan in group.mappings]
         self._bookkeeping = [(t, action) for t in self.trackers for action in t.plan.runnable if not action.loads]
 
     async def apply(self) -> None:
-        table = self._table
+        group = self._group
         to_load = {tracker: [action for action in tracker.plan.runnable if action.loads] for tracker in self.trackers}
-        if table.all_or_nothing:
+        if group.all_or_nothing:
             # New files need not hold up a change of type or key, but a full reload is of everything.
             together = {t: [a for a in to_load[t] if a.receipt or self._options.initialize] for t in self.trackers}
             if not await self._all_or_nothing(together):
@@ -39,22 +38,34 @@ class TableApplier:
             self._bookkeeping_done(await self._commit(self._preparation()))
         for tracker, actions in to_load.items():
             if actions:
-                if table.has_schema and any(other.newly_loaded for other in self.trackers):
-                    name = table.wanted.name
-                    self._shape = (await self._open_target.call(self._open_target.read_tables, [name])).get(name)
+                if group.has_schema and any(other.newly_loaded for other in self.trackers):
+                    self._shapes = await self._read_tables()
                 loads = self._loads(tracker, actions)
-                await self._executor.load(tracker.feed, self._load_settings, loads, tracker.conclude)
+                await self._executor.load(
+                    tracker.feed, self._load_settings(tracker.feed.tables), loads, tracker.conclude
+                )
         loaded = any(tracker.newly_loaded for tracker in self.trackers)
-        if table.existing and table.changes and table.loads_anything and not loaded:
-            # The first load would have brought the table into shape, had there been one.
-            await self._commit(AtomicChange(self._load_settings, reshapes=True))
+        if self._alters_a_table and group.loads_anything and not loaded:
+            # The first load would have brought the tables into shape, had there been one.
+            await self._commit(AtomicChange(self._load_settings(group.tables), reshapes=True))
+
+    @property
+    def _alters_a_table(self) -> bool:
+        return any(table.existing and table.changes for table in self._group.tables.values())
+
+    def _load_settings(self, tables: Iterable[str]) -> LoadSettings:
+        first, *others = (self._group.tables[name].wanted for name in tables)
+        return LoadSettings(first, set(self._group.damage), self._options.allow_destroy)
+
+    async def _read_tables(self) -> dict[str, Table]:
+        return dict(await self._open_target.call(self._open_target.read_tables, list(self._group.tables)))
 
     async def _commit(self, change: AtomicChange) -> AtomicResult:
         return await self._executor.commit_atomically({t.feed.name: t.feed for t in self.trackers}, change)
 
     def _loads(self, tracker: Tracker, actions: Sequence[Action]) -> list[FileLoad]:
         stamps, new_id = tracker.plan.scan.stamps, self._open_target.new_file_id
-        existing = existing_table(self._session, tracker.plan, self._shape, afresh=self._options.initialize)
+        existing = existing_table(self._session, tracker.plan, self._shapes, afresh=self._options.initialize)
         return [
             FileLoad(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
             for a in actions
@@ -62,22 +73,26 @@ class TableApplier:
         ]
 
     def _needs_preparing(self) -> bool:
-        table = self._table
-        if self._bookkeeping or any(plan.receipt_updates for plan in table.mappings):
+        group = self._group
+        if self._bookkeeping or any(plan.receipt_updates for plan in group.mappings):
             return True
-        return bool(table.voided or table.expired) if table.loads_anything else bool(table.changes)
+        return bool(group.voided or group.expired) if group.loads_anything else group.changes_schema
 
     def _preparation(self) -> AtomicChange:
-        table = self._table
-        receipt_updates = {receipt.file_id: receipt for receipt in table.expired}
-        for plan in table.mappings:
+        group = self._group
+        receipt_updates = {receipt.file_id: receipt for receipt in group.expired}
+        for plan in group.mappings:
             receipt_updates |= plan.receipt_updates
         dropped = [a.receipt.file_id for _, a in self._bookkeeping if a.receipt and a.effect is Effect.DROP]
-        dropped += [receipt.file_id for receipt in table.voided]
-        reloaded = {a.receipt.file_id for plan in table.mappings for a in plan.runnable if a.receipt and a.loads}
-        reshapes = bool(table.changes and (not table.loads_anything or (table.all_or_nothing and table.existing)))
+        dropped += [receipt.file_id for receipt in group.voided]
+        reloaded = {a.receipt.file_id for plan in group.mappings for a in plan.runnable if a.receipt and a.loads}
+        reshapes = group.all_or_nothing and self._alters_a_table if group.loads_anything else group.changes_schema
         return AtomicChange(
-            self._load_settings, reshapes, list(receipt_updates.values()), dropped, reloaded & table.audit.damage.keys()
+            self._load_settings(group.tables),
+            reshapes,
+            list(receipt_updates.values()),
+            dropped,
+            reloaded & group.damage.keys(),
         )
 
     def _bookkeeping_done(self, end: AtomicResult) -> None:
@@ -100,7 +115,8 @@ class TableApplier:
             await tracker.conclude([o for o in outcomes if end.is_committed or not isinstance(o, Loaded)], ())
             if not end.is_committed:
                 change = "a full reload" if self._options.initialize else "a change of type or key"
-                tracker.report.note(f'{change} takes every file or none, so "{self._table.wanted.name}" is as it was')
+                for table in tracker.feed.tables:
+                    tracker.report.note(f'{change} takes every file or none, so "{table}" is as it was')
         return end.is_committed
 
     def _is_blocked(self, tracker: Tracker) -> bool:
@@ -110,11 +126,14 @@ class TableApplier:
 
     async def report_schema_changes(self) -> None:
         """Reports the changes that were made, which include the undeclared columns that files brought."""
-        table, trackers = self._table, [tracker for tracker in self.trackers if not tracker.report.error]
-        if trackers and table.has_schema and (table.changes or table.loads_anything):
-            name = table.wanted.name
-            now = (await self._open_target.call(self._open_target.read_tables, [name])).get(name)
-            changes = [change.description for change in schema_changes(table.existing, now)] if now else []
-            if now and table.existing is None and table.wanted.columns:
-                changes += [change.description for change in schema_changes(table.wanted, now)]
-            next((t for t in trackers if t.report.actions), trackers[0]).report.schema_changes = changes
+        group, trackers = self._group, [tracker for tracker in self.trackers if not tracker.report.error]
+        if not (trackers and group.has_schema and (group.changes_schema or group.loads_anything)):
+            return
+        shapes, changes = await self._read_tables(), []
+        for name, table in group.tables.items():
+            if now := shapes.get(name):
+                changes += schema_changes(table.existing, now)
+                if table.existing is None and table.wanted.columns:
+                    changes += schema_changes(table.wanted, now)
+        report = next((tracker for tracker in trackers if tracker.report.actions), trackers[0]).report
+        report.schema_changes = [change.description for change in changes]

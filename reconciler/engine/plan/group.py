@@ -1,0 +1,260 @@
+"""Plans a group of tables: what the target has lost of them, each of their mappings, and their changes of schema."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from reconciler import phrases
+from reconciler.concurrency import together
+from reconciler.engine.executor import Executor
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.config import MappingConfig
+from reconciler.engine.open_target import OpenTarget
+from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.audit import audit_table
+from reconciler.engine.plan.failures import Failures
+from reconciler.engine.plan.mapping import MappingPlanner
+from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
+from reconciler.engine.plan.schema_changes import SchemaChange, combined, converts, schema_changes
+from reconciler.engine.plan.verdicts import (
+    FailMapping,
+    HoldMapping,
+    VerdictsByMapping,
+)
+from reconciler.engine.report import Entry
+from reconciler.engine.session import Session
+from reconciler.errors import RefusedError, TargetError
+from reconciler.model import Effect, Expiry, Hold, HoldCause, Receipt, Table, TableCounts
+from reconciler.targets import Retyped
+
+T = TypeVar("T")
+
+
+def connected(items: Iterable[T], tables_of: Callable[[T], Collection[str]]) -> list[list[T]]:
+    """Groups the items that have a table in common, directly or through others. The order is kept."""
+    listed = [(item, tables_of(item)) for item in items]
+    linked: dict[str, frozenset[str]] = {}
+    for tables in {tuple(tables) for _, tables in listed}:
+        group = frozenset(tables).union(*(linked.get(table, ()) for table in tables))
+        linked |= dict.fromkeys(group, group)
+    groups: dict[frozenset[str], list[T]] = {}
+    for item, own in listed:
+        groups.setdefault(linked[next(iter(own))], []).append(item)
+    return list(groups.values())
+
+
+def unrestored(open_target: OpenTarget, declared: Table) -> list[Retyped]:
+    """The columns that someone else has retyped, unless the spec now changes their type anyway."""
+    found = open_target.state.retyped.get(declared.name, ())
+    return [r for r in found if declared.columns.get(declared.find(r.column) or "", r.made_as) == r.made_as]
+
+
+class GroupPlanner:
+    def __init__(self, session: Session, executor: Executor, feeds: Sequence[Feed], options: PlanOptions) -> None:
+        self._session = session
+        self._executor = executor
+        self._options = options
+        self._refusal: RefusedError | None = None
+        self._open_target = session.open_target(feeds[0].mapping.target)
+        mappings = [MappingPlan(feed, Failures(session.ledger, feed), feed.empty_report()) for feed in feeds]
+        names = dict.fromkeys(name for feed in feeds for name in feed.tables)
+        self._plan = GroupPlan(self._open_target, {name: self._table(name, mappings) for name in names}, mappings)
+
+    def _writers_of(self, table: str) -> list[MappingConfig]:
+        """Returns all the mappings that fill a table, whether or not they are being planned."""
+        configs = self._session.mappings.values()
+        return [c for c in configs if c.mapping.target == self._open_target.name and table in c.tables]
+
+    def _table(self, name: str, mappings: Sequence[MappingPlan]) -> TablePlan:
+        state, writers = self._open_target.state, self._writers_of(name)
+        declared = combined(config.declared_tables[name] for config in writers)
+
+        def type_of(retyped: Retyped) -> str:
+            """Undeclared columns are text, unless files declare their own."""
+            if column := declared.find(retyped.column):
+                return declared.columns[column]
+            return retyped.made_as if any(config.columns_vary for config in writers) else "text"
+
+        restored = Table(name, {retyped.column: type_of(retyped) for retyped in state.retyped.get(name, ())})
+        own = [plan for plan in mappings if name in plan.feed.tables]
+        wanted = combined([*(plan.feed.declared_tables[name] for plan in own), restored])
+        return TablePlan(wanted, state.tables.get(name), declared, restored, own)
+
+    async def plan(self) -> GroupPlan:
+        plan = self._plan
+        if self._options.repair:
+            await self._audit()
+        self._find_losses()
+        plan.orphaned = [receipt for name in plan.tables for receipt in self._orphaned(name)]
+        await together(map(self._plan_mapping, plan.mappings))
+        return plan
+
+    async def _audit(self) -> None:
+        open_target = self._open_target
+        try:
+            for table in self._plan.tables.values():
+                if not open_target.error and table.name not in open_target.state.foreign:
+                    table.audit = await audit_table(open_target, table.name, deep=self._options.deep)
+                    self._plan.damage |= table.audit.damage
+        except RefusedError as error:
+            self._refusal = error
+        except TargetError as error:
+            open_target.error = error
+
+    def _find_losses(self) -> None:
+        plan, open_target = self._plan, self._open_target
+        expired: dict[int, Receipt] = {}
+        for name, table in plan.tables.items():
+            if name in open_target.lost:
+                continue
+            if name in open_target.state.damaged:
+                expired |= {r.file_id: r.with_expiry(Expiry.LOST) for r in open_target.receipts(table_name=[name])}
+            elif table.existing and plan.has_schema and converts(table.existing, table.wanted):
+                converted = self._to_be_converted(table, table.existing)
+                expired = {r.file_id: r.with_expiry(Expiry.CONVERTED) for r in converted} | expired
+        for receipt in open_target.receipts(table_name=plan.tables.keys() & open_target.lost):
+            counts = receipt.counts
+            if counts.keys() <= open_target.lost:
+                plan.voided.append(receipt)
+            else:
+                # The receipt stays, as it accounts for the rows in the other tables.
+                left = counts | dict.fromkeys(counts.keys() & open_target.lost, TableCounts(0, 0))
+                expired[receipt.file_id] = receipt.with_counts(left).with_expiry(Expiry.LOST)
+        plan.expired = list(expired.values())
+
+    def _to_be_converted(self, table: TablePlan, existing: Table) -> list[Receipt]:
+        spared = {
+            name
+            for config in self._writers_of(table.name)
+            if not converts(existing, combined([config.declared_tables[table.name], table.restored]))
+            for name in config.names
+        }
+        return [r for r in self._open_target.receipts(table_name=[table.name]) if r.mapping not in spared]
+
+    def _orphaned(self, table: str) -> list[Receipt]:
+        open_target = self._open_target
+        if table in open_target.lost:
+            return []
+        declared = {name for config in self._writers_of(table) for name in config.names}
+        undeclared = {total.mapping for total in open_target.totals if total.table == table} - declared
+        return open_target.receipts(table_name=[table], mapping=undeclared)
+
+    async def _plan_mapping(self, plan: MappingPlan) -> None:
+        plan.report.error = self._obstacle(plan.feed)
+        if plan.report.error is None:
+            await MappingPlanner(self._session, self._executor, self._plan, plan, self._options).plan()
+
+    def _obstacle(self, feed: Feed) -> str | None:
+        open_target = self._open_target
+        if error := open_target.error or self._refusal:
+            return feed.target_fault(error)
+        for name in feed.tables:
+            if obstacle := self._obstacle_in(feed, self._plan.tables[name]):
+                return obstacle
+        for total in open_target.totals:
+            if total.mapping in feed.mapping.renamed_from and total.table not in feed.tables:
+                return (
+                    f'the rows of "{total.mapping}" are in the table "{total.table}", not "{feed.table}".\n'
+                    f"To adopt them, set table: {total.table} ({feed.project.where(feed.name, ('table',))})."
+                )
+        return None
+
+    def _obstacle_in(self, feed: Feed, table: TablePlan) -> str | None:
+        open_target, name = self._open_target, table.name
+        if not self._options.repair and (retyped := unrestored(open_target, table.declared)):
+            return feed.target_fault(TargetError(f"{retyped[0].describe(name)}.", Retyped.REMEDY))
+        if name not in open_target.state.foreign:
+            return None
+        setting = feed.project.where(feed.name, ("table",))
+        spellings = {total.table for total in open_target.totals if total.table.lower() == name.lower()}
+        if own := min(spellings - {name}, default=None):
+            return f'the table is spelled "{own}".\nSet table: {own} ({setting}).'
+        return (
+            f'the table "{name}" in target "{open_target.name}" was not made by reconciler, so it is left alone.\n'
+            f"Give the mapping another table ({setting}), or drop that one."
+        )
+
+
+async def review_schema(group: GroupPlan, options: PlanOptions) -> VerdictsByMapping:
+    """Works out the tables' changes of schema, and holds all their mappings if those would harm rows."""
+    if all(mapping.report.error for mapping in group.mappings):
+        return {}
+    if not group.has_schema:
+        group.all_or_nothing = options.initialize and group.mappings[0].feed.capabilities.can_take_back
+        return {}
+    verdicts: VerdictsByMapping
+    try:
+        harmful = [entry for table in group.tables.values() for entry in await _plan_schema(group, table, options)]
+        if not harmful:
+            return {}
+        hold = Hold(HoldCause.SCHEMA, "it has to wait for the change of schema")
+        first, *others = (mapping.feed.name for mapping in group.mappings)
+        verdicts = {first: [HoldMapping(hold, harmful)]} | {name: [HoldMapping(hold)] for name in others}
+    except TargetError as error:
+        verdicts = {mapping.feed.name: [FailMapping(mapping.feed.target_fault(error))] for mapping in group.mappings}
+    group.all_or_nothing = False
+    for table in group.tables.values():
+        table.changes = []
+    return verdicts
+
+
+async def _plan_schema(group: GroupPlan, plan: TablePlan, options: PlanOptions) -> list[Entry]:
+    """Returns the changes that have to be held."""
+    open_target, table = group.open_target, plan.name
+    if plan.existing is None and not plan.loads_anything:
+        return []
+    # A dry run reports the undeclared columns of a mapping's first table.
+    seen = Table(table, {name: "text" for m in plan.mappings if m.feed.table == table for name in m.undeclared})
+    plan.changes = schema_changes(plan.existing, combined([plan.wanted, seen]))
+    plan.changes += _no_longer_declared(plan, seen)
+    narrowed = [change.narrows for change in plan.changes if change.narrows]
+    altered = await open_target.call(open_target.target.count_filled, table, narrowed) if narrowed else {}
+    keyless = await _without_values(open_target, plan, [name for change in plan.changes for name in change.merges_by])
+    has_rows = table not in open_target.lost and any(t.rows for t in open_target.totals if t.table == table)
+    if options.initialize or (narrowed and has_rows) or keyless or plan.restored.columns:
+        group.all_or_nothing = True
+    return [] if options.allow_destroy else _harmful_changes(plan, altered, keyless)
+
+
+async def _without_values(open_target: OpenTarget, plan: TablePlan, columns: Sequence[str]) -> Mapping[int | None, int]:
+    """By file id, the rows of the files that have no value in any of these columns."""
+    if not columns or not plan.existing or plan.name in open_target.lost:
+        return {}
+    table = plan.name
+    own = [name for name in map(plan.existing.find, columns) if name]
+    filled = await open_target.call(open_target.target.count_filled, table, own) if own else {}
+    rows = {receipt.file_id: receipt.counts[table].rows for receipt in open_target.receipts(table_name=[table])}
+    return {file_id: count for file_id, count in rows.items() if count and file_id not in filled}
+
+
+def _harmful_changes(
+    plan: TablePlan, altered: Mapping[int | None, int], keyless: Mapping[int | None, int]
+) -> list[Entry]:
+    """Rows stay as they are unless reloaded, and a table has one shape, so all must reload together."""
+    if not altered and not keyless:
+        return []
+    actions = (action for mapping in plan.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail))
+    renewed = {a.receipt.file_id for a in actions if a.receipt and a.effect in (Effect.LOAD_WHOLE, Effect.DROP)}
+    harmful = []
+    for change in (change for change in plan.changes if change.narrows or change.merges_by):
+        at_risk = altered if change.narrows else keyless
+        if stranded := sum(count for file_id, count in at_risk.items() if file_id not in renewed):
+            rows = phrases.count(stranded, "row")
+            harm = f"alter {rows} that cannot be reloaded" if change.narrows else f"merge {rows} with no such value"
+            reason = f"{change.description}, which would {harm}"
+            harmful.append(Entry(plan.name, reason, "alter", old_rows=stranded))
+    return harmful
+
+
+def _no_longer_declared(plan: TablePlan, seen: Table) -> list[SchemaChange]:
+    """A column that is taken out of the spec is an undeclared one from then on, and those are text."""
+    declared = combined([seen, plan.declared, plan.restored])
+    adding = [mapping for mapping in plan.mappings if mapping.feed.outputs[plan.name].extra_columns == "add"]
+    if not plan.existing or not any(
+        a.loads and not (a.receipt and a.receipt.recipe == a.recipe) for m in adding for a in m.runnable
+    ):
+        return []
+    return [
+        SchemaChange(f'change column "{name}" from {kind} to text, if a file still has it')
+        for name, kind in plan.existing.columns.items()
+        if kind != "text" and not declared.find(name)
+    ]
