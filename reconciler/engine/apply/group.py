@@ -55,7 +55,7 @@ class GroupApplier:
 
     def _load_settings(self, tables: Iterable[str]) -> LoadSettings:
         first, *others = (self._group.tables[name].wanted for name in tables)
-        return LoadSettings(first, set(self._group.damage), self._options.allow_destroy)
+        return LoadSettings(first, set(self._group.damage), self._options.allow_destroy, others)
 
     async def _read_tables(self) -> dict[str, Table]:
         return dict(await self._open_target.call(self._open_target.read_tables, list(self._group.tables)))

@@ -33,6 +33,7 @@ async def on_cluster(session: Session, address: str, configs: Iterable[MappingCo
     async with connect(session.control, address) as connection:
         coordinator = Coordinator(session, connection)
         try:
-            yield coordinator
+            with session.downloads.copying_from(coordinator.copy_download):
+                yield coordinator
         finally:
             await coordinator.close()

@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, nullcontext, suppress
-from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from reconciler.engine.cluster import worker
@@ -55,8 +55,10 @@ class Coordinator(Executor):
         """By source and path, what workers downloaded in order to list it."""
         self._remote_downloads: dict[str, RemoteDownload] = {}
         """By hash, where those downloads are."""
-        session.downloads.copy_from_worker = partial(
-            copy_from_worker, self._remote_downloads, connection.run_on, session.downloads.scratch
+
+    async def copy_download(self, sha256: str) -> Path | None:
+        return await copy_from_worker(
+            self._remote_downloads, self._connection.run_on, self._session.downloads.scratch, sha256
         )
 
     @property
@@ -133,7 +135,7 @@ class Coordinator(Executor):
     async def _unseen(self, feed: Feed, answers: dict[str, Answer]) -> dict[str, Answer]:
         """A local file that is gone for a worker and there for the coordinator has not been removed."""
         missed = [
-            path for path, answer in answers.items() if answer == Unready.REMOVED and feed.source_options.is_local
+            path for path, answer in answers.items() if answer is Unready.REMOVED and feed.source_options.is_local
         ]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 

@@ -110,10 +110,9 @@ async def open_task(project: Project, config: WorkerConfig) -> AsyncIterator[Tas
                 f"the worker {distributed.get_worker().address} has other settings than the coordinator.",
                 "Give it the same specs and environment.",
             )
-        session.downloads.copy_from_worker = partial(
-            copy_from_worker, config.remote_downloads, run_on_peer, session.downloads.scratch
-        )
+        copy = partial(copy_from_worker, config.remote_downloads, run_on_peer, session.downloads.scratch)
         lists = _item_lists(project)
         known = [(lists[number], items) for number, items in config.lists.items()]
-        await session.open_feeds(config.settings, config.now, known)
-        yield TaskContext(session.control, session.feeds, session.downloads, runtime.stop)
+        with session.downloads.copying_from(copy):
+            await session.open_feeds(config.settings, config.now, known)
+            yield TaskContext(session.control, session.feeds, session.downloads, runtime.stop)

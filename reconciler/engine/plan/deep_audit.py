@@ -14,7 +14,8 @@ from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileL
 from reconciler.engine.read.pipeline import read_batches
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError
-from reconciler.model import CURRENT_STATES, FILE_ID, LINE, Action, Effect, Kind, Receipt
+from reconciler.model import CURRENT_STATES, FILE_ID, LINE, Action, Effect, Kind, Receipt, Table
+from reconciler.spec.models import Output
 from reconciler.targets import QueriedTarget
 
 
@@ -22,9 +23,10 @@ async def compare_values(
     session: Session, open_target: OpenTarget, plan: MappingPlan, receipts: Sequence[Receipt]
 ) -> dict[int, Damage]:
     feed, files, target = plan.feed, plan.scan.files, open_target.target
-    if not isinstance(target, QueriedTarget) or (table := open_target.state.tables.get(feed.table)) is None:
+    shapes = open_target.state.tables
+    if not isinstance(target, QueriedTarget):
         return {}
-    if feed.table in open_target.state.retyped:
+    if any(name not in shapes or name in open_target.state.retyped for name in feed.tables):
         return {}
     readable = {
         r.file_id: r
@@ -35,18 +37,16 @@ async def compare_values(
     }
     if unread := len(receipts) - len(readable):
         plan.report.note(f"the values of {unread:,} of its files cannot be compared, as those are gone or changed")
-    declared = feed.mapping.columns
-    clocked = {name.lower() for name, column in declared.items() if column.value and "TIME" in column.value.names}
-    clocked |= {name.lower() for name, column in declared.items() if clocked and column.expr}
-    names = [LINE, *(name for name in table.columns if name.lower() not in clocked)]
+    names = {name: _compared_columns(shapes[name], output) for name, output in feed.outputs.items()}
 
     # Undeclared columns whose headers look alike are named by what the table has.
-    existing = ExistingTable(table.spelled_columns, is_in_use=True)
+    first, *others = (ExistingTable(shapes[name].spelled_columns, is_in_use=True) for name in feed.tables)
+    existing = first._replace(others=dict(zip(feed.tables[1:], others, strict=True)))
     actions = (Action(Kind.ADD, r.path, Effect.LOAD_WHOLE, "", files[r.path], r.recipe, r) for r in readable.values())
     loads = [
         FileLoad(a, files[a.path], file_id, existing=existing) for file_id, a in zip(readable, actions, strict=True)
     ]
-    expected, compared, progress = _Sums(), set(), session.control.progress
+    expected, compared, progress = {name: _Sums() for name in names}, set(), session.control.progress
     progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
     async with read_batches(session.control, feed, loads, allow_destroy=True) as batches:
         async for batch in batches:
@@ -56,7 +56,8 @@ async def compare_values(
                     for name, column in zip(rows.batch.schema.names, rows.batch.columns, strict=True)
                 }
                 nulls = [None] * rows.batch.num_rows
-                expected.add(zip(*(columns.get(name.lower(), nulls) for name in (FILE_ID, *names)), strict=True))
+                values = (columns.get(name.lower(), nulls) for name in names[rows.table])
+                expected[rows.table].add(zip(*values, strict=True))
             for outcome in batch.outcomes:
                 if isinstance(outcome, Loaded):
                     compared.add(outcome.load.file_id)
@@ -66,13 +67,21 @@ async def compare_values(
                 elif isinstance(outcome, Failed):
                     raise SourceError(f"{outcome.load.action.path} cannot be compared: {outcome.error.message}")
             progress.advance(CHECKING, len(batch.outcomes), batch.size)
-    actual = _Sums()
-    await open_target.call(actual.add, target.values(table, [FILE_ID, *names]))
-    return {
-        file_id: Damage(readable[file_id], "values_changed", "its values in the target differ from the file's")
-        for file_id in compared
-        if expected.by_file[file_id] != actual.by_file[file_id]
-    }
+    differing: set[int] = set()
+    for table, sums in expected.items():
+        actual = _Sums()
+        await open_target.call(actual.add, target.values(shapes[table], names[table]))
+        differing |= {file_id for file_id in compared if sums.by_file[file_id] != actual.by_file[file_id]}
+    detail = "its values in the target differ from the file's"
+    return {file_id: Damage(readable[file_id], "values_changed", detail) for file_id in differing}
+
+
+def _compared_columns(table: Table, output: Output) -> list[str]:
+    """Leaves out the columns whose values may depend on the time of the load."""
+    declared = output.columns
+    clocked = {name.lower() for name, column in declared.items() if column.value and "TIME" in column.value.names}
+    clocked |= {name.lower() for name, column in declared.items() if clocked and column.expr}
+    return [FILE_ID, LINE, *(name for name in table.columns if name.lower() not in clocked)]
 
 
 _AS_SQLITE_STORES: Mapping[type, Callable[[Any], object]] = {

@@ -23,7 +23,7 @@ _FILES_RECALLED = 3
 def existing_table(session: Session, plan: MappingPlan, shapes: Mapping[str, Table], *, afresh: bool) -> ExistingTable:
     """Returns what a mapping's files are compared with."""
     first, *others = (_existing(session, plan, shapes.get(name), afresh=afresh) for name in plan.feed.tables)
-    return first
+    return first._replace(others=dict(zip(plan.feed.tables[1:], others, strict=True)))
 
 
 def _existing(session: Session, plan: MappingPlan, table: Table | None, *, afresh: bool) -> ExistingTable:

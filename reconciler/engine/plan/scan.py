@@ -356,7 +356,7 @@ class Scanner:
             if isinstance(answer, ReconcilerError):
                 scan.failed[path] = answer
             else:
-                scan.waiting[path] = str(answer)
+                scan.waiting[path] = answer.value
         self._session.control.progress.advance(HASHING, len(answers), 0)
 
     async def _excuse_removed(self, failed: Collection[str]) -> None:
