@@ -33,7 +33,7 @@ def sweep(folder: Path, names: Collection[str]) -> None:
 
 class Downloads:
     def __init__(self, folder: Path, parallelism: int) -> None:
-        self.copy_from_worker: Callable[[str], Awaitable[Path | None]] | None = None
+        self._copy_from_worker: Callable[[str], Awaitable[Path | None]] | None = None
         """On a cluster: given a hash, a copy of the download that a worker has."""
         self._folder = folder
         self._own_folder: Path | None = None
@@ -72,18 +72,18 @@ class Downloads:
             return kept
         async with self._locks[source, path]:
             if (source, path, version) not in self._by_version:
-                copied = await self.copy_from_worker(version) if self.copy_from_worker else None
+                copied = await self._copy_from_worker(version) if self._copy_from_worker else None
                 self._by_version[source, path, version] = copied or await retrying(source.fetch, path)
         return self._by_version[source, path, version]
 
     @contextmanager
     def copying_from(self, copy: Callable[[str], Awaitable[Path | None]]) -> Iterator[None]:
         """Within the block, a download is first asked of `copy`, by its hash. A cluster's worker may have it."""
-        self.copy_from_worker = copy
+        self._copy_from_worker = copy
         try:
             yield
         finally:
-            self.copy_from_worker = None
+            self._copy_from_worker = None
 
     def hashed(self, file: Path, sha256: str) -> None:
         if file.parent.parent == self._folder:

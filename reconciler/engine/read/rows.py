@@ -100,7 +100,9 @@ class RowReader(Reader):
                     for member, result in results.items():
                         result.resume = None if run[member].file_id in unpacked else result.resume
                 loaded = [Loaded(run[member], result) for member, result in results.items()]
-                if loaded and not any(judge_count(o.load.action, o.result.rows, self._max_shrink) for o in loaded):
+                if loaded and not any(
+                    judge_count(o.load.action, o.result.rows, self._max_shrink, o.result.tables) for o in loaded
+                ):
                     yield rows, loaded
 
     def read_one(self, load: FileLoad, file: FileName | SourceError) -> Generator[WriteBatch, None, None]:
@@ -147,7 +149,7 @@ class RowReader(Reader):
         load = loaded.load
         if has_grown and not (loaded.result.resume and self._feed.can_take_part(load.action.path)):
             return Changed(load)
-        hold = judge_count(load.action, loaded.result.rows, self._max_shrink)
+        hold = judge_count(load.action, loaded.result.rows, self._max_shrink, loaded.result.tables)
         if hold and has_grown:
             return Changed(load)
         return Held(load, *hold) if hold else loaded
