@@ -188,6 +188,13 @@ class Ledger:
 
     def totals(self, target: str) -> list[Total]:
         query = """
+            SELECT table_name, mapping, count(*), sum(row_count), max(arrived_at), count(tables)
+            FROM receipts WHERE target = ? GROUP BY 1, 2"""
+        rows = self._rows(query, target)
+        if not any(row[-1] for row in rows):
+            return [Total._make(row[:-1]) for row in rows]
+        # Some files have several tables. This query takes three times as long.
+        query = """
             SELECT coalesce(key, table_name), mapping, count(*),
                 sum(coalesce(json_extract(value, '$.rows'), row_count)), max(arrived_at)
             FROM receipts LEFT JOIN json_each(tables) WHERE target = ? GROUP BY 1, 2"""
