@@ -1,9 +1,11 @@
 """Each figure of docs/limits.md is enforced: what is at the limit passes, and one more is refused."""
 
+import io
 import json
 import re
 import socket
 import time
+import zipfile
 from contextlib import ExitStack
 from itertools import pairwise
 
@@ -77,6 +79,18 @@ def test_the_depth_of_objects(ws, size, is_past):
     ws.write("a.jsonl", '{"record":' + '{"a":' * size + "1" + "}" * size + "}\n")
     ws.spec()
     check_apply(ws, is_past, "levels deep")
+
+
+@at_and_past("layers of archives")
+def test_the_layers_of_wrappers(ws, size, is_past):
+    name, content = "a.csv", b"id\n1\n"
+    for _ in range(size):
+        with zipfile.ZipFile(archive := io.BytesIO(), "w") as writer:
+            writer.writestr(name, content)
+        name, content = "a.zip", archive.getvalue()
+    ws.write(name, content)
+    ws.spec()
+    check_apply(ws, is_past, "layers of archives")
 
 
 @at_and_past("lines in which a header")
