@@ -1,18 +1,22 @@
-"""The functions behind the package's public names."""
+"""The functions behind the package's public names. Each imports its own part of the engine, to keep start-up short."""
+
+from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from reconciler.engine.apply.project import Approve, apply_project
-from reconciler.engine.destroy import Removal
-from reconciler.engine.destroy import destroy as destroy_mapping
-from reconciler.engine.drift import Drift, find_drift
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import plan_project
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.session import Session
 from reconciler.errors import UsageError
 from reconciler.spec.project import Project
+
+if TYPE_CHECKING:
+    from reconciler.engine.apply.project import Approve
+    from reconciler.engine.destroy import Removal
+    from reconciler.engine.drift import Drift
 
 
 async def plan_async(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Plan:
@@ -30,6 +34,8 @@ async def apply_async(
     runtime: Runtime | None = None,
 ) -> Result:
     """`apply`, for a caller that has an event loop. Cancelling it keeps what is committed."""
+    from reconciler.engine.apply.project import apply_project
+
     if plan and options not in (None, PlanOptions()):
         raise UsageError("a saved plan has its own options, and takes no others.", "Plan again with those options.")
     async with Session.open(project, runtime, exclusive=True) as session:
@@ -59,6 +65,8 @@ def apply(
 
 async def drift_async(project: Project, options: PlanOptions | None = None, *, runtime: Runtime | None = None) -> Drift:
     """`drift`, for a caller that has an event loop."""
+    from reconciler.engine.drift import find_drift
+
     async with Session.open(project, runtime) as session:
         return await find_drift(session, options or PlanOptions())
 
@@ -77,6 +85,7 @@ def destroy(
     runtime: Runtime | None = None,
 ) -> list[Removal]:
     """Remove the rows and receipts of a mapping, declared or not, from every table or from one."""
+    from reconciler.engine.destroy import destroy as destroy_mapping
 
     async def run() -> list[Removal]:
         async with Session.open(project, runtime, exclusive=True) as session:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -200,6 +200,15 @@ class Receipt(NamedTuple):
             if value is None:
                 del details[key]
         return self._replace(details=orjson.dumps(details).decode() if details else None)
+
+
+def as_rows(receipts: Collection[Receipt]) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
+    """The columns and rows to store. The optional columns are left out where none is set, as binding NULL is slow."""
+    unset = tuple(Receipt._field_defaults.values())
+    width = len(Receipt._fields) - len(unset)
+    if any(receipt[width:] != unset for receipt in receipts):
+        return Receipt._fields, list(receipts)
+    return Receipt._fields[:width], [receipt[:width] for receipt in receipts]
 
 
 @dataclass

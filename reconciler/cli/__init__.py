@@ -12,10 +12,10 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import apply as changing
-from reconciler.cli import init as authoring
-from reconciler.cli import run as operating
-from reconciler.cli import state as looking
+from reconciler.cli import apply as apply_commands
+from reconciler.cli import init as init_commands
+from reconciler.cli import run as run_commands
+from reconciler.cli import state as state_commands
 from reconciler.cli.flags import ProjectFlags, with_flags
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.version import __version__
@@ -33,13 +33,13 @@ app = typer.Typer(
 state = typer.Typer(help="Show what is loaded.", no_args_is_help=True, rich_markup_mode=None)
 
 for command in (
-    *(authoring.init, authoring.guess, authoring.validate, authoring.schema, authoring.preview),
-    *(changing.plan, changing.show, changing.apply, changing.destroy),
-    *(operating.drift, operating.run, looking.history, looking.rejects),
+    *(init_commands.init, init_commands.guess, init_commands.validate, init_commands.schema, init_commands.preview),
+    *(apply_commands.plan, apply_commands.show, apply_commands.apply, apply_commands.destroy),
+    *(run_commands.drift, run_commands.run, state_commands.history, state_commands.rejects),
 ):
     app.command()(with_flags(command))
-state.command("list")(with_flags(looking.list_files))
-state.command("show")(with_flags(looking.show_file))
+state.command("list")(with_flags(state_commands.list_files))
+state.command("show")(with_flags(state_commands.show_file))
 app.add_typer(state, name="state")
 
 

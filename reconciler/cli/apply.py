@@ -167,15 +167,14 @@ def _read(project: ProjectFlags, file: str) -> "Plan":
 
 
 def _show(report: "Report", as_json: bool, markdown: bool) -> None:
-    from reconciler.views import report as report_markdown
-    from reconciler.views import report as report_text
     from reconciler.views import terminal
+    from reconciler.views.report import report_as_markdown, show_faults, show_report
 
     if as_json:
         terminal.say_json(report.to_json())
     elif markdown:
-        terminal.say_text(report_markdown.markdown(report))
+        terminal.say_text(report_as_markdown(report))
     else:
-        report_text.show_report(report)
+        show_report(report)
     if as_json or markdown:
-        report_text.show_faults(report)
+        show_faults(report)

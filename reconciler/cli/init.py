@@ -22,17 +22,16 @@ def init(
 
     from reconciler.init import draft_project
     from reconciler.spec.loader import new_spec_file, project_folder, write_spec
-    from reconciler.views import draft as draft_yaml
-    from reconciler.views import draft as drafts
+    from reconciler.views.draft import show_doubts, show_written, spec_text
     from reconciler.views.progress import ShownProgress
 
     folder = project_folder(project.folder)
     name = new_spec_file(folder, project.specs_path, overwrite=force)
     with ShownProgress() as progress:
         draft = asyncio.run(draft_project(folder, path, progress))
-    write_spec(folder, name, draft_yaml.spec_text(draft))
-    drafts.show_doubts(draft)
-    drafts.show_written(draft, name)
+    write_spec(folder, name, spec_text(draft))
+    show_doubts(draft)
+    show_written(draft, name)
 
 
 def guess(
@@ -40,17 +39,16 @@ def guess(
 ) -> None:
     """Print the format and columns that suit a mapping's files."""
     from reconciler.init import draft_mapping
-    from reconciler.views import draft as draft_yaml
-    from reconciler.views import draft as drafts
     from reconciler.views import terminal
+    from reconciler.views.draft import mappings_text, show_doubts
     from reconciler.views.progress import ShownProgress
 
     loaded = project.load()
     with ShownProgress() as progress:
         draft = in_session(loaded, lambda session: draft_mapping(session, mapping, progress))
     declared = loaded.spec.mappings[mapping]
-    drafts.show_doubts(draft)
-    terminal.say_text(draft_yaml.mappings_text(draft, declared.source, declared.target))
+    show_doubts(draft)
+    terminal.say_text(mappings_text(draft, declared.source, declared.target))
 
 
 def validate(project: ProjectFlags, as_json: Json = False) -> None:
@@ -84,9 +82,9 @@ def preview(
     as_json: Json = False,
 ) -> None:
     """Show a file's first rows as they would load."""
-    from reconciler.engine import preview as previewing
+    from reconciler.engine import preview as engine_preview
     from reconciler.views.rows import show_preview
 
-    shown = in_session(project.load(), lambda session: previewing.preview(session, mapping, file, limit))
+    shown = in_session(project.load(), lambda session: engine_preview.preview(session, mapping, file, limit))
     show_preview(shown, as_json=as_json)
     exit_with(ok=not shown.fault)

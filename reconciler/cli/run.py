@@ -40,9 +40,8 @@ def drift(
 ) -> None:
     """Compare sources, specs and targets, and change nothing."""
     import reconciler
-    from reconciler.views import drift as drift_markdown
-    from reconciler.views import drift as drift_text
     from reconciler.views import terminal
+    from reconciler.views.drift import drift_as_markdown, show_drift
 
     require_one_view(as_json, markdown)
     loaded = project.load()
@@ -60,9 +59,9 @@ def drift(
     if as_json:
         terminal.say_json(found.to_json())
     elif markdown:
-        terminal.say_text(drift_markdown.markdown(found))
+        terminal.say_text(drift_as_markdown(found))
     else:
-        drift_text.show_drift(found)
+        show_drift(found)
     exit_with(ok=found.ok, pending=detailed_exitcode and found.has_drift)
 
 

@@ -17,9 +17,9 @@ AnyMapping = Annotated[str | None, Argument(metavar="MAPPING", help="Just this m
 def list_files(project: ProjectFlags, mapping: AnyMapping = None, as_json: Json = False) -> None:
     """List the loaded files, from their receipts."""
     from reconciler.engine.state import loaded_files
-    from reconciler.views import state as records
+    from reconciler.views import state
 
-    records.show_files(in_session(project.load(), lambda session: loaded_files(session, mapping)), as_json=as_json)
+    state.show_files(in_session(project.load(), lambda session: loaded_files(session, mapping)), as_json=as_json)
 
 
 def show_file(
@@ -30,10 +30,10 @@ def show_file(
 ) -> None:
     """Show a file's receipt, and what each run did with it."""
     from reconciler.engine.state import file_history
-    from reconciler.views import state as records
+    from reconciler.views import state
 
     versions, events = in_session(project.load(), lambda session: file_history(session, mapping, path))
-    records.show_file(versions, events, as_json=as_json)
+    state.show_file(versions, events, as_json=as_json)
 
 
 def history(
@@ -43,14 +43,14 @@ def history(
     as_json: Json = False,
 ) -> None:
     """Show what each run did, the latest first."""
-    from reconciler.views import state as records
+    from reconciler.views import state
 
     async def look(session: "Session") -> None:
         runs = session.ledger.runs(limit or -1, run)
         if run is None:
-            records.show_runs(runs, as_json=as_json)
+            state.show_runs(runs, as_json=as_json)
         elif runs:
-            records.show_run(runs[0], session.ledger.events_of_run(run), as_json=as_json)
+            state.show_run(runs[0], session.ledger.events_of_run(run), as_json=as_json)
         else:
             raise UsageError(f"there is no run {run}.", "`reconciler history` lists them.")
 

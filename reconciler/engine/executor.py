@@ -16,7 +16,7 @@ class Executor:
     def __init__(self, session: Session, *, will_load: bool = False) -> None:
         self._control = session.control
         self._open_target = session.open_target
-        self._will_load = will_load
+        self.will_load = will_load
         self._listings: dict[asyncio.Event, tuple[Source, set[str]]] = {}
         """The listings that are under way, each under the event that is set when it ends."""
 
@@ -40,7 +40,7 @@ class Executor:
 
     async def hash_files(self, feed: Feed, requests: Iterable[HashRequest], on_answers: OnAnswers) -> None:
         def import_reader() -> None:
-            if self._will_load:
+            if self.will_load:
                 reader_class(feed.mapping.is_raw)
 
         await Hasher(self._control, feed).run(requests, on_answers, import_reader)

@@ -59,9 +59,9 @@ async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
 
 
 async def _post(url: str, message: object) -> None:
-    from reconciler.net import http as web
+    from reconciler.net import http
 
-    async with web.one_request("POST", url, _TIMEOUT, json=message) as response:
-        web.check(response, "its url")
+    async with http.one_request("POST", url, _TIMEOUT, json=message) as response:
+        http.check(response, "its url")
         if response.request.method != "POST":
             raise SourceError("its url redirects to a page that is not sent the message.")

@@ -17,7 +17,7 @@ import orjson
 from reconciler import locking
 from reconciler.errors import LedgerError
 from reconciler.ledger.migrations import is_current, migrate
-from reconciler.model import Commit, Content, Receipt, Refuted
+from reconciler.model import Commit, Content, Receipt, Refuted, as_rows
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -240,13 +240,17 @@ class Ledger:
     def update_hashes(self, mapping: str, origin: str, new: Mapping[str, Content], stale: Collection[str]) -> None:
         if not new and not stale:
             return
-        rows = (
-            (mapping, path, origin, c.sha256, c.size, c.head, c.stamp, " ".join(c.grew_from), c.compared_with)
-            for path, c in new.items()
-        )
+        rows = _hash_rows(mapping, origin, new)
         with self._writing() as connection:
             connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ?", [(mapping, p) for p in stale])
             connection.executemany("INSERT OR REPLACE INTO hashes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def add_hashes(self, mapping: str, origin: str, new: Mapping[str, Content]) -> None:
+        """A path that has a hash keeps it, since it may have been refuted meanwhile."""
+        if new:
+            rows = _hash_rows(mapping, origin, new)
+            with self._writing() as connection:
+                connection.executemany("INSERT OR IGNORE INTO hashes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def refute(self, mapping: str, origin: str, path: str, content: Content) -> None:
         self.update_hashes(mapping, origin, {path: content._replace(stamp=_REFUTED)}, ())
@@ -330,13 +334,22 @@ class Ledger:
         return [Event(**event) for event in events]
 
 
+def _hash_rows(mapping: str, origin: str, contents: Mapping[str, Content]) -> Iterator[tuple[object, ...]]:
+    for path, c in contents.items():
+        yield mapping, path, origin, c.sha256, c.size, c.head, c.stamp, " ".join(c.grew_from), c.compared_with
+
+
 def _store_receipts(
     connection: sqlite3.Connection, target: str, generation: str, receipts: Collection[Receipt]
 ) -> None:
-    insert = f"INSERT OR REPLACE INTO receipts VALUES (?{', ?' * len(Receipt._fields)})"
-    connection.executemany(insert, ((target, *receipt) for receipt in receipts))
+    columns, rows = as_rows(receipts)
+    insert = f"INSERT OR REPLACE INTO receipts (target, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+    connection.executemany(insert, ((target, *row) for row in rows))
     vouched = ((receipt.mapping, receipt.path, receipt.stamp, receipt.sha256) for receipt in receipts)
-    connection.executemany("DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ? AND sha256 = ?", vouched)
+    if connection.execute("SELECT 1 FROM hashes LIMIT 1").fetchall():
+        connection.executemany(
+            "DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ? AND sha256 = ?", vouched
+        )
     connection.execute("INSERT OR REPLACE INTO targets VALUES (?, ?)", [target, generation])
 
 

@@ -12,7 +12,7 @@ from pydantic import SecretStr, model_validator
 
 from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
-from reconciler.net import http as web
+from reconciler.net import http
 from reconciler.net.addresses import Endpoint
 from reconciler.options import Duration, Name, did_you_mean, require_extra
 from reconciler.sources import Source, SourceContext, SourceOptions
@@ -147,7 +147,7 @@ class AppStoreConnectSource(NamedSource):
             if response.status_code in (400, 403, 404, 410):
                 return await _without_report(response, into)
             self._api.check(response)
-            await save(web.body(response), into)
+            await save(http.body(response), into)
         _clear_gzip_time(into)
         return NO_STAMP
 

@@ -13,7 +13,7 @@ from pydantic import SecretStr, StringConstraints, model_validator
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import numbered
 from reconciler.model import Stamp
-from reconciler.net import http as web
+from reconciler.net import http
 from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name
@@ -134,7 +134,7 @@ class BoxSource(DriveSource):
             if response.status_code == 202:
                 raise PassingError("Box has not got it ready yet.", "Try again later.", retry_after(response))
             self._api.check(response)
-            await save(web.body(response), into)
+            await save(http.body(response), into)
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:
         """Box itself refuses to overwrite, or to touch a file whose etag has changed, so there is no race."""

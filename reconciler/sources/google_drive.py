@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.model import Stamp
-from reconciler.net import http as web
+from reconciler.net import http
 from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.options import Duration, Name, require_extra
@@ -199,7 +199,7 @@ class GoogleDriveSource(DriveSource):
             if response.status_code == 404:
                 raise vanished()
             await self._check(response)
-            await save(web.body(response), into)
+            await save(http.body(response), into)
 
     async def close(self) -> None:
         await self._api.close()

@@ -13,7 +13,7 @@ from pydantic import Field, SecretStr, model_validator
 from reconciler.errors import PassingError
 from reconciler.files import in_project
 from reconciler.model import NO_STAMP, Stamp
-from reconciler.net import http as web
+from reconciler.net import http
 from reconciler.net.addresses import SecretWebAddress, WebAddress, authorization, check_login
 from reconciler.net.connections import header_time
 from reconciler.options import Duration, Name
@@ -83,7 +83,7 @@ class HttpSource(NamedSource):
         super().__init__(options.location(), context)
         self._options = options
         ca_file = in_project(context.project, options.ca_file) if options.ca_file else None
-        self._web = web.Web(
+        self._web = http.Web(
             options.timeout, ca_file=ca_file, proxy=options.proxy.get_secret_value() if options.proxy else None
         )
 
@@ -125,9 +125,9 @@ class HttpSource(NamedSource):
                 return None
             if known and response.status_code == 304:
                 return Stamp(known, None)
-            web.check(response, "username, password, token and headers")
-            web.check_complete(response)
-            await save(web.body(response), into)
+            http.check(response, "username, password, token and headers")
+            http.check_complete(response)
+            await save(http.body(response), into)
         return _stamp(response, mark) if method == "GET" else NO_STAMP
 
     async def close(self) -> None:

@@ -202,4 +202,5 @@ def _stamp(status: os.stat_result, now: int) -> Stamp:
     tick, age = _FINE_TICK if changed % _SECOND else _COARSE_TICK, now - changed
     unsure_for = 0 if age > tick else min(tick, tick - age) / _SECOND
     token, mtime = f"{size}:{status.st_mtime_ns}:{changed}:{status.st_ino}", status.st_mtime
-    return Stamp(token, size, mtime, unsure_for, mtime, status.st_mode & 0o777)
+    # This skips the Python constructor, which would be a tenth of listing a file.
+    return tuple.__new__(Stamp, (token, size, mtime, unsure_for, mtime, status.st_mode & 0o777))

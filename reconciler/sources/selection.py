@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 _TEMPORARY_STARTS = (".", "~$")
 _TEMPORARY_ENDS = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "._copying_")
 _NOT_HIDDEN = r"(?!\.|~\$)"
-_NOT_UNFINISHED = "".join(f"(?<!(?i:{re.escape(end)}))" for end in _TEMPORARY_ENDS)
+_NOT_UNFINISHED = "(?i:" + "".join(f"(?<!{re.escape(end)})" for end in _TEMPORARY_ENDS) + ")"
 _GLOB_PIECE = re.compile(r"\*+|\?|\[!?\]?[^\]]*\]|.", re.DOTALL)
 _EXTENSIONS = re.compile(r"(?:\.[A-Za-z0-9]{1,8}){1,2}$")
 
@@ -31,8 +31,10 @@ class Selection:
         self._named = _any_of(_path_regex(glob, careful=False) for glob in globs)
         self._folders = _any_of(_folder_regex(glob, careful=pass_over_temporary) for glob in globs)
         # As in .gitignore, an exclusion without a slash applies at any depth, and takes in a whole folder.
-        anywhere = (glob if "/" in glob.rstrip("/") else f"**/{glob}" for glob in exclude)
-        self._excluded = _any_of(f"{_path_regex(glob, careful=False)}(?:/.*)?" for glob in anywhere)
+        patterns = [_path_regex(glob, careful=False) for glob in exclude if "/" in glob.rstrip("/")]
+        if names := [_path_regex(glob, careful=False) for glob in exclude if "/" not in glob.rstrip("/")]:
+            patterns.append(f"{_folder_step('**', careful=False)}(?:{'|'.join(names)})")
+        self._excluded = _any_of(f"{pattern}(?:/.*)?" for pattern in patterns)
         self._exclude_regex = [re.compile(pattern) for pattern in exclude_regex]
         self._has_exclusions = bool(exclude or exclude_regex)
 

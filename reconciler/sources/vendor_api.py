@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import in_project
-from reconciler.net import http as web
+from reconciler.net import http
 from reconciler.sources.remote import Once
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class Api:
     def __init__(self, url: str, timeout: float, sign_in: Callable[[], Awaitable[Token]], credentials: str) -> None:
         """`credentials` names the settings to check when they are refused."""
         self._url, self._credentials = url, credentials
-        self._web = web.Web(timeout)
+        self._web = http.Web(timeout)
         self._token = Once(sign_in)
 
     async def exchange(self, url: str, form: Mapping[str, str]) -> Token:
@@ -116,7 +116,7 @@ class Api:
 
     def check(self, response: httpx.Response) -> None:
         try:
-            web.check(response, self._credentials)
+            http.check(response, self._credentials)
         except SourceError as error:
             if error.remedy:
                 raise

@@ -84,7 +84,7 @@ def _show_findings(findings: list[Finding]) -> None:
             say(f"{start}and {len(group) - _MOST_LINES:,} more; --json lists them all")
 
 
-def markdown(drift: Drift) -> str:
+def drift_as_markdown(drift: Drift) -> str:
     states, sections = {health.name: state(health) for health in drift.mappings}, []
     for name, findings in findings_by_mapping(drift).items():
         lines = [f"#### {code(name)}: {states.get(name, 'not declared')}", ""]

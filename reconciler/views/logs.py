@@ -7,7 +7,7 @@ import orjson
 
 from reconciler.engine.control import timestamp
 from reconciler.engine.report import MappingReport, Result
-from reconciler.views import report as wording
+from reconciler.views.report import fault_title, held_detail, remarks, summary
 from reconciler.views.terminal import say
 
 _COLOURS = {"warning": "yellow", "error": "red"}
@@ -34,11 +34,11 @@ class Log:
             self.event("error", "error", report.error, mapping=name)
             return
         for entry in report.failed[:_MOST_FILES]:
-            text = f"{wording.fault_title(entry)} {entry.remedy or ''}".strip()
+            text = f"{fault_title(entry)} {entry.remedy or ''}".strip()
             self.event("error", "failed", text, mapping=name, path=entry.path)
         for entry in report.held[:_MOST_FILES]:
-            self.event("warning", "held", f"{entry.path}: {wording.held_detail(entry)}", mapping=name, path=entry.path)
+            self.event("warning", "held", f"{entry.path}: {held_detail(entry)}", mapping=name, path=entry.path)
         if report.overdue:
             self.event("warning", "overdue", f"overdue: {report.overdue}", mapping=name)
-        text = " ".join([wording.summary(result), *(f"{r}." for r in wording.remarks(report, done=True))])
+        text = " ".join([summary(result), *(f"{r}." for r in remarks(report, done=True))])
         self.event("info", "applied", text, mapping=name, summary=result.summary, seconds=round(seconds, 3))

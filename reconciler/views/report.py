@@ -178,7 +178,7 @@ def show_faults(report: Report) -> None:
             )
 
 
-def markdown(report: Report) -> str:
+def report_as_markdown(report: Report) -> str:
     done = isinstance(report, Result)
     sections = [_section(mapping, done=done) for mapping in report.mappings]
     sections += [f"{code(orphan_text(orphan))}\n" for orphan in report.orphans]

@@ -6,7 +6,7 @@ from typing import Any
 
 from reconciler.engine.preview import Preview
 from reconciler.model import LINE, Receipt, Reject
-from reconciler.views import report as wording
+from reconciler.views.report import fault_title
 from reconciler.views.terminal import say, say_document, say_error, say_table
 
 
@@ -62,7 +62,7 @@ def show_preview(preview: Preview, *, as_json: bool) -> None:
         for note in preview.notes:
             say(f"note: {note}")
     if preview.fault:
-        say_error(wording.fault_title(preview.fault), preview.fault.remedy or "")
+        say_error(fault_title(preview.fault), preview.fault.remedy or "")
 
 
 def _value(value: Any) -> str:

@@ -264,3 +264,18 @@ def test_after_keeps_an_extended_file_whose_earlier_rows_are_damaged(ws, is_dama
     assert (ws.apply(status=None).actions, ws.files()) == ([("extend", "a.csv")], ["a.csv"] if is_damaged else [])
     ws.apply("--repair")
     assert (ws.values(), ws.files()) == (["1", "2", "3"], [])
+
+
+def test_a_user_who_cannot_migrate_the_receipts_is_told_to_have_their_owner_do_it(pg):
+    pg.load("id\n1\n")
+    pg.query("ALTER TABLE _reconciler_files DROP details; UPDATE _reconciler_meta SET format_version = 1")
+    user, schema, owners_url = f"loader_{uuid.uuid4().hex}", pg.warehouse.schema, pg.warehouse.spec["url"]
+    pg.query(f"CREATE ROLE {user} LOGIN PASSWORD '{PASSWORD}'; GRANT ALL ON SCHEMA {schema} TO {user}")
+    pg.query(f"GRANT ALL ON ALL TABLES IN SCHEMA {schema} TO {user}")
+    users_url = owners_url.replace("//test", f"//{user}")
+    for url, value, status in ((users_url, 2, 1), (owners_url, 2, 0), (users_url, 3, 0)):
+        pg.warehouse.spec["url"] = url
+        pg.spec()
+        pg.write(f"b{value}.csv", f"id\n{value}\n")
+        assert ("Apply once as their owner" in " ".join(pg.apply(status=status).err.split())) == bool(status)
+    assert pg.values() == ["1", "2", "3"]

@@ -61,12 +61,16 @@ async def _plan_and_apply(
     plan = await make_plan(session, executor, options, now)
     while await finish_removals(session, plan.mappings):
         plan = await make_plan(session, executor, options, now)
-    if saved:
-        require_same_actions(saved, describe(session, plan))
-        _keep_only_saved(plan, saved)
-    if approve and not approve(describe(session, plan)):
-        raise UsageError("the apply was not approved, and nothing was changed.")
-    return await carry_out(session, executor, plan, saved)
+    try:
+        if saved:
+            require_same_actions(saved, describe(session, plan))
+            _keep_only_saved(plan, saved)
+        if approve and not approve(describe(session, plan)):
+            raise UsageError("the apply was not approved, and nothing was changed.")
+        return await carry_out(session, executor, plan, saved)
+    finally:
+        for mapping in plan.mappings:
+            session.ledger.add_hashes(mapping.feed.name, mapping.feed.origin, mapping.scan.unsaved)
 
 
 def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:

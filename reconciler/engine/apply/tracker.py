@@ -91,6 +91,7 @@ class Tracker:
 
     def _record(self, done: Sequence[tuple[Action, Entry]]) -> None:
         for action, entry in done:
+            self.plan.scan.unsaved.pop(action.path, None)
             self._close(action, self.report.actions, entry)
         self._session.ledger.add_events([self._event(entry) for _, entry in done])
 

@@ -52,12 +52,12 @@ async def _read(items: ItemList, project: Project, open_target: Callable[[str], 
 
 
 async def _download(items: ItemList) -> bytes:
-    from reconciler.net import http as web
+    from reconciler.net import http
 
-    async with web.one_request("GET", items.url or "", items.timeout) as response:
-        web.check(response, "the url")
-        web.check_complete(response)
-        return b"".join([data async for data in web.body(response)])
+    async with http.one_request("GET", items.url or "", items.timeout) as response:
+        http.check(response, "the url")
+        http.check_complete(response)
+        return b"".join([data async for data in http.body(response)])
 
 
 async def _run(items: ItemList, project: Project) -> bytes:

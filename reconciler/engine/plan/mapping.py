@@ -126,13 +126,8 @@ class MappingPlanner:
 
     def _set_aside_files_at_rest(self, scan: Scan) -> list[Receipt]:
         """Take the plainly unchanged files out of the scan, so that all further work follows change."""
-        feed, open_target, stamps, recipe_of, others = (
-            self._feed,
-            self._group.open_target,
-            scan.stamps,
-            self._feed.settings.recipe_of,
-            [],
-        )
+        feed, open_target = self._feed, self._group.open_target
+        stamps, recipe_of, others = scan.stamps, feed.settings.recipe_of, []
         listed = len(stamps)
         for file_id, path, recipe, token in self._session.ledger.stamps(
             open_target.name, feed.tables, feed.name, feed.origin

@@ -39,6 +39,8 @@ class Scan:
     """Paths outside today's selection that were looked for, since their content turned up elsewhere."""
     markers: dict[str, Stamp] = field(default_factory=dict)
     """The ready markers that were there, by their own paths."""
+    unsaved: dict[str, Content] = field(default_factory=dict)
+    """Hashes that an apply saves in the ledger only at its end, since a file that loads has a receipt instead."""
     unfinished: set[str] = field(default_factory=set)
     """Files that load, but that `after` leaves for now, since their writer may add to them."""
 
@@ -225,7 +227,8 @@ class Scanner:
             pending = await readiness.with_marker(pending)
         unknown = await self._settled([path for path in pending if path not in scan.files])
         await self._hash(await readiness.without_writer(unknown), self._history)
-        hashed = {path: content for path in pending if (content := scan.files.get(path))}
+        # The hash of a file that has to wait for a fresh marker is worth keeping too.
+        hashed = dict(scan.files) if feed.mapping.ready_marker else {}
         totals = self._session.open_target(feed.mapping.target).totals
         await readiness.check_markers([total.last_arrival for total in totals if total.mapping in feed.names])
         self._drop_needless_downloads()
@@ -238,10 +241,11 @@ class Scanner:
 
         await readiness.find_unfinished()
 
-        # The hash of a file that waits for a fresh marker is worth keeping too.
-        contents = ((path, scan.files.get(path, content)) for path, content in hashed.items())
-        worth_keeping = {path: content for path, content in contents if content.stamp}
+        known = hashed | scan.files if hashed else scan.files
+        worth_keeping = {path: content for path in pending if (content := known.get(path)) and content.stamp}
         new = {path: content for path, content in worth_keeping.items() if cached.get(path) != content}
+        if self._executor.will_load:
+            scan.unsaved, new = new, {path: new[path] for path in new.keys() & (cached.keys() | self._current.keys())}
         ledger.update_hashes(feed.name, feed.origin, new, cached.keys() - worth_keeping.keys())
 
     def _drop_needless_downloads(self) -> None:

@@ -17,8 +17,7 @@ from lxml import etree
 
 from reconciler import limits, phrases
 from reconciler.errors import FileError
-from reconciler.formats.excel import ExcelOptions, durations
-from reconciler.formats.excel import sheets as negatives
+from reconciler.formats.excel import ExcelOptions, durations, sheets
 from reconciler.formats.excel.sheets import Piece, Sheet
 from reconciler.formats.excel.xlsx import Package, Repacked, Styles, recalculated, repack
 from reconciler.formats.wrappers.base import is_damage
@@ -175,7 +174,7 @@ def _ods_durations(data: bytes) -> dict[str, timedelta] | None:
         return durations.durations_in_ods(archive.read("content.xml")) if "content.xml" in archive.namelist() else None
 
 
-def _durations(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.Place, timedelta]:
+def _durations(data: bytes, options: ExcelOptions, name: str) -> dict[sheets.Place, timedelta]:
     with _translated():
         if not data.startswith(b"PK"):
             return durations.durations_in_xls(data, name)
@@ -191,14 +190,14 @@ def _restyled(data: bytes, options: ExcelOptions, name: str, styles: Styles) -> 
     return Sheet(name, list(_parse(workbook, repacked.pieces_of(name), False)).__iter__, False)
 
 
-def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[negatives.Place, float]:
+def _negatives(data: bytes, options: ExcelOptions, name: str) -> dict[sheets.Place, float]:
     with _translated():
         if not data.startswith(b"PK"):
-            return negatives.negatives_in_xls(data, name)
+            return sheets.negatives_in_xls(data, name)
         if not _xlsx_part(data):
-            return negatives.negatives_in_xlsb(data, name)
+            return sheets.negatives_in_xlsb(data, name)
     numbers = _restyled(data, options, name, "none")
-    return negatives.negatives_among(numbers.rows(), numbers.first_column)
+    return sheets.negatives_among(numbers.rows(), numbers.first_column)
 
 
 def _as_they_come(pieces: Sequence[Future[Piece | None]]) -> Iterator[Piece]:

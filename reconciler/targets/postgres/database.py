@@ -25,7 +25,7 @@ from reconciler.targets.postgres.connection import WatchedConnection
 from reconciler.targets.postgres.dependents import views_set_aside
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Database, Relation
+from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, NOT_ALLOWED, Database, Relation
 from reconciler.targets.sql.dialect import Dialect, quote
 from reconciler.targets.sql.retype import conversions
 
@@ -48,7 +48,7 @@ _REFUSALS = ("22", "23", "54", "P0", "42701")
 _REMEDIES = {
     "55P03": IN_USE,
     "53100": NO_SPACE,
-    "42501": "Grant the user that right, or set another schema.",
+    "42501": NOT_ALLOWED,
     "25006": "Only a primary server that takes writes can be applied to.",
     "2BP01": "Drop what depends on it, apply, and create that again.",
     "40": "Apply again.",

@@ -8,18 +8,18 @@ from reconciler.files import in_project
 
 
 def trusted_certificates(project: Path, ca_file: str | None) -> ssl.SSLContext:
-    from reconciler.net import connections as network
+    from reconciler.net import connections
 
     try:
-        return network.trusted_certificates(in_project(project, ca_file) if ca_file else None)
+        return connections.trusted_certificates(in_project(project, ca_file) if ca_file else None)
     except SourceError as error:
         raise TargetError(error.message, error.remedy) from error
 
 
 def connection_fault(host: str, error: BaseException) -> TargetError:
-    from reconciler.net import connections as network
+    from reconciler.net import connections
 
-    if untrusted := network.untrusted(host, error):
+    if untrusted := connections.untrusted(host, error):
         return TargetError(untrusted.message, untrusted.remedy)
-    fault = network.no_connection(host, error)
+    fault = connections.no_connection(host, error)
     return PassingTargetError(fault.message, fault.remedy)

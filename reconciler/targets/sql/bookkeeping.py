@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.errors import RefusedError, StalePlanError, TargetError
-from reconciler.model import Commit, Receipt, Reject
+from reconciler.model import Commit, Receipt, Reject, as_rows
 from reconciler.targets.sql.counts import SKIPPED, insert_all, require_visible
-from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.database import NOT_ALLOWED, Database
 from reconciler.targets.sql.dialect import META, RECEIPTS, REJECTS, TABLES
 
 RECEIPTS_VERSION = 2
@@ -43,7 +43,13 @@ def migrate(database: Database) -> None:
     """It can be repeated, in case it was cut short. The generation stays, so saved plans still apply."""
     for table in _ADDED:
         for column in _missing_columns(database, table):
-            database.execute(database.dialect.add_column(table, column, "text"))
+            try:
+                database.execute(database.dialect.add_column(table, column, "text"))
+            except TargetError as error:
+                if error.remedy != NOT_ALLOWED:
+                    raise
+                remedy = f"This release adds columns to {' and '.join(_ADDED)}. Apply once as their owner."
+                raise TargetError(error.message, remedy) from error
     _update_meta(database, "format_version", RECEIPTS_VERSION)
 
 
@@ -107,7 +113,7 @@ def write_receipts(database: Database, receipts: Mapping[int, Receipt]) -> None:
     """An old receipt that outlived the delete would break the primary key, so only the insert needs counting."""
     for where in database.dialect.among("file_id", receipts):
         database.execute(database.dialect.delete(RECEIPTS, where))
-    insert_all(database, RECEIPTS, Receipt._fields, list(receipts.values()))
+    insert_all(database, RECEIPTS, *as_rows(receipts.values()))
 
 
 def read_rejects(database: Database, file_id: int) -> Iterator[Reject]:

@@ -23,6 +23,7 @@ LEAST_LOCK_TIMEOUT = 5
 """Seconds for which another program's lock is waited on, whatever --lock-timeout says."""
 IN_USE = "Another program is using it. Close that, or wait for it with --lock-timeout."
 NOT_WRITABLE = "Check the target's path, and that the file and its folder are writable."
+NOT_ALLOWED = "Grant the user that right, or set another schema."
 NO_SPACE = "Free some space and apply again."
 
 
