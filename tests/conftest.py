@@ -26,6 +26,7 @@ settings.register_profile("long", max_examples=3000, print_blob=True, **_SHARED)
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="many more histories, examples and kills, with fresh seeds")
+    parser.addoption("--histories", type=int, help="with --long: how many for each mode and target, in place of 600")
 
 
 def pytest_configure(config):

@@ -14,8 +14,8 @@ from reconciler.columns.names import column_names
 from reconciler.engine.options import GUESSING, Progress
 from reconciler.errors import FileError
 from reconciler.extensions import type_by_extension
-from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, TableGuess, charsets, signatures
-from reconciler.formats.wrappers import chain
+from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, TableGuess, charsets
+from reconciler.formats.wrappers import chain, signatures
 from reconciler.model import Batch
 
 EMPTY = "it is empty"

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import reconciler
+from reconciler import read_plan
 from reconciler.targets.http import HttpTargetOptions
 from tests.compatibility.make import RELEASES, SCHEMA, environment, records
 from tests.targets.postgres_server import postgres_programs
@@ -138,6 +139,13 @@ def test_its_receipts_alone_say_what_is_loaded(stored):
 
 def test_its_saved_plan_applies(stored, postgres_server):
     shutil.copytree(stored.folder / "later", stored.inbox / "orders", dirs_exist_ok=True)
+    # A plan pins its targets' addresses, and the test server's port differs from run to run.
+    saved = json.loads((stored.folder / "plan.json").read_text())
+    if "addresses" in saved:
+        stored.plan("--exclude", "sent", "--out", "now.json", status=1)
+        now = read_plan(stored.folder / "now.json")
+        saved["addresses"] |= {name: pin for name, pin in now.addresses.items() if name.startswith("postgres")}
+        (stored.folder / "plan.json").write_text(json.dumps(saved))
     result = stored.run("apply", "plan.json", "--json", status=1)
     assert result.out, result.err
     takers = {*ORDERS, "copies"}

@@ -216,9 +216,9 @@ class History(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("mode", ["replace", "append", "accumulate", "snapshot", "merge"])
-def test_any_history_converges(warehouse, is_brief, tmp_path, mode):
+def test_any_history_converges(warehouse, is_brief, tmp_path, request, mode):
     if mode == "merge" and not warehouse(tmp_path).can_merge:
         pytest.skip("it has no views")
-    examples = 2 if is_brief else settings().max_examples // 5
+    examples = 2 if is_brief else request.config.getoption("--histories") or settings().max_examples // 5
     budget = settings(max_examples=examples, stateful_step_count=20 if is_brief else 40)
     run_state_machine_as_test(lambda: History(warehouse, mode), settings=budget)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.errors import FileError
-from reconciler.formats import Joined, WantedColumns, signatures, text
+from reconciler.formats import Joined, WantedColumns, text
 from reconciler.formats.charsets import Encoding, can_start_at_any_line
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.layout import CsvLayout, find_layout
@@ -19,6 +19,7 @@ from reconciler.formats.csv.plain import parse_plain
 from reconciler.formats.csv.rows import batch_of_plain
 from reconciler.formats.headers import LEADING_ROWS, with_values
 from reconciler.formats.text import Block
+from reconciler.formats.wrappers import signatures
 
 _FEWEST_TO_SPLIT = 8
 

@@ -11,7 +11,8 @@ from typing import BinaryIO, NamedTuple
 from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.extensions import extension_of, type_by_extension
-from reconciler.formats import FORMATS, FormatOptions, signatures
+from reconciler.formats import FORMATS, FormatOptions
+from reconciler.formats.wrappers import signatures
 from reconciler.formats.wrappers.archives import TAR, ZIP
 from reconciler.formats.wrappers.base import (
     CHUNK,
