@@ -126,15 +126,15 @@ class Steps:
         """
         if not self:
             return Steps()
-        taker = _StepRunner(self, storage, label, again)
-        taker.park()
-        taker.remove()
-        taker.place()
+        runner = _StepRunner(self, storage, label, again)
+        runner.park()
+        runner.remove()
+        runner.place()
         for folder in {posixpath.dirname(name) for name in (*self.park, *self.remove) if name not in self.place}:
             if not folder.startswith(f"{BOOKKEEPING}/"):
                 storage.prune(folder)
         storage.flush()
-        left = taker.left
+        left = runner.left
         if not left:
             storage.delete(f"{STAGING}/{label}.steps")
         left.mappings = {name: self.mappings[name] for name in self.mappings.keys() & {*left.park, *left.remove}}
