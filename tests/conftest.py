@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ pytest.register_assert_rewrite(
 )
 
 from tests.formats.encrypting import has_tools, senders_gpg  # noqa: E402
+from tests.service.browser import chromium  # noqa: E402
 from tests.targets import journaled_sqlite  # noqa: E402
 from tests.targets.mariadb_server import MysqlWarehouse, mariadb_program, running_mariadb  # noqa: E402
 from tests.targets.postgres_server import (  # noqa: E402
@@ -84,6 +86,14 @@ def require():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
 
     return check
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    """It ends with the module, since no `asyncio.run` works in this process while Playwright is open."""
+    require(shutil.which("chromium"), "chromium")
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="session")

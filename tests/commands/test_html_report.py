@@ -1,55 +1,23 @@
 """The HTML report, as headless Chromium shows it."""
 
-import shutil
 from datetime import date, timedelta
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from reconciler.engine.drift import Drift, Finding, Health, RejectedRow
 from reconciler.ledger import RunFigures
 from reconciler.views import drift_html
-from tests.sources.test_browser import ONLY_LOOPBACK
-from tests.workspace import Outcome, Workspace, numbered
+from tests.service.browser import LOWEST_CONTRAST, SpawningWorkspace, cells, fits_a_phone
+from tests.workspace import numbered
 
 NOW = "2024-03-10T12:00:00+00:00"
-PHONE = {"width": 320, "height": 700}
 INTEGERS = {"columns": {"id": "integer"}}
-LOWEST_CONTRAST = """() => {
-    const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((part) => part / 255)
-        .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4))
-        .reduce((sum, part, index) => sum + part * [0.2126, 0.7152, 0.0722][index], 0.05);
-    const behind = (element) => {
-        const colour = getComputedStyle(element).backgroundColor;
-        return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
-    };
-    return Math.min(...[...document.querySelectorAll("body *")].map((element) => {
-        const ratio = light(getComputedStyle(element).color) / light(behind(element));
-        return Math.max(ratio, 1 / ratio);
-    }));
-}"""
-
-
-class SpawningWorkspace(Workspace):
-    """Playwright has an event loop running in this process, so commands get their own."""
-
-    def run(self, *arguments, status=0):
-        process = self.start(*arguments)
-        out, err = process.communicate()
-        assert process.returncode == status, err + out
-        return Outcome(status, out, err)
 
 
 @pytest.fixture
 def ws(tmp_path):
     return SpawningWorkspace(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def browser(require):
-    require(shutil.which("chromium"), "chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=ONLY_LOOPBACK)
 
 
 @pytest.fixture
@@ -80,15 +48,6 @@ def report_on(ws, status=0):
 
 def health(name, status="in step", last_arrival=None, expected_within=None, rejected_rows=0):
     return Health(name, "inbox", "warehouse", name, status, 1, 10, rejected_rows, last_arrival, expected_within, [])
-
-
-def cells(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def fits_a_phone(page):
-    page.set_viewport_size(PHONE)
-    return page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 @pytest.fixture(scope="module")

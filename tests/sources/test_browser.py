@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.service.browser import ONLY_LOOPBACK
 from tests.sources.conformance import SourceConformance, declare
 from tests.sources.fake_api import FakeApi, Reply, answering, listing_error
 from tests.sources.serving import PASSWORD, free_port
@@ -27,7 +28,6 @@ def run(page, path, parameters):
         return False
     link.click()
 """
-ONLY_LOOPBACK = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
 
 class Portal(FakeApi):
