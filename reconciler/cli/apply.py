@@ -95,7 +95,7 @@ def apply(
     markdown: Markdown = False,
     detailed_exitcode: DetailedExitcode = False,
     parallelism: Parallelism = PARALLELISM,
-    lock_timeout: LockTimeout = "0s",
+    lock_timeout: LockTimeout = None,
     stall_timeout: StallTimeout = STALL_TIMEOUT,
     cluster: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read and write on this Dask cluster. `local` starts one.")
@@ -138,7 +138,7 @@ def destroy(
     ] = None,
     auto_approve: AutoApprove = False,
     as_json: Json = False,
-    lock_timeout: LockTimeout = "0s",
+    lock_timeout: LockTimeout = None,
     stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Remove what a mapping wrote, after asking."""

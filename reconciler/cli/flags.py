@@ -26,7 +26,10 @@ DetailedExitcode = Annotated[bool, Option("--detailed-exitcode", help="Exit with
 Only = Annotated[list[str] | None, Option(metavar="MAPPING", help="Just this mapping or tag. Repeatable.")]
 Exclude = Annotated[list[str] | None, Option(metavar="MAPPING", help="Not this mapping or tag. Repeatable.")]
 Deep = Annotated[bool, Option("--deep", help="Compare the target's values too, by reading the files again.")]
-LockTimeout = Annotated[str, Option(metavar="DURATION", help="How long to wait for another apply, such as 30s.")]
+LockTimeout = Annotated[
+    str | None,
+    Option(metavar="DURATION", help="How long to wait for other applies, such as 30s. Unset, up to 1h for each."),
+]
 StallTimeout = Annotated[str, Option(metavar="DURATION", help="Cut off a server that makes no progress for this long.")]
 Parallelism = Annotated[int, Option(min=1, max=1024, metavar="N", help="How many files to fetch at once.")]
 

@@ -83,13 +83,13 @@ def in_session(project: "Project", work: Callable[["Session"], Awaitable[T]]) ->
 
 @contextmanager
 def supervised(
-    stall_timeout: str, parallelism: int = PARALLELISM, lock_timeout: str = "0", cluster: str | None = None
+    stall_timeout: str, parallelism: int = PARALLELISM, lock_timeout: str | None = None, cluster: str | None = None
 ) -> Iterator[tuple["Runtime", "ShownProgress"]]:
     """Shows progress, and stops on a signal."""
     from reconciler.engine.options import Runtime
     from reconciler.views.progress import ShownProgress
 
-    seconds = duration("--lock-timeout", lock_timeout)
+    seconds = None if lock_timeout is None else duration("--lock-timeout", lock_timeout)
     stall = stall_seconds(stall_timeout)
     with ShownProgress() as progress, stop_on_signals() as stop:
         yield Runtime(parallelism, seconds, progress, stop, cluster, stall), progress

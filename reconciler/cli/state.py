@@ -41,7 +41,7 @@ def accept_losses(
     mapping: Annotated[str, Argument(metavar="MAPPING", help="The mapping's name.")],
     globs: Annotated[list[str], Argument(metavar="GLOB...", help="The lost files. '**' is all of them.")],
     as_json: Json = False,
-    lock_timeout: LockTimeout = "0s",
+    lock_timeout: LockTimeout = None,
     stall_timeout: StallTimeout = STALL_TIMEOUT,
 ) -> None:
     """Accept that files are lost, and stop reporting them. No rows change."""

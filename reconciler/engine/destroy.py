@@ -9,6 +9,7 @@ from reconciler import phrases
 from reconciler.engine.control import timestamp
 from reconciler.engine.open_target import OpenTarget, notes_of
 from reconciler.engine.plan.group import connected
+from reconciler.engine.projects import require_own
 from reconciler.engine.session import Session
 from reconciler.engine.state import open_targets_of, targets_used
 from reconciler.errors import UsageError
@@ -64,6 +65,7 @@ async def destroy(
         if open_target.error:
             raise open_target.error
         await open_target.refresh()
+        require_own(session.project, open_target, mapping)
         receipts = [r for r in open_target.receipts(mapping=[mapping]) if table is None or table in r.counts]
         receipts = [receipt for receipt in receipts if not files or is_named(receipt.path)]
         config = session.mappings.get(mapping)

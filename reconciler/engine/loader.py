@@ -213,7 +213,7 @@ class Loader:
             None,
             old.arrived_at if old and not action.brings_new_content else now,
             now,
-            project=old.project if old else None,
+            project=feed.project.spec.project,
             # Most receipts have only this detail, and there may be many.
             details=old.details if old else f'{{"{BYTE_SUMS}":{result.byte_sums}}}' if result.byte_sums else None,
         )

@@ -72,8 +72,8 @@ class Runtime:
 
     parallelism: int = 16
     """How many files are fetched at once."""
-    lock_timeout: float = 0
-    """Seconds to wait for another apply."""
+    lock_timeout: float | None = None
+    """Seconds to wait for other applies. With None, an apply waits its turn, for up to an hour behind any one."""
     progress: Progress = field(default_factory=Progress)
     stop: threading.Event = field(default_factory=threading.Event)
     """Set it, from any thread, to end the work soon. What is committed stays."""

@@ -21,6 +21,9 @@ from reconciler.spec.item_lists import ItemList
 from reconciler.spec.project import Project
 from reconciler.spec.recipe import digest
 
+_LONGEST_TURN = 3600
+"""Seconds. Without a limit, applies that cron starts would pile up in silence behind one that hangs."""
+
 
 class Session:
     def __init__(self, project: Project, runtime: Runtime, resources: AsyncExitStack) -> None:
@@ -39,7 +42,7 @@ class Session:
         self._resources = resources
         self._open_targets: dict[str, OpenTarget] = {}
         self._locked: set[str] = set()
-        self._lock_deadline = time.monotonic() + runtime.lock_timeout
+        self._lock_deadline = time.monotonic() + (runtime.lock_timeout or 0)
 
     @classmethod
     @asynccontextmanager
@@ -105,7 +108,7 @@ class Session:
                 name,
                 target,
                 self.ledger,
-                self.runtime.lock_timeout,
+                self.runtime.lock_timeout or 0,
                 address if options.capabilities.can_take_back else None,
                 keeper,
             )
@@ -144,11 +147,14 @@ class Session:
         self, lock: Callable[[], AbstractContextManager[None]], until: AsyncExitStack | None = None
     ) -> None:
         """Waits for a lock, and holds it until the session ends, or `until` closes."""
-        announced = False
+        announced, holder = False, ""
         while True:
             try:
                 return (until or self._resources).enter_context(lock())
             except LockedError as error:
+                # The message names the holder, so a new one shows that the applies ahead are finishing.
+                if self.runtime.lock_timeout is None and error.message != holder:
+                    holder, self._lock_deadline = error.message, time.monotonic() + _LONGEST_TURN
                 if time.monotonic() >= self._lock_deadline:
                     raise
                 if not announced:

@@ -1,6 +1,7 @@
 """Looks at files and drafts the mappings that would load them, for `init` and `guess`."""
 
 import asyncio
+import platform
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
@@ -22,8 +23,10 @@ from reconciler.init.mappings import MappingDrafter
 from reconciler.init.path_columns import date_column
 from reconciler.init.samples import UNKNOWN_FORMAT, TableFinder
 from reconciler.init.trial import Trial
+from reconciler.names import normalise
 from reconciler.sources import Source, SourceContext
 from reconciler.sources.selection import Selection
+from reconciler.spec.recipe import digest
 
 _PARALLELISM = 8
 
@@ -40,7 +43,7 @@ async def draft_project(place: str, given: GivenKeys, trial: Trial) -> Draft:
         written = [project / name for name in ("state", "specs", "out")]
         source = found.options.open(SourceContext(project, downloads.scratch, _PARALLELISM, written))
         try:
-            draft = Draft(found.settings, found.variables, decrypt=given.settings)
+            draft = Draft(_project_name(trial.project), found.settings, found.variables, decrypt=given.settings)
             await _draft_source(draft, source, found, downloads, keys, trial)
             return draft
         except SourceError as error:
@@ -137,3 +140,8 @@ def _files_of(fetched: Mapping[str, Path | SourceError], finder: TableFinder, *,
     return {
         path.partition("?")[0] if queries else path: file for path, file in fetched.items() if isinstance(file, Path)
     }
+
+
+def _project_name(folder: Path) -> str:
+    """Many folders share a name, so it ends in a hash of where this one is. A second `init` there gives the same."""
+    return f"{normalise(folder.name) or 'project'}-{digest(ascii([platform.node(), str(folder)]))[:6]}"

@@ -58,6 +58,7 @@ class DraftMapping:
 
 @dataclass
 class Draft:
+    project: str | None = None
     source: dict[str, Any] = field(default_factory=dict)
     variables: Sequence[str] = ()
     """The environment variables that the source's settings need."""

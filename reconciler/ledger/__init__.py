@@ -59,6 +59,9 @@ class Total(NamedTuple):
     files: int
     rows: int
     last_arrival: str
+    project: str | None
+    without_project: int
+    """How many of the files have a receipt that names no project."""
 
 
 class Event(NamedTuple):
@@ -203,7 +206,8 @@ class Ledger:
 
     def totals(self, target: str) -> list[Total]:
         query = """
-            SELECT table_name, mapping, count(*), sum(row_count), max(arrived_at), count(tables)
+            SELECT table_name, mapping, count(*), sum(row_count), max(arrived_at),
+                max(project), count(*) - count(project), count(tables)
             FROM receipts WHERE target = ? GROUP BY 1, 2"""
         rows = self._rows(query, target)
         if not any(row[-1] for row in rows):
@@ -211,7 +215,8 @@ class Ledger:
         # Some files have several tables. This query takes three times as long.
         query = """
             SELECT coalesce(key, table_name), mapping, count(*),
-                sum(coalesce(json_extract(value, '$.rows'), row_count)), max(arrived_at)
+                sum(coalesce(json_extract(value, '$.rows'), row_count)), max(arrived_at),
+                max(project), count(*) - count(project)
             FROM receipts LEFT JOIN json_each(tables) WHERE target = ? GROUP BY 1, 2"""
         return list(map(Total._make, self._rows(query, target)))
 

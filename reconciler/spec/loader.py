@@ -113,6 +113,9 @@ def _merge(root: Path, files: list[Path], places: Places) -> dict[str, Any] | No
         for section, entries in (document or {}).items():
             if section not in Spec.model_fields:
                 merged[section] = entries
+            elif section == "project":
+                if merged.setdefault(section, entries) != entries:
+                    own.report((section,), "the project has another name at {}:{}.".format(*places.of((section,))))
             elif not isinstance(entries, dict | None):
                 own.report((section,), "this must be a set of `name: settings` lines.")
             else:

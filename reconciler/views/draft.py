@@ -19,6 +19,7 @@ def spec_text(draft: Draft) -> str:
     lines = [
         "# Written by `reconciler init`, from every row of every file. Types are never guessed again:",
         "# review them here, then run `reconciler plan`.",
+        *([f"project: {_value(draft.project)}", ""] if draft.project else []),
         "sources:",
         f"  inbox: {_value(draft.source).replace('$${', '${')}",
         "",

@@ -202,7 +202,7 @@ def test_two_applies_started_together_load_each_file_once(ws, feed, second_ledge
 @pytest.mark.parametrize("ledger", ["state/ledger.db", "other.db"])
 def test_a_lock_names_its_holder(ws, ledger):
     def start_another(plan):
-        with ws.start("apply", "--auto-approve", "--state", ledger) as process:
+        with ws.start("apply", "--auto-approve", "--state", ledger, "--lock-timeout", "0") as process:
             return f"locked by process {os.getpid()} on" in process.communicate()[1]
 
     ws.spec()

@@ -158,7 +158,7 @@ def test_two_runners_exclude_each_other(tmp_path, postgres_server, pools, pool):
             assert is_sending.wait(60)
             if pool:
                 threading.Timer(0.3, may_answer.set).start()
-            outcome = second.run("apply", "--auto-approve", status=None)
+            outcome = second.run("apply", "--auto-approve", "--lock-timeout", "0", status=None)
             may_answer.set()
             process.communicate()
         assert pool or "is locked by" in outcome.err

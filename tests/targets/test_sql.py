@@ -363,7 +363,7 @@ class TestPostgres:
 
     def test_the_lock_names_its_holder_and_lets_plans_through(self, pg):
         def start_others(plan):
-            with pg.start("apply", "--auto-approve", "--state", "other.db") as other:
+            with pg.start("apply", "--auto-approve", "--state", "other.db", "--lock-timeout", "0") as other:
                 assert f"locked by reconciler process {os.getpid()} on" in other.communicate()[1]
             with pg.start("plan", "--state", "other.db") as other:
                 return "1 to add" in other.communicate()[0]

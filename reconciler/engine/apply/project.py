@@ -24,6 +24,7 @@ from reconciler.engine.plan.verdicts import (
     PostponeAction,
     apply_verdicts,
 )
+from reconciler.engine.projects import record_project
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.saved_plans import (
     pin_of,
@@ -140,6 +141,9 @@ async def _write_target(session: Session, appliers: Sequence[GroupApplier]) -> N
             await record_before_loads(session, applier.group)
             await applier.apply()
             await record_after_loads(applier.group, applier.trackers)
+            for tracker in applier.trackers:
+                if not tracker.report.error:
+                    await record_project(tracker.feed, applier.group.open_target)
             await applier.report_schema_changes()
         except StoppedError:
             return

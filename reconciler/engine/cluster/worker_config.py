@@ -63,7 +63,7 @@ def worker_config(session: Session, run: str) -> WorkerConfig:
         {n: read[items] for n, items in enumerate(_item_lists(project)) if items in read and items.values is None},
         {name: feed.settings_hash for name, feed in session.feeds.items()},
         session.runtime.parallelism,
-        session.runtime.lock_timeout,
+        session.runtime.lock_timeout or 0,
         session.runtime.stall_timeout,
     )
 

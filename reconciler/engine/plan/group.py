@@ -24,9 +24,10 @@ from reconciler.engine.plan.verdicts import (
     HoldMapping,
     VerdictsByMapping,
 )
+from reconciler.engine.projects import require_own
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import RefusedError, TargetError, UsageError
 from reconciler.model import PARENT_ROW, ROW, Effect, Expiry, Hold, HoldCause, Receipt, Table, TableCounts
 from reconciler.targets import Retyped
 
@@ -166,6 +167,11 @@ class GroupPlanner:
     async def _plan_mapping(self, plan: MappingPlan) -> None:
         feed, open_target = plan.feed, self._open_target
         undone = (r for r in self._session.ledger.undone(open_target.name, feed.names) if r.table_name in feed.tables)
+        try:
+            require_own(feed.project, open_target, *feed.names)
+        except UsageError as error:
+            plan.report.error = str(error)
+            return
         plan.unloaded = [*lost_by_target(undone), *open_target.unloaded(feed.names)]
         plan.report.error = self._obstacle(plan.feed)
         if plan.report.error is None:

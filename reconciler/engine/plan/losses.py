@@ -48,7 +48,7 @@ def lost_by_target(receipts: Iterable[Receipt]) -> Iterator[Receipt]:
             is_final = old.state in ("consuming", "consumed", "abandoned", "superseded")
             content = Content(old.sha256, old.size, old.head, None)
             receipt = _pending(old.mapping, old.table_name, old.origin, old.path, content, old.arrived_at)
-            yield receipt._replace(loaded_at=old.loaded_at).with_details(
+            yield receipt._replace(loaded_at=old.loaded_at, project=old.project).with_details(
                 cause="target", rows=old.row_count, is_final=is_final or None
             )
 
@@ -70,7 +70,7 @@ def not_loaded(group: GroupPlan, plan: MappingPlan, report: MappingReport, now: 
         if (content := scan.files.get(path) or unreadable.get(path)) and content.size
     ]
     loaded = {receipt.sha256 for receipt in _intact(group, feed, found)}
-    return [receipt for receipt in found if receipt.sha256 not in loaded]
+    return [receipt._replace(project=feed.project.spec.project) for receipt in found if receipt.sha256 not in loaded]
 
 
 def combined(known: Iterable[Receipt], fresh: Iterable[Receipt]) -> list[Receipt]:

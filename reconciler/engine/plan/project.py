@@ -179,4 +179,5 @@ def _orphans(session: Session, open_targets: Sequence[OpenTarget]) -> list[Orpha
         for target in sorted(totals)
         for total in totals[target]
         if (target, total.mapping, total.table) not in declared
+        and total.project in (None, session.project.spec.project)
     ]

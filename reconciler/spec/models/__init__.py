@@ -43,6 +43,8 @@ AnyWebhook = Annotated[
 class Spec(Options):
     """A reconciler spec file."""
 
+    project: Name | None = None
+    """A name that the receipts record, so that another project cannot take this one's mappings for its own."""
     variables: dict[Name, str | None] = Field(default_factory=dict)
     """For `${var.NAME}`. --var and --var-file override them."""
     lists: dict[Name, AnyItemList] = Field(default_factory=dict)
