@@ -92,8 +92,6 @@ def main() -> None:
     # Under conda, SQLite needs a newer libstdc++ than the system's, which Arrow would load if it came first.
     import sqlite3  # noqa: F401
 
-    # A plan makes several objects for each file and no cycles, so collecting often only costs time.
-    gc.set_threshold(500_000, 50, 100)
     # Threads that spend their time in Arrow and in databases need the interpreter often, but only for a moment.
     sys.setswitchinterval(0.001)
     # Looking for them reads the metadata of every installed package.

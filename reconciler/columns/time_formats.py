@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from reconciler.columns.months import months_named
 
@@ -61,12 +61,17 @@ _ONE_READING = (
 @dataclass(frozen=True)
 class TimeFormat:
     name: str
-    regexes: tuple[re.Pattern[str], ...]
+    patterns: tuple[str, ...]
     has_year: bool = True
     has_date: bool = False
     """Whether every value has a part of a date."""
     has_zone: bool = False
     """Whether every value names a zone, or counts from an instant."""
+
+    @cached_property
+    def regexes(self) -> list[re.Pattern[str]]:
+        """Most loads never need them, since Arrow reads the usual spellings."""
+        return [re.compile(pattern, re.IGNORECASE) for pattern in self.patterns]
 
     def parts(self, text: str) -> dict[str, str | None] | None:
         for regex in self.regexes:
@@ -79,10 +84,7 @@ class TimeFormat:
 
 TIME_OF_DAY = TimeFormat(
     "iso",
-    tuple(
-        re.compile(rf"{clock}(?:\s*{_ZONE})?", re.IGNORECASE)
-        for clock in (f"T?{_CLOCK}", rf"(?P<hour>[0-9]{{1,2}})\s*{_HALF}")
-    ),
+    tuple(rf"{clock}(?:\s*{_ZONE})?" for clock in (f"T?{_CLOCK}", rf"(?P<hour>[0-9]{{1,2}})\s*{_HALF}")),
 )
 """The default spellings of a time that has no date."""
 
@@ -91,9 +93,9 @@ TIME_OF_DAY = TimeFormat(
 def compile_format(name: str) -> TimeFormat:
     """Raises `ValueError` with a message for the spec's author."""
     if name in NUMERIC_FORMATS:
-        return TimeFormat(name, (re.compile(r"(?P<number>-?[0-9]{1,20}(?:\.[0-9]+)?)"),), has_zone=name != "excel")
+        return TimeFormat(name, (r"(?P<number>-?[0-9]{1,20}(?:\.[0-9]+)?)",), has_zone=name != "excel")
     if name == "iso":
-        return TimeFormat(name, tuple(re.compile(regex, re.IGNORECASE) for regex in _ONE_READING))
+        return TimeFormat(name, _ONE_READING)
     if "%" not in name:
         raise ValueError(
             f'"{name}" is not a date format. Use a strftime pattern such as "%d.%m.%Y %H:%M", '
@@ -110,7 +112,7 @@ def compile_format(name: str) -> TimeFormat:
         raise ValueError(f'the format "{name}" has %M, the minute, without an hour. The month is %m.')
     return TimeFormat(
         name,
-        (regex,),
+        (regex.pattern,),
         has_year="year" in parts or "short_year" in parts,
         has_date=not parts.keys() <= {"hour", "minute", "second", "fraction", "half", "zone"},
         has_zone="zone" in parts,
