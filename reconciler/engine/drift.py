@@ -1,7 +1,7 @@
 """Drift: a plan with `--repair`, sorted by cause into findings."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -9,12 +9,14 @@ from reconciler import phrases
 from reconciler.engine import entries
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
+from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.audit import Audit
 from reconciler.engine.plan.group import unrestored
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.project import ProjectPlan, make_plan
 from reconciler.engine.plan.reviews.calendar import Calendar, Timeline
-from reconciler.engine.report import FORMAT_VERSION, folded
+from reconciler.engine.report import FORMAT_VERSION, MappingReport, folded
 from reconciler.engine.session import Session
 from reconciler.errors import LockedError
 from reconciler.ledger import RunFigures
@@ -50,6 +52,8 @@ class RejectedRow(NamedTuple):
     reason: str
     table: str | None = None
     """Set where the file has several."""
+    part: str | None = None
+    """The archive's member or the sheet."""
 
 
 @dataclass
@@ -58,8 +62,8 @@ class Health:
     source: str
     target: str
     table: str
-    status: Literal["in step", "drifted", "failing"]
-    """`failing` is what makes an apply exit with status 1."""
+    status: Literal["in step", "drifted", "failing", "starting"]
+    """`failing` is what makes an apply exit with status 1. Only the live page has `starting`."""
     files: int
     rows: int | None
     """None for raw files."""
@@ -120,15 +124,24 @@ async def find_drift(session: Session, options: PlanOptions) -> Drift:
             found = list(_findings(group, mapping))
             drift.findings += found
             drift.mappings.append(await _health(group, mapping, found, drift.rejects))
-            if (expect := mapping.feed.mapping.expect) and expect.every and not mapping.report.error:
-                drift.calendars[mapping.feed.name] = Timeline(group, mapping, expect, plan.now).calendar()
+            if calendar := calendar_of(group, mapping, plan.now):
+                drift.calendars[mapping.feed.name] = calendar
     for orphan in plan.orphans:
         counts = f"{phrases.count(orphan.rows, 'row')} of {phrases.count(orphan.files, 'file')}"
         detail = f"it left {counts} in {orphan.target}.{orphan.table}; `reconciler destroy` removes them"
         drift.findings.append(Finding(orphan.mapping, "", "orphaned", detail))
     drift.mappings.sort(key=lambda health: health.name)
-    drift.findings.sort(key=lambda f: (not f.is_drift, _GRAVEST_FIRST.index(f.kind), f.mapping, f.path))
+    drift.findings.sort(key=gravest_first)
     return drift
+
+
+def gravest_first(finding: Finding) -> tuple[bool, int, str, str]:
+    return not finding.is_drift, _GRAVEST_FIRST.index(finding.kind), finding.mapping, finding.path
+
+
+def calendar_of(group: GroupPlan, plan: MappingPlan, now: str) -> Calendar | None:
+    expect = plan.feed.mapping.expect
+    return Timeline(group, plan, expect, now).calendar() if expect and expect.every and not plan.report.error else None
 
 
 async def _plan_at_one_moment(session: Session, options: PlanOptions) -> ProjectPlan:
@@ -150,14 +163,28 @@ def _is_suspect(table: TablePlan) -> bool:
 
 
 def _findings(group: GroupPlan, plan: MappingPlan) -> Iterator[Finding]:
-    name, report = plan.feed.name, plan.report
+    yield from file_findings(group, plan)
+    for table in group.tables.values():
+        if plan is table.mappings[0]:
+            yield from _table_findings(group, table, plan.feed.name)
+
+
+def report_findings(report: MappingReport) -> Iterator[Finding]:
+    """The troubles that a report names."""
+    name = report.name
     for kind, text in (("error", report.error), ("overdue", report.overdue)):
         if text:
             yield Finding(name, "", kind, " ".join(text.splitlines()))
     yield from (Finding(name, entry.path, "failed", entries.fault_text(entry)) for entry in report.failed)
-    yield from (Finding(name, "", "held", entry.reason) for entry in report.held)
+    yield from (Finding(name, e.path if e.action in set(Kind) else "", "held", e.reason) for e in report.held)
     yield from (Finding(name, entry.path, "lost", entry.reason) for entry in report.lost)
     yield from (Finding(name, entry.path, "missing", entry.reason) for entry in report.missing)
+
+
+def file_findings(group: GroupPlan, plan: MappingPlan) -> Iterator[Finding]:
+    """All but those about the state of a table."""
+    name, report = plan.feed.name, plan.report
+    yield from report_findings(report)
     unloaded = {(receipt.path, receipt.sha256) for receipt in plan.unloaded if receipt.state != "pending"}
     kept = (receipt for receipt in plan.gone if (receipt.path, receipt.sha256) not in unloaded)
     yield from (Finding(name, receipt.path, "gone", "it is kept in the target", False) for receipt in kept)
@@ -176,18 +203,18 @@ def _findings(group: GroupPlan, plan: MappingPlan) -> Iterator[Finding]:
         elif (action.path, action.content and action.content.sha256) not in to_repair:
             yield Finding(name, action.path, _cause(action), action.reason)
 
-    for table in group.tables.values():
-        if plan is table.mappings[0]:
-            yield from _table_findings(group, table, name)
 
-
-def _table_findings(group: GroupPlan, table: TablePlan, mapping: str) -> Iterator[Finding]:
-    audit, state = table.audit, group.open_target.state
+def audit_findings(audit: Audit, table: str, mapping: str) -> Iterator[Finding]:
     if audit.foreign_rows:
-        detail = f'"{table.name}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
+        detail = f'"{table}" has {phrases.count(audit.foreign_rows, "row")} that no file gave'
         yield Finding(mapping, "", "foreign_rows", detail)
     for path in audit.foreign_files:
         yield Finding(mapping, entries.printable(path), "foreign_file", "reconciler did not write it")
+
+
+def _table_findings(group: GroupPlan, table: TablePlan, mapping: str) -> Iterator[Finding]:
+    yield from audit_findings(table.audit, table.name, mapping)
+    state = group.open_target.state
     is_told_by_file = table.name in state.damaged or (table.name in state.retyped and group.damage)
     if table.existing and not is_told_by_file:
         for change in table.changes:
@@ -201,9 +228,9 @@ def _cause(action: Action) -> str:
     return {Kind.ADD: "changed" if action.supersedes else "new", Kind.MOVE: "moved", Kind.DELETE: "gone"}[action.kind]
 
 
-def _rows_shown(group: GroupPlan, receipts: Sequence[Receipt]) -> int:
+def rows_shown(audits: Mapping[str, Audit], receipts: Sequence[Receipt]) -> int:
     """A merged table has fewer rows than were loaded."""
-    merged = {name: table.audit.shown for name, table in group.tables.items() if table.audit.shown is not None}
+    merged = {table: audit.shown for table, audit in audits.items() if audit.shown is not None}
     return sum(
         merged[table].get(receipt.file_id, 0) if table in merged else counts.rows
         for receipt in receipts
@@ -211,19 +238,30 @@ def _rows_shown(group: GroupPlan, receipts: Sequence[Receipt]) -> int:
     )
 
 
-async def _health(group: GroupPlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
-    """Adds to `rejects` while there is room."""
-    feed, open_target, mapping = plan.feed, group.open_target, plan.feed.mapping
-    receipts = open_target.receipts(table_name=feed.tables, mapping=feed.names)
-    for receipt in (receipt for receipt in receipts if receipt.rejected_count and not open_target.error):
-        if room := _MOST_REJECTS - len(rejects):
+async def first_rejects(
+    open_target: OpenTarget, mapping: str, receipts: Iterable[Receipt], most: int
+) -> list[RejectedRow]:
+    rejects: list[RejectedRow] = []
+    for receipt in receipts:
+        if receipt.rejected_count and (room := most - len(rejects)):
             some = await open_target.call(
                 lambda r=receipt, most=room: [*itertools.islice(open_target.target.rejects(r.file_id), most)]
             )
             rejects += [
-                RejectedRow(feed.name, receipt.path, r.line, r.column_name, r.value, r.reason, r.table_name)
+                RejectedRow(mapping, receipt.path, r.line, r.column_name, r.value, r.reason, r.table_name, r.part)
                 for r in some
             ]
+    return rejects
+
+
+async def _health(group: GroupPlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
+    """Adds to `rejects` while there is room."""
+    feed, open_target, mapping = plan.feed, group.open_target, plan.feed.mapping
+    receipts = open_target.receipts(table_name=feed.tables, mapping=feed.names)
+    # Until a purge is allowed, the rejects may quote a column that has become private.
+    awaits_purge = any(entry.action == "purge" for own in group.mappings for entry in own.report.held)
+    if not (open_target.error or awaits_purge):
+        rejects += await first_rejects(open_target, feed.name, receipts, _MOST_REJECTS - len(rejects))
     drifted = any(finding.is_drift for finding in found)
     fails = not plan.held_report().ok or any(unrestored(open_target, t) for t in feed.declared_tables.values())
     return Health(
@@ -233,7 +271,7 @@ async def _health(group: GroupPlan, plan: MappingPlan, found: list[Finding], rej
         feed.table,
         "failing" if fails else "drifted" if drifted else "in step",
         len(receipts),
-        None if mapping.is_raw else _rows_shown(group, receipts),
+        None if mapping.is_raw else rows_shown({name: table.audit for name, table in group.tables.items()}, receipts),
         sum(receipt.rejected_count for receipt in receipts),
         max((receipt.arrived_at for receipt in receipts), default=None),
         mapping.expect.new_file_within if mapping.expect else None,

@@ -49,6 +49,8 @@ class RunFigures(NamedTuple):
     rejected_rows: int
     failures: int
     """Files that failed, and mappings in error."""
+    new_failures: int = 0
+    """Those of them that no earlier one of these runs has. A file that stays failed is reported by every run."""
 
 
 class Total(NamedTuple):
@@ -405,14 +407,20 @@ class Ledger:
         runs = self._records("runs", "id = coalesce(?, id)", only, order_by="id DESC", limit=limit)
         return [Run(**run | {"summary": orjson.loads(run["summary"])}) for run in runs]
 
-    def run_figures(self, limit: int) -> list[RunFigures]:
-        """Returns the figures of the latest runs, oldest first."""
+    def run_figures(self, limit: int, mapping: str | None = None) -> list[RunFigures]:
+        """Returns the figures of the latest runs, oldest first. Given a mapping, only its runs and files count."""
         query = """
+            WITH latest AS (
+                SELECT * FROM runs WHERE ?2 IS NULL OR id IN (SELECT run_id FROM events WHERE mapping = ?2)
+                ORDER BY id DESC LIMIT ?1),
+            firsts AS (
+                SELECT min(id) AS run FROM latest JOIN events ON run_id = id
+                WHERE outcome IN ('failed', 'error') AND mapping = coalesce(?2, mapping) GROUP BY mapping, path)
             SELECT id, started_at, status, coalesce(sum(row_count), 0), coalesce(sum(rejected_count), 0),
-                coalesce(sum(outcome IN ('failed', 'error')), 0)
-            FROM (SELECT * FROM runs ORDER BY id DESC LIMIT ?) LEFT JOIN events ON run_id = id
+                coalesce(sum(outcome IN ('failed', 'error')), 0), (SELECT count(*) FROM firsts WHERE run = id)
+            FROM latest LEFT JOIN events ON run_id = id AND mapping = coalesce(?2, mapping)
             GROUP BY id ORDER BY id"""
-        return list(map(RunFigures._make, self._rows(query, limit)))
+        return list(map(RunFigures._make, self._rows(query, limit, mapping)))
 
     def events_of_run(self, run: int) -> list[Event]:
         return [Event(**event) for event in self._records("events", "run_id = ?", run, order_by="rowid")]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.plan.plans import GroupPlan, TablePlan
-from reconciler.engine.plan.purges import PurgePlan, purging
+from reconciler.engine.plan.purges import PurgePlan, private_names, purging
 from reconciler.engine.session import Session
 from reconciler.ledger import translated
 from reconciler.model import Table
@@ -69,7 +69,7 @@ def _clear_state(session: Session, configs: Iterable[MappingConfig], *, always: 
     """Each ledger remembers what it has been cleared of, since the purge may have run on another machine."""
     ledger, project = session.ledger, session.project
     for config in configs:
-        private = {f"{table}.{name}" for table, own in config.outputs.items() for name in own.private_columns}
+        private = private_names(config.outputs)
         known = ledger.private_columns(config.name)
         if always or private - known:
             with translated(project.ledger_path):

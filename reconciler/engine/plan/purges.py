@@ -10,12 +10,18 @@ from reconciler.engine.report import Entry
 from reconciler.errors import TargetError
 from reconciler.model import Table
 from reconciler.spec.models import DeclaredColumn
+from reconciler.spec.models.tables import Output
 from reconciler.spec.private_fields import PrivateFields
 from reconciler.spec.recipe import fingerprint
 from reconciler.targets.purges import PurgingTarget, without_columns
 
 _FOR_GOOD = "A purge cannot be undone. It also erases the text of the rejects, and their files in the state folder."
 _OTHER_KEY = "If the key was not meant to change, correct mask_key. If it was, put the gone files back."
+
+
+def private_names(outputs: Mapping[str, Output]) -> set[str]:
+    """A mapping's private columns, as the ledger records those that it has been cleared of."""
+    return {f"{table}.{name}" for table, own in outputs.items() for name in own.private_columns}
 
 
 @dataclass

@@ -12,7 +12,7 @@ from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.reviews.periods import Periods, gaps
 from reconciler.engine.plan.verdicts import Missing, Note, Verdict
 from reconciler.engine.report import Entry
-from reconciler.model import Effect
+from reconciler.model import Effect, Kind
 from reconciler.spec.expect import Every, Expect
 
 FileState = Literal["failed", "held", "lost", "loaded", "new", "accepted", "ignored", "waiting"]
@@ -61,6 +61,7 @@ def _files_of(group: GroupPlan, plan: MappingPlan) -> Iterator[_File]:
     yield from (
         _File(r.path, "lost" if r.state == "lost" else "accepted") for r in plan.unloaded if r.state != "pending"
     )
+    yield from (_File(entry.path, "held") for entry in report.held if entry.action in set(Kind))
     yield from (_File(entry.path, "failed") for entry in report.failed)
     yield from (_File(entry.path, "waiting") for entry in report.waiting)
     yield from (_File(entry.path, "ignored") for entry in report.ignored if entry.path in plan.scan.stamps)
