@@ -98,7 +98,7 @@ def of_fault(project: Project, mapping: str, path: str, error: ReconcilerError) 
         output = project.outputs_of(mapping).get(error.table or "")
         setting = output.place_of(error.setting) if output else error.setting
         advice, _, rest = remedy.partition("\n\n")
-        remedy = f"{advice.removesuffix('.')} ({project.where(mapping, setting)}).\n{rest}"
+        remedy = f"{advice.removesuffix('.')} ({project.where(mapping, setting, path)}).\n{rest}"
     value = error.value and project.redact(error.value)
     return Entry(
         path,

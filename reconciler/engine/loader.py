@@ -167,9 +167,8 @@ class Loader:
     def _own_columns(self, wanted: Table, batch: WriteBatch) -> dict[str, str]:
         """Returns the columns that the files declare for themselves and the specs do not."""
         failed = {outcome.load.file_id for outcome in batch.outcomes if not isinstance(outcome, Loaded)}
-        settings, position = self._feed.settings, self._feed.tables.index(wanted.name)
         paths = (load.action.path for load in batch.loads if load.file_id not in failed)
-        outputs = (settings.for_file(path).mapping.outputs[position] for path in paths)
+        outputs = (self._feed.settings.for_file(path).outputs[wanted.name] for path in paths)
         columns = {name.lower(): (name, kind) for own in outputs for name, kind in own.types.items()}
         return {name: kind for name, kind in columns.values() if not wanted.find(name)}
 
@@ -223,7 +222,7 @@ class Loader:
             )
         if loaded.load.settings:
             receipt = receipt.with_details(**{SETTINGS: loaded.load.settings})
-        if old or feed.settings.recipes_use_path:
+        if old or feed.settings.rows_use_path:
             shared = feed.settings.shared_recipe_of(action.path)
             receipt = receipt.with_details(**{SHARED_RECIPE: None if shared == action.recipe else shared})
         if not result.tables:

@@ -55,7 +55,7 @@ class _Table(NamedTuple):
 
 async def _table_so_far(session: Session, feed: Feed, path: str) -> _Table:
     """It decides the names of undeclared columns that look alike. A preview works without the target all the same."""
-    if not feed.adopts and all(output.columns and output.extra_columns != "add" for output in feed.outputs.values()):
+    if not feed.adopts and not any(output.adds_columns for output in feed.mapping.outputs_of_variants):
         return _Table()
     with suppress(TargetError):
         open_target = session.open_target(feed.mapping.target)

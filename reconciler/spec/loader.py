@@ -59,6 +59,10 @@ def load_project(
         shareable = {name: value for name, value in given.items() if name not in withheld}
         project = Project(root, root / state, files, spec, places, shareable, withheld, substitution.secrets, made_from)
         check_project(project)
+        if not places.problems and any(mapping.overrides for mapping in spec.mappings.values()):
+            from reconciler.spec.overrides import resolve_overrides
+
+            resolve_overrides(project)
     if places.problems:
         raise SpecError([replace(p, message=hide(p.message, substitution.secrets)) for p in places.problems])
     return project

@@ -38,7 +38,8 @@ def templates_of(mapping: Mapping) -> Iterator[tuple[Key, Template]]:
 
 
 def lists_used_by(mapping: Mapping) -> list[str]:
-    placeholders = (placeholder for _, template in templates_of(mapping) for placeholder in template.placeholders)
+    templates = (template for variant in mapping.variants for _, template in templates_of(variant))
+    placeholders = (placeholder for template in templates for placeholder in template.placeholders)
     names = {str(placeholder.arguments[0]) for placeholder in placeholders if placeholder.name == "LOOKUP"}
     return sorted(names | {mapping.items} if isinstance(mapping.items, str) else names)
 

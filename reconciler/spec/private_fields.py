@@ -77,8 +77,10 @@ class PrivateFields:
     """Those of one table, with those of the mapping's other tables that lie within its records."""
 
     def __init__(self, mapping: Mapping, output: Output) -> None:
-        self.fields = [field for other in mapping.outputs for field in _fields_within(mapping, output, other)]
-        self._all = [field for other in mapping.outputs for field in _fields_of(other, other.table == output.table)]
+        # What an override calls a private column is private in the other files too.
+        others = (*mapping.outputs, *(mapping.outputs_of_variants if mapping.overrides else ()))
+        self.fields = [field for other in others for field in _fields_within(mapping, output, other)]
+        self._all = [field for other in others for field in _fields_of(other, other.table == output.table)]
 
     def __bool__(self) -> bool:
         return bool(self._all)

@@ -89,7 +89,12 @@ class MappingConfig:
 
     @cached_property
     def file_overrides(self) -> list[FileOverrides]:
-        return self.project.file_overrides(self.name)
+        of_ends = self.project.file_overrides(self.name)
+        if not self.mapping.overrides:
+            return of_ends
+        from reconciler.spec.overrides import MappingOverrides
+
+        return [MappingOverrides(self.project, self.name), *of_ends]
 
     @cached_property
     def columns_vary(self) -> bool:
@@ -124,7 +129,9 @@ class MappingConfig:
     @cached_property
     def naming_columns(self) -> set[str]:
         """The columns that hold the whole of a file's name or path, which a revision does not share. In lower case."""
-        values = ((name, column.value) for output in self.outputs.values() for name, column in output.columns.items())
+        values = (
+            (name, column.value) for own in self.mapping.outputs_of_variants for name, column in own.columns.items()
+        )
         return {
             name.lower()
             for name, value in values
@@ -134,7 +141,7 @@ class MappingConfig:
     @cached_property
     def takes_data_from_names(self) -> bool:
         """Whether parts of a file's name, such as its date, are in its rows, and the whole name is not."""
-        values = (column.value for output in self.outputs.values() for column in output.columns.values())
+        values = (column.value for own in self.mapping.outputs_of_variants for column in own.columns.values())
         names = {p.name for value in values if value for p in value.placeholders}
         return not (names.isdisjoint(("FILE", "PATH")) or self.naming_columns)
 
@@ -150,7 +157,7 @@ class MappingConfig:
 
     @cached_property
     def needs_finished_files(self) -> bool:
-        return any(output.checks and output.checks.shows_unfinished for output in self.outputs.values())
+        return any(own.checks and own.checks.shows_unfinished for own in self.mapping.outputs_of_variants)
 
     @property
     def has_own_markers(self) -> bool:

@@ -1,4 +1,4 @@
-"""The settings that apply to each file: its mapping's, with what the source or the target overrides."""
+"""The settings that apply to each file: its mapping's, with what the spec, the source or the target overrides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from reconciler.formats import FORMATS, FormatOptions
 from reconciler.overrides import Overrides
 from reconciler.placeholders import PlaceholderError, filled
 from reconciler.sources.selection import Selection
-from reconciler.spec.models import Mapping
+from reconciler.spec.models import Mapping, Output
 from reconciler.spec.placeholder_checks import templates_of
 from reconciler.spec.recipe import Recipes, digest
 
@@ -23,6 +23,7 @@ class FileSettings:
 
     mapping: Mapping
     """It has the format and the columns that the file is read with."""
+    outputs: dict[str, Output]
     members: Selection
     deliveries: dict[str, dict[str, Any]]
     """By table, the target's own keys, with their placeholders not yet filled in."""
@@ -40,9 +41,10 @@ class Settings:
         self._formats: dict[str, FormatOptions] = {}
         self.usual = self._with(())
         """The settings of a file for which nothing is overridden."""
-        self.recipes_vary = any(hook.in_recipe for hook in self._hooks)
-        self.recipes_use_path = self.recipes_vary or self.usual.recipes.use_path
-        self.recipe_of: Callable[[str], str] = self._own_recipe if self.recipes_vary else self.usual.recipes.of
+        varies = any(hook.in_recipe for hook in self._hooks)
+        variants = (Recipes(own, files.scope_of, files.name_of) for own in self._mapping.variants[1:])
+        self.rows_use_path = config.columns_vary or any(own.use_path for own in (self.usual.recipes, *variants))
+        self.recipe_of: Callable[[str], str] = self._own_recipe if varies else self.usual.recipes.of
 
     def for_file(self, path: str) -> FileSettings:
         """Raises `FileError` if the file's overrides cannot be read."""
@@ -61,8 +63,9 @@ class Settings:
         for each in overrides:
             mapping = mapping.overridden(each.for_parsing)
         hint = " ".join(each.order_hint for each in overrides if each.order_hint)
-        deliveries = dict(zip(self._tables, map(mapping.delivery_of, mapping.outputs), strict=True))
-        return FileSettings(mapping, Selection(mapping.members), deliveries, recipes, hint)
+        outputs = dict(zip(self._tables, mapping.outputs, strict=True))
+        deliveries = {table: mapping.delivery_of(output) for table, output in outputs.items()}
+        return FileSettings(mapping, outputs, Selection(mapping.members), deliveries, recipes, hint)
 
     def _own_recipe(self, path: str) -> str:
         try:
@@ -80,10 +83,10 @@ class Settings:
         except FileError:
             return True
 
-    def format_of(self, path: str) -> FormatOptions:
-        if self._mapping.format:
-            return self._mapping.format
-        name = type_by_extension(self._files.name_of(path))
+    def format_of(self, path: str, member: str | None = None) -> FormatOptions:
+        if given := self.for_file(path).mapping.format:
+            return given
+        name = type_by_extension(self._files.name_of(member or path))
         if name is None:
             raise FileError(
                 "its name does not tell its format.",
@@ -105,8 +108,9 @@ class Settings:
     def checked_texts(self, path: str) -> list[str]:
         """Returns what `checks` looks for in this file today."""
         try:
-            return [t.fill(self._files.scope_of(path)) for key, t in templates_of(self._mapping) if "checks" in key]
-        except PlaceholderError:
+            templates = templates_of(self.for_file(path).mapping)
+            return [template.fill(self._files.scope_of(path)) for key, template in templates if "checks" in key]
+        except (PlaceholderError, FileError):
             return []
 
     def can_be_cut(self, path: str) -> bool:

@@ -63,7 +63,7 @@ class MappingPlanner:
             feed.files.covers,
             self._reloads,
             options.initialize,
-            path_matters=feed.settings.recipes_use_path or feed.mapping.mode == "merge",
+            path_matters=feed.settings.rows_use_path or feed.mapping.mode == "merge",
             may_be_consumed=feed.may_be_consumed,
             can_be_cut=feed.settings.can_be_cut,
             versions=plan.versions,
@@ -194,11 +194,11 @@ class MappingPlanner:
     def _without_limits(self, receipts: Sequence[Receipt]) -> Sequence[Receipt]:
         """Migrates the recipes of release 0.1.0, which counted the format's limits."""
         feed, receipt_updates = self._feed, self._plan.receipt_updates
-        if not limits_of(feed.mapping) or feed.settings.recipes_vary:
+        if not limits_of(feed.mapping) or feed.columns_vary:
             return receipts
         former = Recipes(feed.mapping, feed.files.scope_of, feed.files.name_of, with_limits=True)
         migrated = {
-            r.file_id: r._replace(recipe=feed.settings.recipe_of(r.path))
+            r.file_id: r._replace(recipe=feed.settings.usual.recipes.of(r.path))
             for r in receipts
             if r.recipe == former.of(r.path)
         }

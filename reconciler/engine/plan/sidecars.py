@@ -108,7 +108,7 @@ class Sidecars:
         """Returns None after moving the file to the scan's `waiting` or `failed`."""
         checksums, control_files, scan = dict[Checksum, None](), [], self._scan
         try:
-            for table, output in self._feed.outputs.items():
+            for table, output in self._feed.settings.for_file(path).outputs.items():
                 if output.checks and output.checks.checksum_file:
                     checksums[self._checksum(path, output.checks.checksum_file)] = None
                 if output.checks and output.checks.control and output.checks.control.file:
@@ -124,6 +124,8 @@ class Sidecars:
             fault = SourceError(f"its checks cannot be worked out: {error}")
         except SourceError as error:
             fault = error
+        except FileError as error:
+            fault = SourceError(error.message, error.remedy)
         else:
             return tuple(checksums), tuple(control_files)
         scan.files.pop(path, None)

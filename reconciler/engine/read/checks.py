@@ -7,6 +7,7 @@ from typing import BinaryIO
 from reconciler import phrases
 from reconciler.columns.undeclared import Known
 from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.settings import FileSettings
 from reconciler.engine.read.bad_rows import RowCounts, are_too_many, failure_at
 from reconciler.engine.read.batches import Rows
 from reconciler.engine.read.control_totals import ControlTotals
@@ -23,13 +24,12 @@ from reconciler.formats.fields import parents_of
 from reconciler.model import MEMBER, SHEET, Batch
 from reconciler.names import learn, loosely
 from reconciler.spec.checks import Checks
-from reconciler.spec.models import Output
 
 
 class OutputRead:
     """What one read has found for one output, and the checks that follow it."""
 
-    def __init__(self, feed: Feed, output: Output, columns: TableColumns, mode: ReadMode) -> None:
+    def __init__(self, feed: Feed, settings: FileSettings, table: str, columns: TableColumns, mode: ReadMode) -> None:
         self.counts = RowCounts()
         known_columns = ChainMap[str, tuple[str, ...]]({}, columns.names)
         self.known = Known(known_columns, has_header=not mode.is_new)
@@ -37,7 +37,7 @@ class OutputRead:
         self.undeclared: dict[str, tuple[str, ...]] = {}
         self._known_columns = known_columns
         self.checks: list[FileCheck] = [DeclaredColumnsPresent(self.known, mode)]
-        if checks := output.checks:
+        if checks := settings.outputs[table].checks:
             self.checks += [TextChecks(feed, checks)] if checks.reads_text else []
             self.checks += [HeaderInOrder(checks.header)] if checks.header else []
             self.checks += [ControlTotals(checks.control, mode)] if checks.control and not mode.lenient else []
@@ -45,7 +45,7 @@ class OutputRead:
             self.checks += [FewestRows(checks.min_rows)] if checks.min_rows and mode.is_checked else []
         if not mode.lenient:
             self.checks.append(SharesAColumn(columns, self.undeclared, mode))
-            self.checks.append(ShareOfBadRows(self.counts, feed.mapping.max_bad_percent, mode))
+            self.checks.append(ShareOfBadRows(self.counts, settings.mapping.max_bad_percent, mode))
 
     @property
     def needs_whole_file(self) -> bool:

@@ -17,7 +17,6 @@ from reconciler.engine.options import HASHING
 from reconciler.engine.read.pinned_file import CHUNK, PinnedFile, read_start
 from reconciler.engine.read.unwrapped import HashedPart, combined, head_of
 from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
-from reconciler.extensions import type_by_extension
 from reconciler.files import LONGEST_PAUSE, has_writer
 from reconciler.model import HEAD_SIZE, Content, Stamp, Unready, Unwrapped
 
@@ -223,12 +222,15 @@ class Hasher:
     def _complete_size(self, path: str, file: FileName) -> int:
         from reconciler.formats.wrappers.chain import is_wrapped
 
-        feed = self._feed
+        try:
+            options = self._feed.settings.format_of(path)
+        except FileError:
+            return 0
         with open(file, "rb") as stream:
-            if is_wrapped(stream.read(512)) or not (feed.mapping.format or type_by_extension(feed.files.name_of(path))):
+            if is_wrapped(stream.read(512)):
                 return 0
             stream.seek(0)
-            return feed.settings.format_of(path).open().complete_size(stream)
+            return options.open().complete_size(stream)
 
     def _on_read(self, data: bytes) -> None:
         self._last_byte = data[-1:]

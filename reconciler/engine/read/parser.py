@@ -46,7 +46,7 @@ class FileParser:
 
     def parser_for(self, path: str, member: str | None = None) -> PartParser:
         settings = self._feed.settings.for_file(path)
-        options = settings.mapping.format or self._feed.settings.format_of(member or path)
+        options = settings.mapping.format or self._feed.settings.format_of(path, member)
         tables = self._tables_taking(member) if self._members else self._feed.tables
         if (key := (settings, options.type, tables)) not in self._parsers:
             self._parsers[key] = PartParser(self._feed, settings, options, tables)
@@ -63,10 +63,8 @@ class FileParser:
         return tables
 
     def _start(self, path: str, mode: ReadMode) -> dict[str, OutputRead]:
-        feed, outputs = self._feed, self._feed.outputs
-        if (settings := feed.settings.for_file(path)) is not feed.settings.usual:
-            outputs = dict(zip(feed.tables, settings.mapping.outputs, strict=True))
-        return {table: OutputRead(feed, outputs[table], columns, mode) for table, columns in self._tables.items()}
+        feed, settings = self._feed, self._feed.settings.for_file(path)
+        return {table: OutputRead(feed, settings, table, columns, mode) for table, columns in self._tables.items()}
 
     def read(
         self,
@@ -86,7 +84,7 @@ class FileParser:
         """
         resume = Resume(after.size, after.resume) if after and after.resume else None
         mode = ReadMode(resume is not None, False, is_new, self._lenient, is_checked=check, control_files=control_files)
-        outputs = self._start(path, mode)
+        outputs, mapping = self._start(path, mode), self._feed.settings.for_file(path).mapping
         earlier = after.counts if after else {}
         if resume and (earlier.keys() != outputs.keys() or any(own.needs_whole_file for own in outputs.values())):
             raise CannotResume
@@ -96,7 +94,7 @@ class FileParser:
         for table, counts in earlier.items():
             outputs[table].counts.bad_rows = counts.rejected
             # Under `empty`, a bad row may be among the loaded ones too.
-            outputs[table].counts.records = max(counts) if self._feed.mapping.on_bad_row == "empty" else sum(counts)
+            outputs[table].counts.records = max(counts) if mapping.on_bad_row == "empty" else sum(counts)
         yield from self._parts(stream, path, file_id, result, resume, outputs, check=check)
         added = {}
         for table, output in outputs.items():
@@ -112,7 +110,7 @@ class FileParser:
         first_bad = filter(None, (output.counts.first_bad for output in outputs.values()))
         result.first_bad = min(first_bad, key=lambda row: row.line, default=None)
         if len(outputs) > 1 and result.first_bad and not self._lenient:
-            check_total(sum(own.counts.bad_rows for own in outputs.values()), self._feed.mapping.max_bad_rows)
+            check_total(sum(own.counts.bad_rows for own in outputs.values()), mapping.max_bad_rows)
 
     def first_columns(self, stream: BinaryIO, path: str) -> dict[str, Spellings]:
         """Returns the undeclared columns of a file's first rows, by table."""
@@ -137,7 +135,7 @@ class FileParser:
     ) -> Generator[Rows, None, None]:
         settings, name = self._feed.settings.for_file(path), self._feed.files.name_of(path)
         inside: list[Unwrapped] = []
-        lacking = {table for table in self._members if not self._feed.outputs[table].format.get("may_be_empty")}
+        lacking = {table for table in self._members if not settings.outputs[table].format.get("may_be_empty")}
         keys = self._feed.keys
         with closing(open_parts(stream, name, settings.mapping.format, settings.members.covers, keys)) as parts:
             for part in parts:
@@ -181,7 +179,7 @@ class FileParser:
         """
         outputs = self._start(paths[0], ReadMode(is_joined=True, is_checked=True))
         doubtful, batch = DoubtfulFiles(), joined.batch
-        if any(output.checks for output in self._feed.outputs.values()):
+        if any(output.checks for output in self._feed.settings.for_file(paths[0]).outputs.values()):
             for path, file_id, text in zip(paths, file_ids, texts, strict=True):
                 try:
                     if text is not None:

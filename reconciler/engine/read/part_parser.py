@@ -38,7 +38,7 @@ class PartParser:
     """A format, and the pipelines of the outputs that its batches go to. Parts that are read alike share one."""
 
     def __init__(self, feed: Feed, settings: FileSettings, options: FormatOptions, tables: Sequence[str]) -> None:
-        outputs = dict(zip(feed.tables, settings.mapping.outputs, strict=True))
+        outputs = settings.outputs
         self.options = options
         self.order_hint = settings.order_hint
         self.format = options.open()
@@ -143,7 +143,7 @@ class PartRead:
         self, groups: Iterable[Sequence[Batch]], policies: Mapping[str, BadRowPolicy], result: ReadResult
     ) -> Iterator[Shaped]:
         """Yields each batch with its rows, once it is known which of their families load."""
-        sets_aside = self.lenient or self.feed.mapping.on_bad_row != "fail"
+        sets_aside = self.lenient or self.feed.settings.for_file(self.path).mapping.on_bad_row != "fail"
         families = Families(self.feed.outputs, result.numbered, sets_aside=sets_aside)
         fills = {table: policy.pipeline.start_fills() for table, policy in policies.items()}
         constants = {}

@@ -2,9 +2,19 @@
 
 from collections import abc
 from datetime import date
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    SecretStr,
+    model_validator,
+)
 
 from reconciler.columns.options import Dst, Unpivot
 from reconciler.formats import FORMATS
@@ -12,6 +22,7 @@ from reconciler.formats.wrappers.keys import Decrypt
 from reconciler.model import LINEAGE
 from reconciler.options import Count, Duration, Name, OneOrMany, Options, Regex, Zone
 from reconciler.placeholders import Template, templates_in
+from reconciler.sources.selection import Selection
 from reconciler.spec.checks import Checks
 from reconciler.spec.expect import Expect
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
@@ -46,6 +57,24 @@ def _after(value: Any) -> Any:
 
 def _items(value: Any) -> Any:
     return value if isinstance(value, str) else ItemList.model_validate(written_out(value))
+
+
+class Override(Options):
+    """Beside `files`, it takes the mapping's keys that say how a file is read, and lays them over the mapping's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    files: OneOrMany[Glob]
+    """Globs, relative to the source, of the files that get these settings."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As they were written. They are checked once they are laid over the mapping's."""
+        return self.model_extra or {}
+
+    @cached_property
+    def takes(self) -> abc.Callable[[str], bool]:
+        return Selection(self.files, pass_over_temporary=False).covers
 
 
 class Mapping(MappingOptions):
@@ -143,6 +172,36 @@ class Mapping(MappingOptions):
     """Names for groups of mappings, which --only and --exclude take."""
     renamed_from: OneOrMany[Name] = ()
     """Earlier names of this mapping, whose rows it adopts."""
+    overrides: tuple[Override, ...] = ()
+    """Settings for some files only, such as another `format`. The other files are not loaded again."""
+
+    _written: dict[str, Any] = PrivateAttr({})
+    _variants: tuple["Mapping", ...] = PrivateAttr(())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        mapping = validate(value)
+        if mapping.overrides and isinstance(value, dict):
+            mapping._written = {key: own for key, own in value.items() if key != "overrides"}
+        return mapping
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """If it has overrides: its other keys, as the spec gave them."""
+        return self._written
+
+    @property
+    def variants(self) -> tuple["Mapping", ...]:
+        """The mapping as the spec declares it, and then as each of its overrides leaves it."""
+        return self._variants if self.overrides and self._variants else (self,)
+
+    def set_variants(self, overridden: abc.Iterable["Mapping"]) -> None:
+        self._variants = (self.model_copy(), *overridden)
+
+    @property
+    def outputs_of_variants(self) -> list[Output]:
+        return [output for variant in self.variants for output in variant.outputs]
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -210,7 +269,7 @@ class Mapping(MappingOptions):
     @property
     def sidecars(self) -> list[Template]:
         """The names of the checksum files and control files that come beside each file."""
-        return [name for output in self.outputs if output.checks for name in output.checks.sidecars.values()]
+        return [name for own in self.outputs_of_variants if own.checks for name in own.checks.sidecars.values()]
 
     @property
     def asks_for_rows(self) -> bool:

@@ -232,13 +232,19 @@ class RowComparison:
 
     def _withheld(self, name: str, table: _Table) -> set[str]:
         feed = self._feed
-        output, given = table.output, feed.mapping.format
-        options = output.options_for(given) if given else FormatOptions(type="")
-        disclosure = RowPipeline(feed, feed.mapping, name, output, options).disclosure
+        disclosures = []
+        for variant in feed.mapping.variants:
+            output = variant.outputs[feed.tables.index(name)]
+            options = output.options_for(variant.format) if variant.format else FormatOptions(type="")
+            disclosures.append(RowPipeline(feed, variant, name, output, options).disclosure)
         receipts = [action.receipt for action in self._actions if action.receipt]
         is_current = not self._merges and all(r.recipe == feed.settings.recipe_of(r.path) for r in receipts)
         arriving = set(map(str.lower, table.arriving))
-        return {c for c in table.columns if not disclosure.may_show(c, is_loaded=is_current or c.lower() in arriving)}
+        return {
+            c
+            for c in table.columns
+            if not all(own.may_show(c, is_loaded=is_current or c.lower() in arriving) for own in disclosures)
+        }
 
     def _diff_of(self, action: Action, wordings: Mapping[str, Wording]) -> RowDiff:
         extended = action.receipt if action.effect is Effect.LOAD_TAIL and not self._merges else None
