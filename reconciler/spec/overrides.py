@@ -68,7 +68,7 @@ def _differences(mapping: Mapping, variant: Mapping) -> Problems:
     """Yields what cannot differ between the files of one table."""
     if variant.is_raw:
         yield ("format",), "a mapping's files are either all parsed or all copied. Give the raw ones their own."
-    naming = {*mapping.file_order, mapping.expect and mapping.expect.column}
+    naming = {*mapping.file_order, mapping.expect.column if mapping.expect else None}
     for usual, output in zip(mapping.outputs, variant.outputs, strict=True):
         for name, message in _of_columns(usual, output, naming):
             yield (*output.place, "columns", name), message

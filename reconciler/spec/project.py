@@ -54,7 +54,7 @@ class Project:
     def where(self, mapping: str, setting: tuple[str, ...], path: str | None = None) -> str:
         """The file and line of a mapping's setting, or of where it would go. A path's overrides come first."""
         for index, override in reversed(list(enumerate(self.spec.mappings[mapping].overrides if path else ()))):
-            key = ("mappings", mapping, "overrides", index, *setting)
+            key: Key = ("mappings", mapping, "overrides", index, *setting)
             if setting[0] in override.settings and override.takes(path or ""):
                 return "{}:{}".format(*self.places.of(key))
         return "{}:{}".format(*self.places.of(("mappings", mapping, *setting)))
