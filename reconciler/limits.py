@@ -28,6 +28,15 @@ DELIVERIES_COMPARED = 100
 ROWS_COMPARED = 200_000
 """A file is compared with the latest deliveries that a name has had, until either of these is reached."""
 
+FILES_IN_MEMORY = 20_000
+"""Of the files that a mapping has work for. With more, its plan is kept in temporary files."""
+FILES_LISTED_IN_MEMORY = 200_000
+"""It is higher because most listed files are unchanged, and are set aside at once."""
+
+RUNS_KEPT_WHOLE = 1000
+DAYS_OF_HISTORY = 400
+"""For how long the runs before those are kept, if they have anything to tell."""
+
 BATCH_CELLS = 5_000_000
 """In one batch of nested records. Every record takes a cell in every column, however few keys it has itself."""
 DUCKDB_CACHE = 64 << 20

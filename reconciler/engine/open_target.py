@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
@@ -132,10 +132,10 @@ class OpenTarget(Writer):
                 await self.call(transaction.record, new)
                 await self.call(transaction.forget, dropped)
 
-    def paths(self, mappings: Collection[str]) -> list[str]:
+    def paths(self, mappings: Collection[str]) -> Iterator[str]:
         return self._ledger.paths(self.name, mappings)
 
-    def details(self, tables: Collection[str], key: str) -> list[tuple[Any, int]]:
+    def details(self, tables: Collection[str], key: str) -> Iterator[tuple[Any, int]]:
         return self._ledger.details(self.name, tables, key)
 
     async def refresh_shapes(self, tables: Collection[str]) -> None:

@@ -45,16 +45,6 @@ class BrowsedLedger(Ledger):
             FROM receipts WHERE {where}"""
         return Contents(*self._rows(query, *values)[0])
 
-    def _tables(self, target: str) -> str:
-        """Naming them lets a query use the primary key. They are found by a seek each, without a scan."""
-        query = """
-            WITH RECURSIVE found (name) AS (
-                SELECT min(table_name) FROM receipts WHERE target = ?1
-                UNION ALL SELECT (SELECT min(table_name) FROM receipts WHERE target = ?1 AND table_name > name)
-                FROM found WHERE name IS NOT NULL)
-            SELECT json_group_array(name) FROM found"""
-        return str(self._rows(query, target)[0][0])
-
     def count_receipts(self, target: str, mappings: Collection[str], search: str) -> int:
         where, values = self._matching(target, mappings, search)
         return int(self._rows(f"SELECT count(*) FROM receipts WHERE {where}", *values)[0][0])
@@ -70,9 +60,9 @@ class BrowsedLedger(Ledger):
     def _matching(self, target: str, mappings: Collection[str], search: str = "") -> tuple[str, list[str]]:
         """The condition for the mappings' receipts whose paths have every word of `search`, and its values."""
         words = search.split()
-        tests = ["target = ?", "table_name IN (SELECT value FROM json_each(?))", _OF_MAPPINGS]
+        tests = ["target = ?", _OF_MAPPINGS]
         tests += ["instr(lower(path), lower(?))"] * len(words)
-        return " AND ".join(tests), [target, self._tables(target), _array(mappings), *words]
+        return " AND ".join(tests), [target, _array(mappings), *words]
 
     def latest_actions(self, mappings: Collection[str], most: int) -> list[PastEvent]:
         query = f"""

@@ -105,6 +105,25 @@ def _private_columns(db: Database) -> None:
     db.create_table("private_columns", {"mapping": str, "names": str}, pk="mapping", not_null={"mapping", "names"})
 
 
+def _receipts_by_state(db: Database) -> None:
+    """With receipts in the order of their states, a plan need not read those of consumed files."""
+    db.executescript("""
+        ALTER TABLE receipts RENAME TO former_receipts;
+        CREATE TABLE receipts (
+            target TEXT NOT NULL, file_id INTEGER NOT NULL, mapping TEXT NOT NULL, table_name TEXT NOT NULL,
+            path TEXT NOT NULL, state TEXT NOT NULL, sha256 TEXT NOT NULL, size INTEGER NOT NULL, head INTEGER,
+            stamp TEXT, recipe TEXT NOT NULL, origin TEXT NOT NULL, row_count INTEGER NOT NULL,
+            rejected_count INTEGER NOT NULL, resume TEXT, hold TEXT, arrived_at TEXT NOT NULL,
+            loaded_at TEXT NOT NULL, tables TEXT, content_sha256 TEXT, project TEXT, details TEXT,
+            PRIMARY KEY (target, mapping, state, file_id)
+        ) WITHOUT ROWID;
+        INSERT INTO receipts SELECT * FROM former_receipts;
+        DROP TABLE former_receipts;
+        CREATE UNIQUE INDEX receipts_file ON receipts (target, file_id);
+        ALTER TABLE targets ADD COLUMN totals TEXT;
+    """)
+
+
 MIGRATIONS = {
     "001_first_format": _first_format,
     "002_owed_copies": _owed_copies,
@@ -112,4 +131,5 @@ MIGRATIONS = {
     "004_unloaded_files": _unloaded_files,
     "005_unwrapped_hashes": _unwrapped_hashes,
     "006_private_columns": _private_columns,
+    "007_receipts_by_state": _receipts_by_state,
 }

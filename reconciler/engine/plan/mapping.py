@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import get_args
 
 from reconciler import phrases
 from reconciler.engine import entries
@@ -20,10 +21,11 @@ from reconciler.engine.read.batches import FileLoad, Loaded
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError, TargetError
-from reconciler.model import CURRENT_STATES, NO_STAMP, Receipt, Unready
+from reconciler.model import CURRENT_STATES, NO_STAMP, Receipt, State, Unready
 from reconciler.sources.selection import Selection
 from reconciler.spec.recipe import Recipes, limits_of
 
+_WITHOUT_CONSUMED = [state for state in get_args(State) if state not in ("consumed", "abandoned")]
 _UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
 
 
@@ -116,7 +118,8 @@ class MappingPlanner:
         if any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided)):
             receipts = self._surviving_receipts()
         elif self._needs_every_file():
-            receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names)
+            states = _WITHOUT_CONSUMED if self._is_idle() else get_args(State)
+            receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names, state=states)
         else:
             receipts = self._set_aside_files_at_rest(scan)
         receipts = self._without_limits(self._adopted(receipts))
@@ -137,6 +140,11 @@ class MappingPlanner:
 
     def _needs_every_file(self) -> bool:
         """Whether a file's own stamp and receipt are too little to tell that it needs nothing done."""
+        feed = self._feed
+        return self._needs_every_receipt() or feed.mapping.on_duplicate == "skip" or feed.may_be_consumed
+
+    def _needs_every_receipt(self) -> bool:
+        """Whether the plan can concern a receipt that no listed file has anything to do with."""
         options, mapping = self._options, self._feed.mapping
         return bool(
             options.initialize
@@ -146,10 +154,12 @@ class MappingPlanner:
             or self._group.damage
             or mapping.mode == "snapshot"
             or mapping.version_of
-            or mapping.on_duplicate == "skip"
-            or self._feed.may_be_consumed
             or any(total.mapping in mapping.renamed_from for total in self._group.open_target.totals)
         )
+
+    def _is_idle(self) -> bool:
+        """The receipts of consumed files serve to tell a file that is sent again, so it takes a file to need them."""
+        return not (self._plan.scan.stamps or self._needs_every_receipt())
 
     def _set_aside_files_at_rest(self, scan: Scan) -> list[Receipt]:
         """Take the plainly unchanged files out of the scan, so that all further work follows change."""

@@ -229,7 +229,7 @@ class Scanner:
     async def run(self, *, checksum: bool) -> None:
         feed, scan, ledger = self._feed, self._scan, self._session.ledger
         usable = [path for path in scan.stamps if path not in scan.failed and self._has_usable_name(path)]
-        cached = ledger.hashes(feed.name, feed.origin, usable)
+        cached = dict(ledger.hashes(feed.name, feed.origin, usable))
         pending = self._worth_reading(sorted(usable if checksum else self._take_stamps_word(usable, cached)))
         readiness = Readiness(feed, self._receipts, scan)
         if feed.mapping.ready_marker:

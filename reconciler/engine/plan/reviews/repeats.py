@@ -6,7 +6,7 @@ Names, hashes and byte sums pick the few pairs of files that may be alike. Only 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reconciler import limits
@@ -92,7 +92,7 @@ class RepeatFinder:
     def _receipts(self, **wanted: Collection[str | int]) -> list[Receipt]:
         return self._group.open_target.receipts(table_name=self._group.tables, **wanted) if self._has_rows else []
 
-    def _details(self, key: str) -> list[tuple[Any, int]]:
+    def _details(self, key: str) -> Iterable[tuple[Any, int]]:
         return self._group.open_target.details(self._group.tables, key) if self._has_rows else []
 
     def _side_of(self, receipt: Receipt, reader: MappingPlan) -> Side | None:
@@ -182,7 +182,7 @@ class RepeatFinder:
             new = {side.path: side for side in self._new if side.plan is plan}
             known = self._group.open_target.paths(plan.feed.names) if new and self._has_rows else ()
             if plan.feed.source_options.has_delivery_folders:
-                self._pair_across_folders(plan, new, known)
+                self._pair_across_folders(plan, new, list(known))
                 continue
             related = revised_names(new, known)
             wanted = {path for others in related.values() for path in others}
