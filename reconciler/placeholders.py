@@ -188,14 +188,19 @@ def parse(text: str) -> Template:
             parts.append("${")
             position = opening.end()
         else:
-            placeholder, position = _parse_placeholder(text, opening.end(), 0)
-            if not text.startswith("}", position):
-                raise PlaceholderError(
-                    f"the placeholder ${{{placeholder.name} must go on with ?function('argument') or end with }}."
-                )
+            placeholder, position = parse_at(text, opening.end())
             parts.append(placeholder)
-            position += 1
     return Template(tuple(part for part in (*parts, text[position:]) if part))
+
+
+def parse_at(text: str, position: int) -> tuple[Placeholder, int]:
+    """Reads one placeholder from just after its `${`. Also returns the position after its `}`."""
+    placeholder, position = _parse_placeholder(text, position, 0)
+    if not text.startswith("}", position):
+        raise PlaceholderError(
+            f"the placeholder ${{{placeholder.name} must go on with ?function('argument') or end with }}."
+        )
+    return placeholder, position + 1
 
 
 def _parse_placeholder(text: str, position: int, depth: int) -> tuple[Placeholder, int]:

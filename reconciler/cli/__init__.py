@@ -36,7 +36,8 @@ state = typer.Typer(
 )
 
 for command in (
-    *(init_commands.init, init_commands.guess, init_commands.validate, init_commands.schema, init_commands.preview),
+    *(init_commands.init, init_commands.guess, init_commands.validate, init_commands.resolve),
+    *(init_commands.schema, init_commands.preview),
     *(apply_commands.plan, apply_commands.show, apply_commands.apply, apply_commands.destroy),
     *(run_commands.drift, run_commands.run, state_commands.history, state_commands.rejects),
 ):

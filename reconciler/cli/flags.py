@@ -23,8 +23,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Markdown = Annotated[bool, Option("--markdown", help="Print Markdown, for a pull request.")]
 AutoApprove = Annotated[bool, Option("--auto-approve", help="Do not ask.")]
 DetailedExitcode = Annotated[bool, Option("--detailed-exitcode", help="Exit with 2 if there are changes or drift.")]
-Only = Annotated[list[str] | None, Option(metavar="MAPPING", help="Just this mapping or tag. Repeatable.")]
-Exclude = Annotated[list[str] | None, Option(metavar="MAPPING", help="Not this mapping or tag. Repeatable.")]
+Only = Annotated[
+    list[str] | None, Option(metavar="MAPPING", help="Just this mapping or tag, or a glob of them. Repeatable.")
+]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="MAPPING", help="Not this mapping or tag, or a glob of them. Repeatable.")
+]
 Deep = Annotated[bool, Option("--deep", help="Compare the target's values too, by reading the files again.")]
 LockTimeout = Annotated[
     str | None,
@@ -52,7 +56,7 @@ class ProjectFlags:
     def specs_path(self) -> str:
         return self.specs or "specs"
 
-    def load(self, saved_variables: Mapping[str, str] | None = None) -> "Project":
+    def load(self, saved_variables: Mapping[str, str] | None = None, *, defer_secrets: bool = True) -> "Project":
         from reconciler.spec.loader import load_project
 
         variables = dict(saved_variables or {})
@@ -67,6 +71,7 @@ class ProjectFlags:
             state=self.state or "state/ledger.db",
             variables=variables,
             variable_files=self.var_file or (),
+            defer_secrets=defer_secrets,
         )
 
 

@@ -84,13 +84,33 @@ def validate(project: ProjectFlags, as_json: Json = False) -> None:
     from reconciler.views.validation import show_problems_as_json, show_valid
 
     try:
-        loaded = project.load()
+        loaded = project.load(defer_secrets=False)
     except SpecError as error:
         if not as_json:
             raise
         show_problems_as_json(error.problems)
         raise typer.Exit(1) from None
     show_valid(loaded, as_json=as_json)
+
+
+def resolve(
+    project: ProjectFlags,
+    mappings: Annotated[
+        list[str] | None, Argument(metavar="MAPPING...", help="Mappings or tags, or globs of them. Default: all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print mappings with their templates, items and variables filled in.
+
+    Each setting comes with the line that it was written on. Secrets stay placeholders, and need not be set.
+    """
+    from reconciler.engine.options import PlanOptions
+    from reconciler.spec.resolved import resolved
+    from reconciler.views.resolved import show_resolved
+
+    loaded = project.load()
+    names = PlanOptions(only=tuple(mappings or ())).select(loaded)
+    show_resolved(loaded, resolved(loaded, names), as_json=as_json)
 
 
 def schema() -> None:

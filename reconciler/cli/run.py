@@ -1,7 +1,7 @@
 """Commands for production: the drift report and the loop."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -24,6 +24,9 @@ from reconciler.cli.flags import (
 )
 from reconciler.cli.sessions import exit_with, stop_on_signals, supervised
 from reconciler.errors import UsageError
+
+if TYPE_CHECKING:
+    from reconciler.spec.project import Project
 
 
 def drift(
@@ -82,13 +85,20 @@ def run(
 
     from reconciler.engine.options import Runtime
     from reconciler.service.loop import Loop
+    from reconciler.spec.needed_secrets import require_to_plan
     from reconciler.views.logs import LoopLog
 
     seconds = None if limit is None else duration("--for", limit)
     options = PlanFlags(only, exclude).options()
+
+    def load() -> "Project":
+        loaded = project.load()
+        require_to_plan(loaded, options.select(loaded), notifies=True)
+        return loaded
+
     with stop_on_signals() as stop:
         runtime = Runtime(parallelism, stop=stop, stall_timeout=stall_seconds(stall_timeout))
-        loop = Loop(project.load, options, runtime, LoopLog(as_json=as_json))
+        loop = Loop(load, options, runtime, LoopLog(as_json=as_json))
         server = None
         if listen:
             from reconciler.service.server import serving

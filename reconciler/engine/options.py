@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from reconciler.errors import UsageError
 from reconciler.net.stalls import STALL_TIMEOUT
-from reconciler.options import did_you_mean
 
 if TYPE_CHECKING:
     from reconciler.spec.project import Project
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class PlanOptions:
     only: tuple[str, ...] = ()
-    """Mappings or tags. Empty means all."""
+    """Mappings or tags, or globs of them. Empty means all."""
     exclude: tuple[str, ...] = ()
     initialize: bool = False
     """Reload every file, all or nothing."""
@@ -36,17 +35,10 @@ class PlanOptions:
 
     def select(self, project: "Project") -> list[str]:
         """The names of the mappings that `only` and `exclude` leave."""
-        labels = {name: {name, *mapping.tags} for name, mapping in sorted(project.spec.mappings.items())}
-        known = sorted(set().union(*labels.values()))
-        for label in (*self.only, *self.exclude):
-            if label not in known:
-                hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
-                raise UsageError(f'there is no mapping or tag "{label}".{hint}')
-        return [
-            name
-            for name, own in labels.items()
-            if (not self.only or own & set(self.only)) and not own & set(self.exclude)
-        ]
+        if unknown := project.unknown_label((*self.only, *self.exclude)):
+            raise UsageError(unknown)
+        left_out = set(project.labelled(self.exclude) if self.exclude else ())
+        return [name for name in project.labelled(self.only) if name not in left_out]
 
 
 HASHING, CHECKING, LOADING, GUESSING = "Hashing", "Checking", "Loading", "Guessing"

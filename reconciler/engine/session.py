@@ -13,11 +13,12 @@ from reconciler.engine.mappings.config import MappingConfig, configure_mappings
 from reconciler.engine.mappings.downloads import Downloads
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions, Runtime
-from reconciler.errors import LockedError, TargetError
+from reconciler.errors import LockedError, SpecError, TargetError
 from reconciler.ledger import Ledger, lock_ledger
 from reconciler.model import Content
 from reconciler.net.stalls import Limits, limited
 from reconciler.spec.item_lists import ItemList
+from reconciler.spec.needed_secrets import require_to_list, require_to_plan
 from reconciler.spec.project import Project
 from reconciler.spec.recipe import digest
 
@@ -67,7 +68,9 @@ class Session:
         return self._resources.enter_context(closing(Ledger(self.project.ledger_path)))
 
     def select(self, options: PlanOptions) -> list[MappingConfig]:
-        return [self.mappings[name] for name in options.select(self.project)]
+        names = options.select(self.project)
+        require_to_plan(self.project, names)
+        return [self.mappings[name] for name in names]
 
     async def open_feeds(
         self, names: Iterable[str], now: str, known: Iterable[tuple[ItemList, list[str]]] = ()
@@ -84,12 +87,14 @@ class Session:
             return lists[items]
 
         configs = [self.mappings[name] for name in dict.fromkeys(names)]
+        require_to_list(self.project, [config.name for config in configs])
         opening = open_feeds(configs, self.downloads, datetime.fromisoformat(now), read)
         self.feeds |= await self.control.unless_stopped(opening)
 
     async def open_feed(self, mapping: str) -> Feed:
         """Opens one mapping in order to look at its files. Raises if its paths cannot be worked out."""
         self.project.require_mapping(mapping)
+        self.project.require_secrets([("mappings", mapping)])
         await self.open_feeds([mapping], timestamp())
         if error := self.feeds[mapping].files.error:
             raise error
@@ -97,6 +102,10 @@ class Session:
 
     def open_target(self, name: str) -> OpenTarget:
         if name not in self._open_targets:
+            try:
+                self.project.require_secrets([("targets", name)])
+            except SpecError as error:
+                raise TargetError(f'the target "{name}" lacks a secret.', error.remedy) from None
             options, folder = self.project.spec.targets[name], self.project.folder
             keeper = self.open_target(options.receipts_target) if options.receipts_target else None
             sent = self.project.sent_folder

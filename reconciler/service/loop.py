@@ -123,7 +123,7 @@ class Loop:
                     # A mapping must not stop in silence, so a fault of the loop itself ends it.
                     if task.done():
                         task.result()
-                if seen != (seen := self._spec_stamps()):
+                if seen != (seen := self.project.files.stamps()):
                     self._reload()
             ran_its_time = not self.runtime.stop.is_set()
         self.log.event("info", "stopped", "Stopped.")
@@ -136,15 +136,6 @@ class Loop:
         await asyncio.gather(*self._watchers, return_exceptions=True)
         await asyncio.gather(*self._tasks.values())
         self._threads.shutdown()
-
-    def _spec_stamps(self) -> dict[Path, tuple[int, ...]]:
-        stamps: dict[Path, tuple[int, ...]] = {}
-        for folder in {file.parent for file in self.project.spec_files}:
-            for file in {*self.project.spec_files, *folder.glob("*.[yY]*[lL]")}:
-                with suppress(OSError):
-                    status = file.stat()
-                    stamps[file] = status.st_ino, status.st_ctime_ns, status.st_size
-        return stamps
 
     def _reload(self) -> None:
         try:

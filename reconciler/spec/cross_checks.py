@@ -89,7 +89,7 @@ def check_project(project: Project) -> None:
         check(project.spec, project.places)
     _check_targets(project, project.places)
     _check_receipts(project.spec, project.places)
-    _check_webhooks(project.spec, project.places)
+    _check_webhooks(project)
 
 
 def _check_receipts(spec: Spec, places: Places) -> None:
@@ -104,13 +104,10 @@ def _check_receipts(spec: Spec, places: Places) -> None:
             places.report(("targets", name, "receipts"), message)
 
 
-def _check_webhooks(spec: Spec, places: Places) -> None:
-    labels = sorted({label for name, mapping in spec.mappings.items() for label in (name, *mapping.tags)})
-    for name, webhook in spec.notify.items():
-        for label in set(webhook.only) - set(labels):
-            places.report(
-                ("notify", name, "only"), f'there is no mapping or tag "{label}".{did_you_mean(label, labels)}'
-            )
+def _check_webhooks(project: Project) -> None:
+    for name, webhook in project.spec.notify.items():
+        if unknown := project.unknown_label(webhook.only):
+            project.places.report(("notify", name, "only"), unknown)
 
 
 def check_references(document: dict[str, Any], places: Places) -> None:

@@ -3,7 +3,8 @@
 Scalars stay text, so that `007`, `1.10` and `no` reach the models as written; the models convert them.
 """
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from reconciler.errors import SpecProblem
 Key = tuple[str | int, ...]
 
 _MOST_VALUES = 1_000_000
-_MOST_DEPTH = 32
+MOST_DEPTH = 32
+_MOST_ALIKE = 3
 
 
 @dataclass
@@ -28,6 +30,12 @@ class Places:
     faulty: set[Key] = field(default_factory=set)
     secrets: dict[Key, dict[str, str]] = field(default_factory=dict, repr=False)
     """Those that were filled in at each key, by placeholder."""
+    written_at: dict[Key, Key] = field(default_factory=dict)
+    """For each key of a mapping that uses `extends` or `for_each`, the key that the user wrote."""
+    made_for: dict[str, str] = field(default_factory=dict)
+    """How a message names each such mapping."""
+    _repeated: dict[tuple[Key, Key], dict[str, list[str]]] = field(default_factory=dict)
+    """By the key that was written and what follows it: each message, with the mappings or items that got it."""
 
     def secrets_in(self, *setting: str) -> dict[str, str]:
         """Those that a setting, or any setting within it, is made from."""
@@ -44,8 +52,35 @@ class Places:
         """One problem for a value is enough: the later ones would only follow from it."""
         if not any(key[:length] in self.faulty for length in range(1, len(key) + 2)):
             self.faulty.add(key)
-            path = ".".join(str(step) for step in key if isinstance(step, str))
-            self.problems.append(SpecProblem(*self.of(key), f"{path}: {message}"))
+            start = next((key[:end] for end in range(len(key), 1, -1) if key[:end] in self.written_at), None)
+            if start:
+                self.report_in(self.made_for[str(key[1])], self.written_at[start], message, key[len(start) :])
+            else:
+                self.problems.append(_problem(self.of(key), key, message))
+
+    def report_in(self, whose: str, written: Key, message: str, rest: Key = ()) -> None:
+        """Reports a problem with a key that many mappings may be made from. It is listed once for them all."""
+        self._repeated.setdefault((written, rest), defaultdict(list))[message].append(whose)
+
+    def all_problems(self) -> list[SpecProblem]:
+        problems = list(self.problems)
+        for (written, rest), messages in self._repeated.items():
+            if len(messages) > _MOST_ALIKE:
+                # So many differ only by quoting their item.
+                messages = {next(iter(messages)): [whose for own in messages.values() for whose in own]}
+            for message, (first, *others) in messages.items():
+                more = f", and {len(others):,} more like it" if others else ""
+                is_own = ("mappings", first) == written[:2] and not others
+                text = message if is_own else f"{message} (in {first}{more})"
+                problems.append(_problem(self.of(written), (*written, *rest), text))
+        return problems
+
+    def without_problems(self) -> "Places":
+        return replace(self, problems=[], faulty=set(), _repeated={})
+
+
+def _problem(place: tuple[str, int], key: Key, message: str) -> SpecProblem:
+    return SpecProblem(*place, f"{'.'.join(step for step in key if isinstance(step, str))}: {message}")
 
 
 class _TooLarge(Exception):
@@ -98,7 +133,7 @@ class _Converter:
 
     def convert(self, node: Node, key: Key) -> Any:
         self._values += 1
-        if self._values > _MOST_VALUES or len(key) > _MOST_DEPTH:
+        if self._values > _MOST_VALUES or len(key) > MOST_DEPTH:
             raise _TooLarge
         if isinstance(node, SequenceNode):
             return [self._child(item, item, (*key, index)) for index, item in enumerate(node.value)]

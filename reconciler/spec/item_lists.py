@@ -1,10 +1,16 @@
 """Where a list of items comes from."""
 
+import json
+import re
 import shlex
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from reconciler.errors import SourceError
+from reconciler.files import in_project
 from reconciler.net.addresses import is_web_address
 from reconciler.options import Duration, Name, OneOrMany, Options, Regex
 
@@ -54,6 +60,43 @@ class ItemList(Options):
             return shlex.split(self.command[0]) if len(self.command) == 1 else list(self.command)
         except ValueError:
             raise ValueError("command has a quote that is not closed. Write it as a list of arguments.") from None
+
+    def path_in(self, project: Path) -> Path:
+        return in_project(project, self.file or "")
+
+    def read_file(self, project: Path) -> list[str]:
+        try:
+            return self.parse(self.path_in(project).read_bytes())
+        except OSError as error:
+            raise SourceError(f'"{self.file}": {error.strerror}.', "Paths start at the project folder.") from error
+
+    def parse(self, data: bytes) -> list[str]:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = "\0"
+        if "\0" in text:
+            raise SourceError("it is not UTF-8 text.", "Convert it to UTF-8.")
+        if self.root:
+            return _pick(text, self.root)
+        return [line for line in re.split("[\r\n]", text) if not line.lstrip().startswith("#")]
+
+    def kept(self, found: Iterable[str]) -> list[str]:
+        """Returns the items in order, without repeats, blanks and those that `filter` leaves out."""
+        items = dict.fromkeys(filter(None, map(str.strip, found)))
+        return [item for item in items if not self.filter or re.search(self.filter, item)]
+
+
+def _pick(text: str, root: str) -> list[str]:
+    from reconciler.formats.json.paths import find_records
+
+    try:
+        found = find_records(json.loads(text, parse_float=str, parse_int=str), root)
+    except (ValueError, RecursionError) as error:
+        raise SourceError(f"it is not JSON: {error}.", "For an item on each line, leave out root.") from error
+    if found is None or any(isinstance(item.value, dict | list) for item in found):
+        raise SourceError(f'the root "{root}" does not lead to a list of values.', "Write it like $.stations[*].id.")
+    return [v if isinstance(v, str) else json.dumps(v) for item in found if (v := item.value) is not None]
 
 
 def written_out(value: Any) -> Any:

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from reconciler.errors import SpecError, SpecProblem, UsageError
 from reconciler.options import did_you_mean
 from reconciler.spec.cross_checks import check_project, check_references
-from reconciler.spec.documents import Places, read_document
+from reconciler.spec.documents import Key, Places, read_document
+from reconciler.spec.files import SpecFiles
 from reconciler.spec.models import Spec
+from reconciler.spec.needed_secrets import fit_stand_ins
 from reconciler.spec.problems import report_validation
 from reconciler.spec.project import Project
 from reconciler.spec.substitution import Substitution, hide, is_credential
@@ -27,24 +29,35 @@ def load_project(
     state: AnyPath = "state/ledger.db",
     variables: Mapping[str, str] | None = None,
     variable_files: Iterable[AnyPath] = (),
+    defer_secrets: bool = False,
 ) -> Project:
     """Read and check a project's specs. Relative paths start at `folder`.
 
-    Raises `SpecError` with every problem found.
+    Raises `SpecError` with every problem found. With `defer_secrets`, a secret that is not set is a problem only
+    once something is asked of a mapping that needs it.
     """
     root = project_folder(folder)
     places = Places()
+    variable_files = list(variable_files)
     given = _read_variable_files(root, variable_files, places) | dict(variables or {})
-    files = _spec_files(root, Path(specs))
-    document = _merge(root, files, places)
-    if document is None:
-        raise SpecError(places.problems)
+    files, substitution = SpecFiles(root, Path(specs)), Substitution(places, root, given, defer_secrets=defer_secrets)
+    written = files.read(places, substitution)
+    if written is None:
+        raise _refusal(places.problems, substitution)
 
-    substitution = Substitution(places, root)
-    declared = document.pop("variables", {})
-    substitution.define(declared, given)
-    document = substitution.apply(document, ())
-    for name in given.keys() - declared.keys() - substitution.used_variables:
+    declared = written.pop("variables", {})
+    if _uses_templates(written):
+        from reconciler.spec.templates import write_out
+
+        write_out(written, places, substitution, files)
+    is_partial = bool(places.all_problems())
+    document = substitution.apply(written, ())
+    files.report_forgotten(document, places)
+    made_from = {key: found for key, found in substitution.made_from.items() if key[0] != "variables"}
+    unset = {key: found.unset[0] for key, found in made_from.items() if found.unset}
+    fit_stand_ins(document, unset, root)
+    # A mapping that could not be written out may be the one that uses a variable.
+    for name in () if is_partial else given.keys() - declared.keys() - substitution.used_variables:
         hint = did_you_mean(name, [*declared, *substitution.used_variables])
         places.problems.append(SpecProblem("--var", 0, f'the specs have no variable "{name}".{hint}'))
     check_references(document, places)
@@ -53,45 +66,59 @@ def load_project(
     except ValidationError as error:
         report_validation(error, document, places)
     else:
-        made_from = {key: found for key, found in substitution.made_from.items() if key[0] != "variables"}
         in_credentials = (found.variables for key, found in made_from.items() if is_credential(spec, key))
         withheld = sorted(given.keys() & set[str]().union(*in_credentials))
         shareable = {name: value for name, value in given.items() if name not in withheld}
-        project = Project(root, root / state, files, spec, places, shareable, withheld, substitution.secrets, made_from)
+        plain = {name: value for name, value in substitution.plain_variables.items() if name not in withheld}
+        project = Project(
+            root,
+            root / state,
+            files,
+            spec,
+            places,
+            shareable,
+            withheld,
+            substitution.secrets,
+            made_from,
+            unset,
+            written,
+            plain,
+        )
         check_project(project)
-        if not places.problems and any(mapping.overrides for mapping in spec.mappings.values()):
+        if not places.all_problems() and any(mapping.overrides for mapping in spec.mappings.values()):
             from reconciler.spec.overrides import resolve_overrides
 
             resolve_overrides(project)
-    if places.problems:
-        raise SpecError([replace(p, message=hide(p.message, substitution.secrets)) for p in places.problems])
+    if _may_follow_from(unset, places):
+        return load_project(root, specs=specs, state=state, variables=variables, variable_files=variable_files)
+    if problems := places.all_problems():
+        raise _refusal(problems, substitution)
     return project
+
+
+def _refusal(problems: Iterable[SpecProblem], substitution: Substitution) -> SpecError:
+    return SpecError([replace(p, message=hide(p.message, substitution.secrets)) for p in problems])
+
+
+def _uses_templates(document: dict[str, Any]) -> bool:
+    mappings = (mapping for mapping in document.get("mappings", {}).values() if isinstance(mapping, dict))
+    items = (item for items in document.get("lists", {}).values() if isinstance(items, list) for item in items)
+    return (
+        "templates" in document
+        or any("extends" in mapping or "for_each" in mapping for mapping in mappings)
+        or any(isinstance(item, dict) for item in items)
+    )
+
+
+def _may_follow_from(unset: Iterable[Key], places: Places) -> bool:
+    """Whether a problem may come from a secret's stand-in. The secret is then what has to be asked for."""
+    return any(key[: len(at)] == at or at[: len(key)] == key for key in unset for at in places.faulty)
 
 
 def project_folder(folder: AnyPath) -> Path:
     if not os.path.isdir(folder):
         raise UsageError(f'the project folder "{folder}" does not exist.')
     return Path(folder).resolve()
-
-
-def _spec_files(root: Path, specs: Path) -> list[Path]:
-    if (root / specs).is_file():
-        return [root / specs]
-    if files := _yaml_in(root / specs):
-        return files
-    remedy = "Run `reconciler init PATH` to write one for the files there, or name the project with -C."
-    if above := next((folder for folder in root.parents if _yaml_in(folder / specs)), None):
-        remedy += f'\nThere are some in the project "{os.path.relpath(above)}".'
-    raise UsageError(f'there are no specs in "{specs}".', remedy)
-
-
-def _yaml_in(folder: Path) -> list[Path]:
-    paths = folder.glob("[!.]*") if os.path.isdir(folder) else ()
-    return sorted(path for path in paths if path.suffix.lower() in (".yaml", ".yml") and not path.is_dir())
-
-
-def _shown(root: Path, file: Path) -> str:
-    return file.relative_to(root).as_posix() if file.is_relative_to(root) else str(file)
 
 
 def _read_variable_files(root: Path, files: Iterable[AnyPath], places: Places) -> dict[str, str]:
@@ -104,32 +131,6 @@ def _read_variable_files(root: Path, files: Iterable[AnyPath], places: Places) -
             else:
                 own.report((name,), "a variable is one piece of text.")
     return variables
-
-
-def _merge(root: Path, files: list[Path], places: Places) -> dict[str, Any] | None:
-    """None if a file is unreadable, since what the others refer to may be in it."""
-    merged: dict[str, Any] = {}
-    complete = True
-    for file in files:
-        own = Places(problems=places.problems)
-        document = read_document(file, _shown(root, file), own)
-        complete = complete and document is not None
-        for section, entries in (document or {}).items():
-            if section not in Spec.model_fields:
-                merged[section] = entries
-            elif section == "project":
-                if merged.setdefault(section, entries) != entries:
-                    own.report((section,), "the project has another name at {}:{}.".format(*places.of((section,))))
-            elif not isinstance(entries, dict | None):
-                own.report((section,), "this must be a set of `name: settings` lines.")
-            else:
-                for name, entry in (entries or {}).items():
-                    if name in merged.setdefault(section, {}):
-                        first = ":".join(map(str, places.of((section, name))))
-                        own.report((section, name), f"this is already declared at {first}.")
-                    merged[section].setdefault(name, entry)
-        places.lines = own.lines | places.lines
-    return merged if complete else None
 
 
 def new_spec_file(root: Path, specs: str, *, overwrite: bool) -> str:

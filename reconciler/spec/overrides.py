@@ -51,7 +51,7 @@ def _document(project: Project, name: str, indexes: Iterable[int]) -> dict[str, 
 
 def _variant(project: Project, name: str, indexes: Iterable[int], places: Places) -> Mapping | None:
     """Returns the mapping with these of its overrides, or None once it has reported why there can be none."""
-    document, before = _document(project, name, indexes), len(places.problems)
+    document, before = _document(project, name, indexes), len(places.faulty)
     try:
         variant = Spec.model_validate(document, context={"folder": project.folder}).mappings[name]
     except ValidationError as error:
@@ -61,7 +61,7 @@ def _variant(project: Project, name: str, indexes: Iterable[int], places: Places
         places.report(("mappings", name, *key), message)
     alone = project.spec.model_copy(update={"mappings": {name: variant}, "notify": {}})
     check_project(replace(project, spec=alone, places=places))
-    return variant if len(places.problems) == before else None
+    return variant if len(places.faulty) == before else None
 
 
 def _differences(mapping: Mapping, variant: Mapping) -> Problems:
@@ -172,11 +172,11 @@ class MappingOverrides(FileOverrides):
         return self._by_indexes[indexes]
 
     def _together(self, indexes: Sequence[int]) -> Mapping:
-        places = replace(self._project.places, problems=[], faulty=set())
+        places = self._project.places.without_problems()
         if variant := _variant(self._project, self._name, indexes, places):
             return variant
         lines = ["{}:{}".format(*places.of(("mappings", self._name, "overrides", index))) for index in indexes]
         raise FileError(
-            f"the overrides that take it do not go together: {places.problems[0].message}",
+            f"the overrides that take it do not go together: {places.all_problems()[0].message}",
             f"Mend them, or narrow their files ({phrases.listed(lines)}).",
         )

@@ -1,17 +1,20 @@
 """A project: checked specs, and where they and the ledger are."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, quote_plus
 
-from reconciler.errors import UsageError
+from reconciler.errors import SpecError, UsageError
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
 from reconciler.overrides import FileOverrides
 from reconciler.spec.documents import Key, Places
+from reconciler.spec.files import SpecFiles
 from reconciler.spec.models import Output, Spec
 from reconciler.spec.placeholder_checks import lists_used_by
 from reconciler.spec.substitution import Ingredients, credentials_in, labels_of, redact
@@ -21,7 +24,7 @@ from reconciler.spec.substitution import Ingredients, credentials_in, labels_of,
 class Project:
     folder: Path
     ledger_path: Path
-    spec_files: list[Path]
+    files: SpecFiles = field(repr=False)
     spec: Spec = field(repr=False)
     places: Places = field(repr=False)
     given_variables: Mapping[str, str] = field(repr=False)
@@ -31,6 +34,58 @@ class Project:
     secrets: Mapping[str, str] = field(repr=False)
     """By the placeholder that is shown for each."""
     made_from: Mapping[Key, Ingredients] = field(repr=False)
+    unset_secrets: Mapping[Key, str] = field(repr=False)
+    """The settings that have a stand-in for a secret, each with the reason."""
+    document: Mapping[str, Any] = field(repr=False)
+    """The specs with their templates written out, and their placeholders as they were typed."""
+    plain_variables: Mapping[str, str] = field(repr=False)
+    """The values of the variables that may be shown."""
+
+    @property
+    def spec_files(self) -> list[Path]:
+        return self.files.paths
+
+    def require_secrets(self, parts: Iterable[Key]) -> None:
+        """Raises `SpecError` if one of these parts of the specs lacks a secret."""
+        places, wanted = self.places.without_problems(), set(parts)
+        for key, reason in self.unset_secrets.items():
+            if any(key[:length] in wanted for length in range(1, len(key) + 1)):
+                places.report(key, reason)
+        if problems := places.all_problems():
+            raise SpecError(problems)
+
+    @property
+    def targets_with_secrets(self) -> set[str]:
+        """Those that lack none, nor does the target that keeps their receipts."""
+        lacking = {key[1] for key in self.unset_secrets if key[0] == "targets"}
+        return {name for name, target in self.spec.targets.items() if not lacking & {name, target.receipts_target}}
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        """The mappings that each name and each tag stands for."""
+        labels: dict[str, list[str]] = {}
+        for name, mapping in sorted(self.spec.mappings.items()):
+            for label in (name, *mapping.tags):
+                labels.setdefault(label, []).append(name)
+        return labels
+
+    def labelled(self, wanted: Collection[str], among: Iterable[str] | None = None) -> list[str]:
+        """Returns the mappings that these names, tags or globs stand for. None at all stand for every mapping."""
+        labels = self.labels
+        # A name that has brackets or stars stands only for itself.
+        found = (own for w in wanted for own in ([w] if w in labels else (k for k in labels if fnmatchcase(k, w))))
+        names = {name for label in found for name in labels[label]}
+        return [
+            name for name in (sorted(self.spec.mappings) if among is None else among) if name in names or not wanted
+        ]
+
+    def unknown_label(self, wanted: Iterable[str]) -> str | None:
+        """Returns the message for the first name, tag or glob that stands for no mapping."""
+        for label in (label for label in wanted if not self.labelled([label])):
+            known = sorted(self.labels)
+            hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
+            return f'there is no mapping or tag "{label}".{hint}'
+        return None
 
     def table_of(self, mapping: str) -> str:
         """Returns the first of a mapping's tables."""

@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 from reconciler.spec.models import FAMILIES, Spec, documented_mapping
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{"}
+_OF_KEYS = ("properties", "patternProperties")
 
 
 def json_schema() -> dict[str, Any]:
@@ -28,7 +29,45 @@ def json_schema() -> dict[str, Any]:
     definitions["DeclaredColumn"] = {"anyOf": [definitions["DeclaredColumn"], {"type": "string"}]}
     spec = definitions.pop("Spec")
     spec["properties"]["variables"]["additionalProperties"] = {"type": ["string", "number", "boolean", "null"]}
+    _allow_templates(spec["properties"], definitions)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **spec, "$defs": definitions}
+
+
+def _allow_templates(sections: dict[str, Any], definitions: dict[str, Any]) -> None:
+    """In a template, and in a mapping that uses one or has items, any key may be absent, empty or a placeholder."""
+
+    def partial(schema: Any) -> Any:
+        if isinstance(schema, list):
+            return [partial(each) for each in schema]
+        if not isinstance(schema, dict):
+            return schema
+        if isinstance(schema.get("$ref"), str):
+            name = schema["$ref"].rpartition("/")[2]
+            if f"Partial{name}" not in definitions:
+                definitions[f"Partial{name}"] = {}
+                definitions[f"Partial{name}"] = partial(definitions[name])
+            return schema | {"$ref": f"#/$defs/Partial{name}"}
+        own = {key: partial(value) for key, value in schema.items() if key not in (*_OF_KEYS, "required")}
+        return own | {
+            key: {name: loosened(field) for name, field in schema[key].items()} for key in _OF_KEYS if key in schema
+        }
+
+    def loosened(field: dict[str, Any]) -> dict[str, Any]:
+        notes = {key: field[key] for key in ("description", "default") if key in field}
+        rest = partial({key: value for key, value in field.items() if key not in notes})
+        return {**notes, "anyOf": [rest, {"type": "null"}, _PLACEHOLDER]}
+
+    items = {"type": "array", "items": {"type": ["object", "string", "number", "boolean"]}}
+    definitions["Mapping"]["properties"]["for_each"]["anyOf"] = [items, {"type": "string"}]
+    whole = {"$ref": "#/$defs/Mapping"}
+    lists, templates, mappings = (sections[name]["patternProperties"] for name in ("lists", "templates", "mappings"))
+    [name] = mappings
+    lists[name], templates[name] = {"anyOf": [lists[name], items]}, partial(whole)
+    mappings[name] = {
+        "if": {"anyOf": [{"required": ["extends"]}, {"required": ["for_each"]}]},
+        "then": partial(whole),
+        "else": whole,
+    }
 
 
 def _as_yaml_reads_it(field: dict[str, Any]) -> dict[str, Any]:

@@ -27,28 +27,55 @@ class Ingredients:
     variables: set[str] = field(default_factory=set)
     secrets: dict[str, str] = field(default_factory=dict)
     """By placeholder."""
+    unset: list[str] = field(default_factory=list)
+    """Why each secret that it lacks could not be read."""
+
+
+class _Unset(PlaceholderError):
+    pass
 
 
 class Substitution:
-    def __init__(self, places: Places, folder: Path) -> None:
+    def __init__(self, places: Places, folder: Path, given: Mapping[str, str], *, defer_secrets: bool) -> None:
+        self._defer_secrets = defer_secrets
+        self._stand_ins: dict[str, str] = {}
         self._folder = folder
         self._places = places
-        self.variables: dict[str, str] = {}
+        self.variables = dict(given)
         self.used_variables: set[str] = set()
         self.secrets: dict[str, str] = {}
         """By the placeholder to show in its stead, each text that came from the environment or a file."""
         self.made_from: dict[Key, Ingredients] = {}
         self._current = Ingredients()
 
-    def define(self, declared: Mapping[str, Any], given: Mapping[str, str]) -> None:
+    def define(self, declared: Mapping[str, Any]) -> None:
         """A variable may use those above it. One without a value has to be given."""
-        self.variables.update(given)
         for name, written in declared.items():
-            if name not in given and written is not None:
+            if name not in self.variables and written is not None:
                 value = self.apply(written, ("variables", name))
                 if not isinstance(value, str):
                     self._places.report(("variables", name), "a variable is one piece of text, the same for all files.")
                 self.variables[name] = str(value)
+
+    @property
+    def plain_variables(self) -> dict[str, str]:
+        """Those that no secret went into."""
+        made_from = ((name, self.made_from.get(("variables", name), Ingredients())) for name in self.variables)
+        return {name: self.variables[name] for name, own in made_from if not (own.secrets or own.unset)}
+
+    def with_variables(self, text: str, key: Key, places: Places) -> str | None:
+        """Fills in text that decides what the specs hold, and so cannot wait for a secret. None if that fails."""
+        self._current = Ingredients()
+        try:
+            filled = parse(text).partly_filled(self._fill)
+            if filled.names:
+                raise PlaceholderError(f"${{{filled.names[0]}}} cannot be used here.")
+            if self._current.unset:
+                raise PlaceholderError(self._current.unset[0])
+        except PlaceholderError as error:
+            places.report(key, hide(str(error), self.secrets))
+            return None
+        return filled.fixed_start
 
     def apply(self, value: Any, key: Key) -> Any:
         if isinstance(value, dict):
@@ -64,6 +91,8 @@ class Substitution:
         except PlaceholderError as error:
             self._places.report(key, str(error))
             return value
+        if self._current.unset and _is_address(key) and "://" not in filled.fixed_start and not filled.names:
+            return f"https://{filled.fixed_start.partition('/')[0]}.invalid"
         return filled if filled.names else filled.fixed_start
 
     def _fill(self, placeholder: Placeholder) -> str | None:
@@ -72,7 +101,17 @@ class Substitution:
         for inner in placeholder.arguments:
             if not isinstance(inner, str):
                 raise PlaceholderError(f"{placeholder.name} is read once for all files, so it cannot use {inner.name}.")
-        source = placeholder._replace(calls=()).fill(self._look_up)
+        unset_before = len(self._current.unset)
+        try:
+            source = placeholder._replace(calls=()).fill(self._look_up)
+        except _Unset as error:
+            if not self._defer_secrets:
+                raise
+            self._current.unset.append(str(error))
+            # A small number is valid as text, as a port, as a duration and in SQL.
+            source = self._stand_ins.setdefault(str(error), str(len(self._stand_ins) + 1))
+        if len(self._current.unset) > unset_before:
+            return source
         name = f"file('{placeholder.arguments[0]}')" if placeholder.arguments else placeholder.name
         is_secret = not name.startswith("var.")
         try:
@@ -99,9 +138,7 @@ class Substitution:
         try:
             return in_project(self._folder, path).read_text(encoding="utf-8-sig").rstrip("\r\n")
         except (OSError, ValueError) as error:
-            raise PlaceholderError(
-                f'the file "{path}" cannot be read: {getattr(error, "strerror", "it is not text")}.'
-            ) from None
+            raise _Unset(f'the file "{path}" cannot be read: {getattr(error, "strerror", "it is not text")}.') from None
 
     def _look_up(self, placeholder: str, arguments: Sequence[str]) -> str:
         if placeholder == "file":
@@ -109,7 +146,7 @@ class Substitution:
         scope, _, name = placeholder.partition(".")
         if scope == "env" and name:
             if name not in os.environ:
-                raise PlaceholderError(f"the environment variable {name} is not set.")
+                raise _Unset(f"the environment variable {name} is not set.")
             return os.environ[name]
         if scope == "var" and name:
             if name not in self.variables:
@@ -119,12 +156,21 @@ class Substitution:
             within = self.made_from.get(("variables", name), Ingredients())
             self._current.variables |= {name, *within.variables}
             self._current.secrets |= within.secrets
+            self._current.unset += within.unset
             return self.variables[name]
+        if scope == "each":
+            raise PlaceholderError(
+                f"${{{placeholder}}} needs a mapping with for_each. As an argument, write it '${{{placeholder}}}'."
+            )
         choices = [*NAMES, *(f"var.{variable}" for variable in self.variables)]
         hint = did_you_mean(placeholder, choices) or f" For an environment variable, write ${{env.{name or scope}}}."
         if placeholder.lower() in ("date", "day", "today", "yesterday", "now"):
             hint = f" For dates, write ${{{DATES_EXAMPLE}}}."
         raise PlaceholderError(f"there is no placeholder ${{{placeholder}}}.{hint}")
+
+
+def _is_address(key: Key) -> bool:
+    return (key[0] == "notify" and len(key) == 2) or str(key[-1]).endswith(("url", "endpoint", "proxy"))
 
 
 def redact(text: str, secrets: Mapping[str, str]) -> str:

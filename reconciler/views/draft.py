@@ -9,10 +9,8 @@ from typing import Any
 from reconciler import phrases
 from reconciler.init.draft import Draft, DraftMapping, DraftTable, WithPlaceholders
 from reconciler.spec.table_format import TableFormat
-from reconciler.views.terminal import padded, safe, width_of
-
-_PLAIN = re.compile(r"[^\W\d][\w./-]*|\.{1,2}(?:/[\w./-]+)?|/[\w./-]*")
-_NOT_TEXT_TO_YAML = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
+from reconciler.views.terminal import safe
+from reconciler.views.yaml_text import commented, scalar
 
 
 def spec_text(draft: Draft) -> str:
@@ -40,14 +38,14 @@ def _mapping_lines(draft: Draft, mapping: DraftMapping, source: str, target: str
     # Reasons quote values, and a spec is no place for what is private or came encrypted.
     quotes = not (mapping.needs_decrypt or mapping.private_columns)
     rows = f", {phrases.count(first.rows, 'row')}" if structure.is_short else ""
-    yield f"  {_key(mapping.name)}:  # {phrases.count(len(mapping.paths), 'file')}{rows}"
+    yield f"  {scalar(mapping.name)}:  # {phrases.count(len(mapping.paths), 'file')}{rows}"
     for part in structure.left_out if quotes else ():
         yield from textwrap.wrap(safe(f"Left out: {part}."), 120, initial_indent="    # ", subsequent_indent="    #   ")
     yield f"    source: {_value(source)}"
     yield f"    files: {_value(mapping.files)}" if mapping.files else "    # files: as they are"
     if mapping.later_files:
         yield "    # To load every date from this one on, use this line in its place:"
-        yield f"    # files: {_key(mapping.later_files)}"
+        yield f"    # files: {scalar(mapping.later_files)}"
     if mapping.members:
         yield f"    members: {_value(mapping.members)}"
     if mapping.needs_decrypt:
@@ -57,10 +55,10 @@ def _mapping_lines(draft: Draft, mapping: DraftMapping, source: str, target: str
     own = {key: value for key, value in first.keys.items() if structure.is_short and key in TableFormat.model_fields}
     settings, layout = structure.format | own, _layout_comment(mapping)
     if len(settings) == 1:
-        yield from _commented([(f"    format: {settings['type']}", layout)])
+        yield from commented([(f"    format: {settings['type']}", layout)])
     else:
         reasons = structure.reasons | first.reasons if own else structure.reasons
-        yield from _commented([("    format:", layout), *_settings(settings, reasons if quotes else {}, "      ")])
+        yield from commented([("    format:", layout), *_settings(settings, reasons if quotes else {}, "      ")])
     if any(guess.settings["type"] == "timestamp" for table in mapping.tables for guess in table.columns.values()):
         yield "    timezone: UTC  # of times that name no zone; change it if they are local"
     if structure.is_short:
@@ -69,14 +67,14 @@ def _mapping_lines(draft: Draft, mapping: DraftMapping, source: str, target: str
         yield "    tables:"
         for table in mapping.tables:
             empty = "" if table.keys or table.columns else " {}"
-            yield f"      {_key(table.name)}:{empty}  # {phrases.count(table.rows, 'row')}"
+            yield f"      {scalar(table.name)}:{empty}  # {phrases.count(table.rows, 'row')}"
             yield from _table_lines(table, table.keys, "        ", quotes=quotes)
-    yield from _commented([(f"    {key}: {_value(value)}", reason) for key, (value, reason) in mapping.keys.items()])
+    yield from commented([(f"    {key}: {_value(value)}", reason) for key, (value, reason) in mapping.keys.items()])
     if checks := mapping.checks.settings:
         yield "    checks:"
         # Their placeholders are meant as such.
         lines = ((name, _value(value).replace("$${FILE", "${FILE")) for name, value in checks.items())
-        yield from _commented([(f"      {name}: {text}", mapping.checks.reasons[name]) for name, text in lines])
+        yield from commented([(f"      {name}: {text}", mapping.checks.reasons[name]) for name, text in lines])
     yield f"    target: {_value(target)}"
     if structure.is_short and first.name != mapping.name:
         is_shared = any(other.tables[0].name == first.name for other in draft.mappings if other is not mapping)
@@ -85,14 +83,14 @@ def _mapping_lines(draft: Draft, mapping: DraftMapping, source: str, target: str
 
 
 def _table_lines(table: DraftTable, keys: Mapping[str, Any], indent: str, *, quotes: bool) -> Iterator[str]:
-    yield from _commented(_settings(keys, table.reasons if quotes else {}, indent))
+    yield from commented(_settings(keys, table.reasons if quotes else {}, indent))
     if table.columns:
         yield f"{indent}columns:"
     lines = []
     for name, guess in table.columns.items():
         settings = guess.settings if len(guess.settings) > 1 else guess.settings["type"]
-        lines.append((f"{indent}  {_key(name)}: {_value(settings)}", guess.comment if quotes else ""))
-    yield from _commented(lines)
+        lines.append((f"{indent}  {scalar(name)}: {_value(settings)}", guess.comment if quotes else ""))
+    yield from commented(lines)
 
 
 def _settings(settings: Mapping[str, Any], reasons: Mapping[str, str], indent: str) -> list[tuple[str, str]]:
@@ -129,30 +127,17 @@ def _layout_comment(mapping: DraftMapping) -> str:
     return f"{', '.join(facts)}; the columns below find the header" if facts else ""
 
 
-def _commented(lines: list[tuple[str, str]]) -> Iterator[str]:
-    width = min(56, max((width_of(line) for line, comment in lines if comment), default=0))
-    return (f"{padded(line, width)}  # {safe(comment)}" if comment else line for line, comment in lines)
-
-
-def _key(text: str) -> str:
-    if _PLAIN.fullmatch(text) and text.lower() not in _NOT_TEXT_TO_YAML:
-        return text
-    if text.isprintable() and "'" not in text and ("\\" in text or '"' in text):
-        return f"'{text}'"
-    return json.dumps(text, ensure_ascii=not text.isprintable())
-
-
 def _value(value: Any) -> str:
     if isinstance(value, Mapping):
         return (
             "{"
             + ", ".join(
-                f"{name if name.isidentifier() else _key(name)}: {_value(item)}" for name, item in value.items()
+                f"{name if name.isidentifier() else scalar(name)}: {_value(item)}" for name, item in value.items()
             )
             + "}"
         )
     if isinstance(value, WithPlaceholders):
-        return _key(value)
+        return scalar(value)
     if isinstance(value, list | tuple):
         return _value(value[0]) if len(value) == 1 else f"[{', '.join(map(_value, value))}]"
-    return _key(value.replace("${", "$${")) if isinstance(value, str) else json.dumps(value)
+    return scalar(value.replace("${", "$${")) if isinstance(value, str) else json.dumps(value)

@@ -36,12 +36,14 @@ from reconciler.engine.saved_plans import (
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, SourceError, StalePlanError, StoppedError, TargetError, UsageError
 from reconciler.net.stalls import STOP_GRACE
+from reconciler.spec.needed_secrets import require_to_plan
 
 Approve = Callable[[Plan], bool]
 
 
 async def apply_project(session: Session, saved: Plan | None, options: PlanOptions, approve: Approve | None) -> Result:
     """The plan is always made under the locks. A saved one is compared with it, and narrows it."""
+    require_to_plan(session.project, saved.specs if saved else options.select(session.project), notifies=True)
     if saved:
         require_withheld_variables(saved, session.project)
         require_same_specs(saved, {name: config.settings_hash for name, config in session.mappings.items()})

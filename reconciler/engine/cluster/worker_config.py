@@ -5,7 +5,6 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import distributed
@@ -19,6 +18,7 @@ from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.loader import load_project
+from reconciler.spec.needed_secrets import lacks_secrets, require_to_plan
 from reconciler.spec.project import Project
 from reconciler.version import __version__
 
@@ -38,6 +38,8 @@ class WorkerConfig(NamedTuple):
     """The item lists that the coordinator has read, by their place in the specs."""
     settings: dict[str, str]
     """The settings hash of each mapping that was planned."""
+    complete: list[str]
+    """Those for which the coordinator has every secret. The worker needs them too."""
     parallelism: int
     lock_timeout: float
     stall_timeout: float
@@ -52,7 +54,7 @@ def _item_lists(project: Project) -> list[ItemList]:
 
 def worker_config(session: Session, run: str) -> WorkerConfig:
     project, read = session.project, session.item_lists
-    specs = Path(os.path.commonpath(project.spec_files))
+    specs = project.folder / project.files.specs
     return WorkerConfig(
         run,
         __version__,
@@ -62,6 +64,7 @@ def worker_config(session: Session, run: str) -> WorkerConfig:
         session.now,
         {n: read[items] for n, items in enumerate(_item_lists(project)) if items in read and items.values is None},
         {name: feed.settings_hash for name, feed in session.feeds.items()},
+        [name for name in session.feeds if not lacks_secrets(project, name)],
         session.runtime.parallelism,
         session.runtime.lock_timeout or 0,
         session.runtime.stall_timeout,
@@ -80,7 +83,9 @@ def read_project(config: WorkerConfig) -> Project:
     require_version(worker.address, __version__, config.version)
     folder, state = os.environ.get(_PROJECT_VARIABLE, config.folder), scratch_of(worker, config.run) / "ledger.db"
     try:
-        return load_project(folder, specs=config.specs, state=state, variables=config.variables)
+        project = load_project(folder, specs=config.specs, state=state, variables=config.variables, defer_secrets=True)
+        require_to_plan(project, config.complete)
+        return project
     except ReconcilerError as error:
         raise ClusterError(
             f"the worker {worker.address} cannot read the project: {error.message}",

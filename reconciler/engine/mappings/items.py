@@ -1,9 +1,7 @@
 """Reads item lists. One that cannot be read is an error, never an empty list."""
 
 import asyncio
-import json
 import os
-import re
 import signal
 import sys
 from collections.abc import Callable
@@ -22,8 +20,7 @@ async def read_items(items: ItemList, project: Project, open_target: Callable[[s
         found = await _read(items, project, open_target)
     except ReconcilerError as error:
         raise SourceError(f"its item list cannot be read: {error.message}", error.remedy) from error
-    kept = filter(None, map(str.strip, found))
-    return [item for item in dict.fromkeys(kept) if not items.filter or re.search(items.filter, item)]
+    return items.kept(found)
 
 
 async def _read(items: ItemList, project: Project, open_target: Callable[[str], OpenTarget]) -> list[str]:
@@ -34,21 +31,8 @@ async def _read(items: ItemList, project: Project, open_target: Callable[[str], 
         rows = await database.call(database.target.select, items.query)
         return [items.separator.join("" if value is None else str(value) for value in row) for row in rows]
     if items.file:
-        try:
-            data = project.path(items.file).read_bytes()
-        except OSError as error:
-            raise SourceError(f'"{items.file}": {error.strerror}.', "Paths start at the project folder.") from error
-    else:
-        data = await (retrying(_download, items) if items.url else _run(items, project))
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SourceError("it is not UTF-8 text.", "Convert it to UTF-8.")
-    if items.root:
-        return _pick(text, items.root)
-    return [line for line in re.split("[\r\n]", text) if not line.lstrip().startswith("#")]
+        return items.read_file(project.folder)
+    return items.parse(await (retrying(_download, items) if items.url else _run(items, project)))
 
 
 async def _download(items: ItemList) -> bytes:
@@ -88,15 +72,3 @@ async def _run(items: ItemList, project: Project) -> bytes:
         said = err.decode(errors="replace").strip().rpartition("\n")[2]
         raise SourceError(f"the command ended with status {process.returncode}.", said)
     return out
-
-
-def _pick(text: str, root: str) -> list[str]:
-    from reconciler.formats.json.paths import find_records
-
-    try:
-        found = find_records(json.loads(text, parse_float=str, parse_int=str), root)
-    except (ValueError, RecursionError) as error:
-        raise SourceError(f"it is not JSON: {error}.", "For an item on each line, leave out root.") from error
-    if found is None or any(isinstance(item.value, dict | list) for item in found):
-        raise SourceError(f'the root "{root}" does not lead to a list of values.', "Write it like $.stations[*].id.")
-    return [v if isinstance(v, str) else json.dumps(v) for item in found if (v := item.value) is not None]

@@ -51,10 +51,9 @@ def troubles_of(report: MappingReport) -> dict[str, str]:
 
 
 async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
-    notices, unreachable = Notices(session), set()
+    project, notices, unreachable = session.project, Notices(session), set()
     for report in reports:
-        labels = {report.name, *session.mappings[report.name].mapping.tags}
-        hooks = {name: hook for name, hook in session.project.spec.notify.items() if labels & set(hook.only or labels)}
+        hooks = {name: hook for name, hook in project.spec.notify.items() if project.labelled(hook.only, [report.name])}
         if not hooks:
             continue
         told = await notices.read(report.name, hooks)

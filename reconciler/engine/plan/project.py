@@ -95,7 +95,10 @@ async def make_plan(
     """Plans the mappings that the options select, unless `configs` are given."""
     everything = not configs and len(session.select(options)) == len(session.mappings)
     configs = configs or session.select(options)
-    names = set(session.project.spec.targets) if everything else targets_written(session, configs)
+    names = targets_written(session, configs)
+    if everything:
+        # A target that no mapping uses is only asked for orphans, which is not worth asking for its secrets.
+        names |= session.project.targets_with_secrets
     open_targets = [session.open_target(name) for name in sorted(names)]
     await together(_refresh(session, open_target) for open_target in open_targets)
 

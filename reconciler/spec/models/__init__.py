@@ -25,7 +25,7 @@ class Webhook(Options):
     url: SecretWebAddress
     """The address that messages are posted to."""
     only: OneOrMany[Name] = ()
-    """The mappings or tags to tell of. Default: all."""
+    """The mappings or tags to tell of, or globs of them. Default: all."""
     format: Literal["slack", "teams"] | None = None
     """`teams` adds an Adaptive Card to each message. Default: by the address, and otherwise `slack`."""
 
@@ -45,14 +45,18 @@ class Spec(Options):
 
     project: Name | None = None
     """A name that the receipts record, so that another project cannot take this one's mappings for its own."""
+    include: OneOrMany[Name] = ()
+    """Globs of more spec files, from the specs folder. One that starts with `!` leaves files out."""
     variables: dict[Name, str | None] = Field(default_factory=dict)
     """For `${var.NAME}`. --var and --var-file override them."""
     lists: dict[Name, AnyItemList] = Field(default_factory=dict)
-    """Item lists, for a mapping's `items` and for `LOOKUP`."""
+    """Item lists, for a mapping's `items` and `for_each`, and for `LOOKUP`."""
     sources: dict[Name, AnySource] = Field(default_factory=dict)
     """Where files are, by name."""
     targets: dict[Name, AnyTarget] = Field(default_factory=dict)
     """Where data goes, by name."""
+    templates: dict[Name, Mapping] = Field(default_factory=dict)
+    """Settings that mappings share through `extends`, by name. No key is required."""
     mappings: dict[Name, Annotated[Mapping, BeforeValidator(with_keys_of_its_target)]] = Field(default_factory=dict)
     """Which files of a source go to which target, and how they are read, by name."""
     notify: dict[Name, AnyWebhook] = Field(default_factory=dict)

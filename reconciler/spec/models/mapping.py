@@ -78,6 +78,10 @@ class Override(Options):
 
 
 class Mapping(MappingOptions):
+    extends: OneOrMany[Name] = ()
+    """The templates whose settings it takes. Maps merge, a later template wins, and its own keys win over all."""
+    for_each: Name | tuple[str | dict[str, str], ...] | None = None
+    """A list, or the name of one. Each item makes a mapping, in which it is `${each}` or `${each.KEY}`."""
     source: Name
     """The name of the source that has the files."""
     files: OneOrMany[Annotated[Template, AfterValidator(_check_files)]] = Field(

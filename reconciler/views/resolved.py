@@ -1,0 +1,43 @@
+"""What `resolve` prints."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from reconciler.spec.documents import Key
+from reconciler.spec.project import Project
+from reconciler.views.terminal import say_document, say_text
+from reconciler.views.yaml_text import commented, scalar
+
+_WIDEST_LINE = 56
+_BARE = re.compile(r"\d[\d.]*[a-z]*|true|false")
+
+
+def show_resolved(project: Project, spec: dict[str, dict[str, Any]], *, as_json: bool) -> None:
+    if as_json:
+        say_document(**spec)
+        return
+    lines = [line for section, entries in spec.items() for line in _lines(project, entries, (section,))]
+    say_text("".join(f"{line}\n" for line in commented(lines)))
+
+
+def _lines(project: Project, value: Any, key: Key) -> Iterator[tuple[str, str]]:
+    """Yields each line with its comment, which says where a mapping's setting was written."""
+    start = f"{'  ' * (len(key) - 1)}{scalar(str(key[-1]))}:"
+    place = "{}:{}".format(*project.places.of(key)) if key[0] == "mappings" and key[1:] else ""
+    line = f"{start} {_flow(value)}"
+    is_outline = len(key) == 1 or (key[0] == "mappings" and (len(key) == 2 or key[-1] in ("columns", "tables")))
+    if isinstance(value, dict) and value and (is_outline or len(line) > _WIDEST_LINE):
+        yield start, place
+        for name, item in value.items():
+            yield from _lines(project, item, (*key, name))
+    else:
+        yield line, place
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{scalar(name)}: {_flow(item)}' for name, item in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    return "null" if value is None else value if _BARE.fullmatch(value) else scalar(value)
