@@ -53,7 +53,7 @@ def _allow_templates(sections: dict[str, Any], definitions: dict[str, Any]) -> N
         }
 
     def loosened(field: dict[str, Any]) -> dict[str, Any]:
-        notes = {key: field[key] for key in ("description", "default") if key in field}
+        notes: dict[str, Any] = {key: field[key] for key in ("description", "default") if key in field}
         rest = partial({key: value for key, value in field.items() if key not in notes})
         return {**notes, "anyOf": [rest, {"type": "null"}, _PLACEHOLDER]}
 

@@ -36,12 +36,14 @@ class _Unset(PlaceholderError):
 
 
 class Substitution:
-    def __init__(self, places: Places, folder: Path, given: Mapping[str, str], *, defer_secrets: bool) -> None:
+    def __init__(
+        self, places: Places, folder: Path, given: Mapping[str, str] | None = None, *, defer_secrets: bool = False
+    ) -> None:
         self._defer_secrets = defer_secrets
         self._stand_ins: dict[str, str] = {}
         self._folder = folder
         self._places = places
-        self.variables = dict(given)
+        self.variables = dict(given or {})
         self.used_variables: set[str] = set()
         self.secrets: dict[str, str] = {}
         """By the placeholder to show in its stead, each text that came from the environment or a file."""
