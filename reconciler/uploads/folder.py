@@ -6,7 +6,8 @@ import secrets
 import shutil
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -33,8 +34,12 @@ class Upload(NamedTuple):
     settings: dict[str, Any]
 
 
+def new_id() -> str:
+    return f"{datetime.now(UTC):{_ARRIVAL}}-{secrets.token_hex(12)}"
+
+
 class UploadFolder:
-    """A dry run's file has a hidden name, which no listing takes."""
+    """A file that is not to load has a hidden name, which no listing takes."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -47,9 +52,9 @@ class UploadFolder:
             return []
 
     def find(self, upload_id: str) -> Upload | None:
-        if UPLOAD_ID.fullmatch(upload_id):
+        for name in (upload_id, f"{_DRAFT}{upload_id}") if UPLOAD_ID.fullmatch(upload_id) else ():
             with suppress(OSError, ValueError, LookupError, TypeError):
-                record = orjson.loads((self.folder / upload_id / _RECORD).read_bytes())
+                record = orjson.loads((self.folder / name / _RECORD).read_bytes())
                 return Upload(upload_id, f"{upload_id}/{record['file']}", dict(record["settings"]))
         return None
 
@@ -65,15 +70,23 @@ class UploadFolder:
 
     def add(self, content: BinaryIO, name: str, settings: UploadSettings) -> Upload:
         """Whole or not at all, and durable when it returns."""
-        token, dumped = secrets.token_hex(12), settings.model_dump(mode="json")
+        with self.draft(content, name, settings) as (upload, file), _ARRIVALS:
+            upload_id = f"{self._next_arrival():{_ARRIVAL}}-{upload.id.partition('-')[2]}"
+            file.parent.parent.rename(self.folder / upload_id)
+        flush_folder(self.folder)
+        return Upload(upload_id, upload.path.replace(upload.id, upload_id, 1), upload.settings)
+
+    @contextmanager
+    def draft(self, content: BinaryIO, name: str, settings: UploadSettings) -> Iterator[tuple[Upload, Path]]:
+        """Gives an upload that no listing sees, and its file. It is removed afterwards."""
+        upload_id, dumped = new_id(), settings.model_dump(mode="json")
         file = f"{settings.parent_metric_namespace}/{'.' * settings.dryrun}{name}"
-        draft, made = (
-            self.folder / f"{_DRAFT}{token}",
-            [p for p in (self.folder, *self.folder.parents) if not p.exists()],
-        )
+        draft = self.folder / f"{_DRAFT}{upload_id}"
+        made = [p for p in (self.folder, *self.folder.parents) if not p.exists()]
         try:
             (draft / file).parent.mkdir(parents=True)
             with (draft / file).open("xb") as data, (draft / _RECORD).open("xb") as record:
+                content.seek(0)
                 shutil.copyfileobj(content, data)
                 record.write(orjson.dumps({"format_version": 1, "file": file, "settings": dumped}))
                 for stream in (data, record):
@@ -81,13 +94,14 @@ class UploadFolder:
                     os.fsync(stream.fileno())
             for folder in ((draft / file).parent, draft, *(new.parent for new in made)):
                 flush_folder(folder)
-            with _ARRIVALS:
-                upload_id = f"{self._next_arrival():{_ARRIVAL}}-{token}"
-                draft.rename(self.folder / upload_id)
+            yield Upload(upload_id, f"{upload_id}/{file}", dumped), draft / file
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        flush_folder(self.folder)
-        return Upload(upload_id, f"{upload_id}/{file}", dumped)
+
+    def hide(self, upload: Upload) -> None:
+        file = self.folder / upload.path
+        file.rename(file.with_name(f".{file.name}"))
+        flush_folder(file.parent)
 
     def _next_arrival(self) -> datetime:
         """Later than all the others, even if the clock was set back."""

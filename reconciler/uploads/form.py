@@ -1,9 +1,9 @@
-"""Reads the form of Skyline's `POST /upload_data`: its file, its settings, and the columns that it picks."""
+"""Reads the form of Skyline's `POST /upload_data`: its file and its settings."""
 
 import ast
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, closing, suppress
 from typing import Any, BinaryIO
 
@@ -14,22 +14,16 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from reconciler import limits, phrases
-from reconciler.columns.names import column_names, match_header
-from reconciler.columns.options import Column
 from reconciler.errors import FileError
-from reconciler.extensions import extension_of
-from reconciler.formats import Ending, NoColumns
-from reconciler.formats.wrappers.chain import open_parts
+from reconciler.extensions import extension_of, type_by_extension
+from reconciler.formats.wrappers.chain import open_parts, unwrap
 from reconciler.options import did_you_mean
 from reconciler.sources.selection import Selection
-from reconciler.spec import models
-from reconciler.uploads.overrides import format_of, members_of
 from reconciler.uploads.settings import UploadSettings
 
-_NAME = re.compile(r"[\w-][\w.-]{0,199}", re.ASCII)
+_NAME = re.compile(r"(?!\.)[^/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
+_LONGEST_NAME = 200
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_TOP_BYTES = 1 << 16
-_NUMERIC_CELL = re.compile(rb'(^|[,;|\t])[ "]*-?\d')
 LARGEST_INFO = 1 << 18
 _ROOM_FOR_FIELDS = 2 * LARGEST_INFO
 
@@ -95,9 +89,10 @@ def file_in(form: FormData, field: str) -> UploadFile | None:
 
 
 def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        rule = "up to 200 letters, digits, _, - and dots, and no dot first"
-        raise Refusal(f"the name {phrases.quoted(name)} is not allowed. A name has {rule}.")
+    name = name.strip()
+    if not _NAME.fullmatch(name) or len(name.encode()) > _LONGEST_NAME:
+        rule = f"up to {_LONGEST_NAME} bytes, with no slash and no dot first"
+        raise Refusal(f"the name {phrases.quoted(name)} is not allowed. Give the file a name of {rule}.")
     if not Selection(["*"]).covers(name):
         raise Refusal(f'"{name}" is the name of an unfinished file.')
     return name
@@ -107,27 +102,66 @@ _ARCHIVES = {".tar.gz": "tar_gz", ".tgz": "tar_gz", ".zip": "zip", ".gz": "gz"}
 _NOT_SETTINGS = ("key", "json_response", "info_file_in_archive", "debug", "submit")
 
 
-def settings_in(form: FormData, name: str, content: BinaryIO) -> UploadSettings:
-    """An info.json wins over the fields, and one in the archive over one beside it."""
-    archive = next((kind for ending, kind in _ARCHIVES.items() if name.lower().endswith(ending)), "none")
-    layers: list[Mapping[str, Any]] = [{field: value for field, value in form.items() if isinstance(value, str)}]
+def fields_in(form: FormData) -> dict[str, str]:
+    return _settings_among({field: value for field, value in form.items() if isinstance(value, str)})
+
+
+def info_in(form: FormData, name: str, content: BinaryIO) -> dict[str, Any]:
+    """The settings of an info.json. One in the archive wins over one beside it."""
+    layers = []
     if info := file_in(form, "info_file"):
         layers.append(_info(info.file))
-    if archive in ("zip", "tar_gz") and str(form.get("info_file_in_archive")).lower() != "false":
+    if _archive_of(name) in ("zip", "tar_gz") and str(form.get("info_file_in_archive")).lower() != "false":
         layers.append(_info_in_archive(name, content, required=is_true(form.get("info_file_in_archive"))))
-    given: dict[str, Any] = {"archive": archive}
-    if (extension := extension_of(name)[1:]) in ("csv", "xlsx", "xls"):
-        given["format"] = extension
-    given |= {k: v for layer in layers for k, v in layer.items() if v not in ("", None) and k not in _NOT_SETTINGS}
-    if any(is_true(layer.get("dryrun")) for layer in layers):
-        given["dryrun"] = True
+    given = {setting: value for layer in layers for setting, value in _settings_among(layer).items()}
+    is_dry = any(is_true(layer.get("dryrun")) for layer in (form, *layers))
+    return given | {"dryrun": True} if is_dry else given
+
+
+def _settings_among(given: Mapping[str, Any]) -> dict[str, Any]:
+    trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+    return {name: value for name, value in trimmed.items() if value not in ("", None) and name not in _NOT_SETTINGS}
+
+
+def settings_from(given: Mapping[str, Any], name: str, content: BinaryIO) -> UploadSettings:
+    """The file's name, or those of an archive's members, stand in for the `format` and `archive` that are not given."""
+    archive = _archive_of(name)
+    by_name = {"archive": archive, "format": given.get("format") or _format_of(name, content)}
     try:
-        settings = UploadSettings.model_validate(given)
+        settings = UploadSettings.model_validate(by_name | dict(given))
     except ValidationError as error:
         raise Refusal(" ".join(map(_problem, error.errors()[:10]))) from None
     if settings.archive != archive:
         raise Refusal(f'archive is {settings.archive}, but the name "{name}" says {archive}.')
     return settings
+
+
+def _archive_of(name: str) -> str:
+    return next((kind for ending, kind in _ARCHIVES.items() if name.lower().endswith(ending)), "none")
+
+
+def _format_of(name: str, content: BinaryIO) -> str:
+    if _archive_of(name) not in ("zip", "tar_gz"):
+        if kind := {"csv": "csv", "excel": "xlsx"}.get(type_by_extension(name) or ""):
+            return "xls" if extension_of(name) == ".xls" else kind
+        raise Refusal(f'the name "{name}" does not say what kind of file it is. Set format to csv, xlsx or xls.')
+    found: set[str] = set()
+
+    def note(member: str) -> bool:
+        if Selection(["**"]).covers(member):
+            found.add(extension_of(member)[1:])
+        return False
+
+    # No member is taken, which is a fault.
+    with suppress(FileError):
+        list(unwrap(content, name, None, note))
+    content.seek(0)
+    kinds = sorted(found & {"csv", "xlsx", "xls"})
+    if len(kinds) > 1:
+        raise Refusal(f"the archive has {' and '.join(kinds)} files. Set format to the kind that is to be loaded.")
+    if not kinds:
+        raise Refusal("the archive has no csv, xlsx or xls file.")
+    return kinds[0]
 
 
 def is_true(value: object) -> bool:
@@ -138,6 +172,8 @@ def _problem(error: Mapping[str, Any]) -> str:
     field = str(error["loc"][0])
     if error["type"] == "missing":
         return f"{field} is missing."
+    if field in ("skip_rows", "header_row"):
+        return f"{field} must be a whole number, from 0 to a million."
     if field == "columns_to_ignore":
         return f"{field} has no effect in Skyline, and is refused. Pick the others with columns_to_process."
     if error["type"] == "extra_forbidden":
@@ -176,61 +212,3 @@ def _info_in_archive(name: str, content: BinaryIO, *, required: bool) -> dict[st
     if len(found) > 1 or (required and not found):
         raise Refusal(f"the archive has {'more than one' if found else 'no'} info.json.")
     return found[0] if found else {}
-
-
-def with_header_found(
-    settings: UploadSettings, mapping: models.Mapping, name: str, content: BinaryIO
-) -> UploadSettings:
-    """Skyline's `header_row` does not count a CSV file's blank lines, and the stored one does."""
-    options, takes = format_of(mapping, settings), Selection(members_of(mapping, settings)).covers
-    places = set()
-    # A file that cannot be read fails when it loads, with its cause.
-    with suppress(FileError), closing(open_parts(content, name, options, takes)) as parts:
-        places = {_header_place(part.stream.read(_TOP_BYTES), settings) for part in parts}
-    content.seek(0)
-    return settings.model_copy(update={"header_row": places.pop()}) if len(places) == 1 else settings
-
-
-def _header_place(top: bytes, settings: UploadSettings) -> int:
-    """A client that counts blank lines too would have a row of data there, which must not be skipped."""
-    lines = top.removeprefix(_BYTE_ORDER_MARK).splitlines()[settings.skip_rows :]
-    filled = [place for place, line in enumerate(lines) if line.strip()][settings.header_row :]
-    return filled[0] if filled and not _NUMERIC_CELL.search(lines[filled[0]]) else settings.header_row
-
-
-def with_columns_found(
-    settings: UploadSettings, mapping: models.Mapping, name: str, content: BinaryIO
-) -> UploadSettings:
-    """As in Skyline, `columns_to_metrics` names them in the file's order, whatever order they were picked in."""
-    header = _header(settings, mapping, name, content)
-    positions = sorted(_position(column, header) for column in settings.columns_to_process)
-    spare = column_names(header)
-    names = [header[at] if header[at] and header.index(header[at]) == at else spare[at] for at in positions]
-    columns = {f"{at}": Column.model_validate({"from": name}) for at, name in zip(positions, names, strict=True)}
-    if [*match_header(header, columns).positions.values()] != [[at] for at in positions]:
-        raise Refusal("columns_to_process picks a column twice, or columns whose names cannot be told apart.")
-    return settings.model_copy(update={"columns_to_process": tuple(names)})
-
-
-def _position(column: int | str, header: Sequence[str]) -> int:
-    if column in header:
-        return header.index(column)
-    if isinstance(column, int) and 0 <= column < len(header):
-        return column
-    asked = phrases.quoted(column) if isinstance(column, str) else f"at position {column}, counting from 0"
-    raise Refusal(f"columns_to_process: there is no column {asked}. The header has {phrases.listed(header)}.")
-
-
-def _header(settings: UploadSettings, mapping: models.Mapping, name: str, content: BinaryIO) -> Sequence[str]:
-    """Of an archive, that of the first member. The others are matched by its names."""
-    options, takes = format_of(mapping, settings), Selection(members_of(mapping, settings)).covers
-    try:
-        with closing(open_parts(content, name, options, takes)) as parts:
-            for part in parts:
-                for batch in options.open().read(part.stream, NoColumns(), Ending()):
-                    return batch.names
-    except FileError as error:
-        raise Refusal(f"{name}: {error.message}") from None
-    finally:
-        content.seek(0)
-    raise Refusal(f"{name} has no header to find columns_to_process in.")

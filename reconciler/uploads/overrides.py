@@ -10,7 +10,7 @@ from reconciler.spec.models import DeclaredColumn, Mapping
 from reconciler.targets import TargetOptions
 from reconciler.targets.sending.series import Series, SeriesMapping
 from reconciler.uploads.folder import UploadFolder
-from reconciler.uploads.settings import DATE, NAMESPACE, UploadSettings
+from reconciler.uploads.settings import DATE, EXAMPLE, NAMESPACE, UploadSettings
 
 _DATE_FORMATS = ("iso", "%d-%m-%Y %H:%M", "%d-%m-%Y %H:%M:%S", "%d-%m-%Y", "epoch_s")
 """What stands for the default in recipes. A file is read with both orders of day and month."""
@@ -19,17 +19,12 @@ _BY_ORDER = {
     "day_first": ("iso", "epoch_s", *map(with_day_and_month_swapped, _MONTH_FIRST)),
     "month_first": ("iso", "epoch_s", *_MONTH_FIRST),
 }
-_ORDER_HINT = (
-    "Upload it again with date_order set to day_first or month_first, and remove this one's folder. "
-    "Or give the mapping's date a format."
-)
+_ORDER_HINT = "Upload it again with date_order set to day_first or month_first."
 _MISSING = (
     *("NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"),
     *("NaN", "-NaN", "nan", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
 """What Skyline's reader, pandas, takes for no value."""
-
-_EXAMPLE = {"parent_metric_namespace": "x", "timezone": "UTC", "format": "csv", "archive": "none"}
 
 
 class UploadOverrides(FileOverrides):
@@ -52,8 +47,7 @@ class UploadOverrides(FileOverrides):
         return self._by_path[path]
 
     def example(self) -> Overrides:
-        settings = UploadSettings.model_validate({**_EXAMPLE, "columns_to_metrics": (DATE, "value")})
-        return _for_upload(self._mapping, self._target, settings)
+        return _for_upload(self._mapping, self._target, UploadSettings.model_validate(EXAMPLE))
 
 
 def for_all_uploads(mapping: Mapping) -> dict[str, Any]:
@@ -117,8 +111,10 @@ def format_of(mapping: Mapping, upload: UploadSettings) -> FormatOptions:
     kind = "csv" if upload.format == "csv" else "excel"
     base = mapping.format if mapping.format and mapping.format.type == kind else FORMATS.find(kind)(type=kind)
     # Skyline names columns by their position, so unless some are picked the header is one more row to skip.
-    header = bool(upload.columns_to_process)
-    return base.model_copy(update={"header": header, "skip_rows": upload.skip_rows + upload.header_row + (not header)})
+    is_picked = bool(upload.columns_to_process)
+    skipped = upload.skip_rows + upload.header_row + (upload.header is not False and not is_picked)
+    sheet = {"sheet": (upload.sheet,)} if upload.sheet and kind == "excel" else {}
+    return base.model_copy(update={"header": is_picked, "skip_rows": skipped} | sheet)
 
 
 def members_of(mapping: Mapping, upload: UploadSettings) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """Skyline's `/upload_data` and `/api?upload_status`, with Skyline's replies."""
 
 import asyncio
+import io
 from collections.abc import Mapping
-from typing import Any, Protocol
+from contextlib import nullcontext
+from typing import Any, BinaryIO, Protocol
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -15,20 +17,21 @@ from reconciler.spec.project import Project
 from reconciler.uploads.form import (
     Refusal,
     check_name,
+    fields_in,
     file_in,
+    info_in,
     is_true,
     read_form,
-    settings_in,
+    settings_from,
     too_large,
-    with_columns_found,
-    with_header_found,
 )
+from reconciler.uploads.intake import Intake
+from reconciler.uploads.preview import preview_of
 from reconciler.uploads.source import UploadOptions
 from reconciler.uploads.status import status_of
 from reconciler.views import upload_html
 from reconciler.views.logs import LoopLog
 
-_PAGE = PRIVATE | {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'"}
 _WRONG_KEY = "the key is not valid for this namespace."
 
 
@@ -48,7 +51,8 @@ class RunLoop(Protocol):
 class UploadRoutes:
     def __init__(self, loop: RunLoop) -> None:
         self._loop = loop
-        self._dry_run_lock = asyncio.Lock()
+        self._parsing = asyncio.Lock()
+        """Requests that parse a whole file take turns, rather than every thread."""
 
     @property
     def _sources(self) -> dict[str, UploadOptions]:
@@ -68,51 +72,66 @@ class UploadRoutes:
             return PlainTextResponse("Uploads are off: no running mapping has a source of type upload.\n", 404)
         max_size, as_page = max(source.max_size for source in sources.values()), _wants_page(request)
         if request.method != "POST":
-            return HTMLResponse(upload_html.form(max_size), headers=_PAGE)
+            return _page(upload_html.form(max_size))
         form = FormData()
         try:
             form = await read_form(request, max_size)
+            if "preview" in request.query_params:
+                return _page(upload_html.preview(await self._preview(form, sources)))
             as_page = as_page and not is_true(form.get("json_response"))
-            data = await self._receive(form, sources)
+            data = await self._receive(form, sources, is_from_form=as_page)
         except Refusal as refusal:
-            return _refused(refusal, as_page=as_page)
-        except OSError as error:
-            self._loop.log.event("error", "upload_not_stored", f"An upload could not be stored: {error}.")
-            return _refused(Refusal("the upload could not be stored. Send it again later.", 500), as_page=as_page)
+            refused = refusal
+        except (ReconcilerError, OSError) as error:
+            cause = self._loop.project.redact(str(error))
+            self._loop.log.event("error", "upload_not_stored", f"An upload could not be stored: {cause}")
+            refused = Refusal("the upload could not be stored. Send it again later.", 500)
+        else:
+            if as_page:
+                return RedirectResponse(f".{data['upload_status_url']}", 303, PRIVATE)
+            return JSONResponse({"status": {}, "data": data}, headers=PRIVATE)
         finally:
             await form.close()
         if as_page:
-            return RedirectResponse(f".{data['upload_status_url']}", 303, PRIVATE)
-        return JSONResponse({"status": {}, "data": data}, headers=PRIVATE)
+            return _page(upload_html.form(max_size, fields_in(form), refused.reason), refused.status)
+        return _refused(refused, {"upload": "failed"})
 
-    async def _receive(self, form: FormData, sources: dict[str, UploadOptions]) -> dict[str, str]:
-        key = given.encode("utf-8", "replace") if isinstance(given := form.get("key"), str) else b""
-        # Every key is compared, and nothing is unpacked for someone who has none.
-        allowed = {
-            namespace: name
-            for name, source in sources.items()
-            for namespace, secret in source.keys.items()
-            if is_same_secret(key, secret.get_secret_value())
-        }
-        if not allowed:
+    def _intake(self, namespace: object, allowed: dict[str, str], name: str, content: BinaryIO) -> Intake:
+        if not isinstance(namespace, str) or namespace not in allowed:
             raise Refusal(_WRONG_KEY, 401)
-        if not (file := file_in(form, "data_file")):
-            raise Refusal("data_file is missing.")
-        name, content = check_name(file.filename or ""), file.file
-        settings = await asyncio.to_thread(settings_in, form, name, content)
-        if (namespace := settings.parent_metric_namespace) not in allowed:
-            raise Refusal(_WRONG_KEY, 401)
-        source = sources[allowed[namespace]]
-        if (file.size or 0) > source.max_size:
+        project, source = self._loop.project, self._sources[allowed[namespace]]
+        if content.seek(0, io.SEEK_END) > source.max_size:
             raise too_large(source.max_size)
-        mapping = next(m for m in self._loop.project.spec.mappings.values() if m.source == allowed[namespace])
-        if settings.format == "csv":
-            settings = await asyncio.to_thread(with_header_found, settings, mapping, name, content)
-        if settings.columns_to_process:
-            settings = await asyncio.to_thread(with_columns_found, settings, mapping, name, content)
-        upload = await asyncio.to_thread(source.uploads(self._loop.project.folder).add, content, name, settings)
-        self._loop.wake(allowed[namespace])
+        content.seek(0)
+        uploads = source.uploads(project.folder)
+        return Intake(project, self._loop.reports, allowed[namespace], uploads, namespace, name, content)
+
+    async def _preview(self, form: FormData, sources: dict[str, UploadOptions]) -> upload_html.Preview:
+        allowed, name, content = _admitted(form, sources)
+        info = await asyncio.to_thread(info_in, form, name, content)
+        given = fields_in(form) | info
+        intake = self._intake(given.get("parent_metric_namespace", next(iter(allowed))), allowed, name, content)
+        async with self._parsing:
+            preview = await asyncio.to_thread(preview_of, intake, given)
+        if len(allowed) == 1:
+            preview.suggested["parent_metric_namespace"] = intake.namespace
+        preview.stated = info
+        return preview
+
+    async def _receive(
+        self, form: FormData, sources: dict[str, UploadOptions], *, is_from_form: bool
+    ) -> dict[str, str]:
+        allowed, name, content = _admitted(form, sources)
+        given = fields_in(form) | await asyncio.to_thread(info_in, form, name, content)
+        settings = await asyncio.to_thread(settings_from, given, name, content)
+        intake = self._intake(namespace := settings.parent_metric_namespace, allowed, name, content)
+        async with self._parsing if is_from_form else nullcontext():
+            upload, replaced = await asyncio.to_thread(intake.store, settings, is_from_form=is_from_form)
+        self._loop.wake(intake.source)
         self._loop.log.event("info", "uploaded", f"Received {name} for {namespace}.", path=upload.path)
+        for earlier in replaced:
+            message = f"{name} takes the place of an upload that failed, which will not be loaded."
+            self._loop.log.event("warning", "upload_replaced", message, path=earlier.path)
         info = file_in(form, "info_file")
         return {
             "upload": "successful",
@@ -130,9 +149,11 @@ class UploadRoutes:
         try:
             status = await self._status(request)
         except Refusal as refusal:
-            return _refused(refusal, as_page=_wants_page(request), data={})
+            if _wants_page(request):
+                return _page(upload_html.no_status(refusal.reason), refusal.status)
+            return _refused(refusal, {})
         if _wants_page(request):
-            return HTMLResponse(upload_html.status(status), headers=_PAGE)
+            return _page(upload_html.status(status))
         return JSONResponse({"status": {}, "data": {"upload": status}}, headers=PRIVATE)
 
     async def _status(self, request: Request) -> dict[str, Any]:
@@ -143,8 +164,7 @@ class UploadRoutes:
             uploads = source.uploads(project.folder)
             if upload := await asyncio.to_thread(uploads.find, key):
                 try:
-                    # Dry runs are parsed, and so take turns rather than every thread.
-                    async with self._dry_run_lock if upload.settings.get("dryrun") else asyncio.Lock():
+                    async with self._parsing if upload.settings.get("dryrun") else nullcontext():
                         file = uploads.folder / upload.path
                         return await asyncio.to_thread(status_of, project, name, upload, file, reports)
                 except (ReconcilerError, OSError) as error:
@@ -158,10 +178,28 @@ def _wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def _refused(refusal: Refusal, *, as_page: bool, data: dict[str, str] | None = None) -> Response:
-    if as_page:
-        return HTMLResponse(upload_html.refusal(refusal.reason), refusal.status, _PAGE)
+def _admitted(form: FormData, sources: Mapping[str, UploadOptions]) -> tuple[dict[str, str], str, BinaryIO]:
+    """The source of each namespace that the key opens, and the file's name and content."""
+    key = given.encode("utf-8", "replace") if isinstance(given := form.get("key"), str) else b""
+    # Every key is compared, and nothing is unpacked for someone who has none.
+    allowed = {
+        namespace: name
+        for name, source in sources.items()
+        for namespace, secret in source.keys.items()
+        if is_same_secret(key, secret.get_secret_value()) or is_same_secret(key.strip(), secret.get_secret_value())
+    }
+    if not allowed:
+        raise Refusal(_WRONG_KEY, 401)
+    if not (file := file_in(form, "data_file")):
+        raise Refusal("data_file is missing.")
+    return allowed, check_name(file.filename or ""), file.file
+
+
+def _page(html: str, status: int = 200) -> Response:
+    return HTMLResponse(html, status, PRIVATE | {"Content-Security-Policy": upload_html.policy()})
+
+
+def _refused(refusal: Refusal, data: dict[str, str]) -> Response:
     if refusal.status in (401, 500):
         return PlainTextResponse(f"{refusal.reason}\n", refusal.status, PRIVATE)
-    reply = {"status": {"error": refusal.reason}, "data": {"upload": "failed"} if data is None else data}
-    return JSONResponse(reply, refusal.status, PRIVATE)
+    return JSONResponse({"status": {"error": refusal.reason}, "data": data}, refusal.status, PRIVATE)

@@ -8,9 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, Validati
 
 from reconciler import phrases
 from reconciler.model import LINEAGE
-from reconciler.options import Options, Zone
+from reconciler.options import Name, Options, Zone
 
 DATE, NAMESPACE = "date", "namespace"
+EXAMPLE = {
+    "parent_metric_namespace": "x",
+    "timezone": "UTC",
+    "format": "csv",
+    "archive": "none",
+    "columns_to_metrics": "date,value",
+}
+"""The settings of a typical upload."""
 
 _METRIC = re.compile(r"[\w-]+(\.[\w-]+){0,30}", re.ASCII)
 _LONGEST_NAME = 200
@@ -20,14 +28,14 @@ _MOST_COLUMNS = 1000
 def _check_metric(name: str) -> str:
     if len(name) > _LONGEST_NAME or not _METRIC.fullmatch(name):
         raise ValueError(
-            f"{phrases.quoted(name)} is not a metric's name, which has up to {_LONGEST_NAME} letters, digits, "
-            "_ and -, with single dots between its parts."
+            f"{phrases.quoted(name)} cannot be a name. Use up to {_LONGEST_NAME} letters from A to Z, digits, "
+            "_ and -, with no spaces. Single dots may divide it into parts."
         )
     return name
 
 
 def _split(names: Any) -> Any:
-    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    return [name.strip() for name in names.rstrip(", ").split(",")] if isinstance(names, str) else names
 
 
 def _lettered(columns: Any) -> Any:
@@ -37,7 +45,7 @@ def _lettered(columns: Any) -> Any:
     positions: set[int] = set()
     for span in columns.upper().replace(" ", "").split(","):
         if not re.fullmatch("[A-Z]{1,3}(:[A-Z]{1,3})?", span):
-            raise ValueError('give letters, like "A,C:E", or in info.json a list of names or of positions from 0.')
+            raise ValueError('give letters as a spreadsheet does, like "A,C:E".')
         ends = [reduce(lambda n, letter: 26 * n + ord(letter) - 64, end, 0) for end in span.split(":")]
         positions.update(range(min(ends) - 1, max(ends)))
     return sorted(positions)
@@ -54,6 +62,9 @@ class UploadSettings(Options):
     archive: Literal["none", "gz", "zip", "tar_gz"]
     skip_rows: RowCount = 0
     header_row: RowCount = 0
+    header: bool | None = None
+    """Unless it is given, the file's first rows decide. One that is stored without it has a header."""
+    sheet: Name | None = None
     date_orientation: Literal["rows"] = "rows"
     date_order: Literal["day_first", "month_first"] | None = None
     columns_to_metrics: Annotated[tuple[Metric, ...], BeforeValidator(_split)]
@@ -66,12 +77,15 @@ class UploadSettings(Options):
     @field_validator("columns_to_metrics")
     @classmethod
     def _can_be_columns(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        if DATE not in names or not 1 < len(names) <= _MOST_COLUMNS:
+        names = tuple(DATE if name.lower() == DATE else name for name in names)
+        if DATE not in names:
+            raise ValueError(f'give the name "{DATE}" to the column that has the times, as in {DATE},roof,floor.')
+        if not 1 < len(names) <= _MOST_COLUMNS:
             raise ValueError(f"name each column: one {DATE}, and 1 to {_MOST_COLUMNS - 1} others.")
         taken = {NAMESPACE, *LINEAGE}
         for name in names:
             if name.lower() in taken:
-                raise ValueError(f'"{name}" is there twice, or is reserved.')
+                raise ValueError(f'"{name}" is there twice, or is reserved. Give the column another name.')
             taken.add(name.lower())
         return names
 

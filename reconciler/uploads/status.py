@@ -1,10 +1,10 @@
 """What became of an upload. It is read from the ledger, so that it is the same after a restart."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
@@ -17,29 +17,38 @@ from reconciler.spec.project import Project
 from reconciler.uploads.folder import Upload
 
 Outcome = dict[str, Any]
+T = TypeVar("T")
+
+
+def with_feeds(project: Project, source: str, path: str, use: Callable[[Session, list[Feed]], T]) -> T:
+    """Gives `use` the mappings that take an upload. It blocks, and has an event loop of its own."""
+
+    async def in_session() -> T:
+        async with Session.open(project, None) as session:
+            names = [name for name, mapping in project.spec.mappings.items() if mapping.source == source]
+            return use(session, [feed for name in names if (feed := await session.open_feed(name)).files.covers(path)])
+
+    return asyncio.run(in_session())
 
 
 def status_of(
     project: Project, source: str, upload: Upload, file: Path, reports: Mapping[str, MappingReport | None]
 ) -> Outcome:
-    """`reports` are those of the loop's last turns. It blocks, and has an event loop of its own."""
+    """`reports` are those of the loop's last turns. It blocks."""
     # A dry run's file is kept under a hidden name.
     path, is_dry = upload.path.replace("/.", "/"), bool(upload.settings.get("dryrun"))
     # Looked at first: `after` removes a file only once it has its receipts.
     is_there = file.is_file()
 
-    async def by_mapping() -> dict[str, Outcome]:
-        async with Session.open(project, None) as session:
-            names = [name for name, mapping in project.spec.mappings.items() if mapping.source == source]
-            feeds = [feed for name in names if (feed := await session.open_feed(name)).files.covers(path)]
-            return {
-                feed.name: _dry_run(feed, path, file)
-                if is_dry and is_there
-                else _recorded(session, feed, path, reports.get(feed.name), is_there=is_there)
-                for feed in feeds
-            }
+    def by_mapping(session: Session, feeds: list[Feed]) -> dict[str, Outcome]:
+        return {
+            feed.name: _dry_run(feed, path, file)
+            if is_dry and is_there
+            else _recorded(session, feed, path, reports.get(feed.name), is_there=is_there)
+            for feed in feeds
+        }
 
-    outcomes = asyncio.run(by_mapping())
+    outcomes = with_feeds(project, source, path, by_mapping)
     errors = dict.fromkeys(o["error"] for o in outcomes.values() if "error" in o)
     if not outcomes:
         errors["no mapping takes it."] = None
@@ -92,5 +101,6 @@ def _dry_run(feed: Feed, path: str, file: Path) -> Outcome:
             for _ in batches:
                 pass
     except FileError as error:
-        return _failed(entries.fault_text(entries.of_fault(feed.project, feed.name, path, error)))
+        fault = _failed(entries.fault_text(entries.of_fault(feed.project, feed.name, path, error)))
+        return fault | {"column": error.column, "setting": ".".join(error.setting)}
     return _complete(result.rows, result.bad_rows)

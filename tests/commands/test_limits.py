@@ -313,7 +313,7 @@ def test_the_columns_of_an_upload(server, size, is_past):
 
 @at_and_past("characters in an upload's")
 def test_the_length_of_a_metrics_name(server, size, is_past):
-    check_upload(server.offer(fields=FIELDS, columns_to_metrics=f"date,{'m' * size}"), is_past, "is not a metric")
+    check_upload(server.offer(fields=FIELDS, columns_to_metrics=f"date,{'m' * size}"), is_past, "cannot be a name")
 
 
 @at_and_past("connections at once")

@@ -16,7 +16,6 @@ import xlwt
 
 from tests.service.running import eventually, loop
 from tests.sources.serving import free_port
-from tests.sources.test_browser import ONLY_LOOPBACK
 from tests.targets import receivers
 from tests.workspace import ROOT, Workspace
 
@@ -33,7 +32,8 @@ Date,Roof Temperature,Floor Temperature
 """
 FIELDS = {"key": KEY, "parent_metric_namespace": NAMESPACE, "timezone": "GMT", "columns_to_metrics": "date,roof"}
 INFO = {name: value for name, value in FIELDS.items() if name != "key"}
-CSV = b"When,Roof\n16-05-2020 11:00,1.5\n"
+BARE = b"16-05-2020 11:00,1.5\n"
+CSV = b"When,Roof\n" + BARE
 
 
 def declare(ws, target=None, **mapping):
@@ -250,6 +250,15 @@ WAYS = {
     "picked by letter": (WIDE, "a.csv", {"columns_to_process": "b,E", "header_row": 1}),
     "picked by name": (b"n,t,r\nx,2020-05-16 11:00,1.5\n", "a.csv", {"info": {"columns_to_process": ["r", "t"]}}),
     "picked in xlsx": (gzip.compress(SHEET), "a.xlsx.gz", {"columns_to_process": "A:B", "skip_rows": 2}),
+    "no header": (BARE, "a.csv", {}),
+    "the header is skipped too": (CSV, "a.csv", {"skip_rows": 1}),
+    "the header of a sheet is skipped too": (SHEET, "a.xlsx", {"skip_rows": 3}),
+    "rows of data are skipped on purpose": (CSV + BARE * 2, "a.csv", {"skip_rows": 2, "header": "true"}),
+    "numbers in the header": (b"16-05-2020,Warehouse\nWhen,1\n" + BARE, "a.csv", {"skip_rows": 1}),
+    "a name of two lines": (b'When,"Roof\n(C)"\n' + BARE, "a.csv", {}),
+    "many titles": (b"a title\n" * 300 + CSV, "a.csv", {"skip_rows": 300}),
+    "tsv": (CSV.replace(b",", b"\t"), "März (1).tsv", {"columns_to_metrics": "Date, roof,"}),
+    "format by the members": (tarred({"a.xlsx": SHEET, "._a.csv": b"x"}), "a.tgz", {"skip_rows": 2}),
     "seconds": (b"t,r\n16-05-2020 11:00:00,1.5\n", "a.csv", {}),
 }
 
@@ -365,13 +374,20 @@ def test_a_dry_run_loads_nothing_whichever_part_asks_for_it(server):
             "key",
         ),
         ({"name": "../a.csv"}, 400, "not allowed"),
-        ({"name": "a(2).csv"}, 400, "not allowed"),
+        ({"name": ".a.csv"}, 400, "not allowed"),
+        ({"name": "a.pdf"}, 400, "Set format"),
+        ({"content": zipped({"a.csv": CSV, "b.xlsx": SHEET}), "name": "a.zip"}, 400, "csv and xlsx files"),
+        ({"content": zipped({"a.csv": CSV, "b.csv": BARE}), "name": "a.zip"}, 400, "some have none"),
+        ({"content": CSV + BARE * 3, "skip_rows": 2}, 400, "Set it to 0"),
+        ({"content": CSV + BARE * 300, "skip_rows": 200}, 400, "too high"),
+        ({"skip_rows": 200}, 400, "no rows below"),
+        ({"content": BARE, "columns_to_process": "A:B"}, 400, "no header"),
         ({"name": "a.part"}, 400, "unfinished"),
         ({"name": "a.zip"}, 400, "not a zip"),
         ({"archive": "zip"}, 400, "says none"),
-        ({"columns_to_metrics": "date,a 1 1\nb"}, 400, "not a metric"),
+        ({"columns_to_metrics": "date,a 1 1\nb"}, 400, "cannot be a name"),
         ({"columns_to_metrics": "date,_line"}, 400, "reserved"),
-        ({"columns_to_metrics": "a,b"}, 400, "one date"),
+        ({"columns_to_metrics": "a,b"}, 400, "column that has the times"),
         ({"timezone": "Mars"}, 400, "not a time zone"),
         ({"timezone": ""}, 400, "timezone is missing"),
         ({"dry_run": "true"}, 400, "Did you mean"),
@@ -444,25 +460,30 @@ def test_uploads_are_not_kept_in_the_state_folder(ws):
     assert "no other copy" in shown.out + shown.err
 
 
-def test_the_form_in_a_browser(server, require, tmp_path):
-    require(shutil.which("chromium"), "chromium")
-    from playwright.sync_api import sync_playwright
+def test_a_failed_upload_loads_once_the_spec_allows_it_unless_a_sound_one_has_followed_it(ws):
+    declare(ws)
+    other = {"key": "other-key", "parent_metric_namespace": "other"}
+    with listening(ws) as client:
+        for number, settings in enumerate([{}, other, other]):
+            status = client.upload(f"t,r\n2020-05-1{number},{number}\n2020-05-16,warm\n", **settings)
+            assert status["status"] == "failed"
+        client.upload(dryrun="true", **other)
+        client.upload()
+    shutil.rmtree(ws.folder / "state")
+    declare(ws, on_bad_row="reject")
+    ws.apply()
+    assert sorted(ws.rows("namespace, roof")) == [("other", 1), ("other", 2), (NAMESPACE, 1.5)]
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=ONLY_LOOPBACK)
-        page = browser.new_page(viewport={"width": 420, "height": 800})
-        for content, verdict, text in ((CSV, "complete", "t: 1 row"), (b"t,r\n<b>x</b>,1\n", "failed", "<b>x</b>")):
-            page.goto(f"{server.base_url}/upload_data")
-            for field, value in FIELDS.items():
-                page.fill(f"[name={field}]", value)
-            page.set_input_files("[name=data_file]", {"name": "a.csv", "mimeType": "text/csv", "buffer": content})
-            page.screenshot(path=tmp_path / "form.png", full_page=True)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 420
-            page.click("button")
-            page.wait_for_selector(f"h1.{verdict}")
-            page.screenshot(path=tmp_path / f"{verdict}.png")
-            assert text in page.inner_text("body")
-        browser.close()
+
+def test_an_upload_that_cannot_be_reloaded_is_not_replaced(ws):
+    declare(ws)
+    with listening(ws) as client:
+        client.upload()
+    declare(ws, columns={"roof": "integer"}, table="t")
+    ws.apply(status=1)
+    with listening(ws) as client:
+        assert client.offer(b"t,r\n2020-05-17,2\n").status_code == 200
+    assert len(list((ws.folder / "uploads").glob("*/*/a.csv"))) == 2
 
 
 def test_an_upload_that_is_sent_again_completes_and_doubles_nothing(ws):

@@ -27,6 +27,11 @@ _WHY = "Its value is withheld, since it is made from a secret or from what the s
 _WHY_DECRYPTED = "Its value is withheld, since the file is encrypted. `reconciler preview` shows it."
 
 
+def may_show_any_cell(mapping: models.Mapping) -> bool:
+    """Whether a file's cells may be shown before it is known which columns they are in."""
+    return not (mapping.has_private_columns or mapping.decrypt or mapping.extra_columns == "ignore")
+
+
 class Disclosure:
     """`reads` has the columns that each expression uses, in the order of computing. That of `where` is under None."""
 

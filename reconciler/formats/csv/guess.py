@@ -36,11 +36,11 @@ def guess_csv(stream: BinaryIO, given: CsvOptions) -> TableGuess:
         data = data[: end_of_records(data, (given.quote or "").encode()) or len(data)]
     lead, _ = text.leading_lines(iter([text.Block(data, 1)]), (given.skip_rows or 0) + LEADING_ROWS)
     lines, guess = [line.decode() for line in lead], TableGuess()
-    delimiter, records = _best_delimiter(lines, given)
+    delimiter, records = best_delimiter(lines, given)
     if not records:
         return guess
     if not given.delimiter and _is_one_column(records) and (unused := set(DELIMITERS) - set("".join(lines))):
-        delimiter, records = _best_delimiter(lines, given.model_copy(update={"delimiter": max(unused)}))
+        delimiter, records = best_delimiter(lines, given.model_copy(update={"delimiter": max(unused)}))
         guess.settings["delimiter"], guess.reasons["delimiter"] = delimiter, "one column, whose values have commas"
     width = usual_width(records)
     top = next((record for record in records if len(record.cells) >= width and not record.fault), records[0])
@@ -104,7 +104,7 @@ def _is_one_column(records: list[Record]) -> bool:
     return lone_word and all(len(record.cells) <= 2 and ";" not in record.raw for record in rest) and "," in rest[0].raw
 
 
-def _best_delimiter(lines: list[str], options: CsvOptions) -> tuple[str, list[Record]]:
+def best_delimiter(lines: list[str], options: CsvOptions) -> tuple[str, list[Record]]:
     """The one that splits most rows into the same number of cells. Values often hold commas, and hardly ever tabs."""
     stated, skipped = stated_start(lines, options)
     sample = "".join(lines[skipped:])
