@@ -31,7 +31,7 @@ def _header_place(table: FirstRows, settings: UploadSettings) -> int | None:
     """Counts from the first row that is not skipped. None if a row of data stands where the header should."""
     rows, time = table.rows, _time_position(settings)
     above = [row for row in rows if row.line <= settings.skip_rows + settings.header_row]
-    header, *below = rows[len(above) :] or [None]
+    header, below = next(iter(rows[len(above) :]), None), rows[len(above) + 1 :]
     if not table.sheet:
         # Skyline does not count a CSV file's blank lines. A client that does would have a row of data there.
         counted = [row for row in rows if row.line > settings.skip_rows][settings.header_row :]
