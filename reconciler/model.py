@@ -30,6 +30,8 @@ TABLE = "_table"
 SECTION = "section"
 HEADING = "heading"
 """As a column's `cell`, these stand for the title of a row's section and the heading of its group."""
+HEADINGS = (HEADING, *(f"{HEADING}_{level}" for level in range(2, 6)))
+"""Of headings that stand right above each other, from the nearest up."""
 BOOKKEEPING = "_reconciler"
 """The folder of a file target's own records, which no source lists."""
 WITHDRAWN = "withdrawn"

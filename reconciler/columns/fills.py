@@ -14,7 +14,7 @@ from reconciler.columns.options import Column
 from reconciler.columns.shaper import CellFault, Typed
 from reconciler.columns.types import EMPTY, cast_column
 from reconciler.errors import FileError
-from reconciler.model import HEADING, Batch
+from reconciler.model import HEADINGS, Batch
 
 _UNKNOWN = BadValue("is blank, and the row that it may take its value from cannot be read.", "Mend that row.")
 
@@ -37,16 +37,20 @@ class Fills:
         self._cells_of = cells_of
         self._part: str | None = None
         self._above: dict[str, _Above] = {}
+        self._headings: dict[str, list[str]] = {}
+        """For each column of outer headings, those since the last record."""
 
     def apply(self, batch: Batch, typed: Typed) -> pa.Array | None:
         """Fills the columns. Returns which rows are records rather than headings, or None for all."""
         if batch.part != self._part:
-            self._part, self._above = batch.part, {}
+            self._part, self._above, self._headings = batch.part, {}, {}
         records = self._records(batch) if self._label_columns else None
         for name, column in self._columns.items():
-            if column.cell == HEADING:
+            if column.cell in HEADINGS:
                 labels = [_filled(cells) for cells in reversed(batch.cells[: self._label_columns])]
                 cells = pc.if_else(records, None, pc.coalesce(*labels))
+                if above := HEADINGS.index(column.cell):
+                    cells = self._outer_headings(name, above, cells, records)
                 typed.columns[name], faults = cast_column(cells, column)
                 _take_faults(typed, name)
                 own = {
@@ -56,6 +60,14 @@ class Fills:
                 cells, own = _filled(self._cells_of(name, batch)), _take_faults(typed, name)
             self._fill(name, batch, typed, pc.is_valid(cells), own)
         return records
+
+    def _outer_headings(self, name: str, above: int, headings: pa.Array, records: pa.Array) -> pa.Array:
+        """For the first record of each group, the heading that stands so many above the group's own."""
+        run, cells = self._headings.setdefault(name, []), []
+        for heading, is_record in zip(headings.to_pylist(), records.to_pylist(), strict=True):
+            cells.append(run[-1 - above] if is_record and len(run) > above else None)
+            run[:] = [] if is_record else [*run[-above:], heading] if heading else run
+        return pa.array(cells, pa.string())
 
     def _records(self, batch: Batch) -> pa.Array:
         values = batch.cells[self._label_columns : len(batch.names)]

@@ -1,7 +1,7 @@
 """A declared column."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +11,7 @@ from reconciler.column_types import MOST_DIGITS, PLAIN_TYPES, ColumnType
 from reconciler.columns.months import LANGUAGES
 from reconciler.columns.sign_words import check_units
 from reconciler.columns.time_formats import compile_format
-from reconciler.model import HEADING
+from reconciler.model import HEADINGS
 from reconciler.options import CellOptions, Name, OneOrMany, Options, Regex, Zone, did_you_mean
 
 Overpunch = Literal["trailing", "leading"]
@@ -40,6 +40,9 @@ def _check_type(written: str) -> str:
     ours = next((ours for ours, theirs in _ELSEWHERE.items() if name in theirs), name)
     hint = did_you_mean(ours, list(PLAIN_TYPES)) or f" The types are: {', '.join(PLAIN_TYPES)} and decimal(p,s)."
     raise ValueError(f'"{written}" is not a column type.{hint}')
+
+
+_CELL = rf"^([A-Za-z]{{1,3}}[1-9][0-9]{{0,6}}|section|{'|'.join(HEADINGS)})$"
 
 
 def _check_format(pattern: str) -> str:
@@ -71,8 +74,9 @@ class Column(CellOptions):
     """The names that it has in the files, if not its own. The first that a file has wins."""
     path: Name | None = None
     """Instead of a name: a JSONPath or an XPath from the record."""
-    cell: Annotated[str, StringConstraints(pattern=r"^([A-Za-z]{1,3}[1-9][0-9]{0,6}|section|heading)$")] | None = None
-    """Instead of a name: a value above the header, such as B1; the title of the `section`; or the group's `heading`."""
+    cell: Annotated[str, StringConstraints(pattern=_CELL)] | None = None
+    """Instead of a name: a value above the header, such as B1; the title of the `section`; the group's `heading`; or
+    the one above that, `heading_2`."""
     fill: Literal["down"] | None = None
     """A blank cell takes the value above it."""
     strip: Regex | None = None
@@ -178,7 +182,7 @@ class Column(CellOptions):
     @property
     def is_carried(self) -> bool:
         """Whether a row's value may come from a row above it."""
-        return bool(self.fill) or self.cell == HEADING
+        return bool(self.fill) or self.cell in HEADINGS
 
     def with_defaults(self, cells: CellOptions, timezone: str, dst: Dst) -> Self:
         """This column with what it leaves unset taken from its format and its mapping."""
@@ -209,21 +213,30 @@ class Unpivot(Options):
     """The declared column that gets the name from the header."""
     values_to: Name
     """The declared column that gets the cell."""
+    flags_to: Name | None = None
+    """The declared column that gets the cell to its right, if that column has no name."""
     columns: Regex | None = None
     """Only the columns whose names match this regular expression. `extra_columns` decides about the others."""
 
     @property
-    def filled(self) -> tuple[str, str]:
-        return self.names_to, self.values_to
+    def filled(self) -> tuple[str, ...]:
+        return self.names_to, self.values_to, *filter(None, [self.flags_to])
 
     def takes(self, written: str) -> bool:
         """Whether an undeclared column of this name becomes rows."""
         name = " ".join(written.split())
         return bool(name and re.search(self.columns or "", name))
 
+    def flags_in(self, header: Sequence[str], undeclared: Collection[int]) -> set[int]:
+        """The places of the columns that go to `flags_to`."""
+        nameless = {at for at in undeclared if not header[at].strip()} if self.flags_to else set()
+        return nameless.intersection(at + 1 for at in undeclared if nameless and self.takes(header[at]))
+
     def check(self, columns: Mapping[str, Column]) -> None:
         if self.names_to == self.values_to:
             raise ValueError("in unpivot, names_to and values_to must be two columns.")
+        if self.flags_to in (self.names_to, self.values_to):
+            raise ValueError("in unpivot, flags_to must be a column of its own.")
         for name in self.filled:
             if name not in columns:
                 hint = did_you_mean(name, list(columns)) or " Declare it there, with its type."

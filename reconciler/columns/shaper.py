@@ -48,6 +48,8 @@ class Unpivoted(NamedTuple):
     name: pa.Array
     """Its name, as one value of the column that gets it."""
     faults: dict[int, CellFault]
+    flags: pa.Array | None
+    """The values for `flags_to`, if that is set."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Turns a table's undeclared columns into rows, each with a column's name and one of its cells."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,36 +44,49 @@ class LongRows(NamedTuple):
 
 
 class Unpivoter:
-    """`names` and `values` are the two declared columns, and `total_rows` is the format's."""
+    """`columns` are the declared ones that it fills, and `total_rows` is the format's."""
 
-    def __init__(self, unpivot: Unpivot, names: Column, values: Column, total_rows: str) -> None:
+    def __init__(self, unpivot: Unpivot, columns: Mapping[str, Column], total_rows: str) -> None:
         self._unpivot = unpivot
-        self._names = names
-        self._values = values
+        self._columns = columns
+        self._names = columns[unpivot.names_to]
         self._total_rows = total_rows
         self._value_of = lru_cache(maxsize=4096)(self._cast_name)
 
     def cast(self, batch: Batch, match: Match, typed: Typed) -> Match:
         """Casts the columns that are to become rows, side by side as totals need them. Returns the others."""
-        rest = {}
+        rest, flags = {}, self._unpivot.flags_in(batch.names, match.undeclared.values())
         for name, position in match.undeclared.items():
             written = " ".join(batch.names[position].split())
+            if position in flags:
+                continue
             if not self._unpivot.takes(written):
                 rest[name] = position
                 self._refuse_nameless(batch, position)
             elif not self._is_total(written):
-                cells, (values, faults) = cast_cells(batch, [position], self._values)
-                if pa.types.is_string(values.type):
-                    values = pc.if_else(pc.equal(values, ""), None, values)
-                column, required = self._unpivot.values_to, self._values.required
-                own = {i: CellFault(column, cells[i].as_py() or "", f, required, written) for i, f in faults.items()}
+                values, faults = self._cast(batch, [position], self._unpivot.values_to, written)
+                own_flags = None
+                if column := self._unpivot.flags_to:
+                    own_flags, others = self._cast(batch, [*flags & {position + 1}], column, written)
+                    faults = others | faults
                 # No other column has a space at the end of its name, nor do these get it in a table.
                 typed.columns[key := unused(f"{written} ", typed.columns)] = values
-                typed.unpivoted[key] = Unpivoted(self._value_of(written), own)
+                typed.unpivoted[key] = Unpivoted(self._value_of(written), faults, own_flags)
         if not (typed.unpivoted or batch.sparse):
             remedy = f"It has {phrases.listed(batch.names)}.\nCheck the header's settings, and columns in unpivot."
             raise FileError("the file has no column to unpivot.", remedy, setting=_SETTING)
         return replace(match, undeclared=rest)
+
+    def _cast(
+        self, batch: Batch, positions: Sequence[int], name: str, written: str
+    ) -> tuple[pa.Array, dict[int, CellFault]]:
+        column = self._columns[name]
+        cells, (values, faults) = cast_cells(batch, positions, column)
+        if pa.types.is_string(values.type):
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        return values, {
+            i: CellFault(name, cells[i].as_py() or "", fault, column.required, written) for i, fault in faults.items()
+        }
 
     def _refuse_nameless(self, batch: Batch, position: int) -> None:
         if not self._unpivot.columns and pc.not_equal(batch.cells[position], "").true_count:
@@ -113,24 +127,28 @@ class Unpivoter:
             )
         return value
 
+    def _joined(self, name: str, parts: Sequence[pa.Array]) -> pa.Array:
+        return pa.concat_arrays([pa.nulls(0, self._columns[name].column_type.arrow_type), *parts])
+
     def lengthen(self, typed: Typed, count: int) -> LongRows:
         """A record gives a row for each of its cells that has a value or a fault, from left to right."""
         wide, width = typed.unpivoted, len(typed.unpivoted)
-        names, values = (pa.nulls(0, own.column_type.arrow_type) for own in (self._names, self._values))
-        names = pa.concat_arrays([names, *(own.name for own in wide.values())])
-        values = pa.concat_arrays([values, *(typed.columns[key] for key in wide)])
+        names = self._joined(self._unpivot.names_to, [own.name for own in wide.values()])
+        values = self._joined(self._unpivot.values_to, [typed.columns[key] for key in wide])
         bad = {i * width + at: fault for at, own in enumerate(wide.values()) for i, fault in own.faults.items()}
 
         cells = pa.arange(0, count * width)
         records = pc.divide(cells, max(width, 1))
         places = pc.subtract(cells, pc.multiply(records, width))
-        values = values.take(pc.add(pc.multiply(places, count), records))
+        values = values.take(order := pc.add(pc.multiply(places, count), records))
         kept = pc.or_(pc.is_valid(values), pc.is_in(cells, pa.array(bad.keys(), pa.int64())))
         cells, records = cells.filter(kept), records.filter(kept)
 
         columns = {name: own.take(records) for name, own in typed.columns.items() if name not in wide}
         columns[self._unpivot.names_to] = names.take(places.filter(kept))
         columns[self._unpivot.values_to] = values.filter(kept)
+        if name := self._unpivot.flags_to:
+            columns[name] = self._joined(name, [own.flags for own in wide.values()]).take(order.filter(kept))
         faults = {}
         if typed.faults or bad:
             for index, cell in enumerate(cells.to_pylist()):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from reconciler.errors import FileError
 from reconciler.formats import Row, WantedColumns
 from reconciler.formats.options import TableOptions, column_index
-from reconciler.model import HEADING, SECTION, BadRow, Batch
+from reconciler.model import HEADINGS, SECTION, BadRow, Batch
 
 LEADING_ROWS = 200
 """How far down a header may be."""
@@ -64,7 +64,7 @@ def position_of(cell: str) -> tuple[int, int]:
 
 def placed_cells(wanted: WantedColumns) -> dict[str, str]:
     """The columns whose `cell` is a place such as B1."""
-    return {name: cell for name, cell in wanted.cells.items() if cell not in (SECTION, HEADING)}
+    return {name: cell for name, cell in wanted.cells.items() if cell not in (SECTION, *HEADINGS)}
 
 
 CellAt = Callable[[int, int], tuple[str | None, bool]]

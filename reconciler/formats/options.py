@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from reconciler.formats.text_options import TextOptions
-from reconciler.model import HEADING, SECTION
+from reconciler.model import HEADINGS, SECTION
 from reconciler.options import Count, Name, OneOrMany, Options, Regex
 
 
@@ -73,8 +73,8 @@ class TableOptions(Options):
     def check_cell(self, cell: str) -> None:
         if cell == SECTION and not self.section:
             raise ValueError("cell: section needs a section, which matches the titles.")
-        if cell == HEADING and not self.label_columns:
-            raise ValueError("cell: heading needs label_columns, which tells the rows that are headings.")
+        if cell in HEADINGS and not self.label_columns:
+            raise ValueError(f"cell: {cell} needs label_columns, which tells the rows that are headings.")
 
     @property
     def is_stacked(self) -> bool:

@@ -124,6 +124,30 @@ def test_headings_label_their_rows_and_notes_are_left_out(ws, grid):
     assert rows == [(None, "hay", 1), ("Cattle", "cows", 2), ("Sheep", "ewes", 3)]
 
 
+LEVELS = {"sex": {"cell": "heading_2"}, "age": {"cell": "heading"}, "item": "text", "n": "integer"}
+
+
+def test_an_outer_heading_lasts_until_another_takes_its_place(ws, grid):
+    text = "item,n\nWomen\nYoung\na,1\nOld\na,2\nMen\n\nYoung\na,3\nb,4\n"
+    rows = ws.load(**grid(text, label_columns=1), columns=LEVELS)
+    assert [row[:2] for row in rows] == [("Women", "Young"), ("Women", "Old"), ("Men", "Young"), ("Men", "Young")]
+
+
+def test_outer_headings_go_on_from_batch_to_batch(ws):
+    text = "item,n\n" + "".join(f"s{n},\na{n},\nx,{n}\n" for n in range(70_000))
+    ws.load(text, format={"type": "csv", "label_columns": 1}, columns=LEVELS)
+    assert ws.query("SELECT count(*) FROM t WHERE sex = 's' || n AND age = 'a' || n") == [(70_000,)]
+
+
+def test_flags_beside_unpivoted_columns_go_with_their_values(ws, grid):
+    rows = ws.load(
+        **grid("geo,2020,,2021,2022,\nBE,1,p,2,3,e\nNO,,c,5,6,\n"),
+        unpivot={"names_to": "year", "values_to": "n", "flags_to": "flag"},
+        columns={"geo": "text", "year": "integer", "n": "integer", "flag": "text"},
+    )
+    assert [row[2:] for row in rows] == [(1, "p"), (2, None), (3, "e"), (5, None), (6, None)]
+
+
 def test_a_control_record_counts_records_and_not_headings_or_unpivoted_rows(ws):
     text, checks = "shop,Jan,Feb\nNorth,,\na,1,2\nb,3,4\nEND,2,10\n", {"line": r"^END,(?P<rows>\d+),(?P<amount>\d+)"}
     rows = ws.load(text, format={"type": "csv", "label_columns": 1}, checks={"control": checks}, **months())

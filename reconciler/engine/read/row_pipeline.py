@@ -85,8 +85,7 @@ class RowPipeline:
         self._fitter: Fitter | None = None
         read = {name: column for name, column in declared.items() if column.is_read}
         if unpivot := output.unpivot:
-            names, values = map(read.pop, unpivot.filled)
-            self._unpivoter = Unpivoter(unpivot, names, values, options.total_rows)
+            self._unpivoter = Unpivoter(unpivot, {name: read.pop(name) for name in unpivot.filled}, options.total_rows)
         self._label_columns = options.label_columns if isinstance(options, TableOptions) else 0
         self.carries_down = any(column.is_carried for column in read.values())
         self.has_fills = self.carries_down or bool(self._label_columns)

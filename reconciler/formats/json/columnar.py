@@ -5,6 +5,7 @@ from typing import Any
 
 from reconciler import phrases
 from reconciler.errors import FileError
+from reconciler.formats.json.cubes import rows_of_cube
 from reconciler.formats.json.paths import Found
 from reconciler.formats.records import from_pairs
 
@@ -14,6 +15,8 @@ def rows_of(found: Found) -> list[Found]:
     value = found.value
     if not isinstance(value, dict) or not value:
         return [found]
+    if (unfolded := rows_of_cube(value)) is not None:
+        return [Found(row, at, found) for at, row in enumerate(unfolded)]
     if lengths := {name: len(column) for name, column in value.items() if isinstance(column, list)}:
         rows = range(_one_length(lengths))
         return [Found({n: own[at] if n in lengths else own for n, own in value.items()}, at, found) for at in rows]

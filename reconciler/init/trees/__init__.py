@@ -7,10 +7,12 @@ become tables (`cut`), and those are written as settings (`settings`).
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from reconciler import phrases
 from reconciler.formats.outline import Node
 from reconciler.init.samples import Sample
 from reconciler.init.structure import Doubt, Structure
 from reconciler.init.tables import into_tables
+from reconciler.init.trees.cubes import mark_cubes
 from reconciler.init.trees.cut import Cut, Table, cells_header, cut, header_of
 from reconciler.init.trees.lists import fold_keys, mark_columnar, mark_lone_records
 from reconciler.init.trees.settings import Settings
@@ -21,13 +23,20 @@ _ENOUGH_PLACES = 8
 def find(samples: Sequence[Sample]) -> list[Structure]:
     outlines = {id(sample): sample.table.outline for sample in samples if sample.table.outline}
     kinds: dict[object, list[Sample]] = defaultdict(list)
+    about_cubes: dict[int, list[str]] = {}
     for sample in (sample for sample in samples if id(sample) in outlines):
         top = outlines[id(sample)]
+        if sample.given.type == "json":
+            about_cubes[id(sample)] = mark_cubes(top)
         if sample.given.type != "xml":
             fold_keys(top, is_one_file=True)
         kinds[sample.given.type, top.name, tuple(_headers_in((top,))), str(sample.table.settings)].append(sample)
     groups = (group for own in kinds.values() for group in into_tables(own, lambda s: _places_in(outlines[id(s)])))
-    return [_structure_of(group, [outlines[id(sample)] for sample in group]) for group in groups]
+    structures = [_structure_of(group, [outlines[id(sample)] for sample in group]) for group in groups]
+    for structure in structures:
+        if names := [*dict.fromkeys(name for own in structure.samples for name in about_cubes.get(id(own), ()))]:
+            structure.left_out.append(f"{phrases.listed(names, most=len(names))}, which describe the cube")
+    return structures
 
 
 def _headers_in(way: tuple[Node, ...]) -> Iterator[tuple[str, ...]]:

@@ -121,7 +121,7 @@ def header_of(way: Way) -> Header | None:
     return Header(names, None) if are_words and has_figures and is_once and max(rows.lengths) == len(names) else None
 
 
-def _size_of(node: Node) -> int:
+def size_of(node: Node) -> int:
     return sum(inner.values for inner in node.walk())
 
 
@@ -153,7 +153,7 @@ def _candidates(way: Way, parent: Table | None, labels: Sequence[Way] = ()) -> I
     if len(inner) == 1 and _only_groups(way, inner[0][-1], own) and not (own and parent):
         yield from _candidates(inner[0], parent, (*labels, *own))
         return
-    yield (table := Table(way, parent, _size_of(node), header_of(way), labels))
+    yield (table := Table(way, parent, size_of(node), header_of(way), labels))
     for end in inner:
         yield from _candidates(end, table)
 

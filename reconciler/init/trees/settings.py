@@ -105,7 +105,7 @@ class Settings:
         if root != "$" and not (self._is_xml and table.way[0].is_list):
             found.keys["root"] = root
         if node.is_columnar:
-            found.keys["columnar"], found.reasons["columnar"] = True, "its members are the columns"
+            found.keys["columnar"], found.reasons["columnar"] = True, "the values are held by column or as a cube"
         is_main = table is self._cut.main and not table.parent
         is_in_some_lines = not table.parent and table.way[0].is_list and node.holders < table.way[0].count
         is_in_some_lines &= len(table.way) > 1 and self._structure.format["type"] == "jsonl"
