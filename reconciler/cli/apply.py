@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
@@ -24,7 +24,7 @@ from reconciler.cli.flags import (
     require_one_view,
 )
 from reconciler.cli.sessions import exit_with, handling_signals, supervised
-from reconciler.errors import UsageError
+from reconciler.errors import StoppedError, UsageError
 
 if TYPE_CHECKING:
     from reconciler.engine.destroy import Removal
@@ -40,7 +40,7 @@ def require_terminal(command: str) -> None:
 
 
 def ask(question: str) -> bool:
-    """Ctrl-C and the end of input mean no."""
+    """The end of input means no."""
     sys.stdout.flush()
     try:
         with handling_signals(signal.default_int_handler):
@@ -49,7 +49,13 @@ def ask(question: str) -> bool:
             return sys.stdin.readline().strip().lower() in ("y", "yes")
     except KeyboardInterrupt:
         sys.stderr.write("\n")
-        return False
+        raise StoppedError from None
+
+
+def decline(*, ok: bool = True, pending: bool = False) -> NoReturn:
+    """The answer no is not an error."""
+    sys.stderr.write("Nothing was changed.\n")
+    exit_with(ok=ok, pending=pending)
 
 
 def plan(
@@ -103,7 +109,7 @@ def apply(
 ) -> None:
     """Plan, ask, and load what has changed."""
     import reconciler
-    from reconciler.views.report import show_report
+    from reconciler.views.report_terminal import show_report
 
     require_one_view(as_json, markdown)
     saved = _read(project, file) if file else None
@@ -112,19 +118,25 @@ def apply(
     if asks:
         require_terminal("apply")
 
+    shown: Plan | None = None
+
     def approve(planned: "Plan") -> bool:
+        nonlocal shown
         if not planned.has_changes:
             return True
         progress.clear()
         with redirect_stdout(sys.stderr if as_json or markdown else sys.stdout):
             show_report(planned)
-        return ask("Apply this plan?")
+        if not ask("Apply this plan?"):
+            decline(ok=planned.ok, pending=detailed_exitcode)
+        shown = planned
+        return True
 
     with supervised(stall_timeout, parallelism, lock_timeout, cluster) as (runtime, progress):
         result = reconciler.apply(
             loaded, saved, options=flags.options(), approve=approve if asks else None, runtime=runtime
         )
-    _show(result, as_json, markdown)
+    _show(result, as_json, markdown, after=shown)
     exit_with(ok=result.ok, pending=detailed_exitcode and result.has_changes)
 
 
@@ -152,7 +164,7 @@ def destroy(
     def approve(removals: Sequence["Removal"]) -> bool:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             show_removals(mapping, removals)
-        return auto_approve or ask("Destroy these rows?")
+        return auto_approve or ask("Destroy these rows?") or decline()
 
     with supervised(stall_timeout, lock_timeout=lock_timeout) as (runtime, _):
         removed = reconciler.destroy(loaded, mapping, table=table, files=file or (), approve=approve, runtime=runtime)
@@ -170,15 +182,16 @@ def _read(project: ProjectFlags, file: str) -> "Plan":
     return read_plan(path)
 
 
-def _show(report: "Report", as_json: bool, markdown: bool) -> None:
+def _show(report: "Report", as_json: bool, markdown: bool, after: "Plan | None" = None) -> None:
     from reconciler.views import terminal
-    from reconciler.views.report import report_as_markdown, show_faults, show_report
+    from reconciler.views.report_markdown import report_as_markdown
+    from reconciler.views.report_terminal import show_faults, show_report
 
     if as_json:
         terminal.say_json(report.to_json())
     elif markdown:
         terminal.say_text(report_as_markdown(report))
     else:
-        show_report(report)
+        show_report(report, after=after)
     if as_json or markdown:
         show_faults(report)

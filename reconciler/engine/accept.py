@@ -29,7 +29,7 @@ async def accept_losses(session: Session, mapping: str, globs: Sequence[str]) ->
             f'"{mapping}" has no lost file that matches {phrases.listed(globs)}.', report.error or _hint(report.lost)
         )
     receipts = [r.with_state("accepted") if r.state == "lost" and is_named(r.path) else r for r in plan.unloaded]
-    run, status = session.ledger.start_run("state rm", timestamp()), "failed"
+    run, status = session.start_run("state rm"), "failed"
     try:
         await open_target.replace_unloaded(open_target.unloaded(plan.feed.names), receipts)
         session.ledger.forget_undone(open_target.name, plan.feed.names)

@@ -93,7 +93,7 @@ async def destroy(
     removals = [removal for own in planned for removal in own]
     if approve and not approve(removals):
         raise UsageError("the destroy was not approved, and nothing was changed.")
-    run, status = session.ledger.start_run("destroy", timestamp()), "failed"
+    run, status = session.start_run("destroy"), "failed"
     done: list[Removal] = []
     try:
         for group, own in zip(doomed, planned, strict=True):

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 
 from reconciler.engine.control import POLL_SECONDS, Control, timestamp
+from reconciler.engine.entries import printable
 from reconciler.engine.mappings import Feed, open_feeds
 from reconciler.engine.mappings.config import MappingConfig, configure_mappings
 from reconciler.engine.mappings.downloads import Downloads
@@ -123,6 +124,23 @@ class Session:
             )
             self._resources.push_async_callback(open_target.aclose)
         return self._open_targets[name]
+
+    def start_run(self, command: str) -> int:
+        """Records the run with what tells one environment from another."""
+        project = self.project
+        variables = {name: printable(project.redact(value)) for name, value in project.plain_variables.items()}
+        targets = {name: printable(self._shown_address(name)) for name in sorted(self._open_targets)}
+        return self.ledger.start_run(command, timestamp(), variables, targets)
+
+    def _shown_address(self, target: str) -> str:
+        """Part of a secret may be in an address, where redacting would miss it. A hash then stands for it."""
+        project = self.project
+        address = project.spec.targets[target].address(project.folder).replace(f"{project.folder}/", "")
+        made_from = [own for key, own in project.made_from.items() if key[:2] == ("targets", target)]
+        if any(own.secrets or own.variables.intersection(project.withheld_variables) for own in made_from):
+            return f"#{digest(printable(address))[:6]}"
+        # A URL's query may hold a token.
+        return project.redact(address.partition("?")[0])
 
     def refute(self, feed: Feed, path: str, content: Content) -> None:
         """The file turned out to hold something else, so the next plan hashes it whatever its stamp says."""

@@ -24,6 +24,10 @@ class Run(NamedTuple):
     status: str
     """ok, failed or interrupted. `unfinished` while it runs, and for good if it was killed."""
     summary: dict[str, int]
+    variables: dict[str, str]
+    """The values of the specs' variables, but for secrets."""
+    targets: dict[str, str]
+    """Where each target that it opened was."""
 
 
 class RunFigures(NamedTuple):
@@ -50,10 +54,13 @@ class Event(NamedTuple):
 
 
 class History(StateFile):
-    def start_run(self, command: str, at: str) -> int:
+    def start_run(self, command: str, at: str, variables: Mapping[str, str], targets: Mapping[str, str]) -> int:
         with self._writing() as connection:
-            insert = "INSERT INTO runs (command, started_at, status, summary) VALUES (?, ?, 'unfinished', '{}')"
-            return connection.execute(insert, [command, at]).lastrowid or 0
+            insert = """
+                INSERT INTO runs (command, started_at, status, summary, variables, targets)
+                VALUES (?, ?, 'unfinished', '{}', ?, ?)"""
+            settings = [orjson.dumps(own).decode() for own in (variables, targets)]
+            return connection.execute(insert, [command, at, *settings]).lastrowid or 0
 
     def add_events(self, events: Sequence[Event]) -> None:
         if events:
@@ -72,7 +79,9 @@ class History(StateFile):
     def runs(self, limit: int, only: int | None = None) -> list[Run]:
         """Returns the latest run first."""
         runs = self._records("runs", "id = coalesce(?, id)", only, order_by="id DESC", limit=limit)
-        return [Run(**run | {"summary": orjson.loads(run["summary"])}) for run in runs]
+        return [
+            Run(**run | {key: orjson.loads(run[key]) for key in ("summary", "variables", "targets")}) for run in runs
+        ]
 
     def run_figures(self, limit: int, mapping: str | None = None) -> list[RunFigures]:
         """Returns the figures of the latest runs, oldest first. Given a mapping, only its runs and files count."""

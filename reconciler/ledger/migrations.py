@@ -124,6 +124,11 @@ def _receipts_by_state(db: Database) -> None:
     """)
 
 
+def _runs_settings(db: Database) -> None:
+    for column in ("variables", "targets"):
+        db.execute(f"ALTER TABLE runs ADD COLUMN {column} TEXT NOT NULL DEFAULT '{{}}'")
+
+
 MIGRATIONS = {
     "001_first_format": _first_format,
     "002_owed_copies": _owed_copies,
@@ -132,4 +137,5 @@ MIGRATIONS = {
     "005_unwrapped_hashes": _unwrapped_hashes,
     "006_private_columns": _private_columns,
     "007_receipts_by_state": _receipts_by_state,
+    "008_runs_settings": _runs_settings,
 }

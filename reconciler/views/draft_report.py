@@ -7,7 +7,8 @@ from reconciler import phrases
 from reconciler.engine.preview import FirstRows
 from reconciler.init.draft import Draft
 from reconciler.init.structure import Doubt
-from reconciler.views.report import hold_remedies, show_faults
+from reconciler.views.report import hold_remedies
+from reconciler.views.report_terminal import show_faults
 from reconciler.views.rows import shown_value
 from reconciler.views.terminal import safe, say, say_error, say_table, width_of
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from reconciler.views.terminal import safe
 
-_MOST_ROWS = 30
+MOST_ROWS = 30
 # GitHub refuses a comment of more than 65,536 characters.
-_MOST_CHARACTERS = 60_000
+MOST_CHARACTERS = 60_000
 
 
 def code(text: str) -> str:
@@ -17,16 +17,16 @@ def code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _cell(text: str) -> str:
+def cell(text: str) -> str:
     return code(text).replace("|", "\\|")
 
 
-def file_table(heads: tuple[str, str, str], rows: Sequence[tuple[str, str, str]]) -> list[str]:
+def file_table(heads: tuple[str, str, str], rows: Sequence[tuple[str, str, str]], most: int = MOST_ROWS) -> list[str]:
     """Each row is a word in Markdown, a path and a text."""
     lines = [f"| {' | '.join(heads)} |", "|---|---|---|"]
-    lines += [f"| {word} | {path and _cell(path)} | {_cell(text)} |" for word, path, text in rows[:_MOST_ROWS]]
-    if len(rows) > _MOST_ROWS:
-        lines.append(f"| | and {len(rows) - _MOST_ROWS:,} more | |")
+    lines += [f"| {word} | {path and cell(path)} | {cell(text)} |" for word, path, text in rows[:most]]
+    if len(rows) > most:
+        lines.append(f"| | and {len(rows) - most:,} more | |")
     return lines
 
 
@@ -39,7 +39,7 @@ def diff_block(lines: Sequence[tuple[str, str]]) -> str:
 
 def within_a_comment(text: str, sections: list[str]) -> str:
     for section in filter(None, sections):
-        if len(text) + len(section) > _MOST_CHARACTERS:
+        if len(text) + len(section) > MOST_CHARACTERS:
             return f"{text}\nThe rest does not fit here; `--json` has it all.\n"
         text += f"\n{section}"
     return text

@@ -62,7 +62,7 @@ def show_preview(preview: Preview, *, as_json: bool) -> None:
                 say()
             say(f"{preview.path} -> {name}" if several else preview.path, bold=True)
             rows = ([row[LINE], *(shown_value(row[column]) for column in table.columns)] for row in table.rows)
-            say_table([(LINE, *table.columns), ("", *table.columns.values())], rows)
+            say_table([(LINE, *table.columns), ("", *table.columns.values())], rows, fit=True)
         for reject in preview.rejects:
             _show_reject(preview.path, reject)
         for note in preview.notes:

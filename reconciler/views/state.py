@@ -1,5 +1,6 @@
 """What `state`, `history` and `destroy` print, as tables or JSON."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -88,23 +89,52 @@ def show_runs(runs: Sequence[Run], *, as_json: bool) -> None:
     if as_json:
         say_document(runs=[run._asdict() for run in runs])
     elif runs:
-        say_table([("Run", "Command", "Started", "Took", "Status", "Files")], map(_run_row, runs), whole=[5])
+        settings = _telling_apart(runs)
+        titles = ("Run", "Command", "Started", "Took", "Status", *(["With"] if any(settings) else []), "Files")
+        rows = (_run_row(run, [own] if any(settings) else []) for run, own in zip(runs, settings, strict=True))
+        say_table([titles], rows, whole=[len(titles) - 1])
     else:
         say("Nothing has been applied yet.")
 
 
-def _run_row(run: Run) -> tuple[Any, ...]:
+def _telling_apart(runs: Sequence[Run]) -> list[str]:
+    """Returns the variables in which the runs differ, and the targets that differ though the variables do not."""
+    values: dict[str, set[str]] = defaultdict(set)
+    addresses: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for run in runs:
+        for name, value in run.variables.items():
+            values[name].add(value)
+        for name, address in run.targets.items():
+            addresses[name, str(sorted(run.variables.items()))].add(address)
+    differing = {name for name, own in values.items() if len(own) > 1} or values.keys()
+    moved = {name for (name, _), own in addresses.items() if len(own) > 1}
+    return [
+        ", ".join(
+            [
+                *(f"{name}: {address}" for name, address in run.targets.items() if name in moved),
+                *(f"{name}={value}" for name, value in run.variables.items() if name in differing),
+            ]
+        )
+        for run in runs
+    ]
+
+
+def _run_row(run: Run, settings: Sequence[str]) -> tuple[Any, ...]:
     ends = [datetime.fromisoformat(at) for at in (run.started_at, run.finished_at) if at]
     took = phrases.duration((ends[-1] - ends[0]).total_seconds()) if run.finished_at else ""
     counts = ", ".join(f"{number:,} {name}" for name, number in run.summary.items() if number)
-    return run.id, run.command, _time(run.started_at), took, run.status, counts
+    return run.id, run.command, _time(run.started_at), took, run.status, *settings, counts
 
 
 def show_run(run: Run, events: Sequence[Event], *, as_json: bool) -> None:
     if as_json:
         say_document(runs=[run._asdict()], events=[event._asdict() for event in events])
         return
-    show_runs([run], as_json=False)
+    show_runs([run._replace(variables={})], as_json=False)
+    for name, value in run.variables.items():
+        say(f"  variable {name}={value}")
+    for name, address in run.targets.items():
+        say(f"  target {name}: {address}")
     if events:
         say()
         rows = (

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -63,20 +64,41 @@ def padded(text: str, width: int, *, right: bool = False) -> str:
     return gap + text if right else text + gap
 
 
-def say_table(heads: Sequence[Sequence[str]], rows: Iterable[Sequence[Any]], *, whole: Sequence[int] = ()) -> None:
-    """Whole numbers line up on the right. Long cells are cut, except in the columns numbered in `whole`."""
+def say_table(
+    heads: Sequence[Sequence[str]], rows: Iterable[Sequence[Any]], *, whole: Sequence[int] = (), fit: bool = False
+) -> None:
+    """Whole numbers line up on the right. Long cells are cut, except in the columns numbered in `whole`.
+
+    With `fit`, the columns that the terminal has no room for go on below, each time with the first beside them.
+    """
     body = list(rows)
     numeric = [any(type(row[index]) is int for row in body) for index in range(len(heads[0]))]
     lines = [[_cell(value, cut=index not in whole) for index, value in enumerate(row)] for row in (*heads, *body)]
     widths = [max(map(width_of, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        cells = (padded(cell, width, right=right) for cell, width, right in zip(line, widths, numeric, strict=True))
-        say("  ".join(cells).rstrip(), bold=number == 0)
+    for block, columns in enumerate(_fitting(widths) if fit else [range(len(widths))]):
+        if block:
+            say()
+        for number, line in enumerate(lines):
+            say("  ".join(padded(line[i], widths[i], right=numeric[i]) for i in columns).rstrip(), bold=number == 0)
+
+
+def _fitting(widths: Sequence[int]) -> Sequence[Sequence[int]]:
+    room, blocks = shutil.get_terminal_size().columns, [[0]]
+    for index in range(1, len(widths)):
+        if len(blocks[-1]) > 1 and sum(widths[i] + 2 for i in blocks[-1]) + widths[index] > room:
+            blocks.append([0])
+        blocks[-1].append(index)
+    return blocks
 
 
 def _cell(value: Any, *, cut: bool) -> str:
     text = f"{value:,}" if type(value) is int else "" if value is None else safe(str(value))
-    return f"{text[: WIDEST_CELL - 3]}..." if cut and len(text) > WIDEST_CELL else text
+    if not cut or width_of(text) <= WIDEST_CELL:
+        return text
+    start = text[: WIDEST_CELL - 3]
+    while width_of(start) > WIDEST_CELL - 3:
+        start = start[:-1]
+    return f"{start}..."
 
 
 def say_document(**content: Any) -> None:

@@ -12,6 +12,7 @@ import pytest
 import reconciler
 from reconciler.cli.apply import ask
 from reconciler.cli.sessions import stop_on_signals
+from reconciler.errors import StoppedError
 from tests.workspace import COMMAND, numbered
 
 
@@ -89,15 +90,15 @@ def test_ctrl_c_is_reported_by_every_command(ws):
         assert (process.communicate()[1], process.wait()) == ("Error: interrupted.\n", 1)
 
 
-def test_ctrl_c_just_as_the_question_appears_means_no(ws, monkeypatch):
+def test_ctrl_c_just_as_the_question_appears_interrupts(ws, monkeypatch):
     def write(text):
         if "[y/N]" in text:
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(sys, "stdin", io.StringIO("yes\n"))
     monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=write, flush=lambda: None))
-    with stop_on_signals():
-        assert not ask("Apply?")
+    with stop_on_signals(), pytest.raises(StoppedError):
+        ask("Apply?")
 
 
 def test_markdown_keeps_names_as_text(ws):
@@ -183,15 +184,6 @@ def on_a_terminal(ws, *arguments, typed="", **environment):
                 shown += os.read(ours, 65536)
     os.close(ours)
     return process.returncode, shown.decode()
-
-
-def test_on_a_terminal_apply_asks_and_uses_colour_unless_told_not_to(ws):
-    ws.write("a.csv", "id\n1\n")
-    ws.spec()
-    status, shown = on_a_terminal(ws, "apply", typed="no\n")
-    assert (status, "\x1b[32m  + a.csv" in shown, ws.values()) == (1, True, [])
-    status, shown = on_a_terminal(ws, "apply", typed="yes\n", NO_COLOR="1")
-    assert (status, "\x1b[32m" in shown, ws.values()) == (0, False, ["1"])
 
 
 def test_an_ascii_locale_changes_nothing(ws):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from http.server import BaseHTTPRequestHandler
 
@@ -48,6 +49,17 @@ def test_each_change_of_state_is_told_once(ws, hook):
     texts = [message["text"] for message in hook.messages]
     assert texts[0].startswith('t is failing: 1 file failed. a.csv: line 2, column "id": "&lt;!channel&gt;"')
     assert texts[2] == "t is no longer held."
+
+
+def test_each_further_failing_or_held_file_is_told_by_name(ws, hook):
+    hook.declare()
+    ws.write("c.csv", numbered(1, 100)), ws.write("d.csv", numbered(101, 200))
+    steps = [("a", "x"), ("b", "x"), ("b", "y"), ("b", "0"), ("b", "z"), ("c", "1"), ("d", "101")]
+    for name, value in steps:
+        ws.write(f"{name}.csv", f"id\n{value}\n")
+        ws.apply(status=1), ws.apply(status=1)
+    told = [re.findall(r"is (\w+): .*? (\w)\.csv", message["text"]) for message in hook.messages]
+    assert told == [[("failing", "a")], [("failing", "b")], [("failing", "b")], [("held", "c")], [("held", "d")]]
 
 
 def test_teams_gets_a_card_in_which_a_files_text_is_not_markdown(ws, hook):

@@ -18,6 +18,7 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
 from reconciler.engine.open_target import Writer
 from reconciler.engine.options import LOADING, PlanOptions
+from reconciler.engine.plan.new_columns import foresee_columns
 from reconciler.engine.plan.project import ProjectPlan, describe, make_plan, targets_written
 from reconciler.engine.plan.verdicts import (
     Note,
@@ -73,6 +74,9 @@ async def _plan_and_apply(
         if saved:
             require_same_actions(saved, describe(session, plan))
             _keep_only_saved(plan, saved)
+        # On a cluster, the files are with the workers.
+        if approve and not session.runtime.cluster:
+            await foresee_columns(session, plan.groups)
         if approve and not approve(describe(session, plan)):
             raise UsageError("the apply was not approved, and nothing was changed.")
         return await carry_out(session, executor, plan, saved)
@@ -99,7 +103,7 @@ def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
 async def carry_out(
     session: Session, executor: Executor, plan: ProjectPlan, saved: Plan | None, command: str = "apply"
 ) -> Result:
-    result = Result(orphans=plan.orphans, run=session.ledger.start_run(command, timestamp()))
+    result = Result(orphans=plan.orphans, run=session.start_run(command))
     appliers: dict[Writer, list[GroupApplier]] = defaultdict(list)
     for group in plan.groups:
         appliers[group.open_target.keeper].append(GroupApplier(session, executor, group, plan.options, result.run or 0))

@@ -2,12 +2,13 @@
 
 import html
 from collections.abc import Sequence
+from dataclasses import replace
 
 from reconciler import phrases
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
 from reconciler.engine.notify.notices import Notices
-from reconciler.engine.report import MappingReport
+from reconciler.engine.report import Entry, MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError
 from reconciler.spec.recipe import digest
@@ -59,10 +60,11 @@ async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
         told = await notices.read(report.name, hooks)
         for name, hook in hooks.items():
             now, message = _news(report, told[name], is_teams=hook.is_teams)
-            if message is None or name in unreachable:
+            if now == told[name] or (message and name in unreachable):
                 continue
             try:
-                await retrying(_post, hook.url.get_secret_value(), message)
+                if message:
+                    await retrying(_post, hook.url.get_secret_value(), message)
             except SourceError as error:
                 report.note(f'"{name}" is yet to be notified: {session.project.redact(error.message).rstrip(".")}')
                 unreachable.add(name)
@@ -75,21 +77,39 @@ async def notify(session: Session, reports: Sequence[MappingReport]) -> None:
 
 def _news(report: MappingReport, before: set[str], *, is_teams: bool) -> tuple[set[str], dict[str, object] | None]:
     """Returns the mapping's states, and the message for a webhook that was last told `before`, if it needs one."""
-    troubles = troubles_of(report)
     # A mapping that could not be planned may well still be held or overdue.
-    now = troubles.keys() | (before if report.error else set())
-    # These two last until someone acts, so a further file or period is news too.
-    now |= {f"lost:{digest([entry.path, entry.sha256])}" for entry in report.lost}
+    now = troubles_of(report).keys() | (before if report.error else set())
+    # These last until someone acts, so a further file or period is news too.
+    files = {"failing": report.failed if report.has_too_many_failures else [], "held": report.held, "lost": report.lost}
+    now |= {_mark(state, entry) for state, listed in files.items() for entry in listed}
     now |= {f"missing:{entry.path.partition('..')[0]}" for entry in report.missing}
     started = sorted({mark.partition(":")[0] for mark in now - before})
     ended = sorted(state for state in before - now if state in TROUBLES)
     if not (started or ended):
         return now, None
+
+    def untold_first(state: str, listed: Sequence[Entry]) -> list[Entry]:
+        """A message names one file, which has to be the news."""
+        return sorted(listed, key=lambda entry: _mark(state, entry) in before)
+
+    troubles = troubles_of(
+        replace(
+            report,
+            failed=untold_first("failing", report.failed),
+            held=untold_first("held", report.held),
+            lost=untold_first("lost", report.lost),
+        )
+    )
     lines = [f"{report.name} {_wording(state)[0]}: {troubles[state][:_LONGEST_DETAIL]}" for state in started]
     lines += [f"{report.name} {_wording(state)[1]}." for state in ended]
     form = _card(lines) if is_teams else {"mrkdwn": False}
     text = html.escape("\n".join(lines), quote=False)
     return now, {"text": text, "mapping": report.name, "states": sorted(now.intersection(TROUBLES)), **form}
+
+
+def _mark(state: str, entry: Entry) -> str:
+    """A file that goes on failing or being held while it changes is told of once."""
+    return f"{state}:{digest([entry.path, entry.sha256 if state == 'lost' else None])}"
 
 
 def _wording(state: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.group import GroupPlanner, connected
+from reconciler.engine.plan.new_columns import foresee_columns
 from reconciler.engine.plan.overlaps import Overlaps, would_be_lost
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews import run_reviews
@@ -78,6 +79,7 @@ def targets_written(session: Session, configs: Iterable[MappingConfig]) -> set[s
 async def plan_project(session: Session, options: PlanOptions) -> Plan:
     """A plan that no apply follows in this session."""
     plan = await make_plan(session, Executor(session), options, timestamp())
+    await foresee_columns(session, plan.groups)
     for mapping in plan.mappings:
         await session.control.unless_stopped(mapping.feed.files.keep_if_withdrawn(mapping.scan.files))
     session.downloads.keep(plan.hashes_to_keep)

@@ -1,0 +1,156 @@
+"""A plan or a result on the terminal."""
+
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+
+from reconciler import phrases
+from reconciler.engine.report import Entry, MappingReport, Report, Result
+from reconciler.views import report as words
+from reconciler.views.report import MOST_LINES, SIGNS
+from reconciler.views.report_order import Arranged, arrange, errors_of, unforeseen
+from reconciler.views.row_diff import FEW, diff_lines
+from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, say_error, width_of
+
+_COLOURS = {"add": "green", "replace": "yellow", "extend": "cyan", "move": "blue", "delete": "red"}
+
+_Group = tuple[str, str | None, str, Sequence[Entry], Callable[[Entry], str]]
+"""A sign, a colour, a name, the files, and what to say of each."""
+
+
+def show_report(report: Report, *, after: Report | None = None) -> None:
+    """`after` is a plan that has just been shown, and is not repeated."""
+    done = isinstance(report, Result)
+    arranged = arrange(report, unforeseen(report, after) if after else report.mappings)
+    advised: set[str] = set()
+    _show_errors(arranged.errors)
+    for mapping in (*arranged.troubled, *arranged.others):
+        _show_mapping(mapping, advised, done=done)
+        _show_failures(mapping, advised)
+    if arranged.folded:
+        _show_folded(arranged)
+    for orphan in () if after else report.orphans:
+        say(words.orphan_text(orphan), "yellow")
+    say(words.summary(report), bold=True)
+    if arranged.folded:
+        _point_onward(report, arranged)
+    for advice in (*words.advice_on_holds(report), *words.advice_on_absences(report)):
+        say(advice, "yellow")
+    if any(entry.rejected_rows for _, entry in report.entries("actions")) and done:
+        files = [entry.rejects_file for _, entry in report.entries("actions") if entry.rejects_file]
+        others = " and the like" if len(files) > 1 else ""
+        copies = f" To mend them, start from {files[0]}{others}." if files else ""
+        say(f"`reconciler rejects` lists the bad rows.{copies}", "yellow")
+    if isinstance(report, Result) and report.interrupted:
+        say("What was committed stays. Apply again to load what is left.")
+
+
+def _show_mapping(mapping: MappingReport, advised: set[str], *, done: bool) -> None:
+    troubles: list[_Group] = [
+        ("!", "magenta", "held", mapping.held, words.held_detail),
+        ("x", "red", "failed", mapping.failed, lambda _: "failed"),
+        ("x", "red", "lost", mapping.lost, words.lost_detail),
+        ("?", "red", "missing", mapping.missing, lambda entry: f"missing: {entry.reason}"),
+    ]
+    detail = partial(words.action_detail, done=done)
+    routine: list[_Group] = [
+        *(
+            (sign, _COLOURS[kind], kind, [e for e in mapping.actions if e.action == kind], detail)
+            for kind, sign in SIGNS.items()
+        ),
+        ("?", None, "gone", mapping.gone, words.gone_detail),
+        (".", None, "waiting", mapping.waiting, lambda entry: f"waiting: {entry.reason}"),
+        (".", None, "ignored", words.newly_ignored(mapping), lambda entry: f"ignored: {entry.reason}"),
+        (".", "yellow", "left", mapping.left, lambda entry: f"left to {entry.action}"),
+    ]
+    paths = (entry.path for group in (*troubles, *routine) for entry in group[3][:MOST_LINES])
+    width = min(WIDEST_CELL, max((width_of(safe(path)) for path in paths), default=0))
+    is_brief = len(words.with_diffs(mapping)) > FEW
+
+    say(words.heading(mapping), bold=True)
+    for group in troubles:
+        _show_files(group, len(group[3]), width, is_brief=is_brief)
+    for remedy in words.hold_remedies(mapping):
+        if _once(remedy, advised):
+            say(f"  {remedy}", "magenta")
+    if mapping.overdue:
+        say(f"  overdue: {mapping.overdue}", "red")
+    for group in routine:
+        _show_files(group, MOST_LINES if len(group[3]) <= MOST_LINES else MOST_LINES - 2, width, is_brief=is_brief)
+    for remark in words.remarks(mapping, done=done):
+        say(f"  {remark}")
+
+
+def _show_files(group: _Group, most: int, width: int, *, is_brief: bool) -> None:
+    sign, colour, name, listed, detail = group
+    for entry in listed[:most]:
+        say(f"  {sign} {padded(safe(entry.path), width)}   {detail(entry)}", colour)
+        for line in diff_lines(entry.diff, is_brief=is_brief) if entry.diff else ():
+            say(f"      {line.sign} {line.text}" if line.sign else f"    {line.text}", line.colour)
+    if rest := listed[most:]:
+        rows = sum(entry.old_rows or 0 for entry in rest)
+        cost = f", with {phrases.count(rows, 'row')}" if rows else ""
+        say(f"  {sign} and {len(rest):,} more ({name}){cost}; --json lists them all", colour)
+
+
+def _show_folded(arranged: Arranged) -> None:
+    if arranged.errors or arranged.troubled or arranged.others:
+        say()
+    width = min(WIDEST_CELL, max(width_of(safe(own.name)) for lines in arranged.folded.values() for own in lines))
+    for target, lines in arranged.folded.items():
+        say(f"{phrases.count(len(lines), 'mapping')} -> {target}", bold=True)
+        for name, kind, work, remarks in lines:
+            say(
+                f"  {SIGNS.get(kind or '', '.')} {padded(safe(name), width)}   {work}".rstrip(),
+                _COLOURS.get(kind or ""),
+            )
+            for remark in remarks:
+                say(f"      {remark}")
+    for remark in arranged.shared_remarks:
+        say(f"  {remark}")
+    say()
+
+
+def _point_onward(report: Report, arranged: Arranged) -> None:
+    """The top of a long plan has scrolled away by now."""
+    names = {*(m.name for m in arranged.troubled), *(name for names in arranged.errors.values() for name in names)}
+    if names:
+        say(f"See the top for {phrases.listed(sorted(names), most=4)}.", "yellow")
+    elif isinstance(report, Result):
+        say(f"`reconciler history {report.run}` lists the files.")
+    else:
+        say("`reconciler plan --only MAPPING` lists a mapping's files.")
+
+
+def show_faults(report: Report) -> None:
+    advised: set[str] = set()
+    _show_errors(errors_of(report.mappings))
+    for mapping in report.mappings:
+        _show_failures(mapping, advised)
+
+
+def _show_errors(errors: Mapping[str, Sequence[str]]) -> None:
+    for error, names in errors.items():
+        title, _, details = error.partition("\n")
+        if len(names) > FEW:
+            listed = textwrap.fill(f"They are: {', '.join(names)}.", 78, break_long_words=False, break_on_hyphens=False)
+            say_error(f"{len(names):,} mappings: {title}", f"{details}\n{listed}")
+        else:
+            say_error(f"{', '.join(names)}: {title}", details)
+
+
+def _show_failures(mapping: MappingReport, advised: set[str]) -> None:
+    # One mistake in a spec fails every file alike, so a run of them shares its remedy.
+    for remedy, alike in groupby(mapping.failed, lambda entry: entry.remedy or ""):
+        *others, last = alike
+        for entry in others:
+            say_error(words.fault_title(entry))
+        say_error(words.fault_title(last), _once(remedy, advised))
+
+
+def _once(remedy: str, advised: set[str]) -> str:
+    """Mappings that are made from one template get the same advice, which is given the first time."""
+    is_new = remedy not in advised
+    advised.add(remedy)
+    return remedy if is_new else ""
