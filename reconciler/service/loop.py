@@ -4,20 +4,23 @@ import asyncio
 import gc
 import os
 import time
-import traceback
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import watchfiles
 
 from reconciler import phrases
+from reconciler.engine.control import timestamp
 from reconciler.engine.mappings.config import written_paths
 from reconciler.engine.notify import troubles_of
+from reconciler.engine.observations import Observation
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
 from reconciler.errors import ReconcilerError, StoppedError
@@ -25,6 +28,8 @@ from reconciler.limits import MAPPINGS_AT_ONCE
 from reconciler.service.turns import SharedLedgerLock, take_turn
 from reconciler.spec.project import Project
 from reconciler.views.logs import LoopLog
+
+T = TypeVar("T")
 
 _FOLDED_MILLISECONDS = 1000
 _RETRY_SECONDS = 1
@@ -68,6 +73,10 @@ class Status:
 
     report: MappingReport | None = None
     """Of its last turn."""
+    observation: Observation | None = None
+    """The latest that is known of it. It is kept only for the live page, as the next two are."""
+    running_since: str | None = None
+    due_at: str | None = None
     started_at: float = 0
     finished_at: float = 0
     succeeded_at: float = 0
@@ -88,6 +97,7 @@ class Loop:
         self.spec_fault: str | None = None
         """Why the specs as they are on disk are not in use."""
         self._load = load
+        self._has_readers = False
         self._lock = SharedLedgerLock(self.project.ledger_path)
         self._threads = ThreadPoolExecutor(MAPPINGS_AT_ONCE, "mapping")
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -101,6 +111,15 @@ class Loop:
     def reports(self) -> dict[str, MappingReport | None]:
         return {name: status.report for name, status in self.statuses.items()}
 
+    def observation_of(self, name: str) -> Observation | None:
+        """None if it was made under other settings, since it may then quote a column that is private by now."""
+        found = self.statuses[name].observation
+        return found if found and found.project.spec.mappings[name] == self.project.spec.mappings[name] else None
+
+    async def in_thread(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """The work gets an event loop of its own, so that nothing that it does holds the others up."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: asyncio.run(work()))
+
     def wake(self, source: str) -> None:
         """Give the mappings of this source a turn now, or right after the one that they are having."""
         for name, status in self.statuses.items():
@@ -110,6 +129,7 @@ class Loop:
     async def run(self, seconds: float | None, server: AbstractAsyncContextManager[object] | None) -> bool:
         """Returns whether it ended because its time was up. The `server` is open for as long as it runs."""
         gc.set_threshold(*_GC_THRESHOLDS)
+        self._has_readers = server is not None
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._stop)
             if server:
@@ -186,6 +206,7 @@ class Loop:
                         "info", "scheduled", f"Next turn at {due.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}.", mapping=name
                     )
             rested = status.finished_at + min(2 ** min(status.errors_in_a_row, 20) - 1, _LONGEST_BACK_OFF)
+            status.due_at = (datetime.fromtimestamp(rested, UTC) if status.errors_in_a_row else due).isoformat()
             if now.timestamp() < rested:
                 await asyncio.sleep(_TICK_SECONDS)
             elif now < due and not (status.wake.is_set() or status.errors_in_a_row):
@@ -198,20 +219,17 @@ class Loop:
                 due = mapping.schedule.next_after(last if mapping.schedule.cron else now, mapping.timezone, name)
 
     async def _turn(self, project: Project, name: str, status: Status) -> None:
-        before, started, mapping = status.report, time.time(), project.spec.mappings[name]
-
-        def in_thread() -> MappingReport:
-            return asyncio.run(take_turn(project, name, self.runtime, self._lock, before))
-
+        before, started, status.running_since = status.report, time.time(), timestamp()
+        tell = partial(setattr, status, "observation") if self._has_readers else None
         try:
-            report = await asyncio.get_running_loop().run_in_executor(self._threads, in_thread)
+            report = await self.in_thread(partial(take_turn, project, name, self.runtime, self._lock, before, tell))
         except StoppedError:
             return
         except Exception as error:
-            cause = str(error) if isinstance(error, ReconcilerError) else traceback.format_exc()
-            report = MappingReport(
-                name, mapping.source, mapping.target, project.table_of(name), error=project.redact(cause)
-            )
+            status.observation = Observation.of_failure(project, name, error)
+            report = status.observation.report
+        finally:
+            status.running_since = None
         if report.has_changes or before is None or _faults(report) != _faults(before):
             self.log.outcome(report, time.time() - started)
         status.report, status.started_at, status.finished_at = report, started, time.time()

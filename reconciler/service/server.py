@@ -63,7 +63,7 @@ async def serving(loop: Loop, listen: str) -> AsyncIterator[None]:
             if task.done():
                 task.result()
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-            caveat = "" if is_loopback or token else f" The report is not served, since {TOKEN_VARIABLE} is not set."
+            caveat = "" if is_loopback or token else f" The live page is not served, since {TOKEN_VARIABLE} is not set."
             loop.log.event("info", "listening", f"Listening on {url}{caveat and '.'}{caveat}", url=url)
             yield
         finally:

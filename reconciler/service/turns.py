@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from reconciler.engine.apply.set_aside import finish_removals
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
+from reconciler.engine.observations import Observation, observe
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import describe, make_plan, targets_written
 from reconciler.engine.report import MappingReport
@@ -46,13 +47,23 @@ class SharedLedgerLock:
 
 
 async def take_turn(
-    project: Project, mapping: str, runtime: Runtime, lock: SharedLedgerLock, last: MappingReport | None
+    project: Project,
+    mapping: str,
+    runtime: Runtime,
+    lock: SharedLedgerLock,
+    last: MappingReport | None,
+    tell: Callable[[Observation], None] | None,
 ) -> MappingReport:
-    """A turn that finds nothing to do, and nothing new to report, leaves no run in the history."""
+    """A turn that finds nothing to do, and nothing new to report, leaves no run in the history.
+
+    `tell` hears how the mapping stands once it is planned, and again once that is carried out.
+    """
     async with Session.open(project, replace(runtime, lock_timeout=math.inf)) as session:
         configs, options, executor = [session.mappings[mapping]], PlanOptions(), Executor(session)
         plan = await make_plan(session, executor, options, timestamp(), configs)
         [report] = describe(session, plan).mappings
+        if tell:
+            tell(observe(plan))
         if report.has_changes or plan.needs_bookkeeping or last is None or report.error != last.error:
             if not report.error:
                 await session.acquire(lock.hold)
@@ -67,6 +78,8 @@ async def take_turn(
                 while await finish_removals(session, plan.mappings):
                     plan = await make_plan(session, executor, options, timestamp(), configs)
             [report] = (await carry_out(session, executor, plan, None, command="run")).mappings
+            if tell:
+                tell(observe(plan, report))
         else:
             await session.control.unless_stopped(notify(session, [report]), STOP_GRACE)
         return report

@@ -9,6 +9,7 @@ from reconciler.views.report import MISSING_ADVICE, lost_advice
 from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, width_of
 
 MENDED_BY_REPAIR = set(SIDES["target"]) - {"foreign_rows", "foreign_file"}
+MENDED_BY_APPLY = {"new", "changed", "moved", "gone", "recipe_changed", "schema_changed"}
 
 
 def verdict(drift: Drift) -> str:
@@ -26,7 +27,7 @@ def advice(drift: Drift) -> str:
     if kinds & MENDED_BY_REPAIR:
         deep = " --deep" if drift.deep else ""
         steps.append(f"`reconciler apply --repair{deep}` reloads the files concerned, if the source still has them.")
-    elif kinds & {"new", "changed", "moved", "gone", "recipe_changed", "schema_changed"}:
+    elif kinds & MENDED_BY_APPLY:
         steps.append("`reconciler apply` makes the pending changes.")
     if kinds & {"error", "failed", "held"}:
         steps.append("`reconciler plan` says what to do about those that fail or are held.")

@@ -103,23 +103,23 @@ def test_the_gravest_mapping_comes_first_and_links_to_its_findings(troubled, sho
     assert cells(page, "#mappings h3") == ["stock", "orders", "calm"]
     assert cells(page, "#mappings .badge") == ["failing", "drifted", "in step"]
     page.get_by_role("link", name="new: 2").click()
-    assert cells(page, "#findings .file") == ["orders/Cafe\u0301.csv", "orders/new.csv"]
+    assert cells(page, "#findings td.file") == ["orders/Cafe\u0301.csv", "orders/new.csv"]
 
 
 def test_findings_and_rejects_are_filtered(troubled, show):
     page = show(troubled)
     findings = page.get_by_role("region", name="Findings")
-    assert cells(page, "#findings .kind") == ["failed", "new", "new", "gone not drift"]
+    assert cells(page, "#findings td.kind") == ["failed", "new", "new", "gone not drift"]
     findings.get_by_label("Mapping").select_option("orders")
     findings.get_by_label("Kind").select_option("gone")
-    assert cells(page, "#findings .file") == ["orders/gone.csv"]
+    assert cells(page, "#findings td.file") == ["orders/gone.csv"]
     findings.get_by_label("Search").fill("stock")
     expect(findings.get_by_role("status")).to_have_text("Nothing matches these filters.")
     findings.get_by_role("button", name="Clear filters").click()
     findings.get_by_label("Search").fill("NEW caf\u00e9")
     expect(findings.get_by_role("status")).to_have_text("1–1 of 1, filtered from 4")
 
-    assert cells(page, "#rejects .value") == ["n/a", "soon"]
+    assert cells(page, "#rejects td.value") == ["n/a", "soon"]
     page.get_by_role("region", name="Rejected rows").get_by_label("Search").fill("soon")
     assert cells(page, "#rejects td")[:5] == ["orders", "orders/old.csv", "5", "id", "soon"]
     expect(page.locator("#rejects")).not_to_contain_text("Only the first")
@@ -177,9 +177,9 @@ def test_names_and_values_stay_text(ws, show):
     ws.apply()
     ws.write("a\u202evsc\n.csv", numbered(2, 3))
     page = show(report_on(ws))
-    assert cells(page, "#findings .file") == ["a\\u202evsc\\n.csv"]
-    assert cells(page, "#rejects .file") == [f"{markup}.csv"] * 2
-    assert cells(page, "#rejects .value") == [markup, "x" * 190]
+    assert cells(page, "#findings td.file") == ["a\\u202evsc\\n.csv"]
+    assert cells(page, "#rejects td.file") == [f"{markup}.csv"] * 2
+    assert cells(page, "#rejects td.value") == [markup, "x" * 190]
     assert fits_a_phone(page)
 
 
@@ -193,10 +193,10 @@ def test_every_other_field_stays_text_and_a_long_one_is_folded(show):
     assert page.locator("u").count() == 0
     assert cells(page, "h3") == [shown]
     page.get_by_role("link", name="copy altered: 1").click()
-    assert cells(page, "#findings .detail") == [shown]
-    assert len(page.locator("#findings .file").inner_text()) < 200
+    assert cells(page, "#findings td.detail") == [shown]
+    assert len(page.locator("#findings td.file").inner_text()) < 200
     page.locator("#findings summary").click()
-    assert long in page.locator("#findings .file").inner_text()
+    assert long in page.locator("#findings td.file").inner_text()
     assert fits_a_phone(page)
 
 
@@ -238,4 +238,4 @@ def test_a_hundred_thousand_findings_are_shown_a_page_at_a_time(ws, show):
     expect(status).to_have_text("76–100 of 100, filtered from 100,000")
     expect(following).to_be_disabled()
     expect(page.get_by_role("button", name="Previous")).to_be_focused()
-    assert cells(page, "#findings .file")[-1] == "day/099999.csv"
+    assert cells(page, "#findings td.file")[-1] == "day/099999.csv"

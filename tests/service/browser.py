@@ -15,7 +15,7 @@ LOWEST_CONTRAST = """() => {
         const colour = getComputedStyle(element).backgroundColor;
         return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
     };
-    return Math.min(...[...document.querySelectorAll("body *")].map((element) => {
+    return Math.min(...[...document.querySelectorAll("body :not(.period:empty)")].map((element) => {
         const ratio = light(getComputedStyle(element).color) / light(behind(element));
         return Math.max(ratio, 1 / ratio);
     }));

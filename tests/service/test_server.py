@@ -48,7 +48,7 @@ def in_process(ws, ask, **access):
         running = Loop(lambda: reconciler.load_project(ws.folder), PlanOptions(), Runtime(), LoopLog(as_json=True))
         transport = httpx.ASGITransport(application(running, **access))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            return await ask(client)
+            return await asyncio.wait_for(ask(client), 60)
 
     return asyncio.run(run())
 
@@ -65,6 +65,7 @@ def in_process(ws, ask, **access):
         (False, TOKEN, {"headers": {"Authorization": f"Bearer {TOKEN}", "Host": "reports.example"}}, 200),
         (False, TOKEN, {"auth": ("anyone", TOKEN)}, 200),
         (True, TOKEN, {}, 401),
+        (True, TOKEN, {"headers": {"Host": "reports.example"}}, 401),
         (True, None, {"headers": {"Host": "[::1]:80"}}, 200),
         (True, None, {"headers": {"Host": "127.0.0.1.example"}}, 403),
     ],
@@ -87,14 +88,19 @@ def test_the_token_comes_from_the_environment(ws, monkeypatch):
     assert [reply.status_code for reply in replies] == [401, 200]
 
 
-def test_readers_at_one_time_share_one_report(ws):
+def test_all_readers_of_all_views_share_one_look_at_a_mapping_that_has_had_no_turn(ws):
     listings = ws.folder / "listings"
-    ws.spec(files="${ITEM}", items={"command": ["sh", "-c", f"echo >> {listings}; echo a.csv"]})
+    ws.spec(files="${ITEM}", items={"command": ["sh", "-c", f"echo >> {listings}; echo a.csv"]}, schedule="0 0 29 2 *")
+    ws.write("a.csv", "id\n1\n")
 
     async def ask(client):
-        return {reply.status_code for reply in await asyncio.gather(*(client.get("/") for _ in range(5)))}
+        views = [f"/?mapping=t&search={number}" for number in range(5)]
+        while not all("new file" in reply.text for reply in await asyncio.gather(*map(client.get, views))):
+            await asyncio.sleep(0.05)
 
-    assert (in_process(ws, ask, is_loopback=True, token=None), listings.read_text()) == ({200}, "\n")
+    in_process(ws, ask, is_loopback=True, token=None)
+    # The second is for what may have changed before the folder was watched.
+    assert listings.read_text() in ("\n", "\n\n")
 
 
 def test_an_address_that_is_bad_or_taken_is_refused(ws):

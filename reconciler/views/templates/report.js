@@ -25,7 +25,7 @@ function content(text) {
 class Listing {
   constructor(root) {
     this.root = root;
-    ({ texts: this.texts, rows: this.rows } = JSON.parse(root.querySelector("script").textContent));
+    this.load(root);
     this.columns = [...root.querySelectorAll("th")].map((head) => head.textContent);
     this.search = root.querySelector("input");
     this.choices = [...root.querySelectorAll("select")];
@@ -43,6 +43,25 @@ class Listing {
     this.filter();
   }
 
+  load(from) {
+    this.json = from.querySelector("script").textContent;
+    ({ texts: this.texts, rows: this.rows } = JSON.parse(this.json));
+    this.foldedTexts = null;
+  }
+
+  // Takes the rows of a later copy of this listing, and keeps the filters and the page.
+  replace(later) {
+    if (later.querySelector("script").textContent === this.json) return;
+    this.load(later);
+    for (const choice of this.choices) {
+      const { value } = choice;
+      choice.replaceChildren(...later.querySelector(`select[name=${choice.name}]`).options);
+      if (![...choice.options].some((option) => option.value === value)) choice.add(new Option(`${value} (0)`, value));
+      choice.value = value;
+    }
+    this.filter(this.first);
+  }
+
   button(name) {
     return this.root.querySelector(`button[name=${name}]`);
   }
@@ -57,7 +76,7 @@ class Listing {
     this.filter();
   }
 
-  filter() {
+  filter(first = 0) {
     let rows = this.rows;
     for (const { name, value } of this.choices.filter((choice) => choice.value)) {
       const column = this.columns.indexOf(name);
@@ -68,7 +87,7 @@ class Listing {
       rows = rows.filter((row) => this.columns.some((_, column) => hits[row[column]]));
     }
     this.matches = rows;
-    this.first = 0;
+    this.first = first < rows.length ? first : 0;
     this.show();
   }
 
@@ -96,14 +115,16 @@ class Listing {
   }
 
   line(row) {
+    const [tone, link] = row.slice(this.columns.length).map((number) => this.texts[number]);
     const cells = this.columns.map((title, column) => {
       const text = this.texts[row[column]];
       const cell = element("td", title.toLowerCase());
       cell.dataset.title = title;
       if (title === "Kind") {
-        const tone = this.texts[row.at(-1)];
         cell.append(element("span", `badge ${tone}`, text));
         if (tone === "calm") cell.append(" ", element("small", "quiet", "not drift"));
+      } else if (title === "File" && link) {
+        cell.append(Object.assign(element("a", "text", text), { href: link }));
       } else if (text) cell.append(content(text));
       return cell;
     });
@@ -111,8 +132,14 @@ class Listing {
   }
 }
 
-const listings = {};
-for (const root of document.querySelectorAll(".listing")) listings[root.closest("section").id] = new Listing(root);
-for (const link of document.querySelectorAll(".kinds a")) {
-  link.onclick = () => listings.findings.choose({ Mapping: link.dataset.mapping, Kind: link.dataset.kind });
+const listings = new WeakMap();
+
+function startListings() {
+  for (const root of document.querySelectorAll(".listing")) if (!listings.has(root)) listings.set(root, new Listing(root));
 }
+
+startListings();
+document.addEventListener("click", ({ target }) => {
+  const { mapping, kind } = target.closest(".kinds a")?.dataset ?? {};
+  if (kind) listings.get(document.querySelector("#findings .listing")).choose({ Mapping: mapping, Kind: kind });
+});
