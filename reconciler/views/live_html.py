@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 
 def overview(ledger: BrowsedLedger, mappings: Sequence[LiveMapping], spec_fault: str | None) -> str:
-    statuses = Counter(mapping.health.status for mapping in mappings)
+    statuses = Counter[str](mapping.health.status for mapping in mappings)
     gravest = next((status for status in TONES if statuses[status]), "in step")
     total = phrases.count(len(mappings), "mapping")
     if statuses[gravest] == len(mappings):
