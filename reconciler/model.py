@@ -467,6 +467,8 @@ class Table:
     """Whether its storage may still have values that a purge has taken out of it."""
     is_adopted: bool = False
     """Whether the user made it. Then it has the user's types, and `columns` are those that files fill."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Where rows need not have the same columns, so that `columns` cannot tell: the renames that have been made."""
 
     @property
     def spelled_columns(self) -> dict[str, tuple[str, ...]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, Loader, LoadSettings, commit_atomically
 from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.listings import SharedListing, shared_listings
 from reconciler.engine.read.batches import FileLoad
 from reconciler.engine.read.hashes import Hasher, HashRequest, OnAnswers
 from reconciler.engine.read.pipeline import DryRun, dry_run_files, reader_class
@@ -22,8 +23,15 @@ class Executor:
         self.will_load = will_load
         self._listings: dict[asyncio.Event, tuple[Source, set[str]]] = {}
         """The listings that are under way, each under the event that is set when it ends."""
+        self._shared: dict[Feed, SharedListing] = {}
+
+    def share_listings(self, feeds: Iterable[Feed]) -> None:
+        """These are about to be listed."""
+        self._shared = shared_listings(feeds)
 
     async def list_files(self, feed: Feed, known: Mapping[str, str]) -> Listing:
+        if shared := self._shared.pop(feed, None):
+            return await shared.part_of(feed)
         if feed.files.error or not feed.source_options.downloads_to_list:
             return await feed.files.listing(known)
         # Mappings that share files take turns, so that each file is downloaded once and all see one version of it.

@@ -2,19 +2,23 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.ledger import Ledger, Total
 from reconciler.model import Commit, Receipt, Table
-from reconciler.targets import DeliveryTransaction, Target, TargetState, Transaction
+from reconciler.targets import DeliveryTransaction, QueriedTarget, Target, TargetState, Transaction
 from reconciler.targets.cluster_tasks import apply_id_of
+from reconciler.targets.renames import Renames, RenamingTransaction, renamed, with_renamed_columns
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 T = TypeVar("T")
 
@@ -85,6 +89,8 @@ class OpenTarget(Writer):
         """Once set, nothing more is tried with this target."""
         self.loaded: set[int] = set()
         """The ids of the files that this command has loaded."""
+        self._renames: dict[str, Renames] = {}
+        """By table, those that `state` shows as made, and that the target has yet to make."""
         self._ledger = ledger
         self._address = address
         self._lock_timeout = lock_timeout
@@ -105,6 +111,7 @@ class OpenTarget(Writer):
     async def refresh(self, tables: Collection[str] = ()) -> None:
         state = await self._copy_receipts(tables)
         self.state, self.totals = replace(state, receipts=None), self._ledger.totals(self.name)
+        self._renames = {}
         emptied = {total.table for total in self.totals if total.rows and total.table in state.empty}
         self.lost = {table for table in tables if table not in state.tables or table in emptied}
         self._generation, self._next_file_id = state.generation, state.next_file_id
@@ -145,6 +152,47 @@ class OpenTarget(Writer):
 
     def read_tables(self, names: Collection[str]) -> Mapping[str, Table]:
         return self.target.read_state(names, self._generation).tables
+
+    def foresee_renames(self, table: str, renames: Renames) -> None:
+        """From now on the table reads as it will once its columns are renamed, so that a plan knows only new names."""
+        state, self._renames[table] = self.state, renames
+        retyped = [replace(own, column=renames.get(own.column, own.column)) for own in state.retyped.get(table, ())]
+        self.state = replace(
+            state,
+            tables={**state.tables, table: with_renamed_columns(state.tables[table], renames)},
+            retyped={**state.retyped, table: retyped} if retyped else state.retyped,
+        )
+
+    async def rename_columns(self, tables: Collection[str], receipts: Sequence[Receipt]) -> None:
+        """Makes the foreseen renames in one commit, which also records these receipts."""
+        async with self.transaction() as transaction:
+            if not isinstance(transaction, RenamingTransaction):
+                raise TargetError("it cannot rename a column.", "Take out renamed_from.")
+            for table in tables:
+                await self.call(transaction.rename_columns, table, self._renames[table])
+            await self.call(transaction.record, receipts)
+        self._renames = {table: own for table, own in self._renames.items() if table not in tables}
+
+    def with_new_names(self, table: str, columns: Iterable[str]) -> list[str]:
+        return renamed(columns, self._renames.get(table, {}))
+
+    def _undoing(self, table: str) -> Renames:
+        return {new: old for old, new in self._renames.get(table, {}).items()}
+
+    async def count_filled(self, table: str, columns: Collection[str]) -> Mapping[int | None, int]:
+        return await self.call(self.target.count_filled, table, renamed(columns, self._undoing(table)))
+
+    async def require_retypable(self, table: Table, columns: Collection[str]) -> None:
+        back = self._undoing(table.name)
+        await self.call(self.target.require_retypable, with_renamed_columns(table, back), renamed(columns, back))
+
+    def read_rows(self, table: Table, file_ids: Collection[int]) -> Generator["pa.RecordBatch", None, None]:
+        """As `QueriedTarget.read_rows`, on the target's thread."""
+        assert isinstance(self.target, QueriedTarget)
+        back = self._undoing(table.name)
+        with closing(self.target.read_rows(with_renamed_columns(table, back), file_ids)) as batches:
+            for rows in batches:
+                yield rows.rename_columns(self.with_new_names(table.name, rows.schema.names)) if back else rows
 
     def has_rows_of(self, receipt: Receipt) -> bool:
         state = self.state

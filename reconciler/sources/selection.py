@@ -2,7 +2,8 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 _TEMPORARY_STARTS = (".", "~$", "_SUCCESS")
 _TEMPORARY_ENDS = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "._copying_", "_$folder$")
@@ -26,10 +27,10 @@ class Selection:
     ) -> None:
         """With `exact`, the globs are paths, for a source that cannot list."""
         self._exact = dict.fromkeys(globs) if exact else None
-        globs = () if exact else globs
-        self._taken = _any_of(_path_regex(glob, careful=pass_over_temporary) for glob in globs)
-        self._named = _any_of(_path_regex(glob, careful=False) for glob in globs)
-        self._folders = _any_of(_folder_regex(glob, careful=pass_over_temporary) for glob in globs)
+        self._globs = () if exact else tuple(globs)
+        self._is_careful = pass_over_temporary
+        self.exclusions = tuple(exclude), tuple(exclude_regex), pass_over_temporary
+        self._taken = _any_of(_path_regex(glob, careful=pass_over_temporary) for glob in self._globs)
         # As in .gitignore, an exclusion without a slash applies at any depth, and takes in a whole folder.
         patterns = [_path_regex(glob, careful=False) for glob in exclude if "/" in glob.rstrip("/")]
         if names := [_path_regex(glob, careful=False) for glob in exclude if "/" not in glob.rstrip("/")]:
@@ -37,6 +38,30 @@ class Selection:
         self._excluded = _any_of(f"{pattern}(?:/.*)?" for pattern in patterns)
         self._exclude_regex = [re.compile(pattern) for pattern in exclude_regex]
         self._has_exclusions = bool(exclude or exclude_regex)
+
+    @staticmethod
+    def union(selections: Sequence["Selection"]) -> "Selection":
+        """Covers what any of them does. They have the same `exclusions`."""
+        exclude, exclude_regex, is_careful = selections[0].exclusions
+        globs = dict.fromkeys(glob for selection in selections for glob in selection._globs)
+        return Selection(list(globs), exclude, exclude_regex, pass_over_temporary=is_careful)
+
+    @cached_property
+    def _named(self) -> re.Pattern[str]:
+        return _any_of(_path_regex(glob, careful=False) for glob in self._globs)
+
+    @cached_property
+    def _folders(self) -> re.Pattern[str]:
+        return _any_of(_folder_regex(glob, careful=self._is_careful) for glob in self._globs)
+
+    def matching(self, paths: Iterable[str]) -> Iterator[str]:
+        """Returns those that it covers among the paths that a union with it covers."""
+        if len(self._globs) == 1:
+            # Looking for the glob's longest plain text rules out most paths several times faster than matching them.
+            name = _EXTENSIONS.sub("", "/".join(_segments(self._globs[0])))
+            text = max(re.split(r"\[.*\]|\*\*/|[*?]", name, flags=re.DOTALL), key=len)
+            paths = [path for path in paths if text in path]
+        return filter(self._taken.fullmatch, paths)
 
     @property
     def paths(self) -> list[str]:

@@ -12,6 +12,7 @@ from reconciler.spec.models import Mapping, Output, Spec
 from reconciler.spec.placeholder_checks import check_placeholders
 from reconciler.spec.private_checks import check_private_columns
 from reconciler.spec.project import Project
+from reconciler.spec.rename_checks import check_renamed_columns
 from reconciler.spec.substitution import redact
 from reconciler.spec.table_checks import check_own_tables
 from reconciler.targets import DeliveredTable, TargetOptions
@@ -84,6 +85,7 @@ _RESERVED_TABLES = ("_reconciler", "sqlite_")
 def check_project(project: Project) -> None:
     check_own_tables(project)
     check_private_columns(project)
+    check_renamed_columns(project)
     _check_tables(project, project.places)
     for check in (_check_formats, check_placeholders, check_expressions, check_calendars, _check_sources):
         check(project.spec, project.places)

@@ -23,7 +23,7 @@ _OF_A_MAPPING = (
     *("on_bad_row", "max_bad_rows", "max_bad_percent", "tables"),
 )
 """The keys that an override can have. They say how a file is read, and the others what its table is."""
-_OF_THE_STORED_COLUMN = ("type", "load", "mask")
+_OF_THE_STORED_COLUMN = ("type", "load", "mask", "renamed_from")
 
 Problems = Iterator[tuple[Key, str]]
 

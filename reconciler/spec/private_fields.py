@@ -120,7 +120,8 @@ class PrivateFields:
 
 def _fields_of(output: Output, is_own: bool) -> Iterator[Field]:
     for name, column in output.private_columns.items():
-        for place in places_of(name, column) if column.is_read and not column.cell else ():
+        places = places_of(name, column) if column.is_read and not column.cell else []
+        for place in (*places, *map(place_of_name, column.renamed_from)):
             if place.steps:
                 yield Field(name if is_own else f"{output.table}.{name}", column, place)
 

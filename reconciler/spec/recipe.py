@@ -74,6 +74,13 @@ class Recipes:
         for table in self.settings.get("tables", {}).values():
             for key in _NOT_IN_RECIPE:
                 table.pop(key, None)
+        for holder, settings in (
+            (mapping, self.settings),
+            *((t, self.settings["tables"][n]) for n, t in mapping.tables.items()),
+        ):
+            for name, column in holder.columns.items():
+                if column.renamed_from and not column.is_found_by_former_names:
+                    del settings["columns"][name]["renamed_from"]
         controls = (output.checks.control for output in mapping.outputs if output.checks)
         if lines := sorted({control.own_line for control in controls if control and control.own_line}):
             self.settings["control_lines"] = lines

@@ -9,6 +9,7 @@ from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings, f
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.dry_run import existing_table
 from reconciler.engine.plan.plans import GroupPlan
+from reconciler.engine.plan.renames import describe_renames
 from reconciler.engine.plan.reviews.past_settings import past_settings, record_settings, to_carry
 from reconciler.engine.plan.reviews.repeats import RepeatFinder
 from reconciler.engine.plan.schema_changes import SchemaChange, schema_changes
@@ -64,9 +65,17 @@ class GroupApplier:
         return updates
 
     async def apply(self) -> None:
+        tables = self.group.tables
+        if renaming := [name for name, table in tables.items() if table.renames]:
+            # The new shape no longer shows that a column was lost, so the receipts have to.
+            await self._open_target.rename_columns(renaming, [r for r in self.group.expired if r.expiry is Expiry.LOST])
         await purge(self._session, self.group)
         # These are done, whatever becomes of the loads.
-        steps = ((name, step) for name, table in self.group.tables.items() for step in table.purge.steps())
+        steps = (
+            (name, step)
+            for name, own in tables.items()
+            for step in (*describe_renames(own.renames), *own.purge.steps())
+        )
         self.trackers[0].report.schema_changes = [self.group.describe(name, SchemaChange(step)) for name, step in steps]
         # The receipt that carries a mapping's settings may be about to go.
         dropping = {tracker for tracker, action in self._bookkeeping if action.effect is Effect.DROP}

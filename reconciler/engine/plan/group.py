@@ -18,6 +18,7 @@ from reconciler.engine.plan.losses import lost_by_target
 from reconciler.engine.plan.mapping import MappingPlanner
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.purges import PrivateColumns, PurgePlan
+from reconciler.engine.plan.renames import declared_renames, describe_renames, due_renames, rename_obstacle
 from reconciler.engine.plan.schema_changes import SchemaChange, combined, converts, mending, schema_changes
 from reconciler.engine.plan.verdicts import (
     FailMapping,
@@ -73,7 +74,12 @@ class GroupPlanner:
         return [c for c in configs if c.mapping.target == self._open_target.name and table in c.tables]
 
     def _table(self, name: str, mappings: Sequence[MappingPlan]) -> TablePlan:
-        state, writers = self._open_target.state, self._writers_of(name)
+        writers = self._writers_of(name)
+        abilities, renames = writers[0].capabilities, declared_renames(name, writers)
+        existing = self._open_target.state.tables.get(name)
+        if due := due_renames(existing, renames, has_schema=abilities.has_schema) if existing else {}:
+            self._open_target.foresee_renames(name, due)
+        state = self._open_target.state
         declared = combined(config.declared_tables[name] for config in writers)
 
         def type_of(retyped: Retyped) -> str:
@@ -85,7 +91,12 @@ class GroupPlanner:
         restored = Table(name, {retyped.column: type_of(retyped) for retyped in state.retyped.get(name, ())})
         own = [plan for plan in mappings if name in plan.feed.tables]
         wanted = combined([*(plan.feed.declared_tables[name] for plan in own), restored])
-        return TablePlan(wanted, state.tables.get(name), declared, restored, own)
+        if not abilities.can_take_back:
+            # It has no rows to rename. Only its record of the private columns follows.
+            due = {}
+        elif not abilities.has_schema:
+            wanted = replace(wanted, renamed=renames)
+        return TablePlan(wanted, state.tables.get(name), declared, restored, own, renames=due)
 
     async def plan(self) -> GroupPlan:
         plan = self._plan
@@ -201,6 +212,10 @@ class GroupPlanner:
         open_target, name = self._open_target, table.name
         if feed.adopts or (table.existing and table.existing.is_adopted):
             return adoption_obstacle(feed, table, open_target.state)
+        if table.existing and (
+            clash := rename_obstacle(table.existing, declared_renames(name, self._writers_of(name)))
+        ):
+            return clash
         if not self._options.repair and (retyped := unrestored(open_target, table.declared)):
             return feed.target_fault(TargetError(f"{retyped[0].describe(name)}.", Retyped.REMEDY))
         if name not in open_target.state.foreign:
@@ -245,6 +260,7 @@ def _unchanged(group: GroupPlan, verdicts: VerdictsByMapping) -> VerdictsByMappi
     group.all_or_nothing = False
     for table in group.tables.values():
         table.changes, table.purge, table.existing = [], PurgePlan(), group.open_target.state.tables.get(table.name)
+        table.renames = {}
     return verdicts
 
 
@@ -259,7 +275,7 @@ def _plan_purge(group: GroupPlan, plan: TablePlan, options: PlanOptions) -> list
         purge.emptied = purge.unmasked if stranded else []
         # Hashes of two keys, or hashes and values, must not meet in one column.
         group.all_or_nothing |= group.has_schema
-    plan.changes = list(map(SchemaChange, purge.descriptions()))
+    plan.changes = list(map(SchemaChange, (*describe_renames(plan.renames), *purge.descriptions())))
     plan.existing = purge.shape_after(plan.existing, plan.wanted)
     if options.allow_destroy:
         return []
@@ -283,9 +299,9 @@ async def _plan_schema(group: GroupPlan, plan: TablePlan, options: PlanOptions) 
     if fault := open_target.state.merge_faults.get(table) or plan.audit.merge_fault:
         plan.changes.append(mending(fault))
     if plan.existing and (retyped := _retyped(plan.existing, plan.wanted)):
-        await open_target.call(open_target.target.require_retypable, plan.existing, retyped)
+        await open_target.require_retypable(plan.existing, retyped)
     narrowed = [change.narrows for change in plan.changes if change.narrows]
-    altered = await open_target.call(open_target.target.count_filled, table, narrowed) if narrowed else {}
+    altered = await open_target.count_filled(table, narrowed) if narrowed else {}
     keyless = await _without_key(open_target, plan, [name for change in plan.changes for name in change.new_key])
     has_rows = table not in open_target.lost and any(t.rows for t in open_target.totals if t.table == table)
     if options.initialize or (narrowed and has_rows) or keyless or plan.restored.columns:
@@ -305,7 +321,7 @@ async def _without_key(open_target: OpenTarget, plan: TablePlan, key: Sequence[s
 
     async def count_filled(columns: Sequence[str]) -> Mapping[int | None, int]:
         own = [name for name in map(existing.find, columns) if name]
-        return await open_target.call(open_target.target.count_filled, table, own) if own else {}
+        return await open_target.count_filled(table, own) if own else {}
 
     old = set(map(str.lower, existing.merge.key if existing.merge else ()))
     added = [name for name in key if name.lower() not in old]

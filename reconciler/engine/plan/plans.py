@@ -91,6 +91,8 @@ class TablePlan:
     changes: list[SchemaChange] = field(default_factory=list)
     audit: Audit = field(default_factory=Audit)
     purge: PurgePlan = field(default_factory=PurgePlan)
+    renames: Mapping[str, str] = field(default_factory=dict)
+    """The columns to rename before anything else. `existing` has their new names."""
 
     @property
     def name(self) -> str:

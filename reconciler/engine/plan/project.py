@@ -111,6 +111,7 @@ async def make_plan(
     by_target: dict[str, list[Feed]] = defaultdict(list)
     for config in configs:
         by_target[config.mapping.target].append(session.feeds[config.name])
+    executor.share_listings(feed for own in by_target.values() for feed in own)
     context = ReviewContext(session, executor, options, now)
     planned = await session.control.unless_stopped(together(_plan_target(context, own) for own in by_target.values()))
     groups = [group for of_target in planned for group in of_target]

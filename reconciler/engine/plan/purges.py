@@ -81,7 +81,13 @@ class PurgePlan:
         rewritten = {name: "text" for name in (*self.masked, *self.emptied) if name in existing.columns}
         waiting = {name.lower() for name in (*self.rekeyed, *self.unmasked) if name not in self.emptied}
         private = {**wanted.private, **{name: existing.private[name] for name in waiting}}
-        after = replace(existing, columns={**existing.columns, **rewritten}, private=private, is_purging=True)
+        after = replace(
+            existing,
+            columns={**existing.columns, **rewritten},
+            private=private,
+            is_purging=True,
+            renamed=wanted.renamed,
+        )
         if merge := existing.merge:
             gone, ordering = set(map(str.lower, self.dropped)), set(map(str.lower, merge.order_by))
             if gone & {*map(str.lower, merge.key), *ordering} or ordering & set(map(str.lower, rewritten)):
@@ -138,6 +144,7 @@ class PrivateColumns:
         stored: Collection[str] | None = existing.columns
         if not has_schema and record != existing.private:
             stored = await open_target.call(purging(open_target).stored_columns, self._table)
+            stored = stored and open_target.with_new_names(self._table, stored)
         for name in stored or ():
             self._add(plan, name, existing, record)
         # The column itself has been sent away, or dropped by hand.

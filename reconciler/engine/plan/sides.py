@@ -68,7 +68,7 @@ async def read_stored(session: Session, feed: Feed, file_ids: Collection[int], t
 
     def read(table: Table) -> None:
         if isinstance(target, QueriedTarget):
-            with closing(target.read_rows(table, file_ids)) as batches:
+            with closing(open_target.read_rows(table, file_ids)) as batches:
                 for rows in batches:
                     session.control.check_stop()
                     take(table.name, rows)

@@ -27,7 +27,7 @@ from reconciler.spec.checks import Checks
 from reconciler.spec.expect import Expect
 from reconciler.spec.item_lists import AnyItemList, ItemList, written_out
 from reconciler.spec.models.families import AnyFormat
-from reconciler.spec.models.tables import DeclaredColumn, Glob, MappingTable, Output, check_columns, check_glob
+from reconciler.spec.models.tables import DeclaredColumn, Glob, MappingTable, Output, as_read, check_columns, check_glob
 from reconciler.spec.schedules import AnySchedule, Schedule
 from reconciler.targets import MappingOptions
 
@@ -310,7 +310,7 @@ class Mapping(MappingOptions):
             return tuple(map(self._output_of, sorted(self.tables, key=lambda name: len(self.ancestors_of(name)))))
         output = Output(
             self.table,
-            self.columns,
+            as_read(self.columns),
             self.where,
             self.extra_columns,
             self.key,
@@ -328,7 +328,7 @@ class Mapping(MappingOptions):
             checks = self.checks.model_copy(update={k: getattr(table.checks, k) for k in table.checks.model_fields_set})
         return Output(
             name,
-            table.columns,
+            as_read(table.columns),
             table.where,
             table.extra_columns or self.extra_columns,
             table.key,

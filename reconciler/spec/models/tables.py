@@ -36,6 +36,8 @@ class DeclaredColumn(Column):
     """With false, it is read, checked and usable in `expr` and `where`, but never stored or shown."""
     mask: Literal["hash"] | None = None
     """Store the HMAC-SHA256 of each value under the mapping's `mask_key`, in hex, in place of the value."""
+    renamed_from: OneOrMany[Name] = ()
+    """Its earlier names in the table, which is altered to match. Without `from`, files may still use them."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -55,8 +57,20 @@ class DeclaredColumn(Column):
         return self.value is None and self.expr is None
 
     @property
+    def is_found_by_former_names(self) -> bool:
+        return bool(self.renamed_from) and self.is_read and not (self.from_ or self.path or self.cell or self.at)
+
+    @property
     def is_private(self) -> bool:
         return bool(self.mask) or not self.load
+
+
+def as_read(columns: abc.Mapping[str, DeclaredColumn]) -> dict[str, DeclaredColumn]:
+    """A column that was renamed answers to its new name in a file, and then to its former ones."""
+    return {
+        name: own.model_copy(update={"from_": (name, *own.renamed_from)}) if own.is_found_by_former_names else own
+        for name, own in columns.items()
+    }
 
 
 def check_columns(columns: abc.Collection[str], keys: abc.Iterable[str], reserved: abc.Iterable[str]) -> None:

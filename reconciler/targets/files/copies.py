@@ -124,7 +124,7 @@ class CopyTransaction(FolderTransaction):
         return metadata if self._keep_permissions else Metadata(metadata.mtime)
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
-        self._set_layout(table.name, Layout(private=table.private, is_purging=table.is_purging))
+        self._set_layout(table.name, Layout(private=table.private, is_purging=table.is_purging, renamed=table.renamed))
         self._columns[table.name] = table.columns
 
     def put(self, file_id: int, data: bytes) -> None:
@@ -190,7 +190,7 @@ class CopyTransaction(FolderTransaction):
         self._texts.pop((file_id, table), None)
 
     def _arrange(self, changed: dict[int, Entry]) -> None:
-        self._purge_copies(changed)
+        self._rewrite_copies(changed)
         arriving, moving = self._arriving(changed), self._moving(changed)
         aside: _Staged = []
         for file_id, staged in arriving:
@@ -209,15 +209,19 @@ class CopyTransaction(FolderTransaction):
         for file_id, staged in sorted(aside, key=itemgetter(0)):
             changed[file_id] = changed[file_id].with_output(self._set_aside(changed[file_id], staged))
 
-    def _purge_copies(self, changed: dict[int, Entry]) -> None:
-        for table, purge in self._purges.items():
-            from reconciler.targets.files.purged_copies import purged_copy
+    def _rewrite_copies(self, changed: dict[int, Entry]) -> None:
+        for table in {*self._purges, *self._renames}:
+            from reconciler.targets.files.rewritten_copies import ColumnChanges, rewritten_copy
 
-            for file_id in purge.file_ids:
+            purge, renames = self._purges.get(table), self._renames.get(table, {})
+            changes = (
+                ColumnChanges(purge.dropped, purge.rewritten, renames) if purge else ColumnChanges((), {}, renames)
+            )
+            for file_id in purge.file_ids if purge else self._entries:
                 entry = changed.get(file_id) or self._entries[file_id]
                 for copy in entry.outputs_in(table):
                     if copy.write_as and self._names.take_over(copy):
-                        staged = purged_copy(self._staging, copy, self._names.location(copy.name), purge)
+                        staged = rewritten_copy(self._staging, copy, self._names.location(copy.name), changes)
                         changed[file_id] = entry.without([copy]).with_output(self._names.claim(copy.name, staged))
 
     def _take_name(self, changed: dict[int, Entry], file_id: int, staged: Output, aside: _Staged) -> None:

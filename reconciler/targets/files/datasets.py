@@ -18,6 +18,7 @@ from reconciler.targets.files.partitions import PART, folder_of
 from reconciler.targets.files.staging import Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
+from reconciler.targets.renames import renamed, with_renamed_keys
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -121,6 +122,8 @@ class DatasetTransaction(FolderTransaction):
 
     def _add_stored(self, table: str, rows: pa.RecordBatch) -> None:
         types = self._before[table].columns
+        if renames := self._renames.get(table):
+            rows, types = rows.rename_columns(renamed(rows.schema.names, renames)), with_renamed_keys(types, renames)
         if purge := self._purges.get(table):
             from reconciler.targets.files.rows import conformed
 

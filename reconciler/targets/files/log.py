@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from reconciler.errors import StalePlanError, TargetError
-from reconciler.model import BOOKKEEPING, Receipt
+from reconciler.model import BOOKKEEPING, Receipt, Table
 from reconciler.names import Spellings, from_stored
 from reconciler.targets.storage import Storage
 
@@ -70,6 +70,10 @@ class Layout:
     spellings: Spellings = field(default_factory=dict)
     private: Mapping[str, str] = field(default_factory=dict)
     is_purging: bool = False
+    renamed: Mapping[str, str] = field(default_factory=dict)
+
+    def as_table(self, name: str) -> Table:
+        return Table(name, **vars(self))
 
     def stores_like(self, other: "Layout | None") -> bool:
         return other is not None and (self.columns, self.partition_by) == (other.columns, other.partition_by)
@@ -172,6 +176,7 @@ class Log:
                     from_stored(t.get("spellings", {})),
                     t.get("private", {}),
                     t.get("is_purging", False),
+                    t.get("renamed", {}),
                 )
                 for name, t in stored["tables"].items()
             }

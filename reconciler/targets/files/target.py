@@ -84,13 +84,7 @@ class FolderTarget(Target, PurgingTarget):
             receipts = [entry.receipt for entry in self._log.entries().values()]
         head = self._log.head
         foreign, empty = self._foreign_and_empty(tables)
-        layouts = {name: head.tables[name] for name in tables if name in head.tables}
-        ours = {
-            name: Table(
-                name, layout.columns, None, layout.partition_by, layout.spellings, layout.private, layout.is_purging
-            )
-            for name, layout in layouts.items()
-        }
+        ours = {name: head.tables[name].as_table(name) for name in tables if name in head.tables}
         return TargetState(head.generation, head.next_file_id, ours, foreign, empty, (), receipts)
 
     def _unplaced(self) -> Collection[str]:

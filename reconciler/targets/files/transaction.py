@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import orjson
@@ -17,6 +18,7 @@ from reconciler.targets.files.log import Entry, Layout, Log, label_of
 from reconciler.targets.files.names import Names
 from reconciler.targets.files.staging import StagedFile, Staging, Steps, finish_last_commit
 from reconciler.targets.purges import PURGED, Purge
+from reconciler.targets.renames import Renames, with_renamed_columns
 from reconciler.targets.storage import Metadata, Storage
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class FolderTransaction(ABC):
         self._rejects: dict[int, list[tuple[str, StagedFile]]] = {}
         self._open_rejects: tuple[tuple[int, str], StagedFile] | None = None
         self._purges: dict[str, Purge] = {}
+        self._renames: dict[str, Renames] = {}
         self._may_have_committed = False
         self._has_carried_steps = False
 
@@ -118,6 +121,11 @@ class FolderTransaction(ABC):
         self._purges[purge.shape.name] = purge
         self._tables.pop(purge.shape.name, None)
         self.shape(purge.shape, lossy=True)
+
+    def rename_columns(self, table: str, renames: Renames) -> None:
+        self._renames[table] = renames
+        shape = with_renamed_columns(self._tables.pop(table).as_table(table), renames)
+        self.shape(replace(shape, renamed={**shape.renamed, **renames}))
 
     def drop_if_empty(self, table: str) -> None:
         recorded, forgotten = self._commit.recorded, self._commit.forgotten
