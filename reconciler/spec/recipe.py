@@ -9,7 +9,7 @@ import orjson
 
 from reconciler.extensions import OUTER_EXTENSIONS, extension_of, type_by_extension
 from reconciler.placeholders import PlaceholderError, Resolve, Template
-from reconciler.spec.models import Mapping
+from reconciler.spec.models import DeclaredColumn, Mapping
 
 _SHAPES_OUTPUT = {
     "format",
@@ -56,6 +56,13 @@ def limits_of(mapping: Mapping) -> list[str]:
     return [key for key in keys if getattr(mapping.format, key, None) is not None]
 
 
+def _drop_former_names(settings: dict[str, Any], columns: dict[str, DeclaredColumn]) -> None:
+    """They change a file's rows only where its column is looked for under them."""
+    for name, column in columns.items():
+        if column.renamed_from and not column.is_found_by_former_names:
+            del settings["columns"][name]["renamed_from"]
+
+
 class Recipes:
     """A file's recipe covers what its path decides too: its format, and the values of columns that use it."""
 
@@ -74,13 +81,9 @@ class Recipes:
         for table in self.settings.get("tables", {}).values():
             for key in _NOT_IN_RECIPE:
                 table.pop(key, None)
-        for holder, settings in (
-            (mapping, self.settings),
-            *((t, self.settings["tables"][n]) for n, t in mapping.tables.items()),
-        ):
-            for name, column in holder.columns.items():
-                if column.renamed_from and not column.is_found_by_former_names:
-                    del settings["columns"][name]["renamed_from"]
+        _drop_former_names(self.settings, mapping.columns)
+        for name, own in mapping.tables.items():
+            _drop_former_names(self.settings["tables"][name], own.columns)
         controls = (output.checks.control for output in mapping.outputs if output.checks)
         if lines := sorted({control.own_line for control in controls if control and control.own_line}):
             self.settings["control_lines"] = lines
