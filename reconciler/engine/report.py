@@ -108,6 +108,13 @@ class MappingReport:
     def has_changes(self) -> bool:
         return bool(self.actions or self.schema_changes or self.consumed)
 
+    def add_earlier(self, earlier: "MappingReport") -> None:
+        """Takes in what the same apply did before it had to plan again."""
+        self.actions = [*earlier.actions, *self.actions]
+        self.consumed = [*earlier.consumed, *self.consumed]
+        self.schema_changes = [*earlier.schema_changes, *self.schema_changes]
+        self.unchanged = min(self.unchanged, earlier.unchanged)
+
     @property
     def has_too_many_failures(self) -> bool:
         return len(self.failed) * 100 > self.max_failed_percent * self.files

@@ -170,6 +170,11 @@ class Session:
         except TargetError as error:
             open_target.error = error
 
+    @property
+    def may_wait(self) -> bool:
+        """Whether there is time left to wait for other applies."""
+        return self.runtime.lock_timeout is None or time.monotonic() < self._lock_deadline
+
     async def acquire(
         self, lock: Callable[[], AbstractContextManager[None]], until: AsyncExitStack | None = None
     ) -> None:

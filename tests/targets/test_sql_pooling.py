@@ -91,3 +91,18 @@ def test_applies_in_one_process_take_turns_and_a_direct_one_keeps_them_out(poole
                 pass
             with second.lock():
                 pass
+
+
+def test_an_apply_that_another_runner_overtakes_plans_again(pooled):
+    class Overtake(reconciler.Progress):
+        def begin(self, activity, files, size):
+            if activity == "Loading" and not pooled.warehouse.has("b"):
+                with pooled.start("apply", "--auto-approve", "--only", "b", "--state", "other/ledger.db") as other:
+                    other.communicate()
+
+    pooled.write("1.csv", "id\n1\n")
+    pooled.declare({"a": {}, "b": {}})
+    options, runtime = reconciler.PlanOptions(only=("a",)), reconciler.Runtime(progress=Overtake())
+    result = reconciler.apply(reconciler.load_project(pooled.folder), options=options, runtime=runtime)
+    assert (result.ok, result.summary["add"], result.run) == (True, 1, 2)
+    assert pooled.values(table="a") == pooled.values(table="b") == ["1"]

@@ -13,7 +13,7 @@ from reconciler.engine.apply.group import GroupApplier
 from reconciler.engine.apply.losses import record_after_loads, record_before_loads
 from reconciler.engine.apply.set_aside import finish_removals
 from reconciler.engine.apply.tracker import Tracker
-from reconciler.engine.control import timestamp
+from reconciler.engine.control import POLL_SECONDS, timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.notify import notify
 from reconciler.engine.open_target import Writer
@@ -26,7 +26,7 @@ from reconciler.engine.plan.verdicts import (
     apply_verdicts,
 )
 from reconciler.engine.projects import record_project
-from reconciler.engine.report import Plan, Result
+from reconciler.engine.report import MappingReport, Plan, Result
 from reconciler.engine.saved_plans import (
     pin_of,
     refuse_if_stale,
@@ -59,11 +59,42 @@ async def apply_project(session: Session, saved: Plan | None, options: PlanOptio
 
         async with on_cluster(session, session.runtime.cluster, session.select(options)) as executor:
             return await _plan_and_apply(session, executor, saved, options, approve)
-    return await _plan_and_apply(session, Executor(session, will_load=True), saved, options, approve)
+    executor = Executor(session, will_load=True)
+    # Nobody has seen a second plan, and a forced reload would start from the beginning each time.
+    if saved or approve or options.initialize or options.reload:
+        return await _plan_and_apply(session, executor, saved, options, approve)
+    return await _apply_in_turn(session, executor, options)
+
+
+class _Overtaken(Exception):
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+async def _apply_in_turn(session: Session, executor: Executor, options: PlanOptions) -> Result:
+    """Behind a pooler no lock keeps applies apart. One that finds another's commit plans again, and goes on."""
+    earlier: list[MappingReport] = []
+    while True:
+        try:
+            result = await _plan_and_apply(session, executor, None, options, None, may_go_on=session.may_wait)
+            break
+        except _Overtaken as overtaken:
+            earlier += (report for report in overtaken.result.mappings if report.has_changes)
+            await session.control.pause(POLL_SECONDS)
+    reports = {report.name: report for report in result.mappings}
+    for done in reversed(earlier):
+        reports[done.name].add_earlier(done)
+    return result
 
 
 async def _plan_and_apply(
-    session: Session, executor: Executor, saved: Plan | None, options: PlanOptions, approve: Approve | None
+    session: Session,
+    executor: Executor,
+    saved: Plan | None,
+    options: PlanOptions,
+    approve: Approve | None,
+    *,
+    may_go_on: bool = False,
 ) -> Result:
     await session.lock_targets(targets_written(session, session.select(options)))
     now = saved.created_at if saved else timestamp()
@@ -79,7 +110,7 @@ async def _plan_and_apply(
             await foresee_columns(session, plan.groups)
         if approve and not approve(describe(session, plan)):
             raise UsageError("the apply was not approved, and nothing was changed.")
-        return await carry_out(session, executor, plan, saved)
+        return await carry_out(session, executor, plan, saved, may_go_on=may_go_on)
     finally:
         for mapping in plan.mappings:
             session.ledger.add_hashes(mapping.feed.name, mapping.feed.origin, mapping.scan.unsaved)
@@ -101,7 +132,13 @@ def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
 
 
 async def carry_out(
-    session: Session, executor: Executor, plan: ProjectPlan, saved: Plan | None, command: str = "apply"
+    session: Session,
+    executor: Executor,
+    plan: ProjectPlan,
+    saved: Plan | None,
+    command: str = "apply",
+    *,
+    may_go_on: bool = False,
 ) -> Result:
     result = Result(orphans=plan.orphans, run=session.start_run(command))
     appliers: dict[Writer, list[GroupApplier]] = defaultdict(list)
@@ -135,6 +172,8 @@ async def carry_out(
         status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
+        if may_go_on and any(tracker.is_overtaken for tracker in trackers):
+            raise _Overtaken(result)
         with suppress(StoppedError):
             await session.control.unless_stopped(notify(session, result.mappings), STOP_GRACE)
     return result
@@ -188,3 +227,4 @@ def _blame(trackers: Sequence[Tracker], error: Exception) -> None:
         feed = tracker.feed
         text = feed.project.redact(str(error)) if isinstance(error, ClusterError) else feed.target_fault(error)
         tracker.report.error = tracker.report.error or text
+        tracker.is_overtaken |= isinstance(error, StalePlanError) and feed.capabilities.is_database

@@ -27,6 +27,8 @@ class Tracker:
         self.copied: set[str] = set()
         self.uncopied: set[str] = set()
         """The loaded files whose copy in `success_dir` this run has made, and those whose copy has failed."""
+        self.is_overtaken = False
+        """Whether its error is only that another apply committed to its database first."""
         self._session = session
         self._open_target = session.open_target(plan.feed.mapping.target)
         self._run = run
