@@ -11,7 +11,7 @@ from typing import Any
 
 from reconciler.errors import SpecProblem, UsageError
 from reconciler.files import in_project
-from reconciler.spec.documents import Key, Places, read_document
+from reconciler.spec.documents import Places, read_document
 from reconciler.spec.models import Spec
 from reconciler.spec.substitution import Substitution
 
@@ -29,7 +29,7 @@ class SpecFiles:
     _globs: list[str] = field(default_factory=list)
     _known: list[str] = field(default_factory=list)
     """Globs of the files that `include` accounts for, whether or not it takes them."""
-    _declared: set[Key] = field(default_factory=set)
+    _declared: set[tuple[str, str]] = field(default_factory=set)
     _data_folders: set[str] = field(default_factory=set)
 
     @property
@@ -112,11 +112,20 @@ class SpecFiles:
         others = set(self._in_subfolders()) - set(self.paths)
         for pattern in self._known if others else ():
             others -= set(self._matches(pattern))
-        for file in others:
-            if file.is_file() and (lacking := self._lacking_from(file)):
+        declarations = {file: _declarations_in(file) for file in others if file.is_file()}
+        # A folder with sources and one of these targets is another project, for --specs. It could not be included.
+        projects = {
+            file.parent
+            for file, own in declarations.items()
+            if any(section == "sources" for section, _ in own)
+            and any(k[0] == "targets" for k in self._declared & {*own})
+        }
+        for file, own in declarations.items():
+            lacking = next((key for key in own if key not in self._declared), None)
+            if lacking and file.parent not in projects:
                 folder = file.parent.relative_to(self.folder).as_posix()
                 message = (
-                    f"this declares {lacking}, but nothing includes it. "
+                    f"this declares {'.'.join(filter(None, lacking))}, but nothing includes it. "
                     f'In {self._shown(self.paths[0])}, add "{folder}/*{file.suffix}" to include. '
                     f'To leave it out, add "!{folder}/**".'
                 )
@@ -139,22 +148,6 @@ class SpecFiles:
                 if not name.startswith(".") and os.path.normpath(f"{folder}/{name}") not in self._data_folders
             ]
 
-    def _lacking_from(self, file: Path) -> str | None:
-        """A file that has other keys than a spec's is data. Most data is told without parsing it."""
-        try:
-            with file.open(encoding="utf-8-sig", errors="replace") as stream:
-                start = stream.read(1 << 16)
-        except OSError:
-            return None
-        if not _SECTION.search(start):
-            return None
-        if (document := read_document(file, "", Places())) is None:
-            return "mappings" if re.search("^mappings:", start, re.MULTILINE) else None
-        sections = [name for name in _DECLARING[::-1] if isinstance(document.get(name), dict)]
-        names = ((section, name) for section in sections for name in document[section])
-        lacking = (f"{section}.{name}" for section, name in names if (section, name) not in self._declared)
-        return next(lacking, None) if document.keys() <= Spec.model_fields.keys() else None
-
     def stamps(self) -> dict[Path, tuple[int, ...]]:
         """These change whenever reading the specs again could give another result."""
         included = (file for pattern in self._globs for file in self._matches(pattern))
@@ -164,6 +157,23 @@ class SpecFiles:
                 status = file.stat()
                 stamps[file] = status.st_ino, status.st_ctime_ns, status.st_size
         return stamps
+
+
+def _declarations_in(file: Path) -> list[tuple[str, str]]:
+    """Returns each section with each name in it. A file that has other keys than a spec's is data, and has none."""
+    try:
+        with file.open(encoding="utf-8-sig", errors="replace") as stream:
+            start = stream.read(1 << 16)
+    except OSError:
+        return []
+    # Parsing is slow, and most data is told without it.
+    if not _SECTION.search(start):
+        return []
+    if (document := read_document(file, "", Places())) is None:
+        return [("mappings", "")] if re.search("^mappings:", start, re.MULTILINE) else []
+    sections = (section for section in reversed(_DECLARING) if isinstance(document.get(section), dict))
+    is_spec = document.keys() <= Spec.model_fields.keys()
+    return [(section, name) for section in sections for name in document[section] if is_spec]
 
 
 def _is_yaml(name: str) -> bool:

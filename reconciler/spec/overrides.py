@@ -12,6 +12,7 @@ from reconciler.options import did_you_mean
 from reconciler.overrides import NO_OVERRIDES, FileOverrides, Overrides
 from reconciler.spec.cross_checks import check_project
 from reconciler.spec.documents import Key, Places
+from reconciler.spec.inheritance import merged
 from reconciler.spec.models import Mapping, Output, Spec, documented_mapping
 from reconciler.spec.problems import report_validation
 from reconciler.spec.project import Project
@@ -28,24 +29,12 @@ _OF_THE_STORED_COLUMN = ("type", "load", "mask", "renamed_from")
 Problems = Iterator[tuple[Key, str]]
 
 
-def _merged(base: Any, own: Any, key: tuple[str, ...] = ()) -> Any:
-    """Maps merge, and null takes a key out. Another type of format starts afresh, since it has other options."""
-    if key == ("format",) or (len(key) in (2, 4) and key[-2] == "columns"):
-        base, own = ({"type": value} if isinstance(value, str) else value for value in (base, own))
-    if not isinstance(own, dict):
-        return own
-    if not isinstance(base, dict) or (key == ("format",) and own.get("type") not in (None, base.get("type"))):
-        base = {}
-    merged = base | {name: _merged(base.get(name), value, (*key, name)) for name, value in own.items()}
-    return {name: value for name, value in merged.items() if name not in own or value is not None}
-
-
 def _document(project: Project, name: str, indexes: Iterable[int]) -> dict[str, Any]:
     """Returns a spec of the one mapping, written out with these of its overrides."""
     mapping = project.spec.mappings[name]
     written = mapping.written
     for index in indexes:
-        written = _merged(written, mapping.overrides[index].settings)
+        written = merged(written, mapping.overrides[index].settings)
     return {"sources": project.spec.sources, "targets": project.spec.targets, "mappings": {name: written}}
 
 

@@ -1,8 +1,9 @@
 """Writes out the mappings that use `extends` or `for_each`, just as their author could have, so recipes are alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from reconciler.options import did_you_mean
 from reconciler.placeholders import Placeholder, PlaceholderError, parse_at
 from reconciler.spec.documents import MOST_DEPTH, Key, Places
 from reconciler.spec.files import SpecFiles
+from reconciler.spec.inheritance import merged
 from reconciler.spec.item_lists import ItemList, written_out
 from reconciler.spec.substitution import Substitution
 
@@ -32,6 +34,12 @@ def _written(value: Any, key: Key) -> _Written:
     if isinstance(value, list):
         return _Written(key, [_written(item, (*key, index)) for index, item in enumerate(value)])
     return _Written(key, value)
+
+
+def _plain(written: _Written) -> Any:
+    if isinstance(written.value, dict):
+        return {name: _plain(item) for name, item in written.value.items()}
+    return [_plain(item) for item in written.value] if isinstance(written.value, list) else written.value
 
 
 class _Item(NamedTuple):
@@ -93,12 +101,13 @@ class _Writer:
             for item in items:
                 try:
                     name = self._name(pattern, written.key, item, taken) if item else pattern
-                    whole = self._extended(self._filled(written, item), item, (), {})
+                    layers = list(self._layers(self._filled(written, item), item, (), set()))
                 except _Fault as fault:
                     self._places.report_in(item.label if item else pattern, fault.key, fault.message)
                     continue
                 self._places.made_for[name] = f"{name}, from {item.label}" if item else name
-                mappings[name] = self._plain(whole, ("mappings", name))
+                mappings[name] = reduce(merged, map(_plain, layers))
+                self._trace(mappings[name], ("mappings", name), layers)
         for name, mapping in mappings.items():
             wanted = mapping.get("items") if isinstance(mapping, dict) else None
             if isinstance(wanted, str) and _has_maps(self._lists.get(wanted)):
@@ -113,15 +122,21 @@ class _Writer:
         taken[name] = item.written.key
         return name
 
-    def _plain(self, written: _Written, key: Key) -> Any:
-        """Also records where each of its keys was written."""
-        self._places.written_at[key] = written.key
-        self._places.lines[key] = self._as_written.of(written.key)
-        if isinstance(written.value, dict):
-            return {name: self._plain(item, (*key, name)) for name, item in written.value.items()}
-        if isinstance(written.value, list):
-            return [self._plain(item, (*key, index)) for index, item in enumerate(written.value)]
-        return written.value
+    def _trace(self, value: Any, key: Key, layers: Sequence[_Written]) -> None:
+        """Records where each key was written: in the last of the layers that has it."""
+        self._places.written_at[key] = layers[-1].key
+        self._places.lines[key] = self._as_written.of(layers[-1].key)
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                self._trace(item, (*key, index), [layers[-1].value[index]])
+        for name, item in value.items() if isinstance(value, dict) else ():
+            own = [
+                layer.value[name] if isinstance(layer.value, dict) else layer
+                for layer in layers
+                # A short form is the type.
+                if (name in layer.value if isinstance(layer.value, dict) else name == "type")
+            ]
+            self._trace(item, (*key, name), own)
 
     # for_each
 
@@ -180,17 +195,17 @@ class _Writer:
 
     # extends
 
-    def _extended(self, own: _Written, item: _Item | None, below: Key, done: dict[str, _Written]) -> _Written:
-        """`below` are the templates that led here, and `done` those that are ready for this item."""
-        whole, extends = _Written(own.key, {}), own.value.get("extends")
+    def _layers(self, own: _Written, item: _Item | None, below: Key, seen: set[str]) -> Iterator[_Written]:
+        """Yields the templates that it extends, each once and after its own, and then itself. `below` led here."""
+        extends = own.value.get("extends")
         for key, name in () if not extends else extends.value if isinstance(extends.value, list) else [extends]:
             if not isinstance(name, str):
                 raise _Fault(key, "this must be the name of a template, or a list of them.")
-            if name not in done:
-                template = self._filled(self._template(name, key, below), item)
-                done[name] = self._extended(template, item, (*below, name), done)
-            whole = _merged(whole, done[name], ())
-        return _merged(whole, _Written(own.key, {k: v for k, v in own.value.items() if k != "extends"}), ())
+            template = self._template(name, key, below)
+            if name not in seen:
+                seen.add(name)
+                yield from self._layers(self._filled(template, item), item, (*below, name), seen)
+        yield _Written(own.key, {name: value for name, value in own.value.items() if name != "extends"})
 
     def _template(self, name: str, key: Key, below: Key) -> _Written:
         if name not in self._templates:
@@ -247,28 +262,3 @@ def _value_of(placeholder: Placeholder, item: _Written) -> Any:
     if placeholder.calls and (not isinstance(value, str) or "${" in value):
         raise PlaceholderError(f"${{{placeholder.name}}} is not plain text, so it takes no functions.")
     return placeholder.fill(lambda *_: value)
-
-
-def _merged(base: _Written, own: _Written, path: tuple[str, ...]) -> _Written:
-    """Maps merge, and anything else replaces. A key without a value takes away the inherited one."""
-    is_format, is_column = path[-1:] == ("format",) and "columns" not in path, path[-2:-1] == ("columns",)
-    if (is_format or is_column) and isinstance(base.value, str):
-        base = _Written(base.key, {"type": base})
-    if not (isinstance(base.value, dict) and isinstance(own.value, dict)):
-        return own
-    # One format's options mean nothing to another.
-    if is_format and len({each.value["type"].value for each in (base, own) if _has_type(each)}) > 1:
-        return own
-    whole = dict(base.value)
-    for name, item in own.value.items():
-        if name not in whole:
-            whole[name] = item
-        elif item.value is None:
-            del whole[name]
-        else:
-            whole[name] = _merged(whole[name], item, (*path, name))
-    return _Written(own.key, whole)
-
-
-def _has_type(settings: _Written) -> bool:
-    return "type" in settings.value and isinstance(settings.value["type"].value, str)

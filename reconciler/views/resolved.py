@@ -24,7 +24,8 @@ def show_resolved(project: Project, spec: dict[str, dict[str, Any]], *, as_json:
 def _lines(project: Project, value: Any, key: Key) -> Iterator[tuple[str, str]]:
     """Yields each line with its comment, which says where a mapping's setting was written."""
     start = f"{'  ' * (len(key) - 1)}{scalar(str(key[-1]))}:"
-    place = "{}:{}".format(*project.places.of(key)) if key[0] == "mappings" and key[1:] else ""
+    is_as_above = key[3:] and project.places.of(key) == project.places.of(key[:-1])
+    place = "{}:{}".format(*project.places.of(key)) if key[0] == "mappings" and key[1:] and not is_as_above else ""
     line = f"{start} {_flow(value)}"
     is_outline = len(key) == 1 or (key[0] == "mappings" and (len(key) == 2 or key[-1] in ("columns", "tables")))
     if isinstance(value, dict) and value and (is_outline or len(line) > _WIDEST_LINE):

@@ -367,6 +367,17 @@ def test_workers_use_the_coordinators_item_lists(tmp_path, cluster):
     assert ws.rows() == [(1, "a"), (2, "b")]
 
 
+def test_workers_read_included_files_and_need_no_secret_of_another_mapping(tmp_path, cluster):
+    ws = Workspace(tmp_path, ParquetWarehouse)
+    ws.write("a.csv", "id\n1\n")
+    ws.declare({"other": {"mask_key": "${env.NOT_SET}"}}, include="../shared/*.yaml")
+    (tmp_path / "shared").mkdir()
+    mapping = "mappings: {'${each}': {for_each: [t], source: inbox, target: warehouse, settle: 0}}"
+    (tmp_path / "shared/feeds.yaml").write_text(mapping)
+    ws.apply("--only", "t", "--cluster", cluster.address)
+    assert ws.values() == ["1"]
+
+
 def test_a_worker_that_lacks_a_variable_or_has_other_settings_says_so(tmp_path, cluster, monkeypatch):
     ws = Workspace(tmp_path, ParquetWarehouse)
     ws.write("a.csv", numbered(1, 2))

@@ -178,6 +178,19 @@ def test_the_depth_of_a_spec(ws, size, is_past):
     assert is_too_large_a_spec(ws, "{a: " * size + "v" + "}" * size) == is_past
 
 
+@at_and_past("items of a `for_each`")
+def test_the_items_of_a_for_each(ws, size, is_past):
+    ws.declare({"t_${each}": {"for_each": list(range(size)), "mode": "wrong"}})
+    assert ("takes from 1 to" in ws.run("validate", status=1).err) == is_past
+
+
+@at_and_past("templates that extend")
+def test_the_depth_of_templates(ws, size, is_past):
+    templates = {f"t{number}": {"extends": f"t{number + 1}"} for number in range(1, size)} | {f"t{size}": {}}
+    ws.declare({"t": {"extends": "t1"}}, templates=templates)
+    assert ("extend each other only" in ws.run("validate", status=int(is_past)).err) == is_past
+
+
 @at_and_past("placeholders within")
 def test_the_depth_of_placeholders(ws, size, is_past):
     ws.spec(files="${" + "TIME(" * size + "ITEM" + ', "yyyy")' * size + "}.csv", items=["now"])

@@ -36,7 +36,6 @@ def test_the_example_has_forty_feeds_in_under_forty_lines_for_dev_and_prod(tmp_p
     for env, day in (("dev", "2027-03-01"), ("prod", "2027-03-02")):
         ws.warehouse.path = ws.folder / f"out/{env}.db"
         assert ws.query("SELECT DISTINCT store, day FROM sales_oslo") == [("oslo", day)]
-    jsonschema.validate(YAML(typ="safe").load(text), ws.run("schema").json)
 
 
 def test_moving_a_written_out_spec_onto_templates_reloads_nothing(ws):
@@ -79,7 +78,8 @@ mappings:
 
 def test_how_templates_merge(ws):
     ws.write_spec(f"""{ENDS}{FEED}\
-  one: {{extends: feed, tags: [a, b], format: {{type: csv, delimiter: ";"}}, columns: {{x: date, y: text, z: text}}}}
+  one: {{extends: feed, settle: 1, tags: [a, b], format: {{type: csv, delimiter: ";"}},
+    columns: {{x: date, y: text, z: text}}}}
   two: {{extends: feed, mode: append, columns: {{y: {{type: integer, required: true}}}}}}
 mappings:
   t: {{extends: [one, two], tags: [c], format: {{type: json}}, columns: {{x: {{format: iso}}, y: float, z: null}}}}
@@ -87,11 +87,11 @@ mappings:
     assert resolved(ws)["t"] == {
         "source": "inbox",
         "target": "warehouse",
-        "settle": "0",
+        "settle": "1",
         "tags": ["c"],
         "mode": "append",
         "format": {"type": "json"},
-        "columns": {"x": {"type": "date", "format": "iso"}, "y": "float"},
+        "columns": {"x": {"type": "date", "format": "iso"}, "y": {"type": "float", "required": "true"}},
     }
 
 
@@ -138,6 +138,9 @@ def forty(ws, template="", mapping="", last="{name: s39, zone: UTC}"):
     ("mistake", "line", "message", "whose"),
     [
         ({"template": "columns: {id: int}"}, 9, 'templates.feed.columns.id.type: "int" is not', "39 more like it"),
+        ({"template": "format: xsv", "mapping": "format: {header: true}"}, 9, "no format type", "39 more like it"),
+        ({"template": "format: csv", "mapping": "format: {null_values: NULL}"}, 14, "in quotes", "39 more like it"),
+        ({"mapping": "overrides: [{files: a, timezone: x}]"}, 14, "not a time zone", "39 more like it"),
         ({"template": "extends: feed"}, 9, "cannot extend itself: feed -> feed", "39 more like it"),
         ({"mapping": "fils: x"}, 14, 'no such key. Did you mean "files"?', "39 more like it"),
         ({"mapping": "source: in_${each.name}"}, 14, 'there is no source "in_s0"', "39 more like it"),
@@ -187,13 +190,13 @@ def test_a_remedy_points_into_the_template(ws):
 
 
 def test_the_schema_takes_partial_settings_only_where_templates_do(ws):
-    schema = ws.run("schema").json
+    is_valid = jsonschema.Draft202012Validator(ws.run("schema").json).is_valid
+    assert is_valid(YAML(typ="safe").load(EXAMPLE / "specs/main.yaml"))
     partial = {"format": {"delimiter": ";"}, "columns": {"a": None, "b": {"format": "iso"}}, "checks": "${each.checks}"}
     spec = {"include": "a/*", "lists": {"l": [{"a": 1}]}, "templates": {"feed": partial}}
-    jsonschema.validate(spec | {"mappings": {"t": {"extends": "feed", **partial}}}, schema)
+    assert is_valid(spec | {"mappings": {"t": {"extends": "feed", **partial}}})
     for wrong in ({"mappings": {"t": {"files": "x"}}}, {"templates": {"feed": {"fils": "x"}}}):
-        with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(wrong, schema)
+        assert not is_valid(wrong)
 
 
 def test_resolve_prints_a_spec_with_each_line_and_no_secret(ws, monkeypatch):
@@ -255,6 +258,7 @@ def test_other_yaml_in_subfolders_is_left_alone(ws):
     other = "mappings:\n  other: {source: inbox, target: warehouse}\n"
     for path in ("data/x.yaml", ".old/x.yaml", "examples/one/specs/main.yaml", "examples/one/more/x.yaml"):
         include(ws, path, other)
+    include(ws, "demo/ends.yaml", ENDS), include(ws, "demo/mappings.yaml", other)
     include(ws, "vars/prod.yaml", "env: prod\nsources: many\n")
     include(ws, "lists/stores.yaml", "- a\n- b\n")
     include(ws, "index/settings.yaml", "settings: {}\nmappings: {properties: {}}\n")

@@ -61,19 +61,24 @@ def test_what_many_mappings_share_is_said_once(ws):
     assert (errors.count("Error: "), re.findall(r"feed_\d+", errors)) == (1, NAMES[:6])
 
 
-@pytest.mark.parametrize("column", ["id", "long" * 500], ids=["fits", "too long for a comment"])
+@pytest.mark.parametrize("column", ["id", "long" * 250], ids=["fits", "too long for a comment"])
 def test_holds_and_failures_are_never_cut(ws, column):
-    names = range(files := 32)
+    files = 32
+    names = [f"{number}{'_' * 220}" for number in range(files)]
     ws.spec(columns={column: {"type": "integer", "from": "id"}}, on_duplicate="load")
     for name in names:
         ws.write(f"held_{name}.csv", numbered(1, 20))
     ws.apply()
     for name in names:
-        ws.write(f"held_{name}.csv", "id\n1\n"), ws.write(f"bad_{name}.csv", "id\nx\n")
+        (
+            ws.write(f"held_{name}.csv", "id\n1\n"),
+            ws.write(f"bad_{name}.csv", "id\nx\n"),
+            ws.write(f"bad_{name}2.csv", "id\ny\n"),
+        )
     shown, markdown = ws.run("plan", "--check", status=1), ws.run("plan", "--check", "--markdown", status=1).out
-    assert (shown.out.count("  ! held_"), shown.err.count("Error: bad_")) == (files, files)
-    assert len(set(re.findall(r"(?:held|bad)_\w+\.csv", markdown))) == 2 * files
-    assert len(markdown) < 65_536
+    assert (shown.out.count("  ! held_"), shown.err.count("Error: bad_")) == (files, 2 * files)
+    assert len(set(re.findall(r"(?:held|bad)_\w+\.csv", markdown))) == 3 * files
+    assert (len(markdown) < 65_536, "Also **failed**" in markdown) == (True, column != "id")
 
 
 def test_on_a_terminal_no_is_no_error_and_yes_does_not_repeat_the_plan(ws):

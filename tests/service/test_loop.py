@@ -85,6 +85,20 @@ def test_edited_specs_are_picked_up_and_invalid_ones_reported(ws):
         eventually(lambda: ws.values(table="u") == ["1", "2"])
 
 
+def test_included_files_and_the_lists_of_for_each_are_watched(ws):
+    ws.write("a.csv", "id\n1\n")
+    (ws.folder / "specs/feeds/north").mkdir(parents=True)
+    (ws.folder / "names.txt").write_text("u\n")
+    ws.write_spec("lists: {names: {file: names.txt}}", "feeds/lists.yaml")
+    ws.declare({"t": {}}, include="feeds/**")
+    with loop(ws):
+        mapping = "mappings: {'${each}': {for_each: names, source: inbox, target: warehouse, settle: 0}}"
+        ws.write_spec(mapping, "feeds/north/more.yaml")
+        eventually(lambda: ws.values(table="u"))
+        (ws.folder / "names.txt").write_text("u\nv\n")
+        eventually(lambda: ws.values(table="v"))
+
+
 def test_a_new_order_of_columns_is_picked_up(ws):
     ws.write("a.csv", "1,2\n")
     settings = {"format": {"type": "csv", "header": False}, "schedule": "100ms"}
