@@ -12,12 +12,12 @@ from reconciler.engine.mappings.config import written_paths
 from reconciler.engine.observations import Holdings, Observation, look_at, read_holdings
 from reconciler.engine.session import Session
 from reconciler.ledger.browsing import Contents
-from reconciler.limits import MAPPINGS_AT_ONCE
 from reconciler.service.loop import Loop, Status, watch
 from reconciler.spec.project import Project
 
 _RENEWED_SECONDS = 60
 _PATIENCE_SECONDS = 0.5
+_JOBS_AT_ONCE = 2
 
 
 @dataclass
@@ -44,8 +44,8 @@ class Inspector:
         self._looks: dict[str, _Job] = defaultdict(_Job)
         self._audits: dict[str, _Job] = defaultdict(_Job)
         self._seen: dict[str, tuple[float, Contents]] = {}
-        self._room = asyncio.Semaphore(MAPPINGS_AT_ONCE // 4)
-        """The other threads are left to the turns."""
+        self._room: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _JOBS_AT_ONCE))
+        """For each source and each target, so that one that hangs holds up no other."""
         self.holdings: dict[str, Holdings] = {}
 
     async def prompt(self, contents: Mapping[str, Contents]) -> None:
@@ -55,6 +55,7 @@ class Inspector:
         started = []
         for name in contents.keys() & self._loop.statuses.keys():
             status, look, audit = self._loop.statuses[name], self._looks[name], self._audits[name]
+            mapping = project.spec.mappings[name]
             turn_ended_at, before = self._seen.get(name, (0, None))
             self._seen[name] = status.finished_at, contents[name]
             if before and before != contents[name]:
@@ -62,9 +63,10 @@ class Inspector:
                 # With no turn in between, it was a command that changed them.
                 look.is_stale |= turn_ended_at == status.finished_at and not status.running_since
             if audit.is_due():
-                started.append(self._start(audit, partial(self._audit, project, name)))
+                started.append(self._start(audit, f"target {mapping.target}", partial(self._audit, project, name)))
             if self._may_look(project, name, status) and look.is_due(status.finished_at):
-                started.append(self._start(look, partial(self._look, project, name, status)))
+                work = partial(self._look, project, name, status)
+                started.append(self._start(look, f"source {mapping.source}", work))
         if started:
             await asyncio.wait(started, timeout=_PATIENCE_SECONDS)
 
@@ -99,9 +101,9 @@ class Inspector:
             return name in self._local or bool(observation.report.error and not status.report)
         return bool(project.spec.mappings[name].schedule.cron)
 
-    def _start(self, job: _Job, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    def _start(self, job: _Job, place: str, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
         async def timed() -> None:
-            async with self._room:
+            async with self._room[place]:
                 job.is_stale, started_at = False, time.time()
                 if not self._loop.runtime.stop.is_set():
                     await work()

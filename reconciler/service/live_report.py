@@ -1,6 +1,7 @@
 """The live page. A request reads what the loop knows, and the ledger; it waits for no source and no target."""
 
 import asyncio
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -25,7 +26,6 @@ from reconciler.views.live_html import LiveMapping
 TOKEN_VARIABLE = "RECONCILER_TOKEN"
 
 _FRESH_SECONDS = 1
-_LAST_PAGE = 10**9
 
 
 class _Wanted(NamedTuple):
@@ -40,8 +40,8 @@ class _Wanted(NamedTuple):
     def by(cls, request: Request) -> "_Wanted":
         query = request.query_params
         page = query.get("page", "")
-        number = int(page) if page.isdecimal() and len(page) < len(str(_LAST_PAGE)) else 1
-        return cls(query.get("mapping"), query.get("file"), query.get("search", "")[:200].strip(), max(1, number))
+        number = int(page) if re.fullmatch("[1-9][0-9]{0,8}", page) else 1
+        return cls(query.get("mapping"), query.get("file"), query.get("search", "")[:200].strip(), number)
 
 
 class LiveReport:

@@ -77,7 +77,8 @@ def listings(
     """The values that the shared sections take. The gravest of the `findings` come first."""
 
     def link_of(of: Finding | RejectedRow) -> str:
-        return _link(mapping=of.mapping, file=of.path) if has_links and of.path else ""
+        is_period = isinstance(of, Finding) and of.kind == "missing"
+        return _link(mapping=of.mapping, file=of.path) if has_links and of.path and not is_period else ""
 
     reject_rows = [
         (r.mapping, r.path, r.part or "", str(r.line), _column_of(r), r.value or "", r.reason, "", link_of(r))

@@ -16,7 +16,7 @@ from reconciler.engine.report import MappingReport, Report
 from reconciler.ledger.browsing import BrowsedLedger
 from reconciler.views.drift import MENDED_BY_APPLY, MENDED_BY_REPAIR
 from reconciler.views.drift_html import TONES, listings, render
-from reconciler.views.report import advice_on_absences, advice_on_holds, hold_remedies
+from reconciler.views.report import MISSING_ADVICE, advice_on_holds, hold_remedies, lost_advice
 
 _FILES_A_PAGE = 25
 _MOST_ACTIONS = 8
@@ -46,10 +46,12 @@ class LiveMapping:
 
 
 class Step(NamedTuple):
-    """Something for the reader to do. Its `cause` is a file's or a server's own text."""
+    """What to do about one kind of finding."""
 
-    advice: str
+    kind: str
+    advice: Sequence[str]
     cause: str = ""
+    """An error's own text."""
 
 
 def overview(ledger: BrowsedLedger, mappings: Sequence[LiveMapping], spec_fault: str | None) -> str:
@@ -144,22 +146,24 @@ def _render(template: str, mappings: Sequence[LiveMapping], spec_fault: str | No
 
 
 def _steps(report: MappingReport, kinds: Counter[str]) -> Iterator[Step]:
-    only, whole = f"--only {shlex.quote(report.name)}", Report([report])
+    only = f"--only {shlex.quote(report.name)}"
     if report.error:
-        yield Step("Mend this error. The next turn tries again.", report.error)
+        yield Step("error", ["Mend this, and the next turn tries again."], report.error)
     if kinds["failed"]:
-        yield Step("Have a failed file sent again, or change the spec so that it loads.")
-        remedies = dict.fromkeys(entry.remedy for entry in report.failed if entry.remedy)
-        yield from map(Step, list(remedies)[:_MOST_REMEDIES])
-    yield from map(Step, (*hold_remedies(report), *advice_on_holds(whole)))
+        remedies = list(dict.fromkeys(entry.remedy for entry in report.failed if entry.remedy))[:_MOST_REMEDIES]
+        yield Step("failed", ["Have the file sent again, or change the spec so that it loads.", *remedies])
     if kinds["held"]:
-        yield Step(f"`reconciler plan {only} --diff` shows what is held, row by row.")
-    yield from map(Step, advice_on_absences(whole))
+        look = f"`reconciler plan {only} --diff` shows what is held, row by row."
+        yield Step("held", [look, *hold_remedies(report), *advice_on_holds(Report([report]))])
+    if report.lost:
+        yield Step("lost", [lost_advice(report.name, [entry.path for entry in report.lost])])
+    if report.missing:
+        yield Step("missing", [MISSING_ADVICE])
     if report.overdue:
-        yield Step("Ask the sender for the file that is overdue, or raise new_file_within in the mapping's expect.")
-    if kinds.keys() & MENDED_BY_REPAIR:
-        yield Step(f"`reconciler apply {only} --repair` reloads the files that the target no longer has as loaded.")
-    if kinds["foreign_rows"] or kinds["foreign_file"]:
-        yield Step("Remove from the target what no file gave. reconciler leaves it alone.")
+        yield Step("overdue", ["Ask the sender for the next file, or raise new_file_within in the mapping's expect."])
+    if damage := next((kind for kind in kinds if kind in MENDED_BY_REPAIR), None):
+        yield Step(damage, [f"`reconciler apply {only} --repair` reloads the files, if the source still has them."])
+    if foreign := next((kind for kind in kinds if kind.startswith("foreign")), None):
+        yield Step(foreign, ["Remove from the target what no file gave, since reconciler leaves it alone."])
     if kinds.keys() & MENDED_BY_APPLY and not report.error:
-        yield Step(f"The next turn makes the pending changes. `reconciler apply {only}` makes them now.")
+        yield Step("pending", [f"The next turn makes the pending changes. `reconciler apply {only}` makes them now."])

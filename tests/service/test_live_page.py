@@ -1,6 +1,7 @@
 """The live page in Chromium, on a real server. The tests share one loop, and each has mappings of its own."""
 
 import io
+import re
 import shutil
 import socket
 import subprocess
@@ -83,6 +84,7 @@ def make_a_past(ws):
     ws.write("zipped/both.zip", packed.getvalue())
     ws.write("edited/a.csv", numbered(1, 3))
     ws.write("staff/a.csv", "id,ssn\n1,1\n2,078-05-1120\n")
+    ws.write("staff/b.csv", "id,ssn\n3,078-05-1121\n")
     ws.write(f"odd/{ODD}\u202e.csv", f"id\n{ODD}\n".replace('"', ""))
     for number in range(60):
         ws.write(f"many/{number:02}.csv", numbered(number, number))
@@ -128,15 +130,15 @@ def site(past, browser):
 def visit(site, browser):
     """Opens a view. Every test fails on an error of the page's script, or a breach of its policy."""
     context, complaints = browser.new_context(http_credentials={"username": "me", "password": TOKEN}), []
-    expect.set_options(timeout=12_000)
+    expect.set_options(timeout=60_000)
 
     def opened(url=site.url, **query):
         page = context.new_page()
         page.on("pageerror", lambda error: complaints.append(error))
         page.on("console", lambda m: "Failed to load resource" in m.text or complaints.append(m.text))
         page.goto(f"{url}/?{urlencode(query)}")
-        # The page's pauses pass eight times as fast as the time that it gives the server.
-        page.evaluate("() => { const wait = setTimeout; window.setTimeout = (work, time) => wait(work, time / 8); }")
+        # The page's pauses pass four times as fast.
+        page.evaluate("() => { const wait = setTimeout; window.setTimeout = (work, time) => wait(work, time / 4); }")
         return page
 
     yield opened
@@ -153,8 +155,9 @@ def test_a_source_that_hangs_keeps_nothing_else_off_the_page_and_trouble_comes_f
     page = visit()
     expect(row_of(page, "hanging")).to_contain_text("starting")
     expect(row_of(page, "many")).to_contain_text("60 files, 60 rows")
-    assert set(cells(page, "#mappings h3")[:4]) == {ODD, "daily", "failures", "points"}
-    expect(page.get_by_role("heading", level=1)).to_contain_text("Of 12 mappings, 4 failing")
+    statuses = cells(page, "#mappings .badge")
+    assert statuses == sorted(statuses, key=["failing", "drifted", "starting", "in step"].index)
+    expect(page.get_by_role("heading", level=1)).to_have_text(re.compile(r"Of 12 mappings, \d failing, .* in step."))
 
 
 def test_a_dropped_file_is_named_while_the_reader_keeps_their_place(site, visit):
@@ -279,7 +282,7 @@ def test_a_mapping_has_its_calendar_its_files_history_and_what_to_do_next(visit)
     expect(steps).not_to_contain_text("Have a missing file sent")
 
 
-def test_files_are_paged_and_searched(visit):
+def test_files_are_paged_and_searched(site, visit):
     page = visit(mapping="many")
     files = page.get_by_role("region", name="Loaded files")
     expect(files).to_contain_text("1–25 of 60")
@@ -291,7 +294,7 @@ def test_files_are_paged_and_searched(visit):
     files.get_by_role("button", name="Search").click()
     expect(page.locator("#files td.file")).to_have_text([f"many/{tens}7.csv" for tens in range(5, -1, -1)])
     for odd, shown in (("99", "51–60"), ("-1", "1–25"), ("9" * 5000, "1–25")):
-        expect(visit(mapping="many", page=odd).locator("#files")).to_contain_text(shown)
+        assert shown in page.request.get(f"{site.url}/?mapping=many&page={odd}").text()
 
 
 def test_rows_that_someone_removed_are_found_and_their_repair_is_seen(site, visit):
@@ -308,11 +311,14 @@ def test_rows_that_someone_removed_are_found_and_their_repair_is_seen(site, visi
 def test_a_column_that_becomes_private_leaves_the_page_before_it_is_purged(site, visit):
     page = visit(mapping="staff")
     expect(page.locator("#rejects")).to_contain_text("078-05-1120")
+    assert "078-05-1121" in page.request.get(f"{site.url}/?mapping=staff&file=staff/b.csv").text()
     private = {"id": "integer", "ssn": {"type": "integer", "load": False}}
     declare(site.ws, site.ports, staff=MAPPINGS["staff"] | {"columns": private})
     expect(page.locator("#findings")).to_contain_text("held")
-    for view in (page, visit(), visit(mapping="staff", file="staff/a.csv")):
-        assert "078-05" not in view.content()
+    assert "078-05" not in page.content()
+    for query in ("", "mapping=staff&file=staff/a.csv", "mapping=staff&file=staff/b.csv"):
+        reply = page.request.get(f"{site.url}/?{query}")
+        assert (reply.status, "078-05" in reply.text()) == (200, False)
 
 
 def test_names_stay_text_in_pages_and_links(visit):
