@@ -153,6 +153,26 @@ def test_short_dates_that_sort_and_serial_numbers_are_not_doubted(ws, names):
 
 
 @pytest.mark.parametrize("is_next_year", [True, False])
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize(
+    "settings", [{"mode": "merge", "key": "id"}, {"version_of": "${FILE?keep_before('_')}"}], ids=["merge", "versions"]
+)
+def test_other_files_without_a_year_are_held_when_the_year_turns(ws, settings, together, is_next_year):
+    day = 86_400
+    ws.write("stock_1231.csv", "id,month\n1,december\n", mtime=400 * day)
+    ws.spec(**settings)
+    if not together:
+        ws.apply()
+    ws.write("stock_0101.csv", "id,month\n1,january\n", mtime=(401 if is_next_year else 36) * day)
+    for _ in range(2):
+        assert ("have no year" in ws.apply(status=int(is_next_year)).out) == is_next_year
+    for name, year in (("1231", 1970), ("0101", 1970 + is_next_year)):
+        (ws.folder / f"inbox/stock_{name}.csv").rename(ws.folder / f"inbox/stock_{year}{name}.csv")
+    ws.apply()
+    assert ws.values("month") == ["january" if is_next_year else "december"]
+
+
+@pytest.mark.parametrize("is_next_year", [True, False])
 def test_a_snapshot_without_a_year_is_held_when_the_year_turns(ws, is_next_year):
     day = 86_400
     ws.write("dump_1231.csv", dump("december"), mtime=400 * day)

@@ -274,9 +274,8 @@ class _Differ:
         loaded = [now_at.get(holder.file_id, holder.path)] if holder else []
         if not (doubt := self._rules.versions.doubt_about(last, [*paths, *loaded])):
             return False
-        other, hold_beside = doubt
-        path, other = (other, last) if last in loaded else (last, other)
-        hold, action = hold_beside(other), self._load(Kind.REPLACE if holder else Kind.ADD, path, "new file")
+        path, other = (doubt.other, last) if last in loaded else (last, doubt.other)
+        hold, action = doubt.hold_beside(other), self._load(Kind.REPLACE if holder else Kind.ADD, path, "new file")
         if action:
             self._result.actions.append(action._replace(receipt=holder, hold=hold, id=self._next_id))
         return action is not None

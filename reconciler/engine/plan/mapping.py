@@ -16,7 +16,7 @@ from reconciler.engine.plan.verdicts import (
     FailMapping,
     apply_verdicts,
 )
-from reconciler.engine.plan.versions import find_versions, with_times
+from reconciler.engine.plan.versions import find_versions, merges_by_name, with_times
 from reconciler.engine.read.batches import FileLoad, Loaded
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
@@ -114,6 +114,9 @@ class MappingPlanner:
         self._plan.listed = [receipt.path for receipt in self._plan.unloaded if receipt.path in stamps]
         vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in scan.stamps]
         session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
+        is_ordered = feed.mapping.mode == "snapshot" or feed.mapping.version_of or merges_by_name(feed)
+        # The files at rest are about to be taken out of the scan.
+        listed = dict(stamps) if is_ordered else {}
         receipts: Sequence[Receipt]
         if any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided)):
             receipts = self._surviving_receipts()
@@ -124,9 +127,7 @@ class MappingPlanner:
             receipts = self._set_aside_files_at_rest(scan)
         receipts = self._without_limits(self._adopted(receipts))
         versions = find_versions(feed, chain(scan.stamps, (receipt.path for receipt in receipts)))
-        if feed.mapping.mode == "snapshot":
-            versions = with_times(versions, scan.stamps, receipts)
-        self._plan.versions = versions
+        self._plan.versions = versions = with_times(versions, listed, receipts) if is_ordered else versions
         scan.failed |= {path: fault for path, fault in versions.faults.items() if path in scan.stamps}
         await Scanner(session, self._executor, feed, receipts, scan, versions).run(checksum=self._options.checksum)
         return [*receipts, *self._originals(scan, receipts)]

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
-from itertools import accumulate
+from itertools import accumulate, product
 
 from reconciler.order import natural_key
 
@@ -57,13 +57,19 @@ def misordered(paths: Iterable[str]) -> dict[str, str]:
     return others
 
 
-def after_new_year(last: str, modified: Mapping[str, float]) -> str | None:
-    """Names without a year start again. If `last` is of a year's end, returns a file of the next that came after it."""
-    if not (end := _MONTH_AND_DAY.search(last)) or int(end[1]) < 10:
-        return None
-    later = (path for path, time in modified.items() if time > modified.get(last, time) + _AN_HOUR)
-    starts = (found.string for found in map(_MONTH_AND_DAY.search, later) if found and int(found[1]) <= 3)
-    return max((path for path in starts if path.startswith(last[: end.start(1)])), default=None)
+def across_new_year(paths: Iterable[str], modified: Callable[[], Mapping[str, float]]) -> dict[str, str]:
+    """Names without a year start again. Pairs those of a year's end with those of a start that came after them."""
+    ends: dict[str, list[str]] = defaultdict(list)
+    starts: dict[str, list[str]] = defaultdict(list)
+    for found in filter(None, map(_MONTH_AND_DAY.search, sorted(set(paths)))):
+        if not 3 < (month := int(found[1])) < 10 and found.string in modified():
+            (starts if month <= 3 else ends)[found.string[: found.start(1)]].append(found.string)
+    others = {}
+    for series in ends.keys() & starts.keys():
+        for end, start in product(ends[series], starts[series]):
+            if modified()[start] > modified()[end] + _AN_HOUR:
+                others |= {end: start, start: end}
+    return others
 
 
 def _possible_dates(readings: Sequence[str], parts: Sequence[Sequence[str]]) -> list[list[date]]:

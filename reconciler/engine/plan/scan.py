@@ -346,7 +346,7 @@ class Scanner:
         last, sizes = max(stamps, key=self._versions.rank_of), {receipt.size for receipt in self._receipts}
         known = [*stamps, *(receipt.path for receipt in self._receipts)]
         doubts = (self._versions.doubt_about(path, known) for path in {last, max(known, key=self._versions.rank_of)})
-        wanted = {last, *(doubt[0] for doubt in doubts if doubt)}
+        wanted = {last, *(doubt.other for doubt in doubts if doubt)}
         return [path for path in paths if path in wanted or stamps[path].size in (*sizes, None)]
 
     def _has_usable_name(self, path: str) -> bool:

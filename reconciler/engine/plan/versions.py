@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.engine.mappings import Feed
 from reconciler.errors import FileError
@@ -13,7 +13,24 @@ from reconciler.model import Hold, HoldCause, Receipt, Stamp
 from reconciler.order import natural_key
 from reconciler.placeholders import PlaceholderError
 
-_ORDER_BY = "Give the mapping a column whose value is the date in ${FILE}, with its format, and name it in order_by."
+_UNSORTED = (
+    "the dates in its name and in {} do not sort as text, so the older file could win",
+    "Give the mapping a column whose value is the date in ${FILE}, with its format, and name it in order_by.",
+)
+_NO_YEAR = (
+    "its name and {} have no year, so last year's file could win",
+    "Put the year in the names, ahead of the month. Or, if last year's rows can go, remove its files from the source "
+    "and take them back with `reconciler destroy --file`.",
+)
+
+
+class Doubt(NamedTuple):
+    other: str
+    cause: tuple[str, str]
+    """The reason, which has a place for the other file, and the remedy."""
+
+    def hold_beside(self, other: str) -> Hold:
+        return Hold(HoldCause.ORDER, self.cause[0].format(other), self.cause[1])
 
 
 @dataclass(frozen=True)
@@ -25,8 +42,8 @@ class Versions:
     faults: Mapping[str, FileError] = field(default_factory=dict)
     """The paths whose values cannot be read. They come before all others."""
 
-    modified: Mapping[str, float] = field(default_factory=dict)
-    """When each path of a snapshot was last written, as far as that is known."""
+    modified: Callable[[], Mapping[str, float]] = dict
+    """Gives when each path was last written, as far as that is known."""
 
     def rank_of(self, path: str) -> tuple[tuple[Any, ...], str]:
         return self.values.get(path, ()) if self.values else (), natural_key(path)
@@ -39,42 +56,33 @@ class Versions:
                 found[delivery].append(path)
         return {delivery: sorted(own, key=self.rank_of) for delivery, own in found.items()}
 
-    def misordered(self, paths: Collection[str]) -> Mapping[str, str]:
+    def doubts(self, paths: Collection[str]) -> Mapping[str, Doubt]:
         """For each path whose place among these is in doubt, one that it may belong on the other side of."""
         if self.values is not None or len(set(paths)) < 2:
             return {}
-        from reconciler.engine.plan.name_dates import misordered
+        from reconciler.engine.plan.name_dates import across_new_year, misordered
 
-        return misordered(paths)
+        without_year = {path: Doubt(other, _NO_YEAR) for path, other in across_new_year(paths, self.modified).items()}
+        return without_year | {path: Doubt(other, _UNSORTED) for path, other in misordered(paths).items()}
 
-    def doubt_about(self, last: str, paths: Collection[str]) -> tuple[str, Callable[[str], Hold]] | None:
-        """Returns a path that may be later than `last`, and what makes the hold on either, given the other."""
-        if other := self.misordered(paths).get(last):
-            return other, self.hold_beside
-        if self.values is None and len(self.modified) > 1:
-            from reconciler.engine.plan.name_dates import after_new_year
-
-            if other := after_new_year(last, self.modified):
-                return other, _hold_at_new_year
-        return None
-
-    @staticmethod
-    def hold_beside(other: str) -> Hold:
-        return Hold(
-            HoldCause.ORDER,
-            f"the dates in its name and in {other} do not sort as text, so the older file could win",
-            _ORDER_BY,
-        )
-
-
-def _hold_at_new_year(other: str) -> Hold:
-    remedy = "Remove last year's files from the source, and take back the loaded one with `reconciler destroy --file`."
-    return Hold(HoldCause.ORDER, f"its name and {other} have no year, so last year's file could win", remedy)
+    def doubt_about(self, last: str, paths: Collection[str]) -> Doubt | None:
+        """Returns the doubt that `last` is the latest. It is rightly so if a later name is only of last year."""
+        doubt = self.doubts(paths).get(last)
+        is_settled = doubt and doubt.cause is _NO_YEAR and self.rank_of(doubt.other) > self.rank_of(last)
+        return None if is_settled else doubt
 
 
 def with_times(versions: Versions, stamps: Mapping[str, Stamp], receipts: Iterable[Receipt]) -> Versions:
-    arrivals = {receipt.path: datetime.fromisoformat(receipt.arrived_at).timestamp() for receipt in receipts}
-    return replace(versions, modified=arrivals | {path: stamp.mtime for path, stamp in stamps.items() if stamp.mtime})
+    @cache
+    def modified() -> dict[str, float]:
+        arrivals = {receipt.path: datetime.fromisoformat(receipt.arrived_at).timestamp() for receipt in receipts}
+        return arrivals | {path: stamp.mtime for path, stamp in stamps.items() if stamp.mtime}
+
+    return replace(versions, modified=modified)
+
+
+def merges_by_name(feed: Feed) -> bool:
+    return any(output.key and not output.order_by for output in feed.outputs.values())
 
 
 def find_versions(feed: Feed, paths: Iterable[str]) -> Versions:

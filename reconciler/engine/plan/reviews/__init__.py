@@ -35,7 +35,7 @@ from reconciler.engine.plan.verdicts import (
     VerdictsByMapping,
     apply_verdicts,
 )
-from reconciler.engine.plan.versions import Versions
+from reconciler.engine.plan.versions import Versions, merges_by_name
 from reconciler.errors import TargetError
 from reconciler.model import CURRENT_STATES, Effect, Hold, HoldCause, Kind
 
@@ -120,10 +120,10 @@ def _hold_repeats_of_orphans(context: ReviewContext, group: GroupPlan, plan: Map
 def _hold_misordered(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     """Under `merge` the later file wins, so a new one must have a sure place among the others."""
     feed = plan.feed
-    by_name = any(output.key and not output.order_by for output in feed.outputs.values())
-    if by_name and (new := [action for action in plan.runnable if action.kind is Kind.ADD]):
-        others = Versions().misordered([*group.open_target.paths(feed.names), *(action.path for action in new)])
-        yield from (HoldAction(a.id, Versions.hold_beside(others[a.path])) for a in new if a.path in others)
+    if merges_by_name(feed) and (new := [action for action in plan.runnable if action.kind is Kind.ADD]):
+        paths = [*group.open_target.paths(feed.names), *(action.path for action in new)]
+        doubts = Versions(modified=plan.versions.modified).doubts(paths)
+        yield from (HoldAction(a.id, doubt.hold_beside(doubt.other)) for a in new if (doubt := doubts.get(a.path)))
 
 
 def _hold_former_tables(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
