@@ -10,7 +10,13 @@ from reconciler.model import TOTAL_LABEL
 
 ROWS_JUDGED = 100
 """How many of the rows that are left out are looked at."""
+_LONGEST_START = 200
 _NO_VALUE = "\ufffd"
+_FOOTER = re.compile(
+    r"\W*(?:(?:end|eof|trailer|trl|footer|(?:(?:grand|total|row|record) )?(?:totals?|count|rows|records)|source|notes?)"
+    r"(?: of \w+)?\s*(?:[:=].*|[\d\W]*)|[\d,]+ (?:rows?|records?|lines?)\b.*|)",
+    re.IGNORECASE,
+)
 _REMEDIES = {
     "skip_footer": "If the file has lost its footer, ask for it again. If this is the footer, set footer_pattern to a "
     'regular expression that only a footer\'s start matches, such as "^TRAILER", or to "." for any.',
@@ -42,15 +48,28 @@ def is_labelled_total(cells: Sequence[str | None]) -> bool:
 
 
 def is_mostly_filled(names: Sequence[str], cells: Sequence[str | None]) -> bool:
-    width = sum(map(bool, names)) or len(names)
-    return sum(map(bool, cells)) > max(1, width / 2)
+    return sum(map(bool, cells)) > max(1, _width(names) / 2)
 
 
-def looks_like_row(names: Sequence[str], cells: Sequence[str | None], wanted: WantedColumns) -> bool:
-    """A table's footer is expected to be notes and totals."""
+def _width(names: Sequence[str]) -> int:
+    return sum(map(bool, names)) or len(names)
+
+
+def says_it_is_footer(first: str) -> bool:
+    """Where any text could be a record, only a line such as `END` or `(3 rows)` is taken for the start of a footer."""
+    return bool(_FOOTER.fullmatch(first.strip()[:_LONGEST_START]))
+
+
+def may_be_values(names: Sequence[str], first: str) -> bool:
+    """Whether a footer that starts so could be more values of a table's only column."""
+    return _width(names) == 1 and not says_it_is_footer(first)
+
+
+def looks_like_row(names: Sequence[str], cells: Sequence[str | None], wanted: WantedColumns, first: str) -> bool:
+    """A table's footer is expected to be notes and totals. `first` is the footer's first value."""
     if is_labelled_total(cells) or not wanted.fits(names, cells):
         return False
-    return is_mostly_filled(names, cells) or has_typed_value(names, cells, wanted)
+    return may_be_values(names, first) or is_mostly_filled(names, cells) or has_typed_value(names, cells, wanted)
 
 
 def record_left_out(setting: str, line: int) -> FileError:

@@ -106,7 +106,8 @@ class LineFormat(Format):
             ending.resume = f"{lines.place}:{keys}"
 
     def _check_footer(self, footer: Block, flattener: Flattener, wanted: WantedColumns) -> None:
-        if footers.is_as_declared(self._line_options.footer_pattern, footer.data.splitlines()[0].decode(), footer.line):
+        first = footer.data.splitlines()[0].decode()
+        if footers.is_as_declared(self._line_options.footer_pattern, first, footer.line):
             return
         for number, line in enumerate(footer.data.splitlines()[: footers.ROWS_JUDGED], footer.line):
             own = Flattener(self._flattening, wanted, iter(()), self.picked_keys(wanted))
@@ -114,12 +115,15 @@ class LineFormat(Format):
                 if not len(batch.lines):
                     continue
                 names, cells = batch.names, [column[0].as_py() for column in batch.cells[: len(batch.names)]]
-                alike = self.has_shape_of_record(names, flattener.names, wanted)
+                alike = self.has_shape_of_record(names, flattener.names, wanted, first)
                 if wanted.fits(names, cells) and (alike or footers.has_typed_value(names, cells, wanted)):
                     raise footers.record_left_out("skip_footer", number)
 
-    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns) -> bool:
-        """Of a line that parses into these `names` and fits the columns. `seen` are those of the file's records."""
+    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns, first: str) -> bool:
+        """Of a line that parses into these `names` and fits the columns.
+
+        `seen` are those of the file's records, and `first` is the footer's first line.
+        """
         return wanted.required > 0 or 2 * len(set(names) & set(seen)) > len(names)
 
     def _blocks(self, lines: Lines, footer: list[bytes]) -> Iterator[Block]:
@@ -211,8 +215,8 @@ class PlainLines(RecordPerLine):
 
         return batches
 
-    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns) -> bool:
-        return self._pattern is not None
+    def has_shape_of_record(self, names: Sequence[str], seen: Sequence[str], wanted: WantedColumns, first: str) -> bool:
+        return self._pattern is not None or not footers.says_it_is_footer(first)
 
     def parse(self, line: str) -> Any:
         if self._pattern is None:

@@ -58,6 +58,25 @@ def test_a_trailer_as_wide_as_the_table_passes_if_it_does_not_fit_the_types(ws, 
     assert len(ws.load(content, "a.dat", columns=TYPED, format={"type": kind, "skip_footer": 1})) == 2
 
 
+@pytest.mark.parametrize("kind", ["csv", "excel", "lines"])
+def test_in_one_column_of_text_a_footer_has_to_say_that_it_is_one(ws, kind):
+    def write(*values):
+        return as_xlsx({"Sheet": [[value] for value in values]}) if kind == "excel" else "\n".join(values) + "\n"
+
+    options = {"type": kind, "skip_footer": 1} | ({} if kind == "lines" else {"header": False})
+    assert "footer_pattern" in ws.fault(write("Ann", "Bo", "Enders"), "a.dat", format=options)["text"]
+    for footer in ("END", "(2 rows)", "Total: 2", "*** End of report ***", "-----"):
+        assert ws.load(write("Ann", "Bo", footer), "a.dat", format=options) == [("Ann",), ("Bo",)]
+    options["footer_pattern"] = "^Made"
+    assert ws.load(write("Ann", "Bo", "Made by me"), "a.dat", format=options) == [("Ann",), ("Bo",)]
+
+
+def test_one_column_of_text_that_goes_on_after_its_stop_fails(ws):
+    options = {"type": "csv", "stop_at": "^Total"}
+    assert ws.fault("shop\nAldi\nTotal Wine\nLidl\n", format=options)["line"] == 4
+    assert ws.load("shop\nAldi\nTotal: 1\nMade by me\n", format=options) == [("Aldi",)]
+
+
 def test_a_last_record_with_only_its_number_is_not_dropped(ws):
     assert ws.fault("id,name\n1,a\n2,\n", columns=TYPED, format={"type": "csv", "skip_footer": 1})["line"] == 3
 

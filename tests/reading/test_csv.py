@@ -236,6 +236,15 @@ def test_quotes_that_pair_up_across_whole_rows_fail(ws, columns, delimiter):
     assert len(ws.load(content, columns=columns, format={"type": "csv", "multiline": "trust"})) == 3
 
 
+@pytest.mark.parametrize("delimiter", [" ", "whitespace"])
+def test_quotes_that_pair_up_across_rows_that_spaces_divide_fail_and_prose_passes(ws, delimiter):
+    options = {"type": "csv", "delimiter": delimiter}
+    assert "quote: null" in ws.fault('id title year\n1 "Heroes 1977\n2 12" 1983\n', format=options)["text"]
+    assert ws.load('id title year\n1 "one two\nand three" 1977\n', format=options) == [
+        ("1", "one two\nand three", "1977")
+    ]
+
+
 def test_quotes_that_pair_up_from_one_column_to_another_are_not_cut_or_padded(ws):
     options = {"type": "csv", "short_rows": "pad", "long_rows": "cut"}
     assert "quote: null" in ws.fault('a,b,c\n1,"x,y\n2,z,12"\n', format=options)["text"]
@@ -273,7 +282,7 @@ def test_an_empty_extra_cell_is_no_fault(ws, extra):
 
 
 def test_a_tail_can_show_that_an_empty_extra_cell_may_be_a_shifted_one(ws):
-    ws.load("id,name,note\n1,Smith,John,\n2,a,5\n")
+    ws.load("id,name,note\n1,Flat,4,\n2,a,5\n")
     ws.append("a.csv", "3,c,\n")
     assert ws.apply(status=1).json["failed"][0]["line"] == 2
 

@@ -15,22 +15,45 @@ def block_size(request, monkeypatch):
 
 
 @pytest.mark.parametrize("grown", [False, True])
-def test_a_trailing_delimiter_loads_beside_an_optional_last_column(ws, grown):
-    tail = '3,Cy,paid,\n4,Di,,\n5,"Lee, Kim",new,\n'
-    ws.load(NOTES + ("" if grown else tail))
+def test_a_trailing_delimiter_that_could_be_within_a_value_needs_a_setting(ws, grown):
+    tail = "3,Cy,paid,\n4,Di,,\n"
+    ws.write("a.csv", NOTES + ("" if grown else tail))
+    ws.spec()
+    ws.apply(status=int(not grown))
     ws.append("a.csv", tail if grown else "")
+    assert "long_rows: trim" in ws.apply(status=1).json["failed"][0]["remedy"]
+    ws.spec(format={"type": "csv", "long_rows": "trim"})
     ws.apply()
-    assert ws.rows() == [*NOTED, ("3", "Cy", "paid"), ("4", "Di", None), ("5", "Lee, Kim", "new")]
+    assert ws.rows() == [*NOTED, ("3", "Cy", "paid"), ("4", "Di", None)]
+    ws.append("a.csv", "5,Lee,Kim,new\n")
+    assert ws.apply(status=1).json["failed"][0]["line"] == 6
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        (NOTES + '3,"Lee, Kim",new,\n', ("3", "Lee, Kim", "new")),
+        (NOTES + "3,,new,\n", ("3", None, "new")),
+        ("id,name,note\n1,Ann,,\n3,Cy,paid,\n", ("3", "Cy", "paid")),
+        ("id,name,count\n1,Ann,7\n3,Cy,8,\n", ("3", "Cy", "8")),
+    ],
+    ids=["its writer quotes", "no two cells could be one", "every row has one", "its numbers are in place"],
+)
+def test_a_trailing_delimiter_that_leaves_no_doubt_loads(ws, content, last):
+    assert ws.load(content)[-1] == last
 
 
 def test_spaces_after_every_delimiter_are_no_sign_of_a_shift(ws):
-    assert ws.load("id, name, note\n1, Ann,\n2, Bo, late\n3, Cy, paid, \n") == [*NOTED, ("3", "Cy", "paid")]
+    assert ws.load("id, name, count\n1, Ann, 7\n3, Cy, 8, \n") == [("1", "Ann", "7"), ("3", "Cy", "8")]
 
 
 @pytest.mark.parametrize(
     "content",
     [
-        NOTES + "3,Smith, John,\n",
+        NOTES + "3,Smith,John,\n",
+        "id,name,note\n1,Ann,new\n2,Bo,late\n3,Smith,John,\n",
+        "id,name,count\n1,Ann,7\n2,Bo,8\n3,Smith,John,\n",
+        "id,amount,fee\n1,20,3\n2,30,4\n3,1,250.00,\n",
         "id,name,note\n1,Ann,new\n2,Bo,late\n3,Smith, John,\n",
         "id,name,note\n1,Ann,\n2,Bo,\n3,Smith,John,\n",
         "id,amount,note\n1,20,\n2,30,late\n3,1,5,\n",

@@ -64,7 +64,7 @@ def across_new_year(paths: Iterable[str], modified: Callable[[], Mapping[str, fl
     for found in filter(None, map(_MONTH_AND_DAY.search, sorted(set(paths)))):
         if not 3 < (month := int(found[1])) < 10 and found.string in modified():
             (starts if month <= 3 else ends)[found.string[: found.start(1)]].append(found.string)
-    others = {}
+    others: dict[str, str] = {}
     for series in ends.keys() & starts.keys():
         for end, start in product(ends[series], starts[series]):
             if modified()[start] > modified()[end] + _AN_HOUR:

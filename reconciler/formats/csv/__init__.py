@@ -27,8 +27,8 @@ class CsvOptions(RecordOptions, TableOptions, TextOptions):
     """Lines that start with this are skipped."""
     short_rows: Literal["bad", "pad"] = "bad"
     """A row with too few cells is bad, or is padded with NULL."""
-    long_rows: Literal["bad", "cut"] = "bad"
-    """A row with too many cells is bad, or is cut to the header's width."""
+    long_rows: Literal["bad", "trim", "cut"] = "bad"
+    """A row with too many cells is bad. `trim` drops the extra cells if they are empty, and `cut` in any case."""
     max_quoted_size: Count | None = None
     """A quoted value with more characters than this makes a bad row."""
 

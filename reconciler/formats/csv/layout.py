@@ -26,23 +26,26 @@ class Habits(NamedTuple):
 
     is_spaced: bool
     """Whether a space follows a delimiter between cells."""
-    kinds: tuple[tuple[str, ...], ...]
-    """Of each column's values. Empty unless a row leaves the last column empty, as a shifted row must have."""
+    ends_in_number: bool
+    """Whether each has a number in the last column, which a shifted row would have left empty."""
 
 
 def habits_of(rows: Sequence[Record], width: int, delimiter: str) -> Habits:
     is_spaced = any(_is_spaced(row.cells, row.raw, delimiter) for row in rows)
-    if all(any(row.cells[width - 1 :]) for row in rows):
-        return Habits(is_spaced, ())
-    kinds = ({_kind(row.cells, at, delimiter) for row in rows if any(row.cells[at : at + 1])} for at in range(width))
-    return Habits(is_spaced, tuple(tuple(sorted(found)) for found in kinds))
+    return Habits(is_spaced, bool(rows) and all(_has_number_at(row.cells, width - 1) for row in rows))
 
 
-def looks_shifted(cells: Cells, raw: str, delimiter: str, habits: Habits) -> bool:
-    """Tells `2,Smith, John,`, which a delimiter in a value has shifted, from `4,5,6,`. The extra cells are empty."""
+def may_be_shifted(cells: Cells, raw: str, layout: "CsvLayout") -> bool:
+    """Whether a row whose extra cells are empty could be one like `2,Smith,John,`, with a delimiter in a value."""
+    delimiter, habits = layout.dialect.delimiter, layout.habits
     if not habits.is_spaced and _is_spaced(cells, raw, delimiter):
         return True
-    return any(cells[at] and _kind(cells, at, delimiter) not in usual for at, usual in enumerate(habits.kinds))
+    joined = [f"{left}{delimiter}{right}" for left, right in itertools.pairwise(cells) if left and right]
+    # A writer that has put one such value in quotes would have done so with another.
+    if not joined or any(delimiter in cell for cell in cells if cell):
+        return False
+    is_aligned = habits.ends_in_number and _has_number_at(cells, layout.fewest - 1)
+    return not is_aligned or any(map(_THOUSANDS.fullmatch, joined))
 
 
 def _is_spaced(cells: Cells, raw: str, delimiter: str) -> bool:
@@ -50,10 +53,8 @@ def _is_spaced(cells: Cells, raw: str, delimiter: str) -> bool:
     return mark in raw and raw.rstrip().count(mark) > sum(cell.count(mark) for cell in cells if cell)
 
 
-def _kind(cells: Cells, at: int, delimiter: str) -> str:
-    if at and _THOUSANDS.fullmatch(f"{cells[at - 1]}{delimiter}{cells[at]}"):
-        return "thousands"
-    return "number" if _NUMBER_START.match(cells[at] or "") else "text"
+def _has_number_at(cells: Cells, at: int) -> bool:
+    return at < len(cells) and bool(_NUMBER_START.match(cells[at] or ""))
 
 
 DELIMITERS = (",", ";", "\t", "|")

@@ -187,14 +187,15 @@ class _FileReader:
         if not records:
             return
         start = records[0]
-        if footers.is_as_declared(self._options.footer_pattern, next(filter(None, start.cells), start.raw), start.line):
+        label = next(filter(None, start.cells), start.raw)
+        if footers.is_as_declared(self._options.footer_pattern, label, start.line):
             return
         if setting == "stop_at" and any(start.cells[:1]):
             # The setting itself names this row as the end.
             del records[0]
         batch = batch_of_records(records[: footers.ROWS_JUDGED], layout)
         for line, *cells in zip(*(array.to_pylist() for array in (batch.lines, *batch.cells)), strict=True):
-            if footers.looks_like_row(layout.names, cells, self._wanted):
+            if footers.looks_like_row(layout.names, cells, self._wanted, label):
                 raise footers.record_left_out(setting, line)
 
     def _tokenized(self, block: Block, layout: CsvLayout, tokenizer: Tokenizer, *, final: bool) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler import limits, phrases
-from reconciler.formats.csv.layout import CsvLayout, looks_shifted
+from reconciler.formats.csv.layout import CsvLayout, may_be_shifted
 from reconciler.formats.csv.plain import PlainRows
 from reconciler.formats.csv.tokenizer import WHITESPACE, Cells, Dialect, Record, Tokenizer
 from reconciler.formats.reject_text import Shown
@@ -22,15 +22,14 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 def _is_checked(layout: CsvLayout) -> bool:
-    """Any prose looks like rows of one cell, or like rows that spaces divide."""
-    dialect = layout.dialect
-    return dialect.options.multiline == "check" and layout.usual > 1 and dialect.delimiter not in (" ", WHITESPACE)
+    """Any prose looks like rows of one cell."""
+    return layout.dialect.options.multiline == "check" and layout.usual > 1
 
 
 def _prose_mark(layout: CsvLayout) -> str | None:
     """A delimiter and a space, as in an address, unless the file's own cells are set apart that way."""
     mark = f"{layout.dialect.delimiter} "
-    return None if mark == "\t " or mark in "".join(layout.head[-1:]) else mark
+    return None if layout.dialect.delimiter in ("\t", " ", WHITESPACE) or mark in "".join(layout.head[-1:]) else mark
 
 
 def hides_rows(cells: Sequence[str | None], layout: CsvLayout) -> bool:
@@ -42,16 +41,24 @@ def hides_rows(cells: Sequence[str | None], layout: CsvLayout) -> bool:
     for at, value in spanning:
         if mark and value.count(mark) == value.count(delimiter):
             continue
-        top, *middle, bottom = (line.split(delimiter) for line in _LINE_END.split(value))
+        separator = None if delimiter == WHITESPACE else delimiter
+        top, *middle, bottom = (line.split(separator) for line in _LINE_END.split(value))
         first, last = [*cells[:at], *top], [*bottom, *cells[at + 1 :]]
         whole = [len(row) == layout.usual for row in middle if any(row)]
         if len(first) == len(last) == layout.usual and 2 * sum(whole) + 2 > len(whole):
             row = [(cell or "").strip() or None for cell in [*last, *[None] * len(layout.names)][: len(layout.names)]]
             # A row that starts with a number is not followed by one that starts with a word.
             unlike = at > 0 and (first[0] or "").isdecimal() and (row[0] or "").isalpha()
+            if delimiter in (" ", WHITESPACE):
+                # Prose may happen to have as many words as a row, but hardly a number in the same place as well.
+                unlike |= _places_of_numbers(first).isdisjoint(_places_of_numbers(last))
             if not unlike and layout.wanted.fits(layout.names, row):
                 return True
     return False
+
+
+def _places_of_numbers(cells: Sequence[str | None]) -> set[int]:
+    return {at for at, cell in enumerate(cells) if cell and cell[0].isdecimal()}
 
 
 def any_hides_rows(rows: PlainRows, layout: CsvLayout) -> bool:
@@ -80,6 +87,10 @@ _SHORT = (
 _LONG = (
     "A value that holds the delimiter needs quotes, or the cells after it are in the wrong columns: ask the sender.\n"
     "Only if each cell is in its column and the extra ones are not wanted, set long_rows: cut."
+)
+_OVERHANG = (
+    "A value that holds the delimiter needs quotes, or the cells after it are in the wrong columns: ask the sender.\n"
+    "If each cell is in its column, and the row only ends in a delimiter, set long_rows: trim."
 )
 _ESCAPED = "If the backslash makes the delimiter after it part of a value, set escape: '\\'."
 _CONTINUED = "If a backslash ends this line or the one above, the value goes on in the next: set escape: '\\'."
@@ -143,11 +154,12 @@ def _misfit(cells: Cells, raw: str, layout: CsvLayout) -> tuple[str, str] | None
     else:
         if len(cells) <= layout.most and not any(cells[width:]):
             return None
-        overhangs = not (
-            any(cells[layout.fewest :]) or looks_shifted(cells, raw, layout.dialect.delimiter, layout.habits)
+        is_empty = not any(cells[layout.fewest :])
+        fits = options.long_rows == "cut" or (
+            is_empty and (options.long_rows == "trim" or not may_be_shifted(cells, raw, layout))
         )
-        fits = overhangs or options.long_rows == "cut"
-        remedy = _ESCAPED if not options.escape and f"\\{layout.dialect.delimiter}" in raw else _LONG
+        remedy = _OVERHANG if is_empty else _LONG
+        remedy = _ESCAPED if not options.escape and f"\\{layout.dialect.delimiter}" in raw else remedy
     if fits:
         return None
     if (label := TOTAL_LABEL.fullmatch((cells[0] or "").removesuffix(":"))) and (width == 1 or len(cells) < width):

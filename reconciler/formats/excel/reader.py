@@ -305,7 +305,8 @@ def _check_footer(
 ) -> None:
     """`last` is the table's last row."""
     line, start = footer[0]
-    if footers.is_as_declared(options.footer_pattern, next(filter(None, map(cell_text, start))), line):
+    label = next(filter(None, map(cell_text, start)))
+    if footers.is_as_declared(options.footer_pattern, label, line):
         return
     if setting == "stop_at" and _label(start, names):
         # The setting itself names this row as the end.
@@ -316,7 +317,9 @@ def _check_footer(
         # The sheet's own numbers and dates are not spelled as a column's settings say, so their types have to tell.
         kinds = list(map(type, values))
         typed_alike = kinds == list(map(type, last)) and not set(kinds) <= {str, type(None)}
-        if footers.looks_like_row(names, cells, wanted) or (typed_alike and not footers.is_labelled_total(cells)):
+        if footers.looks_like_row(names, cells, wanted, label) or (
+            typed_alike and not footers.is_labelled_total(cells)
+        ):
             raise footers.record_left_out(setting, line)
 
 
