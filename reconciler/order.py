@@ -4,8 +4,10 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
+from reconciler import limits, paged
 from reconciler.extensions import EXTENSIONS, without_wrapper_endings
 
 _EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]*$")
@@ -50,9 +52,11 @@ def revised_names(new: Collection[str], others: Iterable[str]) -> dict[str, set[
     Those are the ones whose stem it extends, and the ones that differ from it only in a suffix such as `_v2`.
     An original may load after its revision, so the older paths that extend its stem are among them too.
     """
-    stem_by_path = {path: stem_of(path) for path in (*new, *others)}
+    paths = paged.collect(chain(new, others), most=limits.FILES_LISTED_IN_MEMORY)
+    stem_by_path = {path: stem_of(path) for path in (paths if isinstance(paths, list) else _with_kin(paths))}
     if _are_one_series(stem_by_path.values()):
         return {}
+    new = stem_by_path.keys() & new
     paths_by_stem: dict[str, list[str]] = defaultdict(list)
     for path, stem in stem_by_path.items():
         paths_by_stem[stem].append(path)
@@ -69,8 +73,7 @@ def revised_names(new: Collection[str], others: Iterable[str]) -> dict[str, set[
                 for other in extended:
                     related[other].add(stem)
         shorter.append(stem)
-        # The search is slow, and no version has three digits.
-        if not stem[-3:].isdigit() and (suffix := REVISION_SUFFIX.search(stem)):
+        if suffix := _revision_suffix(stem):
             stems_by_root[stem[: suffix.start()]].append(stem)
     for root, stems in stems_by_root.items():
         series = [root, *sorted(stems, key=natural_key)]
@@ -82,6 +85,25 @@ def revised_names(new: Collection[str], others: Iterable[str]) -> dict[str, set[
         for path in paths_by_stem.get(stem, ())
         if path in new
     }
+
+
+def _revision_suffix(stem: str) -> re.Match[str] | None:
+    """The search is slow, and no version has three digits."""
+    return None if stem[-3:].isdigit() else REVISION_SUFFIX.search(stem)
+
+
+def _with_kin(paths: Sequence[str]) -> list[str]:
+    """Of more paths than memory may hold, those whose stem extends another, is extended, or ends as a revision's."""
+    kin: set[str] = set()
+    shorter: list[str] = []
+    for stem in paged.sort(map(stem_of, paths)):
+        while shorter and not stem.startswith(shorter[-1]):
+            shorter.pop()
+        extended = [other for other in shorter if _extends(stem, other)] if shorter else ()
+        if extended or _revision_suffix(stem):
+            kin.update((stem, *extended))
+        shorter.append(stem)
+    return [path for path in paths if stem_of(path) in kin] if kin else []
 
 
 def _are_one_series(stems: Collection[str]) -> bool:

@@ -7,10 +7,11 @@ import heapq
 import os
 import weakref
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, Sequence, ValuesView
 from functools import lru_cache, partial
 from itertools import chain, groupby, islice, pairwise, repeat
-from operator import eq, itemgetter
+from operator import attrgetter, eq, itemgetter
 from typing import Any, NamedTuple, TypeVar, overload
 
 from reconciler import limits
@@ -44,6 +45,19 @@ def named_tuples(kind: type[Any], **nested: Packing) -> Packing:
         return map(tuple.__new__, repeat(kind), zip(*unpacked, strict=True))
 
     return Packing(pack, unpack)
+
+
+def slotted(kind: type[Any]) -> Packing:
+    """For a dataclass with slots. Filling one slot of all the objects at a time is quicker than their constructor."""
+    slots = [getattr(kind, name) for name in kind.__slots__]
+
+    def unpack(columns: Any) -> Iterable[Any]:
+        items = list(map(object.__new__, repeat(kind, len(columns[0]))))
+        for slot, column in zip(slots, columns, strict=True):
+            deque(map(slot.__set__, items, column), 0)
+        return items
+
+    return Packing(lambda items: list(zip(*map(attrgetter(*kind.__slots__), items), strict=True)), unpack)
 
 
 def or_none(packing: Packing) -> Packing:
@@ -164,11 +178,11 @@ class PagedList(Sequence[T]):
         return list, (), None, iter(self)
 
 
-def collect(items: Iterable[T], packing: Packing = PLAIN) -> Sequence[T]:
+def collect(items: Iterable[T], packing: Packing = PLAIN, most: int | None = None) -> Sequence[T]:
     """Returns a plain list if the items are few."""
-    rest = iter(items)
-    first = list(islice(rest, limits.FILES_IN_MEMORY + 1))
-    return first if len(first) <= limits.FILES_IN_MEMORY else PagedList(chain(first, rest), packing)
+    rest, most = iter(items), most or limits.FILES_IN_MEMORY
+    first = list(islice(rest, most + 1))
+    return first if len(first) <= most else PagedList(chain(first, rest), packing)
 
 
 def sort(items: Iterable[T], key: Callable[[T], Any] | None = None, packing: Packing = PLAIN) -> Iterator[T]:
@@ -181,7 +195,11 @@ def sort(items: Iterable[T], key: Callable[[T], Any] | None = None, packing: Pac
 
 
 def repeated(texts: Iterable[str]) -> set[str]:
-    return {one for one, other in pairwise(sort(texts)) if one == other}
+    """Returns those that come more than once."""
+    listed = collect(texts)
+    if isinstance(listed, list) and len(set(listed)) == len(listed):
+        return set()
+    return {one for one, other in pairwise(sort(listed)) if one == other}
 
 
 class PagedDict(MutableMapping[str, T]):
@@ -252,8 +270,11 @@ class PagedDict(MutableMapping[str, T]):
         return self._file.read_all([values for _, _, _, values in self._merge()], self._packing)
 
     def _make_room(self) -> None:
-        """Keys may come in any order, so they are merged only when something is read. That touches each page once."""
+        """Changes among the pages are merged only when something is read, which then touches each page once."""
         file, keys = self._file, sorted(self._changes)
+        if not self._runs and (not self._pages or keys[0] >= self._first_keys[-1]):
+            self._merge()
+            return
         packing = PLAIN if self._packing is PLAIN else or_none(self._packing)
         values = file.read_all(file.write_all(map(self._changes.get, keys), packing), packing)
         self._runs.append(zip(file.read_all(file.write_all(keys, PLAIN), PLAIN), values, strict=True))
@@ -306,6 +327,28 @@ class _Items(ItemsView[str, T]):
 
     def __iter__(self) -> Iterator[tuple[str, T]]:
         return zip(self._mapping, self._mapping.each_value(), strict=True)
+
+
+def collect_dict(items: Iterable[tuple[str, T]], packing: Packing = PLAIN) -> MutableMapping[str, T]:
+    """Returns a plain dictionary if the items are few."""
+    rest = iter(items)
+    first = dict(islice(rest, limits.FILES_IN_MEMORY + 1))
+    following = list(islice(rest, 1))
+    return PagedDict(chain(first.items(), following, rest), packing) if following else first
+
+
+def keys_not_in(mapping: Mapping[str, Any], other: Mapping[str, Any]) -> Iterator[str]:
+    """Where both are on disk, it reads no values."""
+    if not (isinstance(mapping, PagedDict) and isinstance(other, PagedDict)):
+        yield from (key for key in mapping if key not in other)
+        return
+    theirs = iter(other)
+    their_key = next(theirs, None)
+    for key in mapping:
+        while their_key is not None and their_key < key:
+            their_key = next(theirs, None)
+        if key != their_key:
+            yield key
 
 
 def sorted_keys(mapping: Mapping[str, Any]) -> Iterable[str]:

@@ -188,7 +188,8 @@ def _show(report: "Report", as_json: bool, markdown: bool, after: "Plan | None" 
     from reconciler.views.report_terminal import show_faults, show_report
 
     if as_json:
-        terminal.say_json(report.to_json())
+        for text in report.json_text():
+            terminal.say_text(text.decode())
     elif markdown:
         terminal.say_text(report_as_markdown(report))
     else:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from reconciler import paged
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.ledger import Ledger, Total
 from reconciler.model import Commit, Receipt, Table
@@ -87,7 +88,7 @@ class OpenTarget(Writer):
         """The tables that were gone or emptied at the last `refresh`, so that their files have to load again."""
         self.error: TargetError | None = None
         """Once set, nothing more is tried with this target."""
-        self.loaded: set[int] = set()
+        self.loaded = paged.IdSet()
         """The ids of the files that this command has loaded."""
         self._renames: dict[str, Renames] = {}
         """By table, those that `state` shows as made, and that the target has yet to make."""

@@ -1,12 +1,15 @@
 """What a plan would do, or what an apply did: plain data, for views, JSON and saved plans."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any
 
-from reconciler import phrases
+import orjson
+
+from reconciler import paged, phrases
 from reconciler.engine.options import PlanOptions
 from reconciler.model import Kind
 from reconciler.row_diff import RowDiff
@@ -14,6 +17,7 @@ from reconciler.row_diff import RowDiff
 FORMAT_VERSION = 1
 LISTS = ("actions", "held", "failed", "gone", "ignored", "waiting", "left", "consumed", "lost", "missing")
 _MOST_ALIKE = 3
+_ENTRIES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +63,58 @@ class Entry:
     """Of a held action: the name of its `HoldCause`, in lower case."""
 
     def to_json(self) -> dict[str, Any]:
-        found = {name: value for name in _ENTRY_FIELDS if (value := getattr(self, name)) is not None}
+        found = {name: value for name, value in zip(_ENTRY_FIELDS, _values_of(self), strict=True) if value is not None}
         return found | {"diff": asdict(self.diff)} if self.diff else found
 
 
+ENTRIES = paged.slotted(Entry)
 _ENTRY_FIELDS = ("path", "action", *(f.name for f in fields(Entry) if f.name not in ("path", "action")))
+_values_of = attrgetter(*_ENTRY_FIELDS)
+
+
+FIRST_ENTRIES = 50
+"""No view shows more of a mapping's routine work of one kind."""
+
+
+@dataclass
+class Excerpt:
+    """The first of some entries, and figures for them all."""
+
+    first: list[Entry] = field(default_factory=list)
+    count: int = 0
+    old_rows: int = 0
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], most: int = FIRST_ENTRIES) -> "Excerpt":
+        return cls(list(entries[:most]), len(entries), sum(entry.old_rows or 0 for entry in entries))
+
+
+class ActionFigures:
+    """What views need of a mapping's actions. It is found in one pass, since they may be on disk."""
+
+    def __init__(self, actions: Sequence[Entry]) -> None:
+        self.of, self.count = actions, len(actions)
+        self.kinds: dict[str | None, Excerpt] = defaultdict(Excerpt)
+        self.rows: int | None = None
+        """None unless some have been counted."""
+        self.rejected_rows = 0
+        self.rejects_files: list[str] = []
+        self.with_diffs: list[Entry] = []
+        for entry in actions:
+            kind = self.kinds[entry.action]
+            kind.count += 1
+            if kind.count <= FIRST_ENTRIES:
+                kind.first.append(entry)
+            if entry.old_rows:
+                kind.old_rows += entry.old_rows
+            if entry.rows is not None:
+                self.rows = (self.rows or 0) + entry.rows
+            if entry.rejected_rows:
+                self.rejected_rows += entry.rejected_rows
+            if entry.rejects_file:
+                self.rejects_files.append(entry.rejects_file)
+            if entry.diff:
+                self.with_diffs.append(entry)
 
 
 @dataclass
@@ -72,7 +123,8 @@ class MappingReport:
     source: str
     target: str
     table: str
-    actions: list[Entry] = field(default_factory=list)
+    actions: Sequence[Entry] = field(default_factory=list)
+    """A list, unless they are so many that they are read from a temporary file."""
     held: list[Entry] = field(default_factory=list)
     failed: list[Entry] = field(default_factory=list)
     gone: list[Entry] = field(default_factory=list)
@@ -80,7 +132,7 @@ class MappingReport:
     ignored: list[Entry] = field(default_factory=list)
     waiting: list[Entry] = field(default_factory=list)
     """Still being written, or without their marker. The summary counts them as ignored."""
-    left: list[Entry] = field(default_factory=list)
+    left: Sequence[Entry] = field(default_factory=list)
     """Actions that an apply did not get to, or rolled back."""
     consumed: list[Entry] = field(default_factory=list)
     """What `after` removes from the source."""
@@ -103,6 +155,13 @@ class MappingReport:
     error: str | None = None
     tables: list[str] = field(default_factory=list)
     """All the tables that it fills, of which `table` is the first."""
+
+    @property
+    def figures(self) -> ActionFigures:
+        kept: ActionFigures | None = getattr(self, "_figures", None)
+        if not kept or kept.of is not self.actions or kept.count != len(self.actions):
+            self._figures = kept = ActionFigures(self.actions)
+        return kept
 
     @property
     def has_changes(self) -> bool:
@@ -130,12 +189,12 @@ class MappingReport:
 
     def without_rows(self) -> "MappingReport":
         """For raw files, which count as one row each only so that the rules about losing rows hold for them."""
-        lists: dict[str, Any] = {
-            name: [
-                e if e.rows is e.old_rows is None else replace(e, rows=None, old_rows=None) for e in getattr(self, name)
-            ]
-            for name in ("actions", "held", "gone", "left", "lost")
-        }
+
+        def bare(listed: Iterable[Entry]) -> Iterator[Entry]:
+            return (e if e.rows is e.old_rows is None else replace(e, rows=None, old_rows=None) for e in listed)
+
+        lists: dict[str, Any] = {name: list(bare(getattr(self, name))) for name in ("held", "gone", "lost")}
+        lists |= {name: paged.collect(bare(getattr(self, name)), ENTRIES) for name in ("actions", "left")}
         return replace(self, **lists)
 
     def note(self, text: str) -> None:
@@ -188,10 +247,9 @@ class Report:
 
     @property
     def summary(self) -> dict[str, int]:
-        kinds = Counter(entry.action for _, entry in self.entries("actions"))
         counts = {name: sum(len(getattr(mapping, name)) for mapping in self.mappings) for name in LISTS}
         return {
-            **{kind.value: kinds[kind.value] for kind in Kind},
+            **{kind.value: sum(m.figures.kinds[kind.value].count for m in self.mappings) for kind in Kind},
             "unchanged": sum(mapping.unchanged for mapping in self.mappings),
             "gone": counts["gone"] + sum(mapping.gone_earlier for mapping in self.mappings),
             "ignored": counts["ignored"] + counts["waiting"],
@@ -202,14 +260,36 @@ class Report:
         }
 
     def to_json(self) -> dict[str, Any]:
+        return {key: list(value) if key in LISTS else value for key, value in self._document().items()}
+
+    def json_text(self, **more: Any) -> Iterator[bytes]:
+        """Yields `to_json` as indented text, a few entries at a time."""
+        for number, (key, value) in enumerate((self._document() | more).items()):
+            yield b",\n" if number else b"{\n"
+            pages = paged.chunks(value, _ENTRIES_AT_ONCE) if key in LISTS else iter(())
+            text = _member(key, next(pages, []) if key in LISTS else value)
+            for page in pages:
+                yield text.removesuffix(b"\n  ]")
+                text = b",\n" + _member(key, page).partition(b"\n")[2]
+            yield text
+        yield b"\n}\n"
+
+    def _document(self) -> dict[str, Any]:
+        def listed(name: str) -> Iterator[dict[str, Any]]:
+            return ({"mapping": mapping, **entry.to_json()} for mapping, entry in self.entries(name))
+
         return {
             "format_version": FORMAT_VERSION,
             "ok": self.ok,
             "summary": self.summary,
-            **{name: [{"mapping": m, **entry.to_json()} for m, entry in self.entries(name)] for name in LISTS},
-            "mappings": [{k: v for k, v in vars(mapping).items() if k not in LISTS} for mapping in self.mappings],
+            **{name: listed(name) for name in LISTS},
+            "mappings": [{f.name: getattr(m, f.name) for f in fields(m) if f.name not in LISTS} for m in self.mappings],
             "orphans": [vars(orphan) for orphan in self.orphans],
         }
+
+
+def _member(key: str, value: Any) -> bytes:
+    return orjson.dumps({key: value}, default=str, option=orjson.OPT_INDENT_2)[2:-2]
 
 
 @dataclass
@@ -238,5 +318,5 @@ class Result(Report):
     def ok(self) -> bool:
         return super().ok and not self.interrupted
 
-    def to_json(self) -> dict[str, Any]:
-        return super().to_json() | {"run": self.run, "interrupted": self.interrupted}
+    def _document(self) -> dict[str, Any]:
+        return super()._document() | {"run": self.run, "interrupted": self.interrupted}

@@ -1,14 +1,19 @@
 """A plan as a file, and whether it still holds."""
 
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from itertools import chain, groupby, takewhile
+from operator import attrgetter, itemgetter
 from pathlib import Path
+from typing import Any
 
 import orjson
 from pydantic import TypeAdapter
 
-from reconciler.engine.report import FORMAT_VERSION, LISTS, Entry, Plan
+from reconciler import paged
+from reconciler.engine.report import ENTRIES, FORMAT_VERSION, LISTS, Entry, Plan
 from reconciler.errors import StalePlanError, UsageError
 from reconciler.spec.project import Project
 from reconciler.spec.recipe import digest
@@ -27,16 +32,16 @@ def save_plan(plan: Plan, file: str | os.PathLike[str]) -> None:
     }
     try:
         Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_bytes(
-            orjson.dumps(plan.to_json() | pins, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-        )
+        with open(file, "wb") as stream:
+            stream.writelines(plan.json_text(**pins))
     except OSError as error:
         raise UsageError(f'cannot write the plan to "{file}": {error.strerror}.') from error
 
 
 def read_plan(file: str | os.PathLike[str]) -> Plan:
     try:
-        document = orjson.loads(Path(file).read_bytes())
+        with open(file, "rb") as stream:
+            document, actions = _read_apart(stream)
         if document["format_version"] > FORMAT_VERSION:
             raise UsageError(f'the plan "{file}" was saved by a newer release.', "Upgrade reconciler, or plan again.")
         mappings = {mapping["name"]: mapping for mapping in document["mappings"]}
@@ -45,11 +50,41 @@ def read_plan(file: str | os.PathLike[str]) -> Plan:
                 mappings[entry["mapping"]].setdefault(name, []).append(entry)
         if "specs" not in document:
             raise LookupError
-        return TypeAdapter(Plan).validate_python(document)
+        plan, validate = TypeAdapter(Plan).validate_python(document), TypeAdapter(list[Entry]).validate_python
+        for mapping in plan.mappings:
+            if own := actions.pop(mapping.name, None):
+                mapping.actions = paged.collect(chain.from_iterable(map(validate, paged.chunks(own, 1000))), ENTRIES)
+        if actions:
+            raise LookupError
+        return plan
     except OSError as error:
         raise UsageError(f'cannot read the plan "{file}": {error.strerror}.') from error
     except (ValueError, LookupError, TypeError) as error:
         raise UsageError(f'"{file}" is not a saved plan.', "Save one with `reconciler plan --out FILE`.") from error
+
+
+def _read_apart(lines: Iterator[bytes]) -> tuple[Any, dict[str, paged.PagedList[Any]]]:
+    """Returns a plan without its actions, and those by mapping. One that is laid out otherwise keeps them."""
+    rest = []
+    actions: dict[str, paged.PagedList[Any]] = defaultdict(paged.PagedList)
+    for line in lines:
+        if line == b'  "actions": [\n':
+            for mapping, own in groupby(_objects(lines), itemgetter("mapping")):
+                actions[mapping].extend(own)
+        else:
+            rest.append(line)
+    return orjson.loads(b"".join(rest)), actions
+
+
+def _objects(lines: Iterable[bytes]) -> Iterator[Any]:
+    """Reads to the end of a list that is a member of the document."""
+    text = bytearray()
+    for line in takewhile(lambda line: line != b"  ],\n", lines):
+        text += line
+        if line in (b"    },\n", b"    }\n"):
+            yield orjson.loads(text.rstrip(b",\n"))
+            text.clear()
+    yield from orjson.loads(b"[" + text + b"]")
 
 
 def require_withheld_variables(saved: Plan, project: Project) -> None:
@@ -84,24 +119,34 @@ def require_same_actions(saved: Plan, fresh: Plan) -> None:
         if today.error and pinned.has_changes:
             differences.append(f"{today.name}: {today.error}")
             continue
-        planned, current = ({pin_of(entry) for entry in mapping.actions} for mapping in (pinned, today))
+        outdated = paged.collect(not_among(pinned.actions, today.actions), ENTRIES)
+        paths = {entry.path for entry in outdated}
         by_path = {
             entry.path: (name, entry)
-            for name in reversed(LISTS)
+            for name in (reversed(LISTS) if paths else ())
             if name not in ("consumed", "missing")
             for entry in getattr(today, name)
+            if entry.path in paths
         }
-        differences += [
-            f"{today.name}: {entry.path} {_what_became_of(entry, by_path.get(entry.path))}"
-            for entry in pinned.actions
-            if pin_of(entry) not in current
-        ]
-        differences += [
-            f"{today.name}: {entry.moved_from} has been renamed to {entry.path}"
-            for entry in today.actions
-            if entry.moved_from and pin_of(entry) not in planned
-        ]
+        differences += [f"{today.name}: {e.path} {_what_became_of(e, by_path.get(e.path))}" for e in outdated]
+        if len(today.actions) > len(pinned.actions) - len(outdated):
+            differences += [
+                f"{today.name}: {entry.moved_from} has been renamed to {entry.path}"
+                for entry in not_among(today.actions, pinned.actions)
+                if entry.moved_from
+            ]
     refuse_if_stale(differences)
+
+
+def not_among(entries: Iterable[Entry], others: Iterable[Entry]) -> Iterator[Entry]:
+    """Both are in path order, as a plan's actions are, so neither has to be in memory."""
+    theirs = groupby(others, attrgetter("path"))
+    path, pins = "", set[tuple[str | None, ...]]()
+    for entry in entries:
+        while path < entry.path and (following := next(theirs, None)):
+            path, pins = following[0], set(map(pin_of, following[1]))
+        if pin_of(entry) not in pins:
+            yield entry
 
 
 def pin_of(entry: Entry) -> tuple[str | None, ...]:

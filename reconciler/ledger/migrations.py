@@ -124,6 +124,11 @@ def _receipts_by_state(db: Database) -> None:
     """)
 
 
+def _findings(db: Database) -> None:
+    columns = {"mapping": str, "review": str, "attempt": str, "found": str}
+    db.create_table("findings", columns, pk=("mapping", "review"), not_null=columns.keys())
+
+
 def _runs_settings(db: Database) -> None:
     for column in ("variables", "targets"):
         db.execute(f"ALTER TABLE runs ADD COLUMN {column} TEXT NOT NULL DEFAULT '{{}}'")
@@ -138,4 +143,5 @@ MIGRATIONS = {
     "006_private_columns": _private_columns,
     "007_receipts_by_state": _receipts_by_state,
     "008_runs_settings": _runs_settings,
+    "009_findings": _findings,
 }

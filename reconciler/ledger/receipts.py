@@ -86,19 +86,25 @@ class Receipts(StateFile):
         """Yields each receipt's id, path and recipe, and the stamp that means there is nothing to do.
 
         A hash that was cached later comes first: it has the stamp of a touched file, or shows an edit.
+        They are read at once, unless they are too many for memory.
         """
         query = f"""
             SELECT file_id, path, recipe, CASE
                 WHEN state != 'present' OR hold IS NOT NULL OR r.origin != :origin THEN NULL
                 WHEN h.sha256 IS NULL THEN r.stamp
-                WHEN h.sha256 = r.sha256 AND h.origin = :origin THEN h.stamp END
+                WHEN h.sha256 = r.sha256 AND h.origin = :origin THEN h.stamp END AS token
             FROM receipts AS r LEFT JOIN hashes AS h USING (mapping, path)
             WHERE target = :target AND mapping = :mapping AND {_IN_TABLES}"""
-        with translated(self._path):
-            yield from self._connection.execute(
-                query,
-                {"target": target, "table_name": orjson.dumps(tables).decode(), "mapping": mapping, "origin": origin},
-            )
+        values = {"target": target, "table_name": orjson.dumps(tables).decode(), "mapping": mapping, "origin": origin}
+        if (
+            sum(total.files for total in self.totals(target) if total.mapping == mapping)
+            > limits.FILES_LISTED_IN_MEMORY
+        ):
+            return self._each_row(query, values)
+        # As one row they take half the time, and leave the interpreter to a listing meanwhile.
+        arrays = ", ".join(f"json_group_array({column})" for column in ("file_id", "path", "recipe", "token"))
+        [columns] = self._each_row(f"SELECT {arrays} FROM ({query})", values)
+        return zip(*map(orjson.loads, columns), strict=True)
 
     def tokens(self, target: str, mapping: str, origin: str) -> dict[str, str]:
         """By path, the latest stamp whose content is known."""

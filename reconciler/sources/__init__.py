@@ -1,12 +1,13 @@
 """Where files are. A source lists and fetches; paths are relative to its root and use `/`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, runtime_checkable
 from urllib.parse import SplitResult
 
+from reconciler import limits, paged
 from reconciler.errors import SourceError
 from reconciler.model import Stamp
 from reconciler.overrides import SourceOrTarget
@@ -14,14 +15,22 @@ from reconciler.registry import Registry
 from reconciler.sources.selection import Selection
 from reconciler.sources.withdrawn import WithdrawnFiles
 
+STAMPS = paged.named_tuples(Stamp)
+
 
 @dataclass
 class Listing:
-    files: dict[str, Stamp] = field(default_factory=dict)
+    files: MutableMapping[str, Stamp] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)
     """Hidden and temporary names that only a wildcard matched."""
     failed: dict[str, SourceError] = field(default_factory=dict)
     """Paths that were asked for by name, and may or may not be there."""
+
+    def add(self, page: Mapping[str, Stamp]) -> None:
+        """A listing that is filled in this way goes to disk when it is too long for memory."""
+        self.files.update(page)
+        if isinstance(self.files, dict) and len(self.files) > limits.FILES_LISTED_IN_MEMORY:
+            self.files = paged.PagedDict(self.files.items(), STAMPS)
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,13 @@ class WithdrawingSource(Protocol):
 
     async def keep_if_withdrawn(self, downloads: Mapping[str, Path]) -> None:
         """Looks for these paths once more, since a server may withdraw a file only when the session ends."""
+
+
+@runtime_checkable
+class QueueingSource(Protocol):
+    @property
+    def queues_fetches(self) -> bool:
+        """Whether it is to be asked for many files at once. It keeps to `parallelism` by itself."""
 
 
 @runtime_checkable

@@ -74,7 +74,7 @@ class FolderSource(ABC):
         self._selections.append(selection)
 
         async def visit(folder: str) -> Collection[str]:
-            found = []
+            found, files = [], {}
             for name, stamp in await retrying(self.children, folder, selection):
                 path = posixpath.join(folder, name)
                 if name in ("", ".", "..") or "/" in name:
@@ -83,9 +83,10 @@ class FolderSource(ABC):
                     if selection.may_hold(path):
                         found.append(path)
                 elif selection.covers(path):
-                    listing.files[path] = stamp
+                    files[path] = stamp
                 elif selection.passes_over(path):
                     listing.passed_over.append(path)
+            listing.add(files)
             return found
 
         try:

@@ -18,6 +18,7 @@ from reconciler.sources import Listing, Source, SourceContext, SourceOptions
 from reconciler.sources.selection import Selection
 
 _DEEPEST = 256
+_PAGE = 10_000
 _SECOND = 10**9
 # Two edits within one tick of the file system's clock get the same time. FAT ticks every two seconds.
 _FINE_TICK = _SECOND // 50
@@ -67,7 +68,7 @@ class LocalSource:
             top = prefix.partition("/")[0]
             raise SourceError(f'the folders in "{top}" are more than {_DEEPEST} deep.', "Leave them out with exclude.")
         skipped = {os.path.basename(place) for place in self._written if os.path.dirname(place) == folder}
-        files, covers, now = listing.files, selection.covers, time.time_ns()
+        files, covers, now = dict[str, Stamp](), selection.covers, time.time_ns()
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         subfolders = []
         try:
@@ -88,11 +89,15 @@ class LocalSource:
                             files[path] = _stamp(entry.stat(), now)
                         except FileNotFoundError:
                             raise OSError(errno.EAGAIN, "files are being renamed or removed", path) from None
+                        if len(files) >= _PAGE:
+                            listing.add(files)
+                            files = {}
                     elif entry.is_symlink() and not os.path.exists(os.path.join(folder, os.fsencode(name))):
                         # A broken link is not an absent file: listing it makes it fail when read.
                         files[path] = Stamp("", 0)
         finally:
             os.close(descriptor)
+        listing.add(files)
         for name, path in subfolders:
             if selection.may_hold(path):
                 real = os.path.realpath(os.path.join(folder, os.fsencode(name)))

@@ -37,7 +37,6 @@ class Selection:
             patterns.append(f"{_folder_step('**', careful=False)}(?:{'|'.join(names)})")
         self._excluded = _any_of(f"{pattern}(?:/.*)?" for pattern in patterns)
         self._exclude_regex = [re.compile(pattern) for pattern in exclude_regex]
-        self._has_exclusions = bool(exclude or exclude_regex)
 
     @staticmethod
     def union(selections: Sequence["Selection"]) -> "Selection":
@@ -70,7 +69,10 @@ class Selection:
     def covers(self, path: str) -> bool:
         if self._exact is not None:
             return path in self._exact and not self.excludes(path)
-        return bool(self._taken.fullmatch(path)) and not (self._has_exclusions and self.excludes(path))
+        # This runs for every listed file, so it spares the call of `excludes` where it can.
+        if not self._taken.fullmatch(path) or self._excluded.fullmatch(path):
+            return False
+        return not (self._exclude_regex and self.excludes(path))
 
     def passes_over(self, path: str) -> bool:
         """Whether a path that is not covered would be, but for its hidden or temporary name."""

@@ -88,8 +88,8 @@ class ServerSource(FolderSource):
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
         listing = await self.list_on_server(selection)
-        self.seen |= listing.files
-        listing.files |= self.withdrawn.stamps(self.withdrawn.find(selection, listing.files))
+        self.seen.update(listing.files.items())
+        listing.add(self.withdrawn.stamps(self.withdrawn.find(selection, listing.files)))
         return listing
 
     async def list_on_server(self, selection: Selection) -> Listing:

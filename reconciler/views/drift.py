@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from reconciler import phrases
 from reconciler.engine.drift import SIDES, Drift, Finding, Health
-from reconciler.views.markdown import code, file_table, within_a_comment
+from reconciler.views.markdown import MOST_ROWS, code, file_table, within_a_comment
 from reconciler.views.report import MISSING_ADVICE, lost_advice
 from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, width_of
 
@@ -97,6 +97,6 @@ def drift_as_markdown(drift: Drift) -> str:
         lines = [f"#### {code(name)}: {states.get(name, 'not declared')}", ""]
         if findings:
             rows = [(label(finding.kind), finding.path, finding.detail) for finding in findings]
-            lines += [*file_table(("Finding", "File", "Detail"), rows), ""]
+            lines += [*file_table(("Finding", "File", "Detail"), rows[:MOST_ROWS], len(rows) - MOST_ROWS), ""]
         sections.append("\n".join(lines))
     return within_a_comment(f"**{verdict(drift)}**\n" + (f"\n{text}\n" if (text := advice(drift)) else ""), sections)

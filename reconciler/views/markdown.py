@@ -21,12 +21,12 @@ def cell(text: str) -> str:
     return code(text).replace("|", "\\|")
 
 
-def file_table(heads: tuple[str, str, str], rows: Sequence[tuple[str, str, str]], most: int = MOST_ROWS) -> list[str]:
-    """Each row is a word in Markdown, a path and a text."""
+def file_table(heads: tuple[str, str, str], rows: Sequence[tuple[str, str, str]], more: int) -> list[str]:
+    """Each row is a word in Markdown, a path and a text. `more` is the number left out."""
     lines = [f"| {' | '.join(heads)} |", "|---|---|---|"]
-    lines += [f"| {word} | {path and cell(path)} | {cell(text)} |" for word, path, text in rows[:most]]
-    if len(rows) > most:
-        lines.append(f"| | and {len(rows) - most:,} more | |")
+    lines += [f"| {word} | {path and cell(path)} | {cell(text)} |" for word, path, text in rows]
+    if more > 0:
+        lines.append(f"| | and {more:,} more | |")
     return lines
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from reconciler import phrases
 from reconciler.engine.entries import place_in_file
@@ -80,7 +81,8 @@ def advice_on_holds(report: Report) -> list[str]:
 
 def newly_ignored(mapping: MappingReport) -> list[Entry]:
     """An earlier version is named in the run that replaces it, and only counted after that."""
-    in_question = {entry.path for entry in (*mapping.actions, *mapping.held, *mapping.failed)}
+    latest = {entry.latest for entry in mapping.ignored if entry.latest}
+    in_question = latest and latest.intersection(e.path for e in chain(mapping.actions, mapping.held, mapping.failed))
     return [entry for entry in mapping.ignored if entry.latest is None or entry.latest in in_question]
 
 
@@ -137,15 +139,12 @@ def action_counts(report: Report, *, done: bool) -> str:
 
 def loaded_rows(report: Report) -> tuple[int, int] | None:
     """The rows and the bad rows of the actions, unless none has been counted."""
-    counted, rows, bad = False, 0, 0
-    for _, entry in report.entries("actions"):
-        if entry.rows is not None:
-            counted, rows, bad = True, rows + entry.rows, bad + (entry.rejected_rows or 0)
-    return (rows, bad) if counted else None
+    counted = [mapping.figures for mapping in report.mappings if mapping.figures.rows is not None]
+    return (sum(own.rows or 0 for own in counted), sum(own.rejected_rows for own in counted)) if counted else None
 
 
 def with_diffs(mapping: MappingReport) -> list[Entry]:
-    return [entry for entry in (*mapping.held, *mapping.actions) if entry.diff and entry.diff.differing]
+    return [entry for entry in (*mapping.held, *mapping.figures.with_diffs) if entry.diff and entry.diff.differing]
 
 
 def summary(report: Report) -> str:

@@ -1,6 +1,7 @@
 """A plan or a result as Markdown for a pull-request comment."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from reconciler import phrases
 from reconciler.engine.entries import fault_text
@@ -60,17 +61,20 @@ def _section(mapping: MappingReport, most: int | None, *, done: bool) -> str:
         "**missing**": [(e.path, e.reason) for e in mapping.missing],
     }
     rows = [(word, *file) for word, files in troubles.items() for file in files[:most]]
-    routine = [
-        *((e.action or "", e.path, words.action_detail(e, done=done)) for e in mapping.actions),
-        *(("gone", e.path, words.gone_detail(e)) for e in mapping.gone),
-        *((name, e.path, e.reason) for name in ("left", "waiting") for e in getattr(mapping, name)),
-        *(("ignored", e.path, e.reason) for e in words.newly_ignored(mapping)),
-    ]
+    ignored = words.newly_ignored(mapping)
+    listed = chain(
+        ((e.action or "", e.path, words.action_detail(e, done=done)) for e in mapping.actions),
+        (("gone", e.path, words.gone_detail(e)) for e in mapping.gone),
+        ((name, e.path, e.reason) for name in ("left", "waiting") for e in getattr(mapping, name)),
+        (("ignored", e.path, e.reason) for e in ignored),
+    )
+    routine = list(islice(listed, most or MOST_ROWS))
+    more = sum(map(len, (mapping.actions, mapping.gone, mapping.left, mapping.waiting, ignored))) - len(routine)
     overdue = [f"overdue: {mapping.overdue}"] if mapping.overdue else []
     remarks = (*overdue, *words.hold_remedies(mapping), *words.remarks(mapping, done=done))
     parts = [[f"#### {code(words.heading(mapping))}"], [f"- {code(' '.join(text.splitlines()))}" for text in remarks]]
     if rows or routine:
-        parts.append(file_table(("Action", "File", "Why"), rows + routine, len(rows) + (most or MOST_ROWS)))
+        parts.append(file_table(("Action", "File", "Why"), rows + routine, more))
     for word, files in troubles.items() if most else ():
         if rest := files[most:]:
             parts.append([f"Also {word}: {code(', '.join(path for path, _ in rest))}"])

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from reconciler import phrases
-from reconciler.engine.report import LISTS, MappingReport, Report, Result
+from reconciler import paged, phrases
+from reconciler.engine.report import ENTRIES, LISTS, MappingReport, Report, Result
 from reconciler.views.report import SIGNS, action_counts, loaded_rows, newly_ignored, remarks, with_diffs
 
 _MOST_UNFOLDED = 5
@@ -57,8 +57,7 @@ def arrange(report: Report, mappings: Sequence[MappingReport]) -> Arranged:
     }
     folded: dict[str, list[FoldedMapping]] = defaultdict(list)
     for name, mapping in folding.items():
-        kinds = {entry.action for entry in mapping.actions}
-        kind = next((kind for kind in ("delete", "replace", *SIGNS) if kind in kinds), None)
+        kind = next((kind for kind in ("delete", "replace", *SIGNS) if mapping.figures.kinds[kind].count), None)
         left = [remark for remark in own[name] if remark not in shared and not remark.startswith(_NEW_TABLE)]
         work = "; ".join(filter(None, _work(mapping, own[name], done=done)))
         folded[mapping.target].append(FoldedMapping(name, kind, work, left))
@@ -92,7 +91,8 @@ def _work(mapping: MappingReport, own_remarks: Sequence[str], *, done: bool) -> 
     alone = Report([mapping])
     yield action_counts(alone, done=done)
     new, bad = loaded_rows(alone) or (None, 0)
-    figures = {"in": new, "out": sum(e.old_rows or 0 for e in mapping.actions) or None, "bad": bad or None}
+    old = sum(kind.old_rows for kind in mapping.figures.kinds.values())
+    figures = {"in": new, "out": old or None, "bad": bad or None}
     if rows := [(number, word) for word, number in figures.items() if number is not None]:
         (first, way), *others = rows
         yield ", ".join([f"{phrases.count(first, 'row')} {way}", *(f"{number:,} {word}" for number, word in others)])
@@ -119,8 +119,9 @@ def unforeseen(result: Report, plan: Report) -> list[MappingReport]:
         before = planned.get(mapping.name) or MappingReport(mapping.name, "", "", "")
         changes: dict[str, Any] = {}
         for name in LISTS:
-            seen = {entry.path for entry in getattr(before, name)}
-            changes[name] = [e for e in getattr(mapping, name) if e.path not in seen or e.rejected_rows]
+            seen = paged.collect_dict((entry.path, True) for entry in getattr(before, name))
+            new = (e for e in getattr(mapping, name) if e.path not in seen or e.rejected_rows)
+            changes[name] = paged.collect(new, ENTRIES)
         for name in ("setting_changes", "schema_changes", "notes"):
             changes[name] = [line for line in getattr(mapping, name) if line not in getattr(before, name)]
         for name in ("error", "overdue"):

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from reconciler import phrases
-from reconciler.engine.report import Entry, MappingReport, Report, Result
+from reconciler.engine.report import Entry, Excerpt, MappingReport, Report, Result
 from reconciler.views import report as words
 from reconciler.views.report import MOST_LINES, SIGNS
 from reconciler.views.report_order import Arranged, arrange, errors_of, unforeseen
@@ -15,7 +15,7 @@ from reconciler.views.terminal import WIDEST_CELL, padded, safe, say, say_error,
 
 _COLOURS = {"add": "green", "replace": "yellow", "extend": "cyan", "move": "blue", "delete": "red"}
 
-_Group = tuple[str, str | None, str, Sequence[Entry], Callable[[Entry], str]]
+_Group = tuple[str, str | None, str, Excerpt, Callable[[Entry], str]]
 """A sign, a colour, a name, the files, and what to say of each."""
 
 
@@ -37,8 +37,8 @@ def show_report(report: Report, *, after: Report | None = None) -> None:
         _point_onward(report, arranged)
     for advice in (*words.advice_on_holds(report), *words.advice_on_absences(report)):
         say(advice, "yellow")
-    if any(entry.rejected_rows for _, entry in report.entries("actions")) and done:
-        files = [entry.rejects_file for _, entry in report.entries("actions") if entry.rejects_file]
+    if done and any(mapping.figures.rejected_rows for mapping in report.mappings):
+        files = [file for mapping in report.mappings for file in mapping.figures.rejects_files]
         others = " and the like" if len(files) > 1 else ""
         copies = f" To mend them, start from {files[0]}{others}." if files else ""
         say(f"`reconciler rejects` lists the bad rows.{copies}", "yellow")
@@ -48,50 +48,51 @@ def show_report(report: Report, *, after: Report | None = None) -> None:
 
 def _show_mapping(mapping: MappingReport, advised: set[str], *, done: bool) -> None:
     troubles: list[_Group] = [
-        ("!", "magenta", "held", mapping.held, words.held_detail),
-        ("x", "red", "failed", mapping.failed, lambda _: "failed"),
-        ("x", "red", "lost", mapping.lost, words.lost_detail),
-        ("?", "red", "missing", mapping.missing, lambda entry: f"missing: {entry.reason}"),
+        ("!", "magenta", "held", _whole(mapping.held), words.held_detail),
+        ("x", "red", "failed", _whole(mapping.failed), lambda _: "failed"),
+        ("x", "red", "lost", _whole(mapping.lost), words.lost_detail),
+        ("?", "red", "missing", _whole(mapping.missing), lambda entry: f"missing: {entry.reason}"),
     ]
     detail = partial(words.action_detail, done=done)
     routine: list[_Group] = [
-        *(
-            (sign, _COLOURS[kind], kind, [e for e in mapping.actions if e.action == kind], detail)
-            for kind, sign in SIGNS.items()
-        ),
-        ("?", None, "gone", mapping.gone, words.gone_detail),
-        (".", None, "waiting", mapping.waiting, lambda entry: f"waiting: {entry.reason}"),
-        (".", None, "ignored", words.newly_ignored(mapping), lambda entry: f"ignored: {entry.reason}"),
-        (".", "yellow", "left", mapping.left, lambda entry: f"left to {entry.action}"),
+        *((sign, _COLOURS[kind], kind, mapping.figures.kinds[kind], detail) for kind, sign in SIGNS.items()),
+        ("?", None, "gone", Excerpt.of(mapping.gone), words.gone_detail),
+        (".", None, "waiting", Excerpt.of(mapping.waiting), lambda entry: f"waiting: {entry.reason}"),
+        (".", None, "ignored", Excerpt.of(words.newly_ignored(mapping)), lambda entry: f"ignored: {entry.reason}"),
+        (".", "yellow", "left", Excerpt.of(mapping.left), lambda entry: f"left to {entry.action}"),
     ]
-    paths = (entry.path for group in (*troubles, *routine) for entry in group[3][:MOST_LINES])
+    paths = (entry.path for group in (*troubles, *routine) for entry in group[3].first[:MOST_LINES])
     width = min(WIDEST_CELL, max((width_of(safe(path)) for path in paths), default=0))
     is_brief = len(words.with_diffs(mapping)) > FEW
 
     say(words.heading(mapping), bold=True)
     for group in troubles:
-        _show_files(group, len(group[3]), width, is_brief=is_brief)
+        _show_files(group, group[3].count, width, is_brief=is_brief)
     for remedy in words.hold_remedies(mapping):
         if _once(remedy, advised):
             say(f"  {remedy}", "magenta")
     if mapping.overdue:
         say(f"  overdue: {mapping.overdue}", "red")
     for group in routine:
-        _show_files(group, MOST_LINES if len(group[3]) <= MOST_LINES else MOST_LINES - 2, width, is_brief=is_brief)
+        _show_files(group, MOST_LINES if group[3].count <= MOST_LINES else MOST_LINES - 2, width, is_brief=is_brief)
     for remark in words.remarks(mapping, done=done):
         say(f"  {remark}")
 
 
+def _whole(entries: Sequence[Entry]) -> Excerpt:
+    return Excerpt.of(entries, len(entries))
+
+
 def _show_files(group: _Group, most: int, width: int, *, is_brief: bool) -> None:
     sign, colour, name, listed, detail = group
-    for entry in listed[:most]:
+    for entry in listed.first[:most]:
         say(f"  {sign} {padded(safe(entry.path), width)}   {detail(entry)}", colour)
         for line in diff_lines(entry.diff, is_brief=is_brief) if entry.diff else ():
             say(f"      {line.sign} {line.text}" if line.sign else f"    {line.text}", line.colour)
-    if rest := listed[most:]:
-        rows = sum(entry.old_rows or 0 for entry in rest)
+    if listed.count > most:
+        rows = listed.old_rows - sum(entry.old_rows or 0 for entry in listed.first[:most])
         cost = f", with {phrases.count(rows, 'row')}" if rows else ""
-        say(f"  {sign} and {len(rest):,} more ({name}){cost}; --json lists them all", colour)
+        say(f"  {sign} and {listed.count - most:,} more ({name}){cost}; --json lists them all", colour)
 
 
 def _show_folded(arranged: Arranged) -> None:

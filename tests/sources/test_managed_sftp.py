@@ -218,3 +218,19 @@ def test_openssh_as_a_jump_host_behind_a_proxy(ws, served, tmp_path, require):
         assert "the jump host did not connect" in error_of(ws)
         declare(ws, served, [], source={"jump_host": jump.spec, "proxy": f"socks5://{LOGIN}@{proxy.place}"})
         assert (ws.apply().summary, set(proxy.hosts)) == ({"add": 6}, {"127.0.0.1"})
+
+
+def test_without_stat_many_downloads_share_a_listing(ws, served):
+    listings = []
+
+    class Handler(without_stat()):
+        def scandir(self, path):
+            listings.append(path)
+            return super().scandir(path)
+
+    for number in range(6, 800):
+        served.put(f"{number}.{'csv' if number < 30 else 'old'}", f"id\n{number}\n".encode())
+    with scripted(served, Handler):
+        declare(ws, served, [], files="*.csv")
+        assert ws.apply("--parallelism", "1").summary == {"add": 30}
+    assert len(listings) < 24

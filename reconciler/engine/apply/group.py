@@ -1,22 +1,35 @@
 """Carries out the plan of one group of tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, groupby
+from operator import attrgetter
 
+from reconciler import paged
 from reconciler.engine.apply.purges import purge
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.executor import Executor
 from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings, former_tables
 from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.dry_run import existing_table
 from reconciler.engine.plan.plans import GroupPlan
 from reconciler.engine.plan.renames import describe_renames
 from reconciler.engine.plan.reviews.past_settings import past_settings, record_settings, to_carry
 from reconciler.engine.plan.reviews.repeats import RepeatFinder
+from reconciler.engine.plan.scan import CONTENTS
 from reconciler.engine.plan.schema_changes import SchemaChange, schema_changes
 from reconciler.engine.plan.verdicts import ChangeAction, Returned, UpdateReceipt
 from reconciler.engine.read.batches import FileLoad, Loaded
+from reconciler.engine.read.reader import SeenSums
 from reconciler.engine.session import Session
 from reconciler.model import BYTE_SUMS, NO_STAMP, Action, Effect, Expiry, Receipt, Table
+from reconciler.sources import STAMPS
+
+_LOADS = paged.named_tuples(FileLoad, action=ACTIONS, content=CONTENTS, stamp=STAMPS)
+
+
+def _those(actions: Sequence[Action], are_wanted: Callable[[Action], object]) -> Sequence[Action]:
+    return paged.collect(filter(are_wanted, actions), ACTIONS)
 
 
 class GroupApplier:
@@ -28,7 +41,7 @@ class GroupApplier:
         self._options = options
         self._shapes = {name: table.existing for name, table in group.tables.items() if table.existing}
         self.trackers = [Tracker(session, plan, run) for plan in group.mappings]
-        self._bookkeeping = [(t, action) for t in self.trackers for action in t.plan.runnable if not action.loads]
+        self._bookkeeping = [(t, a) for t in self.trackers for a in t.plan.runnable_with_receipt if not a.loads]
         self._mending = {name: c for name, table in group.tables.items() for c in table.changes if c.mends}
         self._is_prepared = False
         self._expiring_later = self._outdated_anyway()
@@ -83,19 +96,24 @@ class GroupApplier:
         await self._write()
         for tracker in self.trackers:
             if tracker.newly_loaded or tracker in before:
-                loaded = set(tracker.newly_loaded)
-                one_each = {action.recipe: action.path for action in tracker.plan.actions if action.path in loaded}
-                await record_settings(self._open_target, tracker.feed, [*one_each.values()], before.get(tracker, {}))
+                paths = (next(own).path for _, own in groupby(tracker.newly_loaded, attrgetter("recipe")))
+                await record_settings(self._open_target, tracker.feed, paths, before.get(tracker, {}))
 
     async def _write(self) -> None:
         group = self.group
-        to_load = {tracker: [action for action in tracker.plan.runnable if action.loads] for tracker in self.trackers}
+        with_others = {tracker for tracker, _ in self._bookkeeping}
+        to_load = {
+            t: _those(t.plan.runnable, lambda a: a.loads) if t in with_others else t.plan.runnable
+            for t in self.trackers
+        }
         if group.all_or_nothing:
             # New files need not hold up a change of type or key, but a full reload is of everything.
-            together = {t: [a for a in to_load[t] if a.receipt or self._options.initialize] for t in self.trackers}
+            together = {t: _those(to_load[t], lambda a: a.receipt or self._options.initialize) for t in self.trackers}
             if not await self._all_or_nothing(together):
                 return
-            to_load = {t: [a for a in to_load[t] if not (a.receipt or self._options.initialize)] for t in self.trackers}
+            to_load = {
+                t: _those(own, lambda a: not (a.receipt or self._options.initialize)) for t, own in to_load.items()
+            }
         elif self._needs_preparing():
             self._bookkeeping_done(await self._commit(self._preparation()))
         for tracker, actions in to_load.items():
@@ -108,16 +126,18 @@ class GroupApplier:
             # The first load would have brought the tables into shape, had there been one.
             await self._commit(AtomicChange(self._load_settings(group.tables), reshapes=True))
         if self._expiring_later and self._alters_a_table:
-            left = self._open_target.receipts(file_id=self._expiring_later.keys() - self._open_target.loaded)
+            left = self._open_target.receipts(
+                file_id=[n for n in self._expiring_later if n not in self._open_target.loaded]
+            )
             await self._open_target.record([r.with_expiry(Expiry.CONVERTED) for r in left if not r.expiry])
 
     async def _load(self, tracker: Tracker, actions: Sequence[Action]) -> None:
         feed, settings = tracker.feed, self._load_settings(tracker.feed.tables)
         looks = feed.holds_repeats and not (self._options.allow_destroy or self._executor.loads_side_by_side)
-        seen = dict(self._open_target.details(self.group.tables, BYTE_SUMS)) if looks else None
-        if seen:
+        seen = SeenSums(self._open_target.details(self.group.tables, BYTE_SUMS)) if looks else None
+        if seen and tracker.plan.with_receipt:
             # A new file is compared with the rows that the others have under today's settings.
-            actions = sorted(actions, key=lambda action: action.brings_new_content)
+            actions = paged.collect(paged.sort(actions, lambda action: action.brings_new_content, ACTIONS), ACTIONS)
         await self._executor.load(feed, settings._replace(seen=seen), self._loads(tracker, actions), tracker.conclude)
         if tracker.alike and (distinct := await self._hold_repeats(tracker)):
             self._shapes = await self._read_tables() if self.group.has_schema else self._shapes
@@ -157,17 +177,16 @@ class GroupApplier:
     async def _commit(self, change: AtomicChange) -> AtomicResult:
         return await self._executor.commit_atomically({t.feed.name: t.feed for t in self.trackers}, change)
 
-    def _loads(self, tracker: Tracker, actions: Sequence[Action]) -> list[FileLoad]:
+    def _loads(self, tracker: Tracker, actions: Sequence[Action]) -> Sequence[FileLoad]:
         stamps, new_id = tracker.plan.scan.stamps, self._open_target.new_file_id
         existing = existing_table(self._session, tracker.plan, self._shapes, afresh=self._options.initialize)
-        loads = [
+        loads = (
             FileLoad(a, a.content, a.receipt.file_id if a.receipt else new_id(), stamps.get(a.path, NO_STAMP), existing)
             for a in actions
             if a.content
-        ]
+        )
         settings = to_carry(tracker.feed, past_settings(self._open_target, tracker.feed), [actions[0].path], {})
-        loads[0] = loads[0]._replace(settings=settings)
-        return loads
+        return paged.collect(chain([next(loads)._replace(settings=settings)], loads), _LOADS)
 
     def _needs_preparing(self) -> bool:
         group = self.group
@@ -179,7 +198,9 @@ class GroupApplier:
     def _preparation(self) -> AtomicChange:
         group = self.group
         dropped = [a.receipt for _, a in self._bookkeeping if a.receipt and a.effect is Effect.DROP] + group.voided
-        reloaded = {a.receipt.file_id for plan in group.mappings for a in plan.runnable if a.receipt and a.loads}
+        reloaded = {
+            a.receipt.file_id for plan in group.mappings for a in plan.runnable_with_receipt if a.receipt and a.loads
+        }
         is_at_once = group.all_or_nothing or bool(self._converted() - self._expiring_later.keys())
         reshapes = is_at_once and self._alters_a_table if group.loads_anything else group.changes_schema
         return AtomicChange(
@@ -199,7 +220,7 @@ class GroupApplier:
         for tracker in self.trackers:
             tracker.done([action for owner, action in self._bookkeeping if owner is tracker])
 
-    async def _all_or_nothing(self, to_load: dict[Tracker, list[Action]]) -> bool:
+    async def _all_or_nothing(self, to_load: dict[Tracker, Sequence[Action]]) -> bool:
         end = AtomicResult(False, {})
         if not any(self._is_blocked(tracker) for tracker in self.trackers):
             loads = {

@@ -30,7 +30,7 @@ async def record_after_loads(group: GroupPlan, trackers: Sequence[Tracker]) -> N
     stored, wanted = [], []
     for tracker in (tracker for tracker in trackers if not tracker.report.error):
         own = group.open_target.unloaded(tracker.feed.names)
-        loaded = set(tracker.newly_loaded) if own else ()
+        loaded = {receipt.path for receipt in own}.intersection(f.path for f in tracker.newly_loaded) if own else ()
         still_open = (receipt for receipt in own if not (receipt.state == "pending" and receipt.path in loaded))
         stored += own
         wanted += combined(still_open, not_loaded(group, tracker.plan, tracker.report, timestamp()))

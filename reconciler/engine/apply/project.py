@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from reconciler import paged
 from reconciler.concurrency import together
 from reconciler.engine import entries
 from reconciler.engine.apply.after import Consumer, release_withdrawn
@@ -28,6 +29,7 @@ from reconciler.engine.plan.verdicts import (
 from reconciler.engine.projects import record_project
 from reconciler.engine.report import MappingReport, Plan, Result
 from reconciler.engine.saved_plans import (
+    not_among,
     pin_of,
     refuse_if_stale,
     require_same_actions,
@@ -117,12 +119,13 @@ async def _plan_and_apply(
 
 
 def _keep_only_saved(plan: ProjectPlan, saved: Plan) -> None:
-    pinned = {(mapping, pin_of(entry)) for mapping, entry in saved.entries("actions")}
+    pinned = {mapping.name: mapping.actions for mapping in saved.mappings}
     later = []
     for group in plan.groups:
         for mapping in group.mappings:
             name = mapping.feed.name
-            extra = [a for a in mapping.runnable if (name, pin_of(entries.of_action(a))) not in pinned]
+            unsaved = set(map(pin_of, not_among(map(entries.of_action, mapping.runnable), pinned.get(name, ()))))
+            extra = [a for a in mapping.runnable if pin_of(entries.of_action(a)) in unsaved] if unsaved else []
             if group.all_or_nothing:
                 later += [f"{name}: {action.path} has changed" for action in extra if action.receipt]
             if extra:
@@ -145,7 +148,7 @@ async def carry_out(
     for group in plan.groups:
         appliers[group.open_target.keeper].append(GroupApplier(session, executor, group, plan.options, result.run or 0))
     trackers = [tracker for own in appliers.values() for applier in own for tracker in applier.trackers]
-    sizes = [a.content.size for mapping in plan.mappings for a in mapping.runnable if a.loads and a.content]
+    sizes = paged.collect(a.content.size for own in plan.mappings for a in own.runnable if a.loads and a.content)
     if sizes:
         session.control.progress.begin(LOADING, len(sizes), sum(sizes))
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
 
+from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.holds import shrink_hold
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.read.batches import Alike, Changed, Failed, Loaded, Outcome
-from reconciler.engine.report import Entry, folded
+from reconciler.engine.report import ENTRIES, Entry, folded
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError
 from reconciler.ledger import Event
@@ -16,12 +19,18 @@ from reconciler.model import Action
 _CHANGED = "changed while it was read; left for the next run"
 
 
+class LoadedFile(NamedTuple):
+    path: str
+    recipe: str
+
+
 class Tracker:
     def __init__(self, session: Session, plan: MappingPlan, run: int) -> None:
         self.plan = plan
         self.feed = plan.feed
         self.report = plan.held_report()
-        self.newly_loaded: list[str] = []
+        self.report.actions = self._done = paged.PagedList[Entry]((), ENTRIES)
+        self.newly_loaded = paged.PagedList[LoadedFile]((), paged.named_tuples(LoadedFile))
         self.alike: list[Action] = []
         """The loads that stopped because their rows may be another file's."""
         self.copied: set[str] = set()
@@ -32,7 +41,7 @@ class Tracker:
         self._session = session
         self._open_target = session.open_target(plan.feed.mapping.target)
         self._run = run
-        self._open = {action.id: action for action in plan.runnable}
+        self._closed = paged.IdSet()
 
     def _event(self, entry: Entry, outcome: str | None = None) -> Event:
         reason = f"line {entry.line:,}: {entry.reason}" if entry.line else entry.reason
@@ -59,7 +68,6 @@ class Tracker:
             if isinstance(outcome, Loaded):
                 entry = self._entry(outcome)
                 done.append((action, await self._with_reject_file(outcome, entry) if outcome.result.frames else entry))
-                self.newly_loaded.append(action.path)
                 if outcome.whole:
                     # A tail vouches for none of the rows before it, which `after` has to check.
                     self._open_target.loaded.add(outcome.load.file_id)
@@ -75,6 +83,7 @@ class Tracker:
                 self.plan.byte_sums[action.path] = outcome.byte_sums
             else:
                 self.hold(action._replace(hold=shrink_hold(outcome.reason)))
+        self.newly_loaded.extend(LoadedFile(action.path, action.recipe) for action, _ in done)
         self._record(done)
         for note in notes:
             report.note(note)
@@ -103,9 +112,10 @@ class Tracker:
         return replace(entry, rejects_file=file)
 
     def _record(self, done: Sequence[tuple[Action, Entry]]) -> None:
-        for action, entry in done:
+        for action, _ in done:
             self.plan.scan.unsaved.pop(action.path, None)
-            self._close(action, self.report.actions, entry)
+            self._closed.add(action.id)
+        self._done.extend(entry for _, entry in done)
         self._session.ledger.add_events([self._event(entry) for _, entry in done])
 
     def _failed(self, action: Action, error: ReconcilerError) -> None:
@@ -115,18 +125,20 @@ class Tracker:
             self.plan.failures.remember(action, error)
 
     def _close(self, action: Action, into: list[Entry], entry: Entry) -> None:
-        del self._open[action.id]
+        self._closed.add(action.id)
         into.append(entry)
 
     @property
-    def left(self) -> list[Entry]:
-        return [entries.of_action(action) for action in self._open.values()]
+    def left(self) -> Sequence[Entry]:
+        actions = self.plan.runnable if len(self._closed) < len(self.plan.runnable) else ()
+        return paged.collect((entries.of_action(a) for a in actions if a.id not in self._closed), ENTRIES)
 
     def finish(self) -> list[Event]:
         """Completes the report. Returns the events that no commit has recorded."""
         report = self.report
         report.left, report.notes = self.left, folded(report.notes)
-        for listed in (report.actions, report.held, report.failed, report.waiting):
+        report.actions = paged.collect(paged.sort(self._done, attrgetter("path"), ENTRIES), ENTRIES)
+        for listed in (report.held, report.failed, report.waiting):
             # A purge comes before the files that wait for it, which may be too many to show.
             listed.sort(key=lambda entry: (entry.action != "purge", entry.path))
         if not report.error:

@@ -112,7 +112,7 @@ class Coordinator(Executor):
                 if isinstance(result, Lost):
                     listing.failed[result.file[0]] = _DEADLY
                     continue
-                listing.files |= result.listing.files
+                listing.add(result.listing.files)
                 listing.failed |= result.listing.failed
                 self._listed |= {(source, path): (listing.files[path], c) for path, c in result.contents.items()}
                 self._remote_downloads |= result.remote_downloads

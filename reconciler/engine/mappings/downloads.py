@@ -14,7 +14,7 @@ from pathlib import Path
 
 from reconciler.concurrency import bounded, retrying
 from reconciler.errors import SourceError
-from reconciler.sources import Source
+from reconciler.sources import QueueingSource, Source
 from reconciler.transient import transient_folder
 
 _KEPT = ".kept"
@@ -76,7 +76,12 @@ class Downloads:
             except SourceError as error:
                 return error
 
-        return dict(zip(versions, await bounded(one, list(versions), self._parallelism), strict=True))
+        paths, at_once, files = list(versions), self._parallelism, []
+        if isinstance(source, QueueingSource):
+            # It learns from the first few what its server needs.
+            files = await bounded(one, paths[: 2 * at_once], at_once)
+            at_once = len(paths) if source.queues_fetches else at_once
+        return dict(zip(paths, files + await bounded(one, paths[len(files) :], at_once), strict=True))
 
     async def _download(self, source: Source, path: str, version: str) -> Path:
         if version in self._by_hash:

@@ -1,17 +1,23 @@
 """From today's files and the receipts to actions. A pure function: it reads nothing and writes nothing."""
 
+import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 
-from reconciler import phrases
+from reconciler import paged, phrases
 from reconciler.engine import holds
 from reconciler.engine.plan.matches import Matching, find_duplicates
+from reconciler.engine.plan.scan import CONTENTS
 from reconciler.engine.plan.versions import Versions
 from reconciler.model import CURRENT_STATES, Action, Content, Effect, Expiry, Hold, HoldCause, Kind, Receipt, State
 from reconciler.order import is_reused_by_rotation, is_rotation, rotated_from
 from reconciler.spec import models
+
+ACTIONS = paged.named_tuples(Action, content=paged.or_none(CONTENTS))
 
 _RELOCATED = Hold(
     HoldCause.RELOCATION,
@@ -65,7 +71,7 @@ class Rules:
 
 @dataclass
 class Diff:
-    actions: list[Action] = field(default_factory=list)
+    actions: Sequence[Action] = ()
     """In path order. Destructive ones have a `hold`, whether or not they are allowed."""
     receipt_updates: dict[int, Receipt] = field(default_factory=dict)
     """Receipts as they are to be recorded before any row changes: renamed, gone, back, held."""
@@ -82,6 +88,10 @@ class Diff:
 def diff(files: Mapping[str, Content], unread: Mapping[str, int], receipts: Sequence[Receipt], rules: Rules) -> Diff:
     """`unread` has the sizes of the files that are there, but whose content is not known."""
     return _Differ(files, unread, receipts, rules).run()
+
+
+def _without(files: Mapping[str, Content], paths: Collection[str]) -> Mapping[str, Content]:
+    return paged.collect_dict((item for item in files.items() if item[0] not in paths), CONTENTS) if paths else files
 
 
 def _paths_now(pairs: Mapping[str, Receipt]) -> dict[int, str]:
@@ -104,20 +114,42 @@ class _Differ:
         self._keeps_versions = rules.mapping.mode in ("append", "accumulate")
         self._largest_unread = max(unread.values(), default=-1)
         self._skipped: dict[str, str] = {}
-        self._renewed: set[str] = set()
-        """The paths that have another content than was loaded from them."""
+        self._pairs: Mapping[str, Receipt] = {}
+        self._compared: Mapping[str, Content] = {}
+        """The files that `_pairs` were found among."""
+        self._actions: list[Action] = []
+        """All but those of the files that are plainly new, which may be too many for memory."""
         self._result = Diff()
 
     def run(self) -> Diff:
+        files: Mapping[str, Content] = {}
         if self._mapping.mode == "snapshot":
             pairs, _ = self._match(self._files)
             self._absent(self._latest([*self._files, *self._unread], self._receipts, pairs, _paths_now(pairs)))
         else:
-            self._every_file()
+            files = self._every_file()
         if self._rules.initialize:
             self._drop_the_rest()
-        self._result.actions.sort(key=lambda action: action.path)
+        self._result.actions = paged.collect(self._with_new_files(files), ACTIONS)
         return self._result
+
+    def _with_new_files(self, files: Mapping[str, Content]) -> Iterator[Action]:
+        """Adds an action for each of these files that has no receipt, and names the duplicates among them."""
+        has_new = any(path not in self._pairs for path in files)
+        new = (item for item in paged.sorted_items(files) if item[0] not in self._pairs) if has_new else ()
+        additions = (self._addition(path, content, n) for n, (path, content) in enumerate(new, self._next_id))
+        path_of = attrgetter("path")
+        actions = heapq.merge(additions, sorted(self._actions, key=path_of), key=path_of)
+        if self._skipped or not (has_new or any(action.brings_new_content for action in self._actions)):
+            return iter(actions)
+        duplicates = self._duplicates(files, path_matters=False) if files else {}
+        return (
+            a._replace(duplicate_of=duplicates[a.path]) if a.path in duplicates and a.brings_new_content else a
+            for a in actions
+        )
+
+    def _addition(self, path: str, content: Content, action_id: int) -> Action:
+        return Action(Kind.ADD, path, Effect.LOAD_WHOLE, "new file", content, self._rules.recipe(path), id=action_id)
 
     def _match(self, files: Mapping[str, Content]) -> tuple[dict[str, Receipt], list[Receipt]]:
         matching = Matching(files, self._receipts, self._can_move, self._can_return, self._can_be_at)
@@ -153,26 +185,27 @@ class _Differ:
         ]
         return find_duplicates(files, receipts, self._mapping, path_matters=path_matters)
 
-    def _every_file(self) -> None:
+    def _every_file(self) -> Mapping[str, Content]:
+        """Plans all that concerns a receipt or a version. Returns the files that are neither versions nor skipped."""
         files, result = self._files, self._result
-        deliveries = self._rules.versions.deliveries([*files, *self._unread])
+        deliveries = self._rules.versions.deliveries(chain(files, self._unread)) if self._mapping.version_of else {}
         if earlier := {path for paths in deliveries.values() for path in paths[:-1]}:
-            files = {path: content for path, content in files.items() if path not in earlier}
+            files = _without(files, earlier)
         if self._mapping.on_duplicate == "skip":
             duplicates = self._duplicates(files, path_matters=self._rules.path_matters)
             self._skipped = {path: first for path, first in duplicates.items() if first not in self._rules.rowless}
-            files = {path: content for path, content in files.items() if path not in self._skipped}
+            files = _without(files, self._skipped)
             result.ignored = {path: f"same content as {original}" for path, original in self._skipped.items()}
         pairs, loose = self._match(files)
-        if self._receipts:
-            self._renewed = {path for path in files if not _stays(pairs.get(path), path, files[path])}
+        self._pairs, self._compared = pairs, files
         absent: list[Receipt] = []
         if self._mapping.version_of:
             files, loose, absent = self._versions(deliveries, files, pairs, loose)
-        for path, content in files.items():
-            self._file(path, content, pairs.get(path))
+        for path, content in files.items() if pairs else ():
+            if receipt := pairs.get(path):
+                self._file(path, content, receipt)
 
-        moved = {action.moved_from: action.path for action in result.actions if action.moved_from}
+        moved = {action.moved_from: action.path for action in self._actions if action.moved_from}
         for receipt in loose:
             if receipt.state == "superseded" and receipt.path in moved:
                 self._update(receipt, receipt._replace(path=moved[receipt.path]))
@@ -190,12 +223,7 @@ class _Differ:
             else:
                 absent.append(receipt)
         self._absent(absent)
-        if not self._skipped and any(action.brings_new_content for action in result.actions):
-            duplicates = self._duplicates(files, path_matters=False)
-            result.actions = [
-                a._replace(duplicate_of=duplicates[a.path]) if a.brings_new_content and a.path in duplicates else a
-                for a in result.actions
-            ]
+        return files
 
     def _versions(
         self,
@@ -255,7 +283,10 @@ class _Differ:
 
     def _latest_file(self, path: str, holder: Receipt | None) -> None:
         if path not in self._skipped:
-            self._file(path, self._files[path], holder)
+            if holder:
+                self._file(path, self._files[path], holder)
+            else:
+                self._actions.append(self._addition(path, self._files[path], self._next_id))
         elif holder and not holder.is_of(self._files[path]):
             self._became_duplicate(holder, path)
 
@@ -277,21 +308,16 @@ class _Differ:
         path, other = (doubt.other, last) if last in loaded else (last, doubt.other)
         hold, action = doubt.hold_beside(other), self._load(Kind.REPLACE if holder else Kind.ADD, path, "new file")
         if action:
-            self._result.actions.append(action._replace(receipt=holder, hold=hold, id=self._next_id))
+            self._actions.append(action._replace(receipt=holder, hold=hold, id=self._next_id))
         return action is not None
 
     def _load(self, kind: Kind, path: str, reason: str) -> Action | None:
         content = self._files.get(path)
         return content and Action(kind, path, Effect.LOAD_WHOLE, reason, content, self._rules.recipe(path))
 
-    def _file(self, path: str, content: Content, receipt: Receipt | None) -> None:
+    def _file(self, path: str, content: Content, receipt: Receipt) -> None:
         rules, result = self._rules, self._result
         recipe = rules.recipe(path)
-        if receipt is None:
-            result.actions.append(
-                Action(Kind.ADD, path, Effect.LOAD_WHOLE, "new file", content, recipe, id=self._next_id)
-            )
-            return
         same, grew, moved_from = receipt.is_of(content), receipt.is_start_of(content), receipt.path
         forced = rules.initialize or (rules.reloads is not None and rules.reloads(path))
         stale = forced or receipt.recipe != recipe or receipt.file_id in rules.repairs
@@ -341,7 +367,7 @@ class _Differ:
             action = action._replace(kind=Kind.MOVE, reason=f"was {moved_from}{also}", moved_from=moved_from)
         if action.receipt and action.effect is Effect.LOAD_WHOLE:
             action = action._replace(hold=self._hold_on_reload(action, receipt, related=same or grew))
-        result.actions.append(action._replace(id=self._next_id))
+        self._actions.append(action._replace(id=self._next_id))
 
     def _was_rotated_away(self, receipt: Receipt) -> bool:
         """A log that was rotated more than once since the last apply has other content at several of its names."""
@@ -351,17 +377,22 @@ class _Differ:
         )
         log = rotated_from(receipt.path)
         # Numbered or dated files that have no live log beside them are deliveries, and may be corrected.
-        has_turned = log in self._renewed or log in self._departed or not rules.covers(log)
+        has_turned = self._is_renewed(log) or log in self._departed or not rules.covers(log)
         is_rotated = has_turned and self._renewed_by_log[log] > 1 and is_reused_by_rotation(receipt.path)
         return keeps and receipt.row_count > 0 and is_rotated
 
     @cached_property
     def _departed(self) -> set[str]:
-        return {receipt.path for receipt in self._receipts} - self._files.keys()
+        return {receipt.path for receipt in self._receipts if receipt.path not in self._files}
+
+    def _is_renewed(self, path: str) -> bool:
+        """Whether a path has another content than was loaded from it."""
+        return path in self._compared and not _stays(self._pairs.get(path), path, self._compared[path])
 
     @cached_property
     def _renewed_by_log(self) -> Counter[str]:
-        return Counter(map(rotated_from, self._renewed))
+        logs = {rotated_from(receipt.path) for receipt in self._pairs.values()}
+        return Counter(log for log in map(rotated_from, filter(self._is_renewed, self._compared)) if log in logs)
 
     def _hold_on_reload(self, action: Action, receipt: Receipt, *, related: bool) -> Hold | None:
         if receipt.row_count and not related:
@@ -455,7 +486,7 @@ class _Differ:
     def _drop_the_rest(self) -> None:
         """A full reload leaves only what today's files give, and is held as a whole."""
         result = self._result
-        covered = {action.receipt.file_id for action in result.actions if action.receipt}
+        covered = {action.receipt.file_id for action in self._actions if action.receipt}
         for receipt in self._receipts:
             if receipt.file_id not in covered:
                 receipt = result.receipt_updates.get(receipt.file_id, receipt)
@@ -468,7 +499,7 @@ class _Differ:
         if receipt.row_count and receipt.origin != self._rules.origin:
             hold = hold or _RELOCATED
         action = Action(kind, receipt.path, Effect.DROP, reason, receipt=receipt, hold=hold, id=self._next_id)
-        self._result.actions.append(action)
+        self._actions.append(action)
         return hold
 
     def _found_at(self, receipt: Receipt, path: str, content: Content) -> Receipt:
@@ -490,4 +521,4 @@ class _Differ:
 
     @property
     def _next_id(self) -> int:
-        return len(self._result.actions)
+        return len(self._actions)

@@ -39,7 +39,7 @@ def _existing(session: Session, plan: MappingPlan, table: Table | None, *, afres
         total.rows for total in open_target.totals if total.table == table.name and total.mapping in feed.names
     )
     # Other settings, such as another delimiter, may rightly give other columns.
-    is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in plan.actions)
+    is_respecified = any(a.loads and a.receipt and a.receipt.recipe != a.recipe for a in plan.with_receipt)
     declared = {*map(str.lower, feed.outputs[table.name].types), *feed.types_of_others_in(table.name), *LINEAGE}
     is_unrecorded = bool(columns.keys() - table.spellings.keys() - declared) and not feed.columns_vary
     return ExistingTable(
@@ -50,7 +50,7 @@ def _existing(session: Session, plan: MappingPlan, table: Table | None, *, afres
 def _still_as_loaded(session: Session, plan: MappingPlan) -> list[FileLoad]:
     """Returns the latest unchanged files, whose headers show what release 0.1.0's columns stand for."""
     feed, open_target = plan.feed, session.open_target(plan.feed.mapping.target)
-    changed = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.LOAD_TAIL}
+    changed = {a.receipt.file_id for a in plan.with_receipt if a.receipt and a.effect is not Effect.LOAD_TAIL}
     receipts, unread = open_target.receipts(table_name=feed.tables, mapping=feed.names), plan.scan.unread
     present = (r for r in receipts if r.row_count and r.path not in unread and r.file_id not in changed)
     loads = []

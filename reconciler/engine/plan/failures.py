@@ -32,6 +32,10 @@ class Failures:
         self._stored = ledger.failures(feed.name)
         self._standing: dict[str, tuple[str, dict[str, object]]] = {}
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._stored)
+
     def _attempt(self, action: Action) -> str:
         feed = self._feed
         file = [action.content and action.content.sha256, action.recipe, feed.settings.checked_texts(action.path)]

@@ -284,7 +284,9 @@ def _plan_purge(group: GroupPlan, plan: TablePlan, options: PlanOptions) -> list
 
 def _renewed(plan: TablePlan) -> set[int]:
     """The ids of the files whose rows are going to be loaded again, or to go."""
-    actions = (action for mapping in plan.mappings for action in (*mapping.runnable, *mapping.foreseen_to_fail))
+    actions = (
+        action for mapping in plan.mappings for action in (*mapping.runnable_with_receipt, *mapping.foreseen_to_fail)
+    )
     return {a.receipt.file_id for a in actions if a.receipt and a.effect in (Effect.LOAD_WHOLE, Effect.DROP)}
 
 

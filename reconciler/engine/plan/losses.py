@@ -8,10 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain
 
+from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
+from reconciler.engine.plan.scan import CONTENTS
 from reconciler.engine.plan.versions import find_versions
 from reconciler.engine.read.hashes import EarlierContent, fingerprint
 from reconciler.engine.report import Entry, MappingReport
@@ -58,7 +61,7 @@ def not_loaded(group: GroupPlan, plan: MappingPlan, report: MappingReport, now: 
     feed, scan = plan.feed, plan.scan
     if feed.source_options.tells_of_failures or not (report.failed or report.held):
         return []
-    repeats = {action.path for action in plan.actions if action.hold and action.hold.cause in _REPEATS}
+    repeats = {action.path for action in plan.held if action.hold and action.hold.cause in _REPEATS}
     repeats |= {entry.path for entry in report.held if entry.duplicate_of}
     causes = {entry.path: "held" for entry in report.held if entry.sha256 and entry.path not in repeats}
     causes |= {entry.path: "failed" for entry in report.failed}
@@ -107,7 +110,7 @@ async def follow_unloaded(session: Session, group: GroupPlan, plan: MappingPlan,
     known = list({key_of(r): r._replace(mapping=feed.name) for r in (*found, *plan.unloaded)}.values())
     if not report.error:
         fresh = not_loaded(group, plan, plan.held_report(), now)
-        known = combined(await _Follower(session, group, plan, now).follow(known) if known else (), fresh)
+        known = combined(await _Follower(session, group, plan, known, now).follow() if known else (), fresh)
     plan.unloaded = known
     report.lost = [
         Entry(r.path, _REASONS[r.detail("cause")], sha256=r.sha256 or None, size=r.size, old_rows=r.detail("rows"))
@@ -122,7 +125,7 @@ def _lost_in_part(group: GroupPlan, plan: MappingPlan) -> list[Receipt]:
     expired = {r.file_id: r for r in group.expired if r.mapping in feed.names and r.tables}
     found = [r for r in open_target.receipts(file_id=expired) if r.row_count > expired[r.file_id].row_count]
     found += open_target.receipts(file_id=open_target.state.undone, mapping=feed.names)
-    mended = {a.receipt.file_id for a in plan.actions if plan.damaged and a.receipt and a.effect is not Effect.NOTHING}
+    mended = {a.receipt.file_id for a in plan.with_receipt if a.receipt and a.effect is not Effect.NOTHING}
     for file_id in plan.damaged - mended - expired.keys():
         receipt, kind, _ = group.damage[file_id]
         is_there = receipt.state == "present" and receipt.path in plan.scan.stamps
@@ -134,24 +137,30 @@ def _lost_in_part(group: GroupPlan, plan: MappingPlan) -> list[Receipt]:
 
 
 class _Follower:
-    def __init__(self, session: Session, group: GroupPlan, plan: MappingPlan, now: str) -> None:
+    def __init__(
+        self, session: Session, group: GroupPlan, plan: MappingPlan, receipts: Sequence[Receipt], now: str
+    ) -> None:
+        self._receipts = receipts
         self._session = session
         self._group = group
         self._plan = plan
         self._feed = plan.feed
         self._scan = scan = plan.scan
         self._now = now
-        self._loading = {action.path for action in plan.runnable if action.loads}
+        self._loading = paged.collect_dict((action.path, True) for action in plan.runnable if action.loads)
         self._unread = {entries.printable(path) for path in (*scan.failed, *(e.path for e in plan.report.waiting))}
         self._ignored = {entry.path for entry in plan.report.ignored}
-        self._by_content = {content.sha256: path for path, content in scan.files.items()}
-        listed = (*map(entries.printable, scan.stamps), *scan.files, *plan.listed)
-        self._by_name = {without_wrapper_endings(path): path for path in listed}
-        actions = (*plan.actions, *plan.foreseen_to_fail)
-        self._new = {a.path: a.content for a in actions if a.content and a.brings_new_content}
+        hashes, names = {r.sha256 for r in receipts}, {without_wrapper_endings(r.path) for r in receipts}
+        self._by_content = {content.sha256: path for path, content in scan.files.items() if content.sha256 in hashes}
+        listed = chain(map(entries.printable, scan.stamps), scan.files, plan.listed)
+        self._by_name = {name: path for path in listed if (name := without_wrapper_endings(path)) in names}
+        actions = chain(plan.actions, plan.foreseen_to_fail)
+        new = ((a.path, a.content) for a in actions if a.content and a.brings_new_content)
+        self._new = paged.collect_dict(new, CONTENTS)
 
-    async def follow(self, receipts: Sequence[Receipt]) -> list[Receipt]:
+    async def follow(self) -> list[Receipt]:
         """Returns the receipts as they are to be recorded. Those that are settled are left out."""
+        receipts = self._receipts
         loaded = {receipt.sha256 for receipt in _intact(self._group, self._feed, receipts)}
         kept = self._still_needed([r for r in receipts if r.state == "accepted"])
         superseded = self._superseded(receipts)
@@ -183,7 +192,7 @@ class _Follower:
         if feed.mapping.mode != "snapshot" and not feed.mapping.version_of:
             return set()
         receipts = _intact(group, feed, group.open_target.receipts(table_name=feed.tables, mapping=feed.names))
-        loaded = [(path, self._now) for path in self._loading & self._new.keys()]
+        loaded = [(path, self._now) for path in self._loading if path in self._new]
         loaded += [(receipt.path, receipt.arrived_at) for receipt in receipts]
         versions = find_versions(feed, [*(path for path, _ in loaded), *(receipt.path for receipt in unloaded)])
         latest = {

@@ -1,11 +1,13 @@
 """Plans one mapping: scans its files and diffs them with their receipts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
+from operator import itemgetter
 from typing import get_args
 
-from reconciler import phrases
+from reconciler import paged, phrases
+from reconciler.concurrency import together
 from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
@@ -24,6 +26,9 @@ from reconciler.errors import SourceError, TargetError
 from reconciler.model import CURRENT_STATES, NO_STAMP, Receipt, State, Unready
 from reconciler.sources.selection import Selection
 from reconciler.spec.recipe import Recipes, limits_of
+
+_Known = tuple[int, str, str, str | None]
+"""A row of `Ledger.stamps`."""
 
 _WITHOUT_CONSUMED = [state for state in get_args(State) if state not in ("consumed", "abandoned")]
 _UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
@@ -90,7 +95,7 @@ class MappingPlanner:
     async def _rowless_originals(self, found: Diff) -> set[str]:
         """A file without rows is no duplicate, and of a new content only a parse can tell that."""
         files = self._plan.scan.files
-        skipped = {files[path].identity for path in found.ignored.keys() & files.keys()}
+        skipped = {files[path].identity for path in found.ignored if path in files}
         originals = [a for a in found.actions if a.loads and a.content and a.content.identity in skipped]
         loads = [FileLoad(action, action.content, action.id) for action in originals if action.content]
         outcomes = (await self._executor.dry_run_files(self._feed, loads, allow_destroy=True)).outcomes if loads else ()
@@ -106,31 +111,46 @@ class MappingPlanner:
     async def _scan(self) -> Sequence[Receipt]:
         """Fills in the scan, and returns the receipts that the diff has to see."""
         session, feed, group = self._session, self._feed, self._group
-        asks_by_name = not feed.source_options.can_list and not self._options.checksum
-        known = session.ledger.tokens(group.open_target.name, feed.name, feed.origin) if asks_by_name else {}
-        listing = await self._executor.list_files(feed, known)
-        stamps = listing.files | dict.fromkeys(listing.failed, NO_STAMP) if listing.failed else listing.files
-        self._plan.scan = scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed))
-        self._plan.listed = [receipt.path for receipt in self._plan.unloaded if receipt.path in stamps]
-        vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in scan.stamps]
-        session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
+        is_damaged = any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided))
+        sets_aside = not (is_damaged or self._needs_every_file())
+
+        async def read_stamps() -> Iterable[_Known]:
+            return (
+                session.ledger.stamps(group.open_target.name, feed.tables, feed.name, feed.origin) if sets_aside else ()
+            )
+
+        _, known = await together([self._list(), read_stamps()])
+        scan = self._plan.scan
         is_ordered = feed.mapping.mode == "snapshot" or feed.mapping.version_of or merges_by_name(feed)
         # The files at rest are about to be taken out of the scan.
-        listed = dict(stamps) if is_ordered else {}
+        listed = dict(scan.stamps.items()) if is_ordered else {}
         receipts: Sequence[Receipt]
-        if any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided)):
+        if is_damaged:
             receipts = self._surviving_receipts()
-        elif self._needs_every_file():
+        elif not sets_aside:
             states = _WITHOUT_CONSUMED if self._is_idle() else get_args(State)
             receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names, state=states)
         else:
-            receipts = self._set_aside_files_at_rest(scan)
+            receipts = self._set_aside_files_at_rest(scan, known or ())
         receipts = self._without_limits(self._adopted(receipts))
+        scan.choose_storage(len(receipts))
         versions = find_versions(feed, chain(scan.stamps, (receipt.path for receipt in receipts)))
         self._plan.versions = versions = with_times(versions, listed, receipts) if is_ordered else versions
         scan.failed |= {path: fault for path, fault in versions.faults.items() if path in scan.stamps}
         await Scanner(session, self._executor, feed, receipts, scan, versions).run(checksum=self._options.checksum)
         return [*receipts, *self._originals(scan, receipts)]
+
+    async def _list(self) -> None:
+        session, feed, group = self._session, self._feed, self._group
+        asks_by_name = not feed.source_options.can_list and not self._options.checksum
+        known = session.ledger.tokens(group.open_target.name, feed.name, feed.origin) if asks_by_name else {}
+        listing = await self._executor.list_files(feed, known)
+        listing.add(dict.fromkeys(listing.failed, NO_STAMP))
+        stamps = listing.files
+        self._plan.listed = [receipt.path for receipt in self._plan.unloaded if receipt.path in stamps]
+        vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in stamps]
+        session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
+        self._plan.scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed))
 
     def _surviving_receipts(self) -> list[Receipt]:
         feed, group = self._feed, self._group
@@ -162,14 +182,14 @@ class MappingPlanner:
         """The receipts of consumed files serve to tell a file that is sent again, so it takes a file to need them."""
         return not (self._plan.scan.stamps or self._needs_every_receipt())
 
-    def _set_aside_files_at_rest(self, scan: Scan) -> list[Receipt]:
+    def _set_aside_files_at_rest(self, scan: Scan, known: Iterable[_Known]) -> list[Receipt]:
         """Take the plainly unchanged files out of the scan, so that all further work follows change."""
         feed, open_target = self._feed, self._group.open_target
         stamps, recipe_of, others = scan.stamps, feed.settings.recipe_of, []
         listed = len(stamps)
-        for file_id, path, recipe, token in self._session.ledger.stamps(
-            open_target.name, feed.tables, feed.name, feed.origin
-        ):
+        if isinstance(stamps, paged.PagedDict):
+            known = paged.sort(known, itemgetter(1))
+        for file_id, path, recipe, token in known:
             if (stamp := stamps.get(path)) is not None and stamp.token == token and recipe == recipe_of(path):
                 del stamps[path]
             else:
@@ -179,11 +199,11 @@ class MappingPlanner:
 
     def _originals(self, scan: Scan, known: Sequence[Receipt]) -> list[Receipt]:
         """Bring back the files at rest of which another file is a duplicate."""
-        hashes = {content.sha256 for content in scan.files.values()} if scan.at_rest else ()
+        hashes = paged.collect(content.sha256 for content in scan.files.values()) if scan.at_rest else ()
         seen, feed = {receipt.file_id for receipt in known}, self._feed
         same = self._group.open_target.receipts(table_name=feed.tables, mapping=[feed.name], sha256=hashes)
         originals = [receipt for receipt in same if receipt.file_id not in seen]
-        scan.files |= {r.path: r.content for r in originals}
+        scan.files.update({r.path: r.content for r in originals})
         scan.at_rest -= len(originals)
         return originals
 
@@ -220,12 +240,12 @@ class MappingPlanner:
         plan, files = self._plan, self._feed.files
         unlisted = (r for r in receipts if r.state in ("present", "gone") and r.path not in plan.scan.stamps)
         found = [r for r in unlisted if not files.covers(r.path) and not files.selected.has_moved_past(r.path)]
-        acted_on = {action.receipt.file_id for action in plan.actions if action.receipt} if found else ()
+        acted_on = {action.receipt.file_id for action in plan.with_receipt if action.receipt} if found else ()
         return [r for r in found if r.mapping == self._feed.name and r.file_id not in acted_on]
 
     def _describe(self, found: Diff) -> None:
         feed, scanned, report = self._feed, self._plan.scan, self._plan.report
-        report.files = scanned.at_rest + len(scanned.stamps) + sum(path not in scanned.stamps for path in scanned.files)
+        report.files = scanned.at_rest + len(scanned.stamps) + len([*paged.keys_not_in(scanned.files, scanned.stamps)])
         report.unchanged = scanned.at_rest + found.unchanged
         newly_gone = sorted((r for r in found.gone if r.state != "gone"), key=lambda r: r.path)
         report.gone = [Entry(r.path, "gone", old_rows=r.row_count) for r in newly_gone]

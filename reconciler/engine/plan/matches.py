@@ -1,9 +1,10 @@
 """Pairs files with receipts, and finds the files whose content another file has."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from reconciler.engine.read.hashes import EarlierContent
+from reconciler import paged
+from reconciler.engine.read.hashes import EarlierContent, EarlierContents
 from reconciler.model import CURRENT_STATES, Content, Expiry, Receipt
 from reconciler.spec import models
 
@@ -24,14 +25,15 @@ class Matching:
         `can_be_at` tells whether a file that can move is the one that has its content at a path.
         """
         self._files = files
+        self._count = len(files)
         self._current = current = {r.path: r for r in receipts if r.state in CURRENT_STATES}
         self.pairs = {
             path: receipt
-            for path, content in files.items()
+            for path, content in (files.items() if current else ())
             if (receipt := current.get(path)) is not None and receipt.sha256 == content.sha256
         }
-        self._open = sorted(files.keys() - self.pairs.keys())
         pairs = self.pairs
+        self._open = paged.collect(paged.sort(paged.keys_not_in(files, pairs)))
         self._loose = {r.file_id: r for r in sorted(r for r in receipts if pairs.get(r.path) is not r)}
         self._can_move = can_move
 
@@ -44,17 +46,21 @@ class Matching:
     def unpaired(self) -> Sequence[str]:
         return self._open
 
-    def possible_prefixes(self) -> dict[str, set[EarlierContent]]:
-        """What each unpaired file has to be compared with before `complete` can tell whether it moved and grew."""
+    def possible_prefixes(self) -> Callable[[Content], EarlierContents]:
+        """What an unpaired file has to be compared with before `complete` can tell whether it moved and grew."""
         by_head: dict[int | None, set[EarlierContent]] = defaultdict(set)
         for receipt in self._movable():
             inside = receipt.unwrapped or receipt
             by_head[inside.head].add(EarlierContent(inside.size, inside.sha256))
-        return {
-            path: {e for head in {None, content.head} for e in by_head.get(head, ()) if e.size < content.size}
-            for path in self._open
-            for content in [self._files[path]]
-        }
+        # A short content has no head, so any file may start with it.
+        short, nothing = EarlierContents(by_head.pop(None, ())), EarlierContents()
+        prepared: dict[int | None, EarlierContents] = {head: short.with_others(own) for head, own in by_head.items()}
+
+        def prefixes_of(content: Content) -> EarlierContents:
+            earlier = prepared.get(content.head, short)
+            return earlier if earlier.sizes and earlier.sizes[0] < content.size else nothing
+
+        return prefixes_of
 
     def possible_contents(self) -> dict[int | None, set[EarlierContent]]:
         """By their heads, the contents that an unpaired file may hold or start with, once it is unwrapped."""
@@ -106,14 +112,18 @@ class Matching:
                 if found := next((r for r in queue if r.file_id in self._loose and fits(r, path)), None):
                     self.pairs[path] = self._loose.pop(found.file_id)
                     break
-        self._open = [path for path in self._open if path not in self.pairs]
+        self._drop_paired()
 
     def _pair_in_place(self, fits: Callable[[Receipt, Content], bool]) -> None:
-        for path in self._open:
+        for path in self._open if self._loose else ():
             receipt = self._current.get(path)
             if receipt and receipt.file_id in self._loose and fits(receipt, self._files[path]):
                 self.pairs[path] = self._loose.pop(receipt.file_id)
-        self._open = [path for path in self._open if path not in self.pairs]
+        self._drop_paired()
+
+    def _drop_paired(self) -> None:
+        if len(self._open) + len(self.pairs) > self._count:
+            self._open = paged.collect(path for path in self._open if path not in self.pairs)
 
 
 def find_duplicates(
@@ -125,7 +135,7 @@ def find_duplicates(
     as in a fresh load, since a copy's name is the original's with something added.
     """
     current = {receipt.path: receipt for receipt in receipts if receipt.state in CURRENT_STATES}
-    extended = {sha256 for content in files.values() for sha256 in content.grew_from}
+    extended = {sha256 for content in (files.values() if receipts else ()) for sha256 in content.grew_from}
     kept = {
         sha256: receipt.path
         for receipt in receipts
@@ -133,9 +143,8 @@ def find_duplicates(
         for sha256 in (receipt.sha256, receipt.identity)
     }
     copies: dict[str, list[str]] = defaultdict(list)
-    # Counted first, as a list for each of a million files would be the peak of a plan's memory.
-    shared = {sha256 for sha256, count in Counter(c.identity for c in files.values()).items() if count > 1}
-    for path, content in files.items():
+    shared = paged.repeated(content.identity for content in files.values())
+    for path, content in files.items() if shared or kept else ():
         sha256 = content.sha256 if content.sha256 in kept else content.identity
         if sha256 not in shared and sha256 not in kept:
             continue

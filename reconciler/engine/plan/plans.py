@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.mappings import Feed
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.audit import Audit, Damage
+from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.failures import Failures
 from reconciler.engine.plan.purges import PurgePlan
 from reconciler.engine.plan.scan import Scan
@@ -28,6 +30,13 @@ class ReviewContext(NamedTuple):
     now: str
 
 
+class _Subsets(NamedTuple):
+    of: Sequence[Action]
+    runnable: Sequence[Action]
+    held: Sequence[Action]
+    with_receipt: Sequence[Action]
+
+
 @dataclass
 class MappingPlan:
     feed: Feed
@@ -35,7 +44,8 @@ class MappingPlan:
     report: MappingReport
     """All that is known beside the actions."""
     scan: Scan = field(default_factory=lambda: Scan({}, []))
-    actions: list[Action] = field(default_factory=list)
+    actions: Sequence[Action] = ()
+    """In path order. They may be on disk, so a pass over them takes time. They are replaced, never changed."""
     receipt_updates: dict[int, Receipt] = field(default_factory=dict)
     counts: dict[str, tuple[int, int, Mapping[str, TableCounts] | None]] = field(default_factory=dict)
     """The rows and bad rows of the files that planning has parsed, and the same by table if there are several."""
@@ -58,18 +68,39 @@ class MappingPlan:
     gone: Sequence[Receipt] = ()
     unselected: Sequence[Receipt] = ()
     """The loaded files that the mapping no longer selects."""
+    _subsets: _Subsets = field(default=_Subsets((), (), (), ()), repr=False)
+
+    def _sorted_out(self) -> _Subsets:
+        if self._subsets.of is not self.actions:
+            notable = [action for action in self.actions if action.receipt or action.hold]
+            held = [action for action in notable if action.hold]
+            runnable = paged.collect((a for a in self.actions if not a.hold), ACTIONS) if held else self.actions
+            self._subsets = _Subsets(self.actions, runnable, held, [action for action in notable if action.receipt])
+        return self._subsets
 
     @property
-    def runnable(self) -> list[Action]:
-        return [action for action in self.actions if not action.hold]
+    def runnable(self) -> Sequence[Action]:
+        return self._sorted_out().runnable
+
+    @property
+    def held(self) -> Sequence[Action]:
+        return self._sorted_out().held
+
+    @property
+    def with_receipt(self) -> Sequence[Action]:
+        """The actions that concern a loaded file. Most reviews need no others, and these are in memory."""
+        return self._sorted_out().with_receipt
+
+    @property
+    def runnable_with_receipt(self) -> list[Action]:
+        return [action for action in self.with_receipt if not action.hold]
 
     def held_report(self) -> MappingReport:
         """A copy of the report with the held actions, for the others to be added to."""
         report = copy.copy(self.report)
         vars(report).update({name: list(value) for name, value in vars(report).items() if isinstance(value, list)})
-        for action in self.actions:
-            if action.hold:
-                self.list_for_held(report, action).append(entries.of_action(action))
+        for action in self.held:
+            self.list_for_held(report, action).append(entries.of_action(action))
         return report
 
     def list_for_held(self, report: MappingReport, action: Action) -> list[Entry]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from reconciler import paged
 from reconciler.concurrency import together
 from reconciler.engine import entries
 from reconciler.engine.control import timestamp
@@ -17,7 +18,7 @@ from reconciler.engine.plan.new_columns import foresee_columns
 from reconciler.engine.plan.overlaps import Overlaps, would_be_lost
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews import run_reviews
-from reconciler.engine.report import Entry, Orphan, Plan, folded
+from reconciler.engine.report import ENTRIES, Entry, Orphan, Plan, folded
 from reconciler.engine.saved_plans import address_hash
 from reconciler.engine.session import Session
 from reconciler.errors import TargetError
@@ -32,28 +33,29 @@ class ProjectPlan:
 
     @property
     def hashes_to_load(self) -> set[str]:
-        return {a.content.sha256 for mapping in self.mappings for a in mapping.runnable if a.loads and a.content}
+        """Those of downloads."""
+        remote = (mapping for mapping in self.mappings if not mapping.feed.source_options.is_local)
+        return {a.content.sha256 for mapping in remote for a in mapping.runnable if a.loads and a.content}
 
     @property
     def hashes_to_keep(self) -> set[str]:
         """Until the apply."""
-        return self.hashes_to_load - self._private_hashes
+        return self._without_private(self.hashes_to_load)
 
     @property
     def hashes_left_unfinished(self) -> set[str]:
         """Their last bytes are looked at in every run until `after` removes them."""
         unfinished = {plan.scan.files[path].sha256 for plan in self.mappings for path in plan.scan.unfinished}
-        return unfinished - self._private_hashes
+        return self._without_private(unfinished)
 
-    @property
-    def _private_hashes(self) -> set[str]:
+    def _without_private(self, hashes: set[str]) -> set[str]:
         """A file with private columns is downloaded again rather than kept, unless that may give other bytes."""
-        return {
+        return hashes and hashes.difference(
             content.sha256
             for plan in self.mappings
             if plan.feed.mapping.has_private_columns and not plan.feed.source_options.downloads_to_list
             for content in plan.scan.files.values()
-        }
+        )
 
     @property
     def needs_bookkeeping(self) -> bool:
@@ -86,8 +88,6 @@ async def plan_project(session: Session, options: PlanOptions) -> Plan:
     for mapping in plan.mappings:
         for path in sorted(mapping.scan.files.keys() & mapping.feed.files.withdrawn.files):
             mapping.report.note(mapping.feed.withdrawn_note(path))
-        # Only an apply needs them, and they are a fifth of the memory of a plan of many new files.
-        mapping.scan.stamps.clear()
     return describe(session, plan)
 
 
@@ -140,7 +140,8 @@ def describe(session: Session, plan: ProjectPlan) -> Plan:
         changes = [group.describe(table.name, change) for table in group.tables.values() for change in table.changes]
         for mapping in group.mappings:
             report = mapping.held_report()
-            report.actions = [entries.of_action(a, *mapping.counts.get(a.path, ())) for a in mapping.runnable]
+            listed = (entries.of_action(a, *mapping.counts.get(a.path, ())) for a in mapping.runnable)
+            report.actions = paged.collect(listed, ENTRIES)
             if not report.error and (report.actions or not group.loads_anything):
                 report.schema_changes, changes = changes, []
             if mapping.feed.mapping.after:

@@ -4,12 +4,12 @@ import asyncio
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from reconciler import phrases
+from reconciler import limits, paged, phrases
 from reconciler.concurrency import retrying
 from reconciler.engine.executor import Executor
 from reconciler.engine.holds import shrink_hold_of
@@ -19,7 +19,7 @@ from reconciler.engine.options import HASHING
 from reconciler.engine.plan.matches import Matching
 from reconciler.engine.plan.sidecars import Sidecars
 from reconciler.engine.plan.versions import Versions
-from reconciler.engine.read.hashes import Answer, EarlierContent, HashRequest, Unwrapping, comparison_key
+from reconciler.engine.read.hashes import Answer, EarlierContent, EarlierContents, HashRequest, Unwrapping
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError, SourceError
 from reconciler.extensions import has_wrapper_ending
@@ -27,29 +27,41 @@ from reconciler.files import LONGEST_PAUSE, ends_a_line, has_writer
 from reconciler.formats.wrappers.keys import unsigned
 from reconciler.model import CURRENT_STATES, Content, Receipt, Refuted, Stamp, Unready
 from reconciler.placeholders import PlaceholderError
+from reconciler.sources import STAMPS
+
+CONTENTS = paged.named_tuples(Content)
 
 
 @dataclass
 class Scan:
-    stamps: dict[str, Stamp]
+    stamps: MutableMapping[str, Stamp]
     passed_over: list[str]
     at_rest: int = 0
     """How many files were set aside as plainly unchanged. They are in none of the other fields."""
-    files: dict[str, Content] = field(default_factory=dict)
+    files: MutableMapping[str, Content] = field(default_factory=dict)
     waiting: dict[str, str] = field(default_factory=dict)
     failed: dict[str, ReconcilerError] = field(default_factory=dict)
     known_absent: set[str] = field(default_factory=set)
     """Paths outside today's selection that were looked for, since their content turned up elsewhere."""
     markers: dict[str, Stamp] = field(default_factory=dict)
     """The ready markers and sidecars that were there, by their own paths."""
-    unsaved: dict[str, Content] = field(default_factory=dict)
+    unsaved: MutableMapping[str, Content] = field(default_factory=dict)
     """Hashes that an apply saves in the ledger only at its end, since a file that loads has a receipt instead."""
     unfinished: set[str] = field(default_factory=set)
     """Files that load, but that `after` leaves for now, since their writer may add to them."""
 
+    def choose_storage(self, receipts: int) -> None:
+        """Comes before any content is known. Files stay in memory if they are few beside the receipts in memory."""
+        is_paged = isinstance(self.stamps, paged.PagedDict)
+        if len(self.stamps) > limits.FILES_IN_MEMORY + receipts:
+            self.stamps = self.stamps if is_paged else paged.PagedDict(sorted(self.stamps.items()), STAMPS)
+            self.files = paged.PagedDict((), CONTENTS)
+        elif is_paged:
+            self.stamps = dict(self.stamps.items())
+
     @property
     def unread(self) -> dict[str, int]:
-        return {path: self.greatest_size(path) for path in self.stamps if path not in self.files}
+        return {path: self.greatest_size(path) for path in paged.keys_not_in(self.stamps, self.files)}
 
     def greatest_size(self, path: str) -> int:
         size = self.stamps[path].size
@@ -77,10 +89,10 @@ class Readiness:
         self._marker_of: dict[str, str] = {}
         self._consumed = {path for path in scan.stamps if feed.is_consumed(path)} if feed.may_be_consumed else set()
 
-    async def with_marker(self, paths: Sequence[str]) -> list[str]:
+    async def with_marker(self, paths: Sequence[str]) -> Sequence[str]:
         """Returns the paths that have their marker, or that may hold what was loaded, which needs none."""
         scan = self._scan
-        for path in {*paths, *(self._consumed & scan.files.keys())}:
+        for path in dict.fromkeys([*paths, *(scan.files.keys() & self._consumed)]):
             try:
                 self._marker_of[path] = self._feed.files.marker_of(path) or ""
             except PlaceholderError as error:
@@ -93,19 +105,19 @@ class Readiness:
                 scan.wait(path, f"{marker} is not there yet")
         return [path for path in paths if path not in scan.waiting and path not in scan.failed]
 
-    async def without_writer(self, paths: Sequence[str]) -> list[str]:
+    async def without_writer(self, paths: Sequence[str]) -> Sequence[str]:
         """Where a load is final, it waits for a writer that has the file open. Other loads can be mended later."""
         feed = self._feed
         # The rest of a file could not follow under a marker that its first part has used.
         is_final = feed.mapping.mode in ("append", "snapshot") or feed.mapping.ready_marker is not None
         is_final = is_final or feed.needs_finished_files
         if not feed.source_options.is_local or not (is_final or self._consumed):
-            return list(paths)
+            return paths
         doubtful = [p for p in paths if (is_final or p in self._consumed) and self._may_be_written(p)]
         for path, is_open in (await self._writers(doubtful)).items():
             if is_open:
                 self._scan.wait(path, Unready.STILL_WRITTEN.value)
-        return [path for path in paths if path not in self._scan.waiting]
+        return paged.collect(path for path in paths if path not in self._scan.waiting)
 
     async def check_markers(self, arrivals: Collection[str]) -> None:
         """Once the contents are known. `arrivals` are the times of the mapping's latest loads of new content."""
@@ -157,7 +169,7 @@ class Readiness:
     async def find_unfinished(self) -> None:
         """Of the files that `after` is to remove, those that a writer may still add to."""
         feed, scan = self._feed, self._scan
-        paths = [path for path in self._consumed if path in scan.files and scan.stamps[path].modified]
+        paths = [path for path in sorted(self._consumed) if path in scan.files and scan.stamps[path].modified]
         writers = await self._writers(paths) if feed.source_options.is_local else {}
         scan.unfinished = {path for path, is_open in writers.items() if is_open}
         doubtful = [path for path in paths if writers.get(path) is None and self._may_be_written(path)]
@@ -225,21 +237,25 @@ class Scanner:
                 self._abandoned[receipt.path].append(receipt)
         self._scan = scan
         self._growing: set[str] = set()
+        self._refuted: set[str] = set()
 
     async def run(self, *, checksum: bool) -> None:
-        feed, scan, ledger = self._feed, self._scan, self._session.ledger
-        usable = [path for path in scan.stamps if path not in scan.failed and self._has_usable_name(path)]
-        cached = dict(ledger.hashes(feed.name, feed.origin, usable))
-        pending = self._worth_reading(sorted(usable if checksum else self._take_stamps_word(usable, cached)))
+        feed, scan = self._feed, self._scan
+        listed = paged.sorted_keys(scan.stamps)
+        usable = paged.collect(path for path in listed if path not in scan.failed and self._has_usable_name(path))
+        cached = paged.collect_dict(self._recall(usable), CONTENTS)
+        pending = self._worth_reading(usable if checksum else paged.collect(self._take_stamps_word(usable, cached)))
         readiness = Readiness(feed, self._receipts, scan)
         if feed.mapping.ready_marker:
             pending = await readiness.with_marker(pending)
-        unknown = await self._settled([path for path in pending if path not in scan.files])
+        unknown = await self._settled(
+            paged.collect(p for p in pending if p not in scan.files) if scan.files else pending
+        )
         if sidecars := Sidecars(feed, self._receipts, scan) if feed.sidecars else None:
             unknown = await sidecars.worth_hashing(unknown)
         await self._hash(await readiness.without_writer(unknown), self._history)
         # The hash of a file that has to wait for a fresh marker is worth keeping too.
-        hashed = dict(scan.files) if feed.mapping.ready_marker else {}
+        hashed = paged.collect_dict(scan.files.items(), CONTENTS) if feed.mapping.ready_marker else {}
         totals = self._session.open_target(feed.mapping.target).totals
         await readiness.check_markers([total.last_arrival for total in totals if total.mapping in feed.names])
         self._drop_needless_downloads()
@@ -254,14 +270,31 @@ class Scanner:
 
         await readiness.find_unfinished()
 
-        known = hashed | scan.files if hashed else scan.files
-        worth_keeping = {path: content for path in pending if (content := known.get(path)) and content.stamp}
-        new = {path: content for path, content in worth_keeping.items() if cached.get(path) != content}
-        if self._executor.will_load:
-            scan.unsaved, new = new, {path: new[path] for path in new.keys() & (cached.keys() | self._current.keys())}
-        ledger.update_hashes(feed.name, feed.origin, new, cached.keys() - worth_keeping.keys())
+        self._keep_hashes(pending, hashed, cached)
         if sidecars:
             await sidecars.attach()
+
+    def _recall(self, paths: Iterable[str]) -> Iterator[tuple[str, Content]]:
+        for path, content in self._session.ledger.hashes(self._feed.name, self._feed.origin, paths):
+            if isinstance(content, Refuted):
+                self._refuted.add(path)
+            else:
+                yield path, content
+
+    def _keep_hashes(self, paths: Sequence[str], hashed: Mapping[str, Content], cached: Mapping[str, Content]) -> None:
+        """`paths` are in order. The ledger is left with a hash for those of them that have a stamp, and no others."""
+        feed, scan = self._feed, self._scan
+        contents = ((path, scan.files.get(path) or hashed.get(path)) for path in paths)
+        kept = paged.collect_dict(((path, c) for path, c in contents if c and c.stamp), CONTENTS)
+        stale = [*paged.keys_not_in(cached, kept), *(path for path in self._refuted if path not in kept)]
+        new = kept
+        if cached:
+            new = paged.collect_dict(((path, c) for path, c in kept.items() if cached.get(path) != c), CONTENTS)
+        if self._executor.will_load:
+            scan.unsaved, known = new, (cached, self._refuted, self._current)
+            outdated = (path for path in (new if any(known) else ()) if any(path in paths for paths in known))
+            new = paged.collect_dict(((path, scan.unsaved[path]) for path in outdated), CONTENTS)
+        self._session.ledger.update_hashes(feed.name, feed.origin, new, stale)
 
     def _drop_needless_downloads(self) -> None:
         """A file that was renamed, or consumed by another command, while it was read was not withdrawn after all."""
@@ -279,17 +312,22 @@ class Scanner:
     async def _compare_with_others(self, matching: Matching) -> None:
         """Finds what may be the content of another path, whole or grown."""
         feed, scan = self._feed, self._scan
-        earlier = {path: others | self._history(path) for path, others in matching.possible_prefixes().items()}
-        unwrapping = self._unwrapping(matching)
-        keys = {
-            path: comparison_key(e) + (unwrapping[path].key if path in unwrapping else "")
-            for path, e in earlier.items()
-        }
-        untried = [path for path, key in keys.items() if key and scan.files[path].compared_with != key]
-        await self._hash(untried, earlier.__getitem__, unwrapping)
-        turned_up = {sha256 for c in scan.files.values() for sha256 in (c.sha256, c.identity, *c.grew_from)}
-        found = (r for r in self._receipts if r.sha256 in turned_up or r.identity in turned_up)
-        unlisted = {r.path for r in found if not feed.files.covers(r.path)}
+        prefixes_of, unwrapping = matching.possible_prefixes(), self._unwrapping(matching)
+
+        def earlier_of(path: str) -> EarlierContents:
+            return prefixes_of(scan.files[path]).with_others(self._history(path))
+
+        def is_untried(path: str) -> bool:
+            key = earlier_of(path).key + (unwrapping[path].key if path in unwrapping else "")
+            return bool(key) and scan.files[path].compared_with != key
+
+        await self._hash(paged.collect(filter(is_untried, matching.unpaired)), earlier_of, unwrapping)
+        uncovered = [receipt for receipt in self._receipts if not feed.files.covers(receipt.path)]
+        contents = scan.files.values() if uncovered else ()
+        turned_up = {sha256 for receipt in uncovered for sha256 in (receipt.sha256, receipt.identity)}.intersection(
+            sha256 for c in contents for sha256 in (c.sha256, c.identity, *c.grew_from)
+        )
+        unlisted = {r.path for r in uncovered if r.sha256 in turned_up or r.identity in turned_up}
         if unlisted and feed.source_options.can_list:
             scan.known_absent = unlisted - (await retrying(feed.source.stamps, unlisted)).keys()
 
@@ -311,7 +349,7 @@ class Scanner:
         earlier, skips = matching.possible_contents() if wrapped else {}, feed.mapping.on_duplicate == "skip"
         if feed.mapping.is_raw or not (earlier or skips):
             return {}
-        key = comparison_key([content for alike in earlier.values() for content in alike])
+        key = EarlierContents(content for alike in earlier.values() for content in alike).key
         return dict.fromkeys(wrapped, Unwrapping(earlier, skips, f"+{key}{'+' if skips else ''}"))
 
     def _history(self, path: str) -> set[EarlierContent]:
@@ -323,22 +361,24 @@ class Scanner:
         versions = (own, own and own.unwrapped, *map(shrink_hold_of, holders), *self._abandoned.get(path, ()))
         return {EarlierContent(v.size, v.sha256) for v in versions if v and v.size < self._scan.greatest_size(path)}
 
-    def _take_stamps_word(self, paths: list[str], cached: Mapping[str, Content | Refuted]) -> list[str]:
-        """Fill in the contents that stamps vouch for. Returns the paths for which no receipt's stamp does."""
-        files, current, origin, unvouched = self._scan.files, self._current, self._feed.origin, []
+    def _take_stamps_word(self, paths: Iterable[str], cached: Mapping[str, Content]) -> Iterator[str]:
+        """Fills in the contents that stamps vouch for. Yields the paths for which no receipt's stamp does."""
+        files, current, origin = self._scan.files, self._current, self._feed.origin
+        if not (cached or current):
+            yield from paths
+            return
         for path in paths:
             token, content = self._scan.stamps[path].token, cached.get(path)
-            receipt = None if isinstance(content, Refuted) else current.get(path)
+            receipt = None if path in self._refuted else current.get(path)
             # The cache comes first: after --checksum it knows of edits that a receipt's stamp does not show.
-            if isinstance(content, Content) and content.stamp == token:
+            if content and content.stamp == token:
                 files[path] = content
             elif receipt is not None and receipt.stamp == token and receipt.origin == origin:
                 files[path] = receipt.content
                 continue
-            unvouched.append(path)
-        return unvouched
+            yield path
 
-    def _worth_reading(self, paths: list[str]) -> list[str]:
+    def _worth_reading(self, paths: Sequence[str]) -> Sequence[str]:
         """Of a snapshot's files only the last counts, and any that may be later by date or the loaded one renamed."""
         if self._feed.mapping.mode != "snapshot" or not paths:
             return paths
@@ -357,12 +397,12 @@ class Scanner:
             return False
         return True
 
-    async def _settled(self, paths: list[str]) -> list[str]:
+    async def _settled(self, paths: Sequence[str]) -> Sequence[str]:
         """Wait once for all the fresh files, and leave out those that changed meanwhile, unless they only grew."""
         scan, settle, now = self._scan, self._feed.mapping.settle, time.time()
         # Waiting out a coarse clock's tick too means that any later edit will show in the stamp.
         stamps = scan.stamps
-        fresh = [p for p in paths if stamps[p].unsure_for > 0 or (settle and now - stamps[p].modified < settle)]
+        fresh = [p for p in paths if (own := stamps[p]).unsure_for > 0 or (settle and now - own.modified < settle)]
         if not fresh:
             return paths
         to_settle = min(settle, settle - (now - max(stamps[path].modified for path in fresh)))
@@ -384,7 +424,7 @@ class Scanner:
             elif after is None or after.token != before.token:
                 scan.waiting[path] = Unready.STILL_WRITTEN.value if after else Unready.REMOVED.value
             scan.stamps[path] = after or before
-        return [path for path in paths if path not in scan.waiting]
+        return paged.collect(path for path in paths if path not in scan.waiting)
 
     async def _hash(
         self,

@@ -6,7 +6,7 @@ import io
 import os
 import posixpath
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, MutableMapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
@@ -28,8 +28,8 @@ from reconciler.placeholders import PlaceholderError, Template
 class Listed(Protocol):
     """The parts of a `Scan` that sidecars bear on."""
 
-    stamps: dict[str, Stamp]
-    files: dict[str, Content]
+    stamps: MutableMapping[str, Stamp]
+    files: MutableMapping[str, Content]
     waiting: dict[str, str]
     failed: dict[str, ReconcilerError]
     markers: dict[str, Stamp]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from reconciler import paged
+from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.model import Action, Hold, Receipt
@@ -116,7 +118,7 @@ def apply_verdicts(plan: MappingPlan, verdicts: Iterable[Verdict]) -> None:
                 by_action[verdict.action_id] = verdict
     if by_action:
         judged = (_judged(plan, action, by_action.get(action.id)) for action in plan.actions)
-        plan.actions = [action for action in judged if action]
+        plan.actions = paged.collect(filter(None, judged), ACTIONS)
 
 
 def _judged(plan: MappingPlan, action: Action, verdict: ActionVerdict | None) -> Action | None:

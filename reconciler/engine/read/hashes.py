@@ -5,8 +5,10 @@ import hashlib
 import itertools
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import BinaryIO, NamedTuple, cast
 
 from reconciler.concurrency import Prefetch, ahead
@@ -31,8 +33,34 @@ class EarlierContent(NamedTuple):
     sha256: str
 
 
-def comparison_key(earlier: Collection[EarlierContent]) -> str:
-    return hashlib.sha256("".join(sorted(e.sha256 for e in earlier)).encode()).hexdigest()[:16] if earlier else ""
+class EarlierContents(Collection[EarlierContent]):
+    """Thousands of files may be compared with the same thousands of contents, so those are shared and prepared once."""
+
+    def __init__(self, own: Iterable[EarlierContent] = (), shared: "EarlierContents | None" = None) -> None:
+        self._own = frozenset(e for e in own if not (shared and e in shared))
+        self._shared = shared
+
+    def with_others(self, others: Collection[EarlierContent]) -> "EarlierContents":
+        return self if all(other in self for other in others) else EarlierContents(others, self)
+
+    def __contains__(self, content: object) -> bool:
+        return content in self._own or (self._shared is not None and content in self._shared)
+
+    def __iter__(self) -> Iterator[EarlierContent]:
+        return itertools.chain(self._own, self._shared or ())
+
+    def __len__(self) -> int:
+        return len(self._own) + len(self._shared or ())
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return sorted({*(e.size for e in self._own), *(self._shared.sizes if self._shared else ())})
+
+    @cached_property
+    def key(self) -> str:
+        """Differs whenever the contents do."""
+        hashes = [self._shared.key if self._shared else "", *sorted(e.sha256 for e in self._own)]
+        return hashlib.sha256("".join(hashes).encode()).hexdigest()[:16] if self else ""
 
 
 def fingerprint(
@@ -45,35 +73,42 @@ def fingerprint(
     growing: bool = False,
 ) -> Content:
     """The content of the first `size` bytes, compared in the same pass with what it may start with."""
-    grew_from: list[str] = []
     if size <= CHUNK and not earlier:
-        digest = hashlib.sha256(start := read_start(file, size, size))
-        on_read(start)
-    else:
-        digest, position, start = hashlib.sha256(), 0, b""
-        wanted, stops = {e.sha256 for e in earlier}, {*(e.size for e in earlier if e.size < size), size}
-        with open(file, "rb") as stream, closing(Prefetch(_chunks(stream, stops), 2)) as chunks:
-            for data in chunks:
-                digest.update(data)
-                start += data[: HEAD_SIZE - len(start)]
-                position += len(data)
-                on_read(data)
-                if position < size and position in stops and (prefix := digest.hexdigest()) in wanted:
+        on_read(start := read_start(file, size, size))
+        return Content(hashlib.sha256(start).hexdigest(), size, head_of(start), stamp, (), "", growing)
+    earlier = earlier if isinstance(earlier, EarlierContents) else EarlierContents(earlier)
+    digest, position, start, grew_from = hashlib.sha256(), 0, b"", []
+    stops = earlier.sizes[: bisect_left(earlier.sizes, size)][::-1]
+    with closing(_chunks(file, size)) as chunks:
+        for data in chunks:
+            start += data[: HEAD_SIZE - len(start)]
+            rest = memoryview(data)
+            while stops and (length := stops[-1] - position) <= len(rest):
+                digest.update(rest[:length])
+                position, rest = stops.pop(), rest[length:]
+                if (position, prefix := digest.hexdigest()) in earlier:
                     grew_from.append(prefix)
-    return Content(digest.hexdigest(), size, head_of(start), stamp, tuple(grew_from), comparison_key(earlier), growing)
+            digest.update(rest)
+            position += len(rest)
+            on_read(data)
+    return Content(digest.hexdigest(), size, head_of(start), stamp, tuple(grew_from), earlier.key, growing)
 
 
-def _chunks(stream: BinaryIO, stops: Collection[int]) -> Iterator[bytes]:
-    """Up to the last stop, with one ending at each. A stop at the very start gets an empty one."""
-    position = 0
-    for stop in sorted(stops):
-        if stop == 0:
-            yield b""
-        while position < stop:
-            if not (data := stream.read(min(_READ_AHEAD, stop - position))):
+def _chunks(file: FileName, size: int) -> Generator[bytes, None, None]:
+    """Those of a large file are read ahead by a thread."""
+
+    def read(stream: BinaryIO, left: int) -> Iterator[bytes]:
+        while left:
+            if not (data := stream.read(min(_READ_AHEAD, left))):
                 raise ChangedError
-            position += len(data)
+            left -= len(data)
             yield data
+
+    if size <= CHUNK:
+        yield read_start(file, size, size)
+        return
+    with open(file, "rb") as stream, closing(Prefetch(read(stream, size), 2)) as chunks:
+        yield from chunks
 
 
 _FILES_AT_ONCE = 500

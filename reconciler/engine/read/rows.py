@@ -82,7 +82,7 @@ class RowReader(Reader):
         if not result.rows:
             return loaded
         result.byte_sums = sums = checksum + result.rows
-        is_seen = self._seen is not None and self._seen.setdefault(sums, load.file_id) != load.file_id
+        is_seen = self._seen is not None and self._seen.is_of_another(sums, load.file_id)
         return Alike(load, sums) if is_seen and load.action.brings_new_content else loaded
 
     def _gather(self, load: FileLoad, file: FileName | SourceError) -> tuple[WriteBatch | None, int]:

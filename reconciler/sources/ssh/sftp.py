@@ -57,9 +57,16 @@ class SftpSource(ServerSource):
         self._read_size = _LONGEST_READ
         self._watchdog = Watchdog(options.timeout)
         self._open_files = OpenFiles(options.max_open_files)
+        self._refuses_stat = False
         self._looking = asyncio.Lock()
         self._looks: dict[bytes, tuple[float, dict[bytes, Stamp]]] = {}
         """For a server that refuses `stat`: when each folder's last listing began, and its stamps by name."""
+        self._transfers = asyncio.Semaphore(context.parallelism)
+
+    @property
+    def queues_fetches(self) -> bool:
+        """Without `stat`, a listing follows each download. Others go on meanwhile, and share the next listing."""
+        return self._refuses_stat
 
     async def _connect(self) -> _Link:
         connection = await connect(self._options, self.context.project)
@@ -156,6 +163,7 @@ class SftpSource(ServerSource):
         except _ABSENCES:
             return None
         except REFUSALS:
+            self._refuses_stat = True
             return "refused"
 
     async def _listed_stamp(self, client: asyncssh.SFTPClient, path: str, since: float) -> Stamp | None:
@@ -175,9 +183,12 @@ class SftpSource(ServerSource):
         await self.download_and_stamp(path, into)
 
     async def download_and_stamp(self, path: str, into: Path) -> Stamp | None:
-        async with self._client("cannot be read") as client:
+        async with self._transfers, self._client("cannot be read") as client:
             answer = await self._open_files.run(partial(self._transfer, client, path, into))
-            return await self._listed_stamp(client, path, time.monotonic()) if answer == "refused" else answer
+        if answer != "refused":
+            return answer
+        async with self._client("cannot be read") as client:
+            return await self._listed_stamp(client, path, time.monotonic())
 
     async def _transfer(self, client: asyncssh.SFTPClient, path: str, into: Path) -> Stamp | Literal["refused"] | None:
         """A small file costs three round trips: open; read; close and stat."""

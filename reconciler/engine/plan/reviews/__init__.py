@@ -17,6 +17,7 @@ from reconciler.engine.plan.mapping import reloads_of
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews.destinations import check_destinations
 from reconciler.engine.plan.reviews.diff_review import add_diffs
+from reconciler.engine.plan.reviews.findings import ReadingReview, remembering
 from reconciler.engine.plan.reviews.mended_rejects import hold_mended_rejects
 from reconciler.engine.plan.reviews.overwrites import hold_overwrites, recall_overwrites
 from reconciler.engine.plan.reviews.past_settings import changed_settings
@@ -64,7 +65,7 @@ def _for_each_mapping(review: Callable[[ReviewContext, GroupPlan, MappingPlan], 
     return review_all
 
 
-def _unless_allowed(review: Callable[[ReviewContext, GroupPlan, MappingPlan], Awaitable[list[Verdict]]]) -> Review:
+def _unless_allowed(review: ReadingReview) -> Review:
     """Adapts a review that reads files in order to hold them, which --allow-destroy makes needless."""
 
     async def review_all(context: ReviewContext, groups: Sequence[GroupPlan]) -> VerdictsByMapping:
@@ -93,7 +94,7 @@ def _explain_losses(context: ReviewContext, group: GroupPlan, plan: MappingPlan)
 def _explain_lasting_damage(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     if not plan.damaged:
         return
-    mended = {a.receipt.file_id for a in plan.actions if a.receipt and a.effect is not Effect.NOTHING}
+    mended = {a.receipt.file_id for a in plan.with_receipt if a.receipt and a.effect is not Effect.NOTHING}
     if lasting := len(plan.damaged - mended):
         yield Note(f"{phrases.count(lasting, 'file')} cannot be repaired, as the source no longer has what was loaded")
 
@@ -128,7 +129,7 @@ def _hold_misordered(context: ReviewContext, group: GroupPlan, plan: MappingPlan
 
 def _hold_former_tables(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     """Holds the reloads that would take a file's rows out of a table which the mapping no longer fills."""
-    for action in plan.runnable if plan.feed.capabilities.can_take_back else ():
+    for action in plan.runnable_with_receipt if plan.feed.capabilities.can_take_back else ():
         if action.receipt and action.receipt.tables and action.effect is Effect.LOAD_WHOLE:
             left = {t: own.rows for t, own in action.receipt.counts.items() if own.rows and t not in plan.feed.tables}
             if left:
@@ -141,11 +142,11 @@ def _hold_former_tables(context: ReviewContext, group: GroupPlan, plan: MappingP
 def _release_holds(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     """Leave to go ahead does not say which of two files is the later, so that hold stays."""
     if context.options.allow_destroy:
-        yield from (ReleaseAction(a.id) for a in plan.actions if a.hold and a.hold.cause is not HoldCause.ORDER)
+        yield from (ReleaseAction(a.id) for a in plan.held if a.hold and a.hold.cause is not HoldCause.ORDER)
 
 
 def _recall_failures(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
-    if context.options.initialize:
+    if context.options.initialize or not plan.failures.has_any:
         return
     reloads = reloads_of(context.options)
     for action in plan.actions:
@@ -164,7 +165,7 @@ async def _dry_run(context: ReviewContext, groups: Sequence[GroupPlan]) -> Verdi
         needs_sums = plan.feed.holds_repeats and (options.initialize or executor.loads_side_by_side)
         doubtful = [
             action
-            for action in plan.runnable
+            for action in (plan.runnable if options.check or needs_sums else plan.runnable_with_receipt)
             if action.loads
             and (
                 options.check
@@ -200,7 +201,7 @@ async def _compare_rows(context: ReviewContext, groups: Sequence[GroupPlan]) -> 
 
 
 def _hold_full_reload(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
-    if context.options.initialize and any(action.hold for action in plan.actions):
+    if context.options.initialize and plan.held:
         yield HoldMapping(Hold(HoldCause.FULL_RELOAD, "a full reload is held as a whole"))
 
 
@@ -265,9 +266,9 @@ REVIEWS: Sequence[Review] = (
     _for_each_mapping(_recall_failures),
     _dry_run,
     _unless_allowed(hold_overwrites),
-    _unless_allowed(hold_mended_rejects),
+    _unless_allowed(remembering(hold_mended_rejects)),
     _hold_repeats,
-    _unless_allowed(hold_shrinkage),
+    _unless_allowed(remembering(hold_shrinkage)),
     _compare_rows,
     _for_each_mapping(_hold_full_reload),
     _for_each_mapping(_check_arrivals),

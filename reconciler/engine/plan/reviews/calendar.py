@@ -50,7 +50,7 @@ class Calendar:
 def _files_of(group: GroupPlan, plan: MappingPlan) -> Iterator[_File]:
     """Yields every file that is known, whether or not it is still in the source."""
     feed, report = plan.feed, plan.report
-    leaving = {a.receipt.file_id for a in plan.runnable if a.receipt and a.effect is Effect.DROP}
+    leaving = {a.receipt.file_id for a in plan.runnable_with_receipt if a.receipt and a.effect is Effect.DROP}
     leaving |= {receipt.file_id for receipt in group.voided}
     for stored in group.open_target.receipts(table_name=feed.tables, mapping=feed.names):
         if stored.file_id not in leaving:

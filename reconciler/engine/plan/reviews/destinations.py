@@ -65,7 +65,7 @@ async def _clashes(open_target: OpenTarget, plans: Sequence[MappingPlan], claims
     owners = {r.file_id: r for r in open_target.receipts(file_id={owner for owner in occupants.values() if owner})}
     for plan in plans:
         owners |= {file_id: update for file_id, update in plan.receipt_updates.items() if file_id in owners}
-    actions = (action for plan in plans for action in plan.runnable)
+    actions = (action for plan in plans for action in plan.runnable_with_receipt)
     leaving = {a.receipt.file_id for a in actions if a.receipt and (a.moved_from or a.effect is Effect.DROP)}
     faults: list[_Fault] = []
     for name, claimants in claims.items():

@@ -15,13 +15,16 @@ from reconciler.order import is_reject_file_of
 
 async def hold_mended_rejects(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> list[Verdict]:
     session = context.session
-    reloads = [(a, a.receipt) for a in plan.runnable if a.effect is Effect.LOAD_WHOLE and a.receipt]
+    reloads = [(a, a.receipt) for a in plan.runnable_with_receipt if a.effect is Effect.LOAD_WHOLE and a.receipt]
     reloads = [(action, receipt) for action, receipt in reloads if receipt.rejected_count]
     if not (reloads and plan.feed.holds_repeats and can_read_back(session, plan.feed)):
         return []
     open_target = group.open_target
     dropped = {
-        a.receipt.file_id for own in group.mappings for a in own.runnable if a.receipt and a.effect is Effect.DROP
+        a.receipt.file_id
+        for own in group.mappings
+        for a in own.runnable_with_receipt
+        if a.receipt and a.effect is Effect.DROP
     }
     most = max(receipt.rejected_count for _, receipt in reloads)
     small = [

@@ -19,7 +19,7 @@ _OR_REPLACE = "If it replaces the old, set version_of: ${PATH}."
 
 def recall_overwrites(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> Iterator[Verdict]:
     """Comes before any file is parsed, so that a held one is not read again in every plan."""
-    for action in plan.runnable:
+    for action in plan.runnable_with_receipt:
         if action.receipt and action.effect is Effect.LOAD_WHOLE:
             receipt = plan.receipt_updates.get(action.receipt.file_id, action.receipt)
             if receipt.detail(remembered_holds.DETAIL) and (
@@ -30,7 +30,7 @@ def recall_overwrites(context: ReviewContext, group: GroupPlan, plan: MappingPla
 
 async def hold_overwrites(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> list[Verdict]:
     session, verdicts = context.session, list[Verdict]()
-    for action in plan.runnable:
+    for action in plan.runnable_with_receipt:
         receipt, content = action.receipt, action.content
         if not (receipt and content and receipt.row_count and action.effect is Effect.LOAD_WHOLE):
             continue

@@ -4,7 +4,7 @@ They are kept in the target, where a runner without a ledger finds them. So that
 first file to load with a new recipe carries them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +39,7 @@ def changed_settings(open_target: OpenTarget, plan: MappingPlan) -> Iterator[str
     feed = plan.feed
     paths = {
         action.receipt.file_id: action.path
-        for action in plan.actions
+        for action in plan.with_receipt
         if action.receipt and action.effect is Effect.LOAD_WHOLE and action.receipt.recipe != action.recipe
     }
     past = past_settings(open_target, feed) if paths else {}
@@ -56,7 +56,7 @@ def changed_settings(open_target: OpenTarget, plan: MappingPlan) -> Iterator[str
             yield from setting_changes(past[old], _settings_of(feed, path), settings.mapping)
 
 
-def to_carry(feed: Feed, recorded: PastSettings, paths: Sequence[str], earlier: PastSettings) -> list[Any] | None:
+def to_carry(feed: Feed, recorded: PastSettings, paths: Iterable[str], earlier: PastSettings) -> list[Any] | None:
     """What a receipt has to carry, if these files or the `earlier` settings have a recipe that is not recorded."""
     known = {**earlier, **recorded}
     for path in paths:
@@ -66,7 +66,7 @@ def to_carry(feed: Feed, recorded: PastSettings, paths: Sequence[str], earlier: 
     return list(known.items())[-_MOST_RECIPES:] if len(known) > len(recorded) else None
 
 
-async def record_settings(open_target: OpenTarget, feed: Feed, loaded: Sequence[str], earlier: PastSettings) -> None:
+async def record_settings(open_target: OpenTarget, feed: Feed, loaded: Iterable[str], earlier: PastSettings) -> None:
     """Commits only if the file that was to carry them did not load or has gone, or others have another recipe."""
     if settings := to_carry(feed, past_settings(open_target, feed), loaded, earlier):
         carriers = _carriers(open_target, feed) or open_target.receipts(table_name=feed.tables, mapping=[feed.name])

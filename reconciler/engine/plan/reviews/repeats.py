@@ -7,16 +7,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from reconciler import limits
+from reconciler import limits, paged
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.reviews import remembered_holds, repeat_holds
 from reconciler.engine.plan.sides import Key, Side, can_read_back
 from reconciler.engine.plan.verdicts import ChangeAction, PostponeAction, Returned, UpdateReceipt, Verdict
 from reconciler.engine.session import Session
 from reconciler.extensions import without_wrapper_endings
-from reconciler.model import BYTE_SUMS, Action, Effect, Hold, HoldCause, Kind, Receipt
+from reconciler.model import BYTE_SUMS, Action, Content, Effect, Hold, HoldCause, Kind, Receipt
 from reconciler.order import natural_key, revised_deliveries, revised_names
 
 if TYPE_CHECKING:
@@ -40,16 +41,12 @@ class RepeatFinder:
         self._updated = dict(updated)
         self._allow_destroy = allow_destroy
         self._plans = {name: plan for plan in group.mappings for name in plan.feed.names}
-        sides = [Side(plan, action) for plan in group.mappings for action in pending.get(plan.feed.name, ())]
-        self._new = [
-            side
-            for side in sides
-            if side.plan.feed.holds_repeats and side.action and side.action.loads and side.action.brings_new_content
-        ]
+        self._pending = pending
         self._changing = {
-            action.receipt.file_id: side
-            for side in sides
-            if (action := side.action) and action.receipt and action.effect is not Effect.NOTHING
+            action.receipt.file_id: Side(plan, action)
+            for plan in group.mappings
+            for action in (pending.get(plan.feed.name, ()) if plan.with_receipt else ())
+            if action.receipt and action.effect is not Effect.NOTHING
         }
         self._gone = {receipt.file_id for plan in group.mappings for receipt in plan.gone}
         self._voided = {receipt.file_id for receipt in group.voided}
@@ -65,15 +62,16 @@ class RepeatFinder:
     async def find(self, *, has_loaded: bool = False) -> Mapping[str, list[Verdict]]:
         """With `has_loaded`, the group's other files are loaded, and only the byte sums can tell anything new."""
         self._has_rows |= has_loaded
-        if self._new and not has_loaded:
+        has_new = any(self._new_actions())
+        if has_new and not has_loaded:
             self._recall()
             self._pair_by_hash()
             self._pair_by_name()
             if self._has_rows:
                 self._pair_with_departed()
-        if self._new and any(plan.byte_sums for plan in self._group.mappings):
+        if has_new and any(plan.byte_sums for plan in self._group.mappings):
             self._pair_by_sums()
-        judged = {side.key for side in self._new} - self._held if self._to_read else set()
+        judged = {key for key, side in self._to_read.items() if _is_new(side)} - self._held
         if new := sorted(
             (side for key, side in self._to_read.items() if key in judged or key in self._copies), key=_rank
         ):
@@ -88,6 +86,16 @@ class RepeatFinder:
         return self._verdicts
 
     # Finding the pairs
+
+    def _new_actions(self, only: MappingPlan | None = None) -> Iterator[tuple[MappingPlan, Action, Content]]:
+        """Yields the loads of new content. They may be on disk, so each search keeps only the few that it finds."""
+        for plan in [only] if only else self._group.mappings:
+            for action in self._pending.get(plan.feed.name, ()) if plan.feed.holds_repeats else ():
+                if action.content and (not action.receipt or (action.loads and action.brings_new_content)):
+                    yield plan, action, action.content
+
+    def _new(self, only: MappingPlan | None = None) -> Iterator[Side]:
+        return (Side(plan, action) for plan, action, _ in self._new_actions(only))
 
     def _receipts(self, **wanted: Collection[str | int]) -> list[Receipt]:
         return self._group.open_target.receipts(table_name=self._group.tables, **wanted) if self._has_rows else []
@@ -113,8 +121,11 @@ class RepeatFinder:
 
     def _recall(self) -> None:
         marked = self._receipts(file_id=[file_id for _, file_id in self._details(remembered_holds.DETAIL)])
-        by_name = {remembered_holds.name_of(s.plan.feed, s.action): s for s in self._new if s.action} if marked else {}
-        by_name = self._by_former_name() | by_name if marked else {}
+        if not marked:
+            return
+        names = {name for receipt in marked for name in receipt.detail(remembered_holds.DETAIL)}
+        named = ((remembered_holds.name_of(s.plan.feed, s.action), s) for s in self._new() if s.action)
+        by_name = self._by_former_name() | {name: side for name, side in named if name in names}
         for receipt in marked:
             for new in filter(None, map(by_name.get, receipt.detail(remembered_holds.DETAIL))):
                 earlier = self._side_of(receipt, new.plan)
@@ -126,8 +137,11 @@ class RepeatFinder:
 
     def _by_former_name(self) -> dict[str, Side]:
         """A held file that has been renamed or compressed is still a revision of what it repeated."""
-        by_content = {(side.mapping, side.content.sha256): side for side in self._new}
-        by_stem = {(side.mapping, without_wrapper_endings(side.path)): side for side in self._new}
+        unloaded = [held for plan in self._group.mappings for held in plan.unloaded]
+        hashes, stems = {held.sha256 for held in unloaded}, {without_wrapper_endings(held.path) for held in unloaded}
+        new = [s for s in self._new() if s.content.sha256 in hashes or without_wrapper_endings(s.path) in stems]
+        by_content = {(side.mapping, side.content.sha256): side for side in new}
+        by_stem = {(side.mapping, without_wrapper_endings(side.path)): side for side in new}
         return {
             remembered_holds.name_of(plan.feed, held): side
             for plan in self._group.mappings
@@ -139,15 +153,19 @@ class RepeatFinder:
         }
 
     def _pair_by_hash(self) -> None:
-        identities = [side.content.identity for side in self._new]
-        if not self._has_rows and len(set(identities)) == len(identities):
-            return
+        identities = paged.collect(content.identity for _, _, content in self._new_actions())
+        contents = (content for _, _, content in self._new_actions()) if self._has_rows else ()
+        hashes = paged.collect(sha256 for content in contents for sha256 in {content.sha256, content.identity})
+        receipts = [*self._receipts(sha256=hashes), *self._receipts(content_sha256=identities)]
+        doubtful = paged.repeated(identities).union(*((receipt.sha256, receipt.identity) for receipt in receipts))
         alike: dict[str, list[Side]] = defaultdict(list)
-        for side, identity in zip(self._new, identities, strict=True):
-            alike[identity].append(side)
-        by_bytes = {side.content.sha256: side.content.identity for side in self._new} if self._has_rows else {}
+        by_bytes: dict[str, str] = {}
+        for plan, action, content in self._new_actions() if doubtful else ():
+            if content.identity in doubtful or content.sha256 in doubtful:
+                alike[content.identity].append(Side(plan, action))
+                by_bytes[content.sha256] = content.identity
         loaded: dict[str, dict[Key, Side]] = defaultdict(dict)
-        for receipt in (*self._receipts(sha256={*alike, *by_bytes}), *self._receipts(content_sha256=alike)):
+        for receipt in receipts:
             identity = receipt.identity if receipt.identity in alike else by_bytes.get(receipt.sha256, receipt.sha256)
             earlier = self._side_of(receipt, alike[identity][0].plan)
             if earlier and not (earlier.action and earlier.action.brings_new_content):
@@ -179,19 +197,20 @@ class RepeatFinder:
 
     def _pair_by_name(self) -> None:
         for plan in self._group.mappings:
-            new = {side.path: side for side in self._new if side.plan is plan}
-            known = self._group.open_target.paths(plan.feed.names) if new and self._has_rows else ()
+            paths = paged.collect(action.path for _, action, _ in self._new_actions(plan))
+            known = self._group.open_target.paths(plan.feed.names) if paths and self._has_rows else ()
             if plan.feed.source_options.has_delivery_folders:
-                self._pair_across_folders(plan, new, list(known))
+                self._pair_across_folders(plan, {side.path: side for side in self._new(plan)}, list(known))
                 continue
-            related = revised_names(new, known)
+            related = revised_names(paths, known)
             wanted = {path for others in related.values() for path in others}
-            if plan.feed.may_be_consumed:
-                wanted |= new.keys()
+            asked = paged.collect(chain(wanted, paths)) if plan.feed.may_be_consumed else wanted
             loaded: dict[str, list[Receipt]] = defaultdict(list)
-            for receipt in self._receipts(mapping=plan.feed.names, path=wanted):
+            for receipt in self._receipts(mapping=plan.feed.names, path=asked):
                 loaded[receipt.path].append(receipt)
-            for path, side in new.items() if wanted else ():
+            wanted.update(related, loaded)
+            new = {side.path: side for side in self._new(plan) if side.path in wanted} if wanted else {}
+            for path, side in new.items():
                 consumed = [r for r in loaded.get(path, ()) if r.state in ("consuming", "consumed", "abandoned")]
                 for receipt in _latest(consumed):
                     self._pair_as_revision(side, self._side_of(receipt, plan))
@@ -229,19 +248,23 @@ class RepeatFinder:
 
     def _pair_with_departed(self) -> None:
         """A new file may be a revision of one that went in this plan, or that made way for it."""
-        added = [side for side in self._new if side.action and side.action.kind is Kind.ADD]
         went = [side for plan in self._group.mappings for r in plan.went if (side := self._side_of(r, plan))]
+        left = {
+            (plan.feed.name, action.moved_from): action.receipt
+            for plan in self._group.mappings
+            for action in plan.with_receipt
+            if action.moved_from
+        }
+        added = [
+            Side(plan, action)
+            for plan, action, _ in self._new_actions()
+            if action.kind is Kind.ADD and (went or action.supersedes or (plan.feed.name, action.path) in left)
+        ]
         for side in added if went else ():
             self._pair(side, went[0])
         if added and went and can_read_back(self._session, went[0].plan.feed):
             self._earlier |= {side.key: side for side in went}
             self._went = {side.key for side in went}
-        left = {
-            (plan.feed.name, action.moved_from): action.receipt
-            for plan in self._group.mappings
-            for action in plan.actions
-            if action.moved_from
-        }
         for side in added:
             superseded = side.action.supersedes if side.action and side.plan.feed.mapping.mode != "accumulate" else None
             if receipt := superseded or left.get((side.mapping, side.path)):
@@ -249,7 +272,7 @@ class RepeatFinder:
 
     def _pair_by_sums(self) -> None:
         alike: dict[int, list[Side]] = defaultdict(list)
-        for side in self._new:
+        for side in self._new():
             if sums := side.plan.byte_sums.get(side.path):
                 alike[sums].append(side)
         loaded = [file_id for sums, file_id in self._details(BYTE_SUMS) if sums in alike] if alike else []
@@ -274,8 +297,8 @@ class RepeatFinder:
             self._verdicts[new.mapping].append(ChangeAction(moved.id, moved._replace(duplicate_of=None)))
             if receipt.file_id in self._gone:
                 self._verdicts[earlier.plan.feed.name].append(Returned(receipt))
-            for action in earlier.plan.actions:
-                if action.hold and action.receipt and action.receipt.file_id == receipt.file_id:
+            for action in earlier.plan.held:
+                if action.receipt and action.receipt.file_id == receipt.file_id:
                     # Its deletion was held, and is needless now.
                     self._verdicts[earlier.plan.feed.name].append(PostponeAction(action.id))
             # Any further copy repeats this one.
@@ -311,6 +334,11 @@ class RepeatFinder:
             ChangeAction(new.action.id, new.action._replace(hold=hold, duplicate_of=duplicate_of))
         )
         return True
+
+
+def _is_new(side: Side) -> bool:
+    action = side.action
+    return side.plan.feed.holds_repeats and action is not None and action.loads and action.brings_new_content
 
 
 def _rank(side: Side) -> tuple[bool, str, str]:

@@ -1,9 +1,11 @@
 """Judges a mapping's plan as a whole, since many small losses and one large deletion each pass by themselves."""
 
 from collections.abc import Sequence
+from itertools import chain
 
-from reconciler import phrases
+from reconciler import paged, phrases
 from reconciler.engine import holds
+from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.dry_run import dry_run_actions
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.verdicts import HoldAction, Verdict
@@ -16,7 +18,7 @@ _REMEDY = (
 
 async def hold_shrinkage(context: ReviewContext, group: GroupPlan, plan: MappingPlan) -> list[Verdict]:
     """Sizes say little of small files, so they are counted where the plan may lose too much. Most plans cannot."""
-    if not any(map(_replaced, plan.runnable)):
+    if not any(map(_replaced, plan.runnable_with_receipt)):
         return []
     # The table keeps the rows of a file that goes from this mapping to another.
     arriving = {
@@ -26,11 +28,12 @@ async def hold_shrinkage(context: ReviewContext, group: GroupPlan, plan: Mapping
         for a in other.runnable
         if a.content and a.kind is Kind.ADD
     }
-    actions = [a for a in plan.runnable if a.loads or not (a.receipt and a.receipt.identity in arriving)]
-    uncounted = [action for action in actions if action.loads and action.path not in plan.counts]
+    actions = [a for a in plan.runnable_with_receipt if a.loads or not (a.receipt and a.receipt.identity in arriving)]
     # A larger file that loses too much is held by itself.
-    small = [action for action in uncounted if 0 < _replaced(action) <= 2 * holds.FEW_ROWS]
-    added = [action for action in uncounted if not _replaced(action)]
+    small = [a for a in actions if a.loads and a.path not in plan.counts and 0 < _replaced(a) <= 2 * holds.FEW_ROWS]
+    added = paged.collect(
+        (a for a in plan.runnable if a.loads and a.path not in plan.counts and not _replaced(a)), ACTIONS
+    )
     verdicts: list[Verdict] = []
     for doubtful, at_risk in ((small, sum(map(_replaced, small))), (added, 0)):
         if doubtful and _is_too_much(group, plan, at_risk + _lost_in_all(plan, actions)):
@@ -45,7 +48,9 @@ async def hold_shrinkage(context: ReviewContext, group: GroupPlan, plan: Mapping
 
 
 def _lost_in_all(plan: MappingPlan, actions: Sequence[Action]) -> int:
-    return sum(_lost(plan, action) for action in actions)
+    """`actions` are those that have a receipt. The rows of new files make up for what they lose."""
+    new = (action for action in plan.runnable if not action.receipt) if plan.counts else ()
+    return sum(_lost(plan, action) for action in chain(actions, new))
 
 
 def _replaced(action: Action) -> int:
