@@ -113,6 +113,15 @@ def iceberg(work, rounds):
 
 
 @benchmark
+def lake_correction(work, rounds, rows=10_000_000):
+    for to in (lakes.Delta(), lakes.Iceberg()):
+        timing, files, holding, replaced = lakes.correct_a_small_file(work, to, rows)
+        figure = f"{len(replaced)} of {len(files)} data files rewritten, in {timing.seconds:.2f} s"
+        goal, is_met = f"only the {len(holding)} with its rows", replaced == holding < files
+        report_alone(f"Correct a 100-row file among {rows:,} rows in {to.name}", figure, goal, is_met)
+
+
+@benchmark
 def copy(work, rounds):
     files = 10_000
     folder = data.folder_of(work, files, 100)

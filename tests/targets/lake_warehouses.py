@@ -21,7 +21,7 @@ class LakeWarehouse(Warehouse):
         return self.frame(table).to_arrow().to_pylist() if self.has(table) else []
 
     def receipts(self):
-        return self.rows("_reconciler_files")
+        return [{"file_id": row.pop("_file_id"), **row} for row in self.rows("_reconciler_receipts")]
 
     def generation(self):
         return [row["generation"] for row in self.rows("_reconciler_meta")]
@@ -50,6 +50,12 @@ class DeltaWarehouse(LakeWarehouse):
 
         return polars.read_delta(self.table(table))
 
+    def count_equal(self, table, column, value):
+        """The reader skips files by their statistics."""
+        import polars
+
+        return len(polars.scan_delta(self.table(table)).filter(polars.col(column) == polars.lit(value)).collect())
+
     def data_files(self, table):
         return set(self.table(table).file_uris())
 
@@ -69,6 +75,12 @@ class DeltaWarehouse(LakeWarehouse):
 
     def delete(self, table, condition):
         self.table(table).delete(condition)
+
+    def overwrite(self, table, rows):
+        """Its columns become those of the rows, which can be NOT NULL."""
+        from deltalake import write_deltalake
+
+        write_deltalake(self.table(table), rows, mode="overwrite", schema_mode="overwrite")
 
     def maintain(self, table):
         """Compacts the table, and removes all its history."""
@@ -118,6 +130,12 @@ class IcebergWarehouse(LakeWarehouse):
         with self.table(table) as found:
             return polars.scan_iceberg(found).collect()
 
+    def count_equal(self, table, column, value):
+        from pyiceberg.expressions import EqualTo
+
+        with self.table(table) as found:
+            return len(found.scan(EqualTo(column, value)).to_arrow())
+
     def data_files(self, table):
         with self.table(table) as found:
             return {task.file.file_path for task in found.scan().plan_files()}
@@ -143,6 +161,17 @@ class IcebergWarehouse(LakeWarehouse):
         with self.table(table) as found:
             found.delete(condition)
 
+    def overwrite(self, table, rows):
+        import pyarrow as pa
+
+        with self.table(table) as found:
+            with found.update_schema() as update:
+                update.union_by_name(pa.schema([column.with_nullable(True) for column in rows.schema]))
+            with found.update_schema(allow_incompatible_changes=True) as update:
+                for column in rows.schema:
+                    update.update_column(column.name, required=not column.nullable)
+            found.overwrite(rows)
+
     def maintain(self, table):
         """Compacts the table, expires all its history, and removes the data files that are left over."""
         with self.table(table) as found:
@@ -153,3 +182,17 @@ class IcebergWarehouse(LakeWarehouse):
         for file in (self.path / "lake" / stored(table)).rglob("*.parquet"):
             if f"file://{file}" not in kept:
                 file.unlink()
+
+
+def before_each_write(monkeypatch, act):
+    """`act` gets the name of the table that is about to be written."""
+    from reconciler.targets.delta.lake import DeltaLake
+    from reconciler.targets.iceberg.lake import IcebergLake
+
+    for lake in (DeltaLake, IcebergLake):
+
+        def write(self, name, *rest, original=lake.write):
+            act(name)
+            original(self, name, *rest)
+
+        monkeypatch.setattr(lake, "write", write)

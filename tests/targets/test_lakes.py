@@ -10,20 +10,17 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from deltalake import write_deltalake
 
 import reconciler
 from reconciler.errors import TargetError
-from reconciler.targets.delta.lake import DeltaLake
-from reconciler.targets.iceberg.lake import IcebergLake
 from tests.reading.test_covid import SPEC
 from tests.sources.servers import free_port
 from tests.targets.conformance import ID, ids
 from tests.targets.families import TABLES, families, in_jsonl
-from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse
+from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse, before_each_write
 from tests.workspace import ROOT, Workspace, numbered
 
-BOOKKEEPING = ("_reconciler_meta", "_reconciler_files")
+BOOKKEEPING = ("_reconciler_meta", "_reconciler_receipts")
 SHARED = ("cut_short", "merge", "consumed", "only_together", "small_files", "a_diff", "two_writers", "filled", "covid")
 MERGE = {
     "columns": {"k": "text", "v": "integer", "c": {"value": "x"}},
@@ -65,7 +62,7 @@ def test_small_files_share_a_data_file_and_a_correction_rewrites_only_its_own(ws
     [rewritten] = before - ws.warehouse.data_files("t")
     assert rewritten not in untouched
     assert sorted(ids(ws)) == [*range(51), *range(100, 200), *range(201, 400)]
-    assert list(ws.warehouse.path.rglob("*.arrows")) == []
+    assert list(ws.warehouse.path.rglob("*.staged")) == []
 
 
 def test_receipts_are_a_table_with_real_timestamps(ws):
@@ -86,7 +83,7 @@ def test_the_receipts_do_not_pile_up_in_small_files(ws, request):
         ws.apply()
     shutil.rmtree(ws.folder / "state")
     assert (ws.plan().summary, ids(ws)) == ({"unchanged": 52}, list(range(52)))
-    assert len(ws.warehouse.data_files("_reconciler_files")) < 10
+    assert len(ws.warehouse.data_files("_reconciler_receipts")) < 10
 
 
 def test_a_catalog_that_is_down_gives_a_clear_error_without_its_secret(tmp_path):
@@ -175,30 +172,12 @@ def test_a_merge_that_was_rolled_back_is_mended_when_its_history_is_gone(ws):
 
 def test_receipts_that_were_rolled_back_are_refused_when_their_history_is_gone(ws):
     ws.load("id\n1\n", columns=ID)
-    version = ws.warehouse.version("_reconciler_files")
+    version = ws.warehouse.version("_reconciler_receipts")
     ws.load("id\n2\n", "b.csv", columns=ID)
-    ws.warehouse.roll_back("_reconciler_files", version)
-    ws.warehouse.maintain("_reconciler_files")
+    ws.warehouse.roll_back("_reconciler_receipts", version)
+    ws.warehouse.maintain("_reconciler_receipts")
     refused = ws.run("plan", status=1)
     assert "receipts cannot be trusted" in " ".join((refused.out + refused.err).split())
-
-
-@pytest.mark.parametrize("constraint", ["positive", "NOT NULL"])
-def test_a_row_that_breaks_a_delta_constraint_fails_its_file_alone(tmp_path, constraint):
-    ws = Workspace(tmp_path, DeltaWarehouse)
-    ws.load("id,n\n1,x\n", columns=ID)
-    table = ws.warehouse.table("t")
-    if constraint == "positive":
-        table.alter.add_constraint({"positive": "id > 0"})
-    else:
-        rows = ws.warehouse.frame("t").to_arrow()
-        rows = rows.cast(rows.schema.set(0, rows.schema.field("id").with_nullable(False)))
-        write_deltalake(table, rows, mode="overwrite", schema_mode="overwrite")
-    ws.write("bad.csv", "id,n\n,x\n")
-    ws.write("good.csv", "id,n\n2,x\n")
-    assert (constraint in ws.apply(status=1).out, ids(ws)) == (True, [1, 2])
-    ws.write("bad.csv", "id,n\n3,x\n")
-    assert ws.apply().summary == {"add": 1, "unchanged": 2}
 
 
 def test_a_rollback_of_the_rejects_is_mended(tmp_path):
@@ -375,16 +354,6 @@ def test_a_mask_works_and_a_purge_is_refused(ws):
     assert not any(b"a@b.c" in file.read_bytes() for file in ws.warehouse.path.rglob("*") if file.is_file())
 
 
-def before_each_write(monkeypatch, act):
-    for lake in (DeltaLake, IcebergLake):
-
-        def write(self, name, *rest, original=lake.write):
-            act(name)
-            original(self, name, *rest)
-
-        monkeypatch.setattr(lake, "write", write)
-
-
 @pytest.mark.parametrize("mode", ["replace", "merge"])
 def test_a_commit_that_is_cut_short_anywhere_is_finished_by_the_next_apply(ws, monkeypatch, request, mode):
     if mode == "merge" and not request.config.getoption("--long"):
@@ -408,7 +377,7 @@ def test_a_commit_that_is_cut_short_anywhere_is_finished_by_the_next_apply(ws, m
         assert families(ws, may_have_orphans=True) in (old, {}, new)
         assert findings(ws, "--deep") == ([] if step else ["changed"])
         ws.apply()
-        assert (families(ws), list(ws.warehouse.path.rglob("*.arrows"))) == (new, [])
+        assert (families(ws), list(ws.warehouse.path.rglob("*.staged"))) == (new, [])
     assert step >= 5
 
 
@@ -428,14 +397,6 @@ def test_another_program_may_commit_in_the_middle_of_ours(ws, monkeypatch, meddl
     before_each_write(monkeypatch, meddle)
     assert (ws.apply().summary, left) == ({"replace": 1, "unchanged": 1}, set())
     assert (ws.apply().summary, ids(ws)) == ({"unchanged" if meddling == "compaction" else "replace": 2}, [3, 2])
-
-
-def test_rows_that_others_add_during_a_rewrite_are_kept(ws, monkeypatch):
-    ws.load("id\n1\n", columns=ID)
-    ws.warehouse.append("t", pa.table({"id": [8]}))
-    left = [pa.table({"id": [9], "note": ["mine"]})]
-    before_each_write(monkeypatch, lambda name: name == "t" and left and ws.warehouse.append("t", left.pop()))
-    assert sorted(ws.load("id\n1\n", columns={"id": "text"})) == [("1", None), ("8", None), ("9", "mine")]
 
 
 def test_of_two_writers_without_a_lock_the_later_is_stopped(ws):
@@ -467,3 +428,26 @@ def test_the_covid_reports_and_their_corrections_give_the_rows_that_duckdb_has(w
     assert daily(ws) == (expected := daily(duck))
     maintain_elsewhere(ws, "daily", *BOOKKEEPING)
     assert (daily(ws), len(expected), ws.plan().summary) == (expected, 11963, {"unchanged": 12})
+
+
+def test_no_statistics_hide_a_row_from_a_reader(ws):
+    values = {
+        "integer": ["-9223372036854775807", "9007199254740993"],
+        "decimal(9,2)": ["-0.05", "1234567.89"],
+        "decimal(38,10)": ["-0.0000000001", "1234567890123456789012345678.0123456789"],
+        "date": ["0001-01-01", "9999-12-31"],
+        "datetime": ["1969-12-31 23:59:59.999999", "2024-01-02 03:04:05.000001"],
+        "timestamp": ["1969-12-31T23:59:59.999999Z", "2024-01-02T03:04:05.000001Z"],
+        "float": ["-1e300", "0.1"],
+        "text": ["a", "é" * 100],
+    }
+    columns = {f"c{number}": kind for number, kind in enumerate(values)}
+    ws.load("\n".join(map(",".join, [columns, *zip(*values.values(), strict=True)])) + "\n", columns=columns)
+    for row in ws.warehouse.rows("t"):
+        for name in columns:
+            assert ws.warehouse.count_equal("t", name, row[name]) == 1, name
+
+
+def test_a_long_text_late_in_a_data_file_is_found(ws):
+    ws.load("v\n" + "a\n" * 300_000 + (long := "z" * 5000) + "\n", columns={"v": "text"})
+    assert ws.warehouse.count_equal("t", "v", long) == 1

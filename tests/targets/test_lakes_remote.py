@@ -1,4 +1,7 @@
-"""Delta Lake on S3 (moto) and Azure (Azurite), and Iceberg on S3 with a SQL catalog and with Glue (moto)."""
+"""Delta Lake on S3 (moto) and Azure (Azurite), and Iceberg on S3 with a SQL catalog and with Glue (moto).
+
+Iceberg's REST catalog is a fake.
+"""
 
 import base64
 import json
@@ -11,6 +14,7 @@ from azure.storage.blob import BlobServiceClient
 from tests.sources import servers
 from tests.sources.serving import PASSWORD
 from tests.targets.conformance import ID, ids
+from tests.targets.iceberg_rest import rest_catalog
 from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse
 from tests.workspace import Workspace
 
@@ -56,7 +60,7 @@ class RemoteIceberg(IcebergWarehouse):
             return found.scan().to_arrow().to_pylist()
 
 
-@pytest.fixture(params=["delta-s3", "iceberg-glue", "delta-azure", "iceberg-sql"])
+@pytest.fixture(params=["delta-s3", "iceberg-glue", "iceberg-rest", "delta-azure", "iceberg-sql"])
 def ws(request, tmp_path, moto, monkeypatch, require):
     if request.param in ("delta-azure", "iceberg-sql") and not request.config.getoption("--long"):
         pytest.skip("it needs --long")
@@ -79,6 +83,11 @@ def ws(request, tmp_path, moto, monkeypatch, require):
             yield Workspace(
                 tmp_path, lambda _: RemoteDelta(f"az://{name}/lake", storage | {"account": "test"}, options)
             )
+    elif request.param == "iceberg-rest":
+        storage = {f"s3.{key.replace('_', '-')}": value for key, value in keys.items()} | {"s3.endpoint": moto}
+        with rest_catalog(tmp_path / "catalog.db", f"s3://{name}/lake", storage) as url:
+            catalog = {"type": "rest", "uri": url, "token": PASSWORD, "warehouse": "main"}
+            yield Workspace(tmp_path, lambda _: RemoteIceberg(catalog, name))
     else:
         catalog = {f"client.{key.replace('_', '-')}": value for key, value in keys.items()}
         catalog |= {"warehouse": f"s3://{name}/lake", "s3.endpoint": moto}
@@ -92,6 +101,8 @@ def test_files_are_loaded_corrected_and_destroyed(ws):
     ws.write("a.csv", "id\n3\n")
     shutil.rmtree(ws.folder / "state")
     assert (ws.apply().summary, ids(ws)) == ({"replace": 1, "unchanged": 1}, [3, 2])
+    assert ws.load("id,more\n3,x\n", columns=ID) == [(3, "x"), (2, None)]
+    assert ws.load("id\n4\n", "c.csv", columns=ID) == [(3, "x"), (2, None), (4, None)]
     ws.run("destroy", "t", "--auto-approve")
     assert (ws.warehouse.has("t"), ws.warehouse.receipts()) == (False, [])
 

@@ -103,6 +103,30 @@ def test_a_kill_in_mid_load_leaves_what_the_next_plan_and_apply_take_in_stride(m
     assert my.values() == [1]
 
 
+def indexed_columns(ws):
+    query = "SELECT column_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = 't'"
+    return [name for (name,) in ws.query(query)]
+
+
+def test_a_new_table_gets_its_index_after_its_rows(my):
+    my.load("id\n1\n", columns=ID)
+    assert indexed_columns(my) == ["_file_id"]
+    # This is what a kill leaves, before and after the index is built.
+    my.query("DROP INDEX _reconciler_file_id_t_1 ON t")
+    for _ in range(2):
+        my.query("INSERT INTO _reconciler_journal VALUES ('unindexed', 't')")
+        assert (my.apply().summary, indexed_columns(my)) == ({"unchanged": 1}, ["_file_id"])
+
+
+def test_a_dropped_table_is_filled_again_in_one_transaction(my):
+    my.write("b.csv", "id\n2\n")
+    my.load("id\n1\n", columns=ID)
+    my.query("DROP TABLE t")
+    my.write("a.csv", "id,pad\n" + f"1,{'x' * 3000}\n" * 4000)
+    my.apply("--initialize")
+    assert (my.query("SELECT count(*), sum(id) FROM t"), indexed_columns(my)) == ([(4001, 4002)], ["_file_id"])
+
+
 def test_a_change_of_type_keeps_what_the_user_added(my):
     my.load("id,ok\n1,true\n", columns={"id": "integer", "ok": "boolean"})
     my.remove("a.csv")

@@ -1,7 +1,8 @@
 """Delta Lake tables, through delta-rs."""
 
 import os
-import tempfile
+import shutil
+import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
@@ -10,21 +11,27 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
-from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
+from deltalake.exceptions import TableNotFoundError
+from deltalake.transaction import AddAction, create_table_with_add_actions
 
 from reconciler.errors import ReconcilerError, RefusedError, TargetError
 from reconciler.model import Table
 from reconciler.net.buckets import Bucket
+from reconciler.targets.delta import constraints
+from reconciler.targets.delta.data_files import add_action
 from reconciler.targets.files import notices
 from reconciler.targets.files.partitions import NULL
 from reconciler.targets.lakes.base import NUMBER, Lake, LakeTable, Write, require_plain_path
-from reconciler.targets.lakes.spools import disk_faults
+from reconciler.targets.lakes.staged import FileLayout, Staged, StagedFile
 from reconciler.targets.lakes.staging import FolderStaging
 from reconciler.targets.storage import Storage
 
 _APP = "reconciler"
-_CHECK = "delta.constraints."
+_SETTINGS = {"delta.dataSkippingNumIndexedCols": "-1"}
+"""Otherwise only the first 32 columns get statistics, and a correction would read every file to find its rows."""
+_DROPPING = ".dropping"
+"""A file in the folder of a table that is being removed. What is left of its log would read as an earlier version."""
 _PREFIXES = {"s3": "aws_", "gcs": "google_", "azure": "azure_storage_"}
 
 
@@ -37,9 +44,48 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_time(kind) else kind
 
 
-def _broken(table: str, constraint: str) -> RefusedError:
-    return RefusedError(
-        f'a row breaks the constraint {constraint} of the table "{table}".', "Mend the file, or drop the constraint."
+def _stored_schema(schema: pa.Schema) -> pa.Schema:
+    return pa.schema([column.with_type(_stored_type(column.type)) for column in schema])
+
+
+def _columns(schema: pa.Schema) -> set[tuple[str, pa.DataType, bool]]:
+    return {(column.name, column.type, column.nullable) for column in schema}
+
+
+def _commit_properties(write: Write) -> CommitProperties:
+    """A commit that the library retried would land on top of whatever came in between."""
+    number = Transaction(_APP, write.number)
+    return CommitProperties(custom_metadata=write.note, max_commit_retries=0, app_transactions=[number])
+
+
+def _write_rows(place: DeltaTable | str, write: Write, options: dict[str, str] | None = None) -> None:
+    schema = _stored_schema(write.rows.schema)
+    how: dict[str, Any]
+    if isinstance(place, str):
+        how = {"mode": "error", "partition_by": list(write.partition_by or ()) or None, "configuration": _SETTINGS}
+    elif write.cleared is None:
+        keys = list(place.metadata().partition_columns if write.partition_by is None else write.partition_by)
+        how = {"mode": "overwrite", "schema_mode": "overwrite", "partition_by": keys}
+        # A column keeps the comment and the constraints that others have given it.
+        old = {column.name: column for column in pa.schema(place.schema().to_arrow())}
+        schema = pa.schema([old.get(column.name, column).with_type(column.type) for column in schema])
+    elif write.cleared:
+        how = {"mode": "overwrite", "schema_mode": "merge", "predicate": _among(write.id_column, write.cleared)}
+    else:
+        how = {"mode": "append", "schema_mode": "merge"}
+    properties = _commit_properties(write)
+    write_deltalake(place, write.reader(schema), storage_options=options, commit_properties=properties, **how)
+
+
+def _can_take(table: LakeTable | None, write: Write) -> bool:
+    """Whether the write only adds rows, and their staged files are what the library would write for this table."""
+    schema = write.rows.schema
+    if not isinstance(table, _Version):
+        return not write.partition_by and schema == _stored_schema(schema)
+    is_appended = write.cleared is not None and not write.cleared
+    is_whole = not table.handle.metadata().partition_columns
+    return (
+        is_appended and is_whole and _columns(schema) == _columns(table.schema) and constraints.is_plain(table.handle)
     )
 
 
@@ -78,28 +124,8 @@ class _Version(LakeTable):
         version = str(commit.get("operationParameters", {}).get("version"))
         return int(version) if version.isdecimal() else -1
 
-    def check_constraints(self, name: str, rows: pa.Table) -> None:
-        for column in self.schema:
-            if not column.nullable and (column.name not in rows.schema.names or rows[column.name].null_count):
-                raise _broken(name, f'NOT NULL on "{column.name}"')
-        settings = self.handle.metadata().configuration
-        checks = {key.removeprefix(_CHECK): text for key, text in settings.items() if key.startswith(_CHECK)}
-        if not checks:
-            return
-        rows = rows.cast(pa.schema([own.with_type(_stored_type(own.type)) for own in rows.schema]))
-        for column in self.schema:
-            if column.name not in rows.schema.names:
-                rows = rows.append_column(column.name, pa.nulls(len(rows), column.type))
-        # The library evaluates a constraint only on a table, so the rows are tried in one of their own.
-        with disk_faults(), tempfile.TemporaryDirectory(prefix="reconciler-") as folder:
-            with self._translated():
-                write_deltalake(folder, rows)
-            for key, text in checks.items():
-                try:
-                    DeltaTable(folder).alter.add_constraint({key: text})
-                except DeltaError:
-                    # The library's message shows the rows' values.
-                    raise _broken(name, f'"{key}" ({text})') from None
+    def check(self, name: str, write: Write) -> None:
+        constraints.check(name, self.handle, write, _write_rows)
 
     def is_empty(self) -> bool:
         with self._translated():
@@ -172,6 +198,9 @@ class DeltaLake(Lake):
     def stored_type(self, kind: pa.DataType) -> pa.DataType:
         return _stored_type(kind)
 
+    def file_layout(self, table: LakeTable | None, schema: pa.Schema) -> FileLayout:
+        return FileLayout(schema, "snappy")
+
     def check_rows(self, shape: Table, rows: pa.RecordBatch) -> None:
         for key in shape.partition_by:
             if shape.columns[key] == "text" and pc.is_in(rows[key], pa.array(["", NULL])).true_count:
@@ -182,36 +211,45 @@ class DeltaLake(Lake):
                 )
 
     def write(self, name: str, table: LakeTable | None, write: Write) -> None:
-        schema = pa.schema([column.with_type(self.stored_type(column.type)) for column in write.rows.schema])
-        batches = (rows.cast(schema) for rows in write.rows.to_batches())
-        rows = write.rows if schema == write.rows.schema else pa.RecordBatchReader.from_batches(schema, batches)
-        how: dict[str, Any] = {"mode": "error", "partition_by": list(write.partition_by or ()) or None}
-        # Otherwise only the first 32 columns get statistics, and a correction would read every file to find its rows.
-        how["configuration"] = {"delta.dataSkippingNumIndexedCols": "-1"}
-        if isinstance(table, _Version) and write.cleared is None:
-            kept = table.handle.metadata().partition_columns
-            keys = list(kept if write.partition_by is None else write.partition_by)
-            how = {"mode": "overwrite", "schema_mode": "overwrite", "partition_by": keys}
-        elif table and write.cleared:
-            how = {"mode": "overwrite", "schema_mode": "merge", "predicate": _among(write.id_column, write.cleared)}
-        elif table:
-            how = {"mode": "append", "schema_mode": "merge"}
-        # A commit that the library retried would land on top of whatever came in between.
-        properties = CommitProperties(
-            custom_metadata=write.note,
-            max_commit_retries=0,
-            app_transactions=[Transaction(_APP, write.number)],
-        )
+        place = table.handle if isinstance(table, _Version) else self._uri(name)
         with self._translated():
-            place = table.handle if isinstance(table, _Version) else self._uri(name)
-            write_deltalake(place, rows, storage_options=self._options, commit_properties=properties, **how)
+            if isinstance(write.rows, Staged) and write.rows.num_rows and _can_take(table, write):
+                self._add_files(place, [self._put(name, file) for file in write.rows.files], write)
+            else:
+                _write_rows(place, write, self._options)
         # The library syncs nothing.
         self._storage.flush()
 
-    def drop(self, name: str) -> None:
+    def _put(self, table: str, file: StagedFile) -> AddAction:
+        name = f"part-{uuid.uuid4()}.snappy.parquet"
+        if self._bucket:
+            with self._storage.writer(f"{table}/{name}") as copy:
+                shutil.copyfileobj(pa.BufferReader(file.content), copy)
+        else:
+            file.put(Path(self._root, table, name))
+        return add_action(file, name)
+
+    def _add_files(self, place: DeltaTable | str, files: list[AddAction], write: Write) -> None:
+        # The log must not name files that a power cut could take.
+        self._storage.flush()
+        properties = _commit_properties(write)
+        if isinstance(place, str):
+            schema, options = Schema.from_arrow(write.rows.schema), self._options
+            create_table_with_add_actions(
+                place, schema, files, configuration=_SETTINGS, storage_options=options, commit_properties=properties
+            )
+        else:
+            place.create_write_transaction([*files], "append", place.schema(), commit_properties=properties)
+
+    def drop(self, name: str, version: str | None, is_wanted: Callable[[LakeTable], bool]) -> bool:
+        if _DROPPING not in self._storage.list(name) and (table := self.open(name)):
+            if is_wanted(table):
+                return False
+            self._storage.write(f"{name}/{_DROPPING}", b"")
         self._remove(f"{name}/_delta_log")
         self._remove(name)
         self._storage.flush()
+        return True
 
     def _remove(self, folder: str) -> None:
         for name, size in sorted(self._storage.list(folder).items(), reverse=True):

@@ -20,17 +20,21 @@ from pyiceberg.exceptions import (
     TableAlreadyExistsError,
 )
 from pyiceberg.expressions import AlwaysTrue, And, BooleanExpression, GreaterThanOrEqual, In, LessThanOrEqual
+from pyiceberg.io import load_file_io
 from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.schema import make_compatible_name
 from pyiceberg.table import Table as IcebergTable
 from pyiceberg.table import TableProperties, Transaction
 from pyiceberg.table.snapshots import ancestors_of
+from pyiceberg.utils.properties import property_as_bool
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Table
+from reconciler.targets.iceberg import files
 from reconciler.targets.iceberg.staging import TableStaging
 from reconciler.targets.lakes.base import NUMBER, Lake, LakeTable, Staging, Write, require_plain_path
 from reconciler.targets.lakes.head import META, RECEIPTS, Head, altered
+from reconciler.targets.lakes.staged import FileLayout, Staged
 from reconciler.targets.lakes.staging import FolderStaging
 from reconciler.targets.storage.local import LocalStorage
 
@@ -47,12 +51,8 @@ def _among(column: Any, ids: Collection[int]) -> BooleanExpression:
 
 def _arrow_schema(schema: Any) -> pa.Schema:
     columns = schema_to_pyarrow(schema, include_field_ids=False)
-    return pa.schema({own.name: pa.string() if own.type == pa.large_string() else own.type for own in columns})
-
-
-def _local_folder(location: str) -> Path | None:
-    place = location.removeprefix("file://").removeprefix("file:")
-    return Path(place) if place.startswith("/") else None
+    types = {pa.large_string(): pa.string()}
+    return pa.schema([(own.name, types.get(own.type, own.type), own.nullable) for own in columns])
 
 
 class _Version(LakeTable):
@@ -148,7 +148,7 @@ class IcebergLake(Lake):
         if folder is None:
             with self._translated():
                 table = self._head_table()
-                if (folder := _local_folder(table.location())) is None:
+                if (folder := files.local_path(table.location())) is None:
                     return TableStaging(table, self._translated)
         return FolderStaging(LocalStorage(folder, self.name), folder)
 
@@ -190,6 +190,9 @@ class IcebergLake(Lake):
                 pass
         return True
 
+    def file_layout(self, table: LakeTable | None, schema: pa.Schema) -> FileLayout:
+        return files.layout(table.handle.metadata if isinstance(table, _Version) else None, schema)
+
     def check_names(self, shape: Table) -> None:
         spelled: dict[str, str] = {}
         for name in shape.columns:
@@ -210,6 +213,12 @@ class IcebergLake(Lake):
                     f'Iceberg cannot change the type of "{name}", as "{new.name}" is or was partitioned by it.',
                     "Undo the change, or remove the table with `reconciler destroy MAPPING` and apply again.",
                 )
+            sorted_by = (field.source_id for order in table.handle.sort_orders().values() for field in order.fields)
+            for name in {*schema.identifier_field_names(), *map(schema.find_column_name, sorted_by)} & {*retyped}:
+                raise TargetError(
+                    f'Iceberg cannot change the type of "{name}", as "{new.name}" is identified or was sorted by it.',
+                    "Undo the change, or remove the table with `reconciler destroy MAPPING` and apply again.",
+                )
 
     def write(self, name: str, table: LakeTable | None, write: Write) -> None:
         # An id may have no rows, and that is no fault.
@@ -225,7 +234,7 @@ class IcebergLake(Lake):
                 transaction = self._catalog.create_table_transaction((*self._namespace, name), write.rows.schema)
                 _repartition(transaction, write.partition_by or ())
             # Even with no rows there has to be a snapshot, since a stale change of properties alone is not refused.
-            transaction.append(write.rows, write.note)
+            _append(transaction, write)
             transaction.set_properties({NUMBER: str(write.number)})
             # The library syncs nothing, and the catalog must not name files that a power cut could take.
             location = transaction.table_metadata.location
@@ -234,12 +243,23 @@ class IcebergLake(Lake):
             self._flush(location)
 
     def _flush(self, location: str) -> None:
-        if folder := _local_folder(location):
+        if folder := files.local_path(location):
             LocalStorage(folder, self.name).flush()
 
-    def drop(self, name: str) -> None:
-        with self._translated(), suppress(NoSuchTableError):
-            self._catalog.purge_table((*self._namespace, name))
+    def drop(self, name: str, version: str | None, is_wanted: Callable[[LakeTable], bool]) -> bool:
+        table, identifier = self.open(name), (*self._namespace, name)
+        if table and is_wanted(table):
+            return False
+        with self._translated():
+            # A REST catalog removes the files itself, and may give out no credentials for a table that is gone.
+            is_rest = self._properties["type"] == "rest"
+            if table:
+                with suppress(NoSuchTableError):
+                    (self._catalog.purge_table if is_rest else self._catalog.drop_table)(identifier)
+            if version and not is_rest:
+                io = load_file_io(self._catalog.properties, version)
+                files.remove_all(io, table.version if table else version, version)
+        return True
 
     def read_notices(self, mapping: str) -> str | None:
         meta = self.open(META)
@@ -261,6 +281,23 @@ def _without_retries(table: IcebergTable) -> IcebergTable:
     properties = {**table.properties, TableProperties.COMMIT_NUM_RETRIES: "0"}
     table.metadata = table.metadata.model_copy(update={"properties": properties})
     return table
+
+
+def _append(transaction: Transaction, write: Write) -> None:
+    metadata, rows = transaction.table_metadata, write.rows
+    stored = _arrow_schema(metadata.schema())
+    if not rows.num_rows:
+        transaction.append(stored.empty_table(), write.note)
+    elif isinstance(rows, Staged) and set(rows.schema) <= set(stored) and files.can_take(metadata, rows):
+        snapshots = transaction.update_snapshot(write.note)
+        is_merging = property_as_bool(metadata.properties, TableProperties.MANIFEST_MERGE_ENABLED, False)
+        with snapshots.merge_append() if is_merging else snapshots.fast_append() as snapshot:
+            for file in rows.files:
+                snapshot.append_data_file(files.put(transaction._table.io, metadata, file))
+    else:
+        # The library refuses a column that may have NULLs for a required one, even if it has none.
+        reader = write.reader(pa.schema([own.with_nullable(stored.field(own.name).nullable) for own in rows.schema]))
+        transaction.append(reader if metadata.spec().is_unpartitioned() else reader.read_all(), write.note)
 
 
 def _reshape(transaction: Transaction, stored: pa.Schema, write: Write) -> None:

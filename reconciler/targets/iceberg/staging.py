@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from pyarrow import fs
-from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.table import Table
 
+from reconciler.targets.iceberg.files import reach
 from reconciler.targets.lakes.staging import STAGING
 
 
@@ -18,9 +18,7 @@ class TableStaging:
     folder: Path | None = None
 
     def __init__(self, table: Table, translated: Callable[[], AbstractContextManager[None]]) -> None:
-        io = PyArrowFileIO(table.io.properties)
-        scheme, host, self._path = io.parse_location(f"{table.location()}/{STAGING}", io.properties)
-        self._store = io.fs_by_scheme(scheme, host)
+        self._store, self._path = reach(table.io, f"{table.location()}/{STAGING}")
         self._translated = translated
 
     def keep(self, files: Collection[Path]) -> None:

@@ -1,15 +1,16 @@
 """What a table format has to provide. Everything else is the same for all of them."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from reconciler.errors import TargetError
+from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Table
+from reconciler.targets.lakes.staged import FileLayout, Staged
 from reconciler.targets.notices import NoticeKeeper
 
 NUMBER = "reconciler.commit"
@@ -29,10 +30,16 @@ def require_plain_path(path: Path) -> None:
         )
 
 
+def broken_constraint(table: str, constraint: str) -> RefusedError:
+    return RefusedError(
+        f'a row breaks the constraint {constraint} of the table "{table}".', "Mend the file, or drop the constraint."
+    )
+
+
 class Write(NamedTuple):
     """One commit to one table. It creates the table, and adds the columns that the table lacks."""
 
-    rows: pa.Table
+    rows: Staged | pa.Table
     id_column: str
     cleared: Sequence[int] | None
     """The ids whose rows go. If there are any, they include those of `rows`.
@@ -51,6 +58,9 @@ class Write(NamedTuple):
         """What the commit leaves in the table's history."""
         return {} if self.mark is None else {NUMBER: str(self.mark)}
 
+    def reader(self, schema: pa.Schema) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(schema, (rows.cast(schema) for rows in self.rows.to_batches()))
+
 
 class LakeTable(Protocol):
     """One version of a table."""
@@ -66,8 +76,8 @@ class LakeTable(Protocol):
     def has_history(self) -> bool:
         """Whether its history reaches back to a mark. If not, `mark` may have missed a rollback."""
 
-    def check_constraints(self, name: str, rows: pa.Table) -> None:
-        """Raises `RefusedError` if a row breaks a constraint that someone has added."""
+    def check(self, name: str, write: Write) -> None:
+        """Raises `TargetError` if something that others have set on it, but for NOT NULL, would refuse the write."""
         return
 
     def is_empty(self) -> bool: ...
@@ -110,6 +120,9 @@ class Lake(NoticeKeeper, Protocol):
     def stored_type(self, kind: pa.DataType) -> pa.DataType:
         return kind
 
+    def file_layout(self, table: LakeTable | None, schema: pa.Schema) -> FileLayout:
+        """How to stage rows, so that the table can take their files as they are."""
+
     def check_names(self, shape: Table) -> None:
         """Raises `RefusedError` if the format cannot have these columns in one table."""
         return
@@ -125,7 +138,10 @@ class Lake(NoticeKeeper, Protocol):
     def write(self, name: str, table: LakeTable | None, write: Write) -> None:
         """Durable when it returns. It fails if anyone has committed since `table` was opened, and uses that up."""
 
-    def drop(self, name: str) -> None:
-        """Removes the table with its files. It can be repeated."""
+    def drop(self, name: str, version: str | None, is_wanted: Callable[[LakeTable], bool]) -> bool:
+        """Removes the table with its files, unless it is wanted after all. Returns whether it is gone.
+
+        It can be repeated after a crash. `version` is one that the table had.
+        """
 
     def close(self) -> None: ...

@@ -11,15 +11,13 @@ Anyone may take the steps that a crash left, even at the same time as another, a
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-import pyarrow as pa
-
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import FILE_ID
-from reconciler.targets.files.rows import conformed, schema_of
-from reconciler.targets.lakes.base import Lake, LakeTable, Write, stored_name
-from reconciler.targets.lakes.head import META, Head, Step
-from reconciler.targets.lakes.snapshot import Snapshot, fitted
-from reconciler.targets.lakes.spools import mapped
+from reconciler.targets.lakes.base import Lake, LakeTable, Write
+from reconciler.targets.lakes.foreign import with_foreign_values
+from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS, Head, Step
+from reconciler.targets.lakes.snapshot import Snapshot, fetch_staged
+from reconciler.targets.lakes.staged import Staged
 
 _ATTEMPTS = 10
 
@@ -57,8 +55,8 @@ def publish(before: Snapshot, head: Head) -> None:
     raise _busy(lake, META)
 
 
-def finish(lake: Lake, head: Head, at_hand: Mapping[str, pa.Table]) -> None:
-    """`at_hand` has staged files, by name, that need not be fetched."""
+def finish(lake: Lake, head: Head, at_hand: Mapping[str, Staged]) -> None:
+    """`at_hand` has the staged rows, by table, that need not be fetched."""
     try:
         for step in reversed(head.steps):
             if step.withdrawn:
@@ -82,9 +80,29 @@ def _is_superseded(lake: Lake, head: Head) -> bool:
 
 
 def _drop(lake: Lake, head: Head, step: Step) -> None:
+    """If others have added rows since the step was worked out, the table stays and loses only ours."""
+
+    def ids_in(table: LakeTable) -> set[int | None]:
+        batches = table.scan([FILE_ID], FILE_ID, None)
+        return {file_id for rows in batches for file_id in rows[0].unique().to_pylist()}
+
+    def ours(ids: set[int | None]) -> set[int]:
+        return {file_id for file_id in ids if file_id and 0 < file_id < head.next_file_id}
+
+    def is_wanted(table: LakeTable) -> bool:
+        if str(table.version) == step.version:
+            return False
+        return not table.written or (ids := ids_in(table)) != ours(ids)
+
+    def write(table: LakeTable | None, mark: int | None) -> None:
+        if table:
+            nothing, ids = table.schema.empty_table(), sorted(ours(ids_in(table)))
+            lake.write(step.table, table, Write(nothing, FILE_ID, ids, None, head.number, head.number))
+
     if _is_superseded(lake, head):
         raise _Finished
-    lake.drop(step.table)
+    if not lake.drop(step.table, step.version, is_wanted) and (table := lake.open(step.table)) and table.written:
+        _once(lake, head, step, head.number, write)
 
 
 def _withdraw(lake: Lake, head: Head, step: Step) -> None:
@@ -96,33 +114,14 @@ def _withdraw(lake: Lake, head: Head, step: Step) -> None:
     _once(lake, head, step, head.number - 1, write)
 
 
-def _replace(lake: Lake, head: Head, step: Step, at_hand: Mapping[str, pa.Table]) -> None:
+def _replace(lake: Lake, head: Head, step: Step, at_hand: Mapping[str, Staged]) -> None:
     def write(table: LakeTable | None, mark: int | None) -> None:
-        if (rows := at_hand.get(name := str(step.staged))) is None:
-            with lake.staging().fetch(name) as file:
-                rows = mapped(file)
-        if table and step.version not in (None, str(table.version)):
-            rows = _with_foreign_rows(head, step, table, rows)
+        staged = at_hand.get(step.table) or fetch_staged(lake, step.staged or ())
+        rows = with_foreign_values(head, step, table, staged) if table else staged
         mark = head.number if step.cleared is None else mark
         lake.write(step.table, table, Write(rows, step.id_column, step.cleared, step.partition_by, head.number, mark))
 
     _once(lake, head, step, head.number, write)
-
-
-def _with_foreign_rows(head: Head, step: Step, table: LakeTable, staged: pa.Table) -> pa.Table:
-    """The table has moved on since it was staged whole, so others' rows are taken as they are now."""
-    [new] = (shape.columns for name, shape in head.shapes.items() if stored_name(name) == step.table)
-    old = step.old_columns or {}
-    theirs = [own.with_nullable(True) for own in table.schema if own.name not in (*old, *staged.schema.names)]
-    parts = [staged.filter(staged[FILE_ID].is_valid())]
-    for rows in table.scan(table.schema.names, FILE_ID, None):
-        known = fitted(rows, schema_of(old))
-        is_foreign = known[FILE_ID].is_null()
-        part = conformed(known.filter(is_foreign), old, new, lossy=True)
-        for column in theirs:
-            part = part.append_column(column, rows[column.name].filter(is_foreign))
-        parts.append(pa.table(part))
-    return pa.concat_tables(parts, promote_options="default")
 
 
 def _once(
@@ -139,7 +138,7 @@ def _once(
             raise TargetError(f'"{step.table}" in {lake.name} was not made by reconciler.', "Rename it or drop it.")
         mark = table.mark() if table else 0
         # If the table was rolled back or dropped meanwhile, or has lost its history, it has to go on saying so.
-        is_unchecked = table is not None and step.id_column == FILE_ID and not table.has_history()
+        is_unchecked = table is not None and step.table not in (RECEIPTS, REJECTS) and not table.has_history()
         try:
             if mark not in (step.base, head.number - 1):
                 return write(table, min(mark, step.base))

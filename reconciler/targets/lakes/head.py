@@ -10,17 +10,18 @@ import pyarrow as pa
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Merge, Table
 from reconciler.names import from_stored
+from reconciler.targets import receipts_table
 
 FORMAT_VERSION = 1
-META, RECEIPTS, REJECTS = "_reconciler_meta", "_reconciler_files", "_reconciler_rejects"
+META, RECEIPTS, REJECTS = "_reconciler_meta", receipts_table.NAME, "_reconciler_rejects"
 
 
 class Step(NamedTuple):
     """One table's part of a commit. The fields that it shares with `Write` mean the same."""
 
     table: str
-    staged: str | None
-    """The name of the file of new rows. With None the table is dropped."""
+    staged: Sequence[str] | None
+    """The names of the files of new rows. With None the table is dropped."""
     cleared: Sequence[int] | None = ()
     partition_by: Sequence[str] | None = None
     base: int = 0
@@ -28,13 +29,13 @@ class Step(NamedTuple):
     withdrawn: Sequence[int] = ()
     """The files whose rows leave a parent before any table changes, so that none joins another version's children."""
     version: str | None = None
-    """If others' rows are staged with a whole table: the table's version that they were read from."""
+    """The version that the table had then."""
     old_columns: Mapping[str, str] | None = None
-    """With `version`, the types that they are converted from."""
+    """For a table of the user's, the columns that reconciler had made by then. Any other is someone else's."""
 
     @property
     def id_column(self) -> str:
-        return "file_id" if self.table in (RECEIPTS, REJECTS) else FILE_ID
+        return "file_id" if self.table == REJECTS else FILE_ID
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Head:
     next_file_id: int = 1
     next_position: int = 1
     shapes: Mapping[str, Table] = field(default_factory=dict)
+    """That of a dropped table stays until the next commit, as others' rows may yet save the table."""
     marks: Mapping[str, int] = field(default_factory=dict)
     """For each stored table, the number of the last commit that changed it."""
     rewritten: Mapping[str, int] = field(default_factory=dict)
@@ -53,6 +55,8 @@ class Head:
     """The files that a rollback took rows from, until they are loaded again."""
     loaded_by_total: int = 0
     """The sum of the receipts' commit numbers, which shows a rollback of theirs once their history is gone."""
+    replaced: Sequence[int] = ()
+    """The files that this commit deletes, or loads again with other content."""
     steps: Sequence[Step] = ()
     """What this commit does, in order. The last step writes the receipts."""
 

@@ -81,13 +81,13 @@ def update_merged(
         ):
             if made:
                 require_no_foreign_columns(before, stored, made)
-            file = draft.save(schema, itertools.chain(new.rows(name, None), foreign_rows(before, shape)))
+            rows = draft.save(stored, schema, itertools.chain(new.rows(name, None), foreign_rows(before, shape)))
             is_same = made and before.view(stored).exists and made.partition_by == shape.partition_by
-            draft.write(stored, file, None, None if is_same else shape.partition_by)
+            draft.write(stored, rows, None, None if is_same else shape.partition_by)
             files = set(paths)
         elif (files := new.changed_files(name, old)) or made.columns != shape.columns:
             is_new = all(file_id >= before.head.next_file_id for file_id in files)
-            draft.write(stored, draft.save(schema, new.rows(name, files)), () if is_new else files)
+            draft.write(stored, draft.save(stored, schema, new.rows(name, files)), () if is_new else files)
         if ROW in shape.columns:
             draft.withdraw(stored, files & paths.keys())
 

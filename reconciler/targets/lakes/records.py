@@ -7,7 +7,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler.model import Receipt, Reject
+from reconciler.model import FILE_ID, Receipt, Reject
 
 LOADED_BY = "commit_number"
 """The column of a receipt that has the number of the last commit which changed the file's rows."""
@@ -16,11 +16,12 @@ DIGESTS = "row_digests"
 
 _TIME = pa.timestamp("us", "UTC")
 _TYPES = {
-    **dict.fromkeys(("file_id", "size", "head", "row_count", "rejected_count", "line", LOADED_BY), pa.int64()),
+    **dict.fromkeys((FILE_ID, "file_id", "size", "head", "row_count", "rejected_count", "line", LOADED_BY), pa.int64()),
     **dict.fromkeys(("arrived_at", "loaded_at"), _TIME),
     "loaded": pa.bool_(),
 }
-RECEIPT_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in (*Receipt._fields, LOADED_BY, DIGESTS)})
+_FIELDS = [FILE_ID if name == "file_id" else name for name in Receipt._fields]
+RECEIPT_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in (*_FIELDS, LOADED_BY, DIGESTS)})
 REJECT_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in Reject._fields})
 
 
@@ -53,7 +54,7 @@ def _values(column: pa.Array) -> Any:
 
 
 def receipts_in(rows: pa.RecordBatch) -> Iterator[Receipt]:
-    return map(Receipt._make, zip(*(_values(rows[name]) for name in Receipt._fields), strict=True))
+    return map(Receipt._make, zip(*(_values(rows[name]) for name in _FIELDS), strict=True))
 
 
 def rejects_in(rows: pa.RecordBatch) -> Iterator[Reject]:

@@ -1,6 +1,6 @@
 """What a lake holds as of its last commit. While that is unfinished, the tables read as they will be."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import orjson
@@ -15,7 +15,7 @@ from reconciler.targets.files.rows import schema_of
 from reconciler.targets.lakes.base import Lake, LakeTable, stored_name
 from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS, Head, Step, altered
 from reconciler.targets.lakes.records import DIGESTS, LOADED_BY, RECEIPT_SCHEMA, receipts_in
-from reconciler.targets.lakes.spools import mapped
+from reconciler.targets.lakes.staged import Staged, StagedFile
 from reconciler.targets.plain_values import plain, typed_if_possible
 
 POSITION = "_reconciler_position"
@@ -46,13 +46,21 @@ def fitted(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, schema.names)
 
 
+def fetch_staged(lake: Lake, names: Sequence[str]) -> Staged:
+    files = []
+    for name in names:
+        with lake.staging().fetch(name) as path:
+            files.append(StagedFile(path))
+    return Staged(files)
+
+
 @dataclass(frozen=True)
 class View:
     """A stored table, with a step that it has yet to take."""
 
     table: LakeTable | None
     step: Step
-    staged: pa.Table | None = None
+    staged: Staged | None = None
 
     @property
     def kept(self) -> LakeTable | None:
@@ -78,7 +86,7 @@ class View:
         if ids is not None and not ids:
             return
         if self.staged is not None:
-            for rows in self.staged.to_batches():
+            for rows in self.staged.to_batches([name for name in self.staged.schema.names if name in schema.names]):
                 yield fitted(rows if ids is None else rows.filter(among(rows[id_column], ids)), schema)
         if table := self.kept:
             for rows in table.scan([name for name in schema.names if name in table.schema.names], id_column, ids):
@@ -112,7 +120,7 @@ class Snapshot:
         if mark != (self.head.number if self.is_finished else self.head.steps[-1].base) and not self._has(table):
             raise altered(META if mark > self.head.number else RECEIPTS, self.lake.name)
         if table and not table.has_history():
-            batches = self.view(RECEIPTS).read(pa.schema({"file_id": pa.int64(), LOADED_BY: pa.int64()}))
+            batches = self.view(RECEIPTS).read(pa.schema({FILE_ID: pa.int64(), LOADED_BY: pa.int64()}))
             if sum(pc.sum(rows[LOADED_BY]).as_py() or 0 for rows in batches) != self.head.loaded_by_total:
                 raise altered(RECEIPTS, self.lake.name)
 
@@ -132,8 +140,7 @@ class Snapshot:
         table = self.lake.open(stored)
         if not (step and step.staged) or self._has(table):
             return View(table, Step(stored, None))
-        with self.lake.staging().fetch(step.staged) as file:
-            return View(table, step, mapped(file))
+        return View(table, step, fetch_staged(self.lake, step.staged))
 
     def _is_ours(self, stored: str) -> bool:
         view = self.view(stored)
@@ -143,7 +150,10 @@ class Snapshot:
     def is_foreign(self, name: str) -> bool:
         stored = stored_name(name)
         if name in self.head.shapes:
-            return self.view(stored).exists and not self._is_ours(stored)
+            if self.view(stored).exists:
+                return not self._is_ours(stored)
+            if stored in self.head.marks:
+                return False
         is_going = not self.is_finished and any(step.table == stored for step in self.head.steps)
         return not is_going and self.lake.is_taken(stored)
 
@@ -191,9 +201,9 @@ class Snapshot:
 
     def digests(self, ids: Collection[int] | None) -> dict[int, dict[str, int]]:
         """By file and table, for the files that have any."""
-        batches = self.view(RECEIPTS).read(pa.schema({"file_id": pa.int64(), DIGESTS: pa.string()}), ids)
+        batches = self.view(RECEIPTS).read(pa.schema({FILE_ID: pa.int64(), DIGESTS: pa.string()}), ids)
         found = (row for rows in batches for row in rows.drop_null().to_pylist())
-        return {row["file_id"]: orjson.loads(row[DIGESTS]) for row in found}
+        return {row[FILE_ID]: orjson.loads(row[DIGESTS]) for row in found}
 
     def receipts(self, ids: Collection[int] | None = None) -> Iterator[tuple[Receipt, int]]:
         """Each with the number of the commit that last changed its rows."""

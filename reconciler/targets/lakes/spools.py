@@ -1,43 +1,17 @@
-"""Rows that wait for a commit in Arrow files, since both libraries pull their rows and want to know first what goes."""
+"""Stages a table's new rows as they arrive, though their columns may yet change and a file may yet fail."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reconciler.errors import TargetError
-
-
-@contextmanager
-def disk_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TargetError(
-            f"the rows cannot be staged: {error.strerror or error}.",
-            "Check that the target's folder and TMPDIR are writable, and have free space.",
-        ) from error
-
-
-def mapped(file: Path) -> pa.Table:
-    """The rows take no memory of their own, and outlast the file's name."""
-    with disk_faults(), pa.memory_map(str(file)) as source:
-        return pa.ipc.open_stream(source).read_all()
-
-
-def save(file: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with disk_faults(), pa.OSFile(str(file), "wb") as sink, pa.ipc.new_stream(sink, schema) as writer:
-        for rows in batches:
-            if len(rows):
-                writer.write_batch(rows)
+from reconciler.targets.lakes.staged import Staged, StagedWriter
 
 
 @dataclass
 class _Segment:
-    file: Path
+    rows: Staged
     columns: Mapping[str, str]
     discarded: set[int] = field(default_factory=set)
 
@@ -45,52 +19,49 @@ class _Segment:
 class Spool:
     """One table's new rows. A new segment starts when their columns change, or some of them are discarded."""
 
-    def __init__(self, new_file: Callable[[], Path], id_column: str) -> None:
-        self._new_file = new_file
+    def __init__(self, id_column: str) -> None:
         self._id_column = id_column
         self._segments: list[_Segment] = []
-        self._open: tuple[pa.OSFile, pa.RecordBatchStreamWriter] | None = None
+        self._open: tuple[StagedWriter, Mapping[str, str]] | None = None
         self.ids: set[int] = set()
 
-    def add(self, rows: pa.RecordBatch, columns: Mapping[str, str]) -> None:
+    def add(
+        self, rows: pa.RecordBatch, columns: Mapping[str, str], new_writer: Callable[[pa.Schema], StagedWriter]
+    ) -> None:
         """`columns` has their types as specs spell them."""
-        with disk_faults():
-            if self._open is None or self._segments[-1].columns != columns:
-                self.close()
-                self._segments.append(segment := _Segment(self._new_file(), columns))
-                sink = pa.OSFile(str(segment.file), "wb")
-                self._open = sink, pa.ipc.new_stream(sink, rows.schema)
-            self._open[1].write_batch(rows)
+        if self._open is None or self._open[1] != columns:
+            self._close()
+            self._open = new_writer(rows.schema), columns
+        self._open[0].add(rows)
         self.ids.update(pc.run_end_encode(rows[self._id_column]).values.to_pylist())
 
     def discard(self, ids: Collection[int]) -> None:
         if gone := self.ids.intersection(ids):
-            self.close()
+            self._close()
             self.ids -= gone
             for segment in self._segments:
                 segment.discarded |= gone
 
-    def only_file(self, columns: Mapping[str, str]) -> Path | None:
-        """The file that has just these rows with just these columns, if there is one."""
-        self.close()
+    def as_staged(self, columns: Mapping[str, str]) -> Staged | None:
+        """The files that have just these rows with just these columns, if there are such."""
+        self._close()
         match self._segments:
             case [only] if only.columns == columns and not only.discarded:
-                return only.file
+                return only.rows
         return None
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, Mapping[str, str]]]:
-        self.close()
+        self._close()
         for segment in self._segments:
             gone = pa.array(segment.discarded, pa.int64())
-            for rows in mapped(segment.file).to_batches():
+            for rows in segment.rows.to_batches():
                 yield rows.filter(pc.invert(pc.is_in(rows[self._id_column], gone))), segment.columns
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._open:
-            (sink, writer), self._open = self._open, None
-            with disk_faults(), sink:
-                writer.close()
+            (writer, columns), self._open = self._open, None
+            self._segments.append(_Segment(writer.finish(), columns))
 
     def abandon(self) -> None:
-        with suppress(TargetError):
-            self.close()
+        if self._open:
+            self._open[0].abandon()

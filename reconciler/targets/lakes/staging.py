@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from reconciler.model import BOOKKEEPING
-from reconciler.targets.lakes.spools import disk_faults
+from reconciler.targets.lakes.staged import disk_faults
 from reconciler.targets.storage import Storage
 
 STAGING = f"{BOOKKEEPING}/staging"

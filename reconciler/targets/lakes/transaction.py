@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,6 +22,7 @@ from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS
 from reconciler.targets.lakes.partitions import require_short_values
 from reconciler.targets.lakes.snapshot import POSITION, Snapshot, rows_columns, rows_table, schema_for
 from reconciler.targets.lakes.spools import Spool
+from reconciler.targets.lakes.staged import Staged
 from reconciler.targets.purges import Purge
 
 _COMPACT_EVERY = 100
@@ -41,8 +42,8 @@ class LakeTransaction:
         self._draft = Draft(before)
         self._commit = Commit(before.head.generation, self._draft.generation)
         self._shaped: dict[str, Table] = {}
-        self._spools: dict[str, Spool] = defaultdict(lambda: Spool(self._draft.new_file, FILE_ID))
-        self._rejects = Spool(self._draft.new_file, "file_id")
+        self._spools: dict[str, Spool] = defaultdict(lambda: Spool(FILE_ID))
+        self._rejects = Spool("file_id")
         self._cleared: dict[str, set[int]] = defaultdict(set)
         self._outdated_rejects: set[int] = set()
         self._lossy: set[str] = set()
@@ -125,7 +126,7 @@ class LakeTransaction:
             shape = self._shaped[table]
             rows = self._conformed(rows, {}, shape)
             self._check(shape, rows)
-            self._spools[table].add(rows, rows_columns(shape))
+            self._spools[table].add(rows, rows_columns(shape), partial(self._draft.writer, rows_table(shape)))
 
     def _check(self, shape: Table, rows: pa.RecordBatch) -> None:
         require_short_values(shape, rows)
@@ -138,7 +139,7 @@ class LakeTransaction:
 
     def reject(self, rejects: Sequence[Reject]) -> None:
         if rejects:
-            self._rejects.add(records.reject_rows(rejects), {})
+            self._rejects.add(records.reject_rows(rejects), {}, partial(self._draft.writer, REJECTS))
 
     def record(self, receipts: Sequence[Receipt]) -> None:
         self._commit.record(receipts)
@@ -163,7 +164,8 @@ class LakeTransaction:
         settled = commit.forgotten | {
             own.file_id for own in commit.recorded.values() if own.recipe != Expiry.LOST.value
         }
-        draft.commit(max(self._before.head.next_file_id, max(commit.recorded, default=0) + 1), self._undone - settled)
+        next_file_id = max(self._before.head.next_file_id, max(commit.recorded, default=0) + 1)
+        draft.commit(next_file_id, self._undone - settled)
         draft.close()
         return commit
 
@@ -175,16 +177,16 @@ class LakeTransaction:
             self._refilled.add(name)
         if old is None or made is None:
             carried = () if new.merge or made is None else merged.foreign_rows(before, new)
-            draft.write(stored, self._file_of(new, carried), None, new.partition_by)
+            draft.write(stored, self._staged(new, carried), None, new.partition_by)
         elif _stores_otherwise(old, new):
             self._rewrite(old, made, new)
         elif cleared := self._cleared[name]:
             # Delta Lake takes only rows that match what it is told to remove, so extended files are written again.
             extended = self._known(spool.ids - cleared)
-            file = self._file_of(new, self._stored_rows(old, new, extended) if extended else ())
-            draft.write(stored, file, cleared | spool.ids)
+            staged = self._staged(new, self._stored_rows(old, new, extended) if extended else ())
+            draft.write(stored, staged, cleared | spool.ids)
         elif spool.ids or old.columns != new.columns:
-            draft.write(stored, self._file_of(new, ()), ())
+            draft.write(stored, self._staged(new, ()), ())
 
     def _rewrite(self, old: Table, made: Table, new: Table) -> None:
         draft, before, stored = self._draft, self._before, rows_table(new)
@@ -195,7 +197,7 @@ class LakeTransaction:
             merged.require_no_foreign_columns(before, stored, made)
             rows = itertools.chain(rows, merged.foreign_rows(before, new))
         is_same = old.partition_by == new.partition_by and before.view(stored).exists
-        draft.write(stored, self._file_of(new, rows), None, None if is_same else new.partition_by)
+        draft.write(stored, self._staged(new, rows), None, None if is_same else new.partition_by)
         if old.merge and not new.merge:
             draft.drop(rows_table(old))
 
@@ -209,18 +211,17 @@ class LakeTransaction:
             self._check(new, rows)
             yield rows
 
-    def _file_of(self, shape: Table, carried: Iterator[pa.RecordBatch] | tuple[()]) -> Path:
+    def _staged(self, shape: Table, carried: Iterator[pa.RecordBatch] | tuple[()]) -> Staged:
         spool = self._spools[shape.name]
-        if not carried and (file := spool.only_file(rows_columns(shape))):
-            return file
+        if not carried and (staged := spool.as_staged(rows_columns(shape))):
+            return staged
         spooled = (self._conformed(rows, types, shape) for rows, types in spool.batches())
-        return self._draft.save(schema_for(shape), itertools.chain(carried, spooled))
+        return self._draft.save(rows_table(shape), schema_for(shape), itertools.chain(carried, spooled))
 
     def _drop(self, shape: Table) -> None:
         draft = self._draft
         tables = {rows_table(shape)} | (set() if self._before.is_foreign(shape.name) else {stored_name(shape.name)})
         if (shape.merge or not self._before.is_foreign(shape.name)) and all(draft.view(t).is_empty() for t in tables):
-            del draft.shapes[shape.name]
             for stored in sorted(tables):
                 draft.drop(stored)
 
@@ -231,8 +232,10 @@ class LakeTransaction:
         gone = {file_id for rows in view.read(ids, cleared) for file_id in rows[0].unique().to_pylist()} if view else ()
         if gone or spool.ids:
             kept = view.read(records.REJECT_SCHEMA, self._known(spool.ids - cleared)) if view and gone else ()
-            file = self._draft.save(records.REJECT_SCHEMA, itertools.chain(kept, (rows for rows, _ in spool.batches())))
-            self._draft.write(REJECTS, file, spool.ids.union(gone) if gone else ())
+            staged = self._draft.save(
+                REJECTS, records.REJECT_SCHEMA, itertools.chain(kept, (rows for rows, _ in spool.batches()))
+            )
+            self._draft.write(REJECTS, staged, spool.ids.union(gone) if gone else ())
 
     def _stage_receipts(self) -> None:
         draft, commit = self._draft, self._commit
@@ -241,13 +244,17 @@ class LakeTransaction:
         changed = commit.recorded.keys() | commit.forgotten
         wanted = None if is_whole else self._known(changed)
         stored = list(self._before.receipts(wanted))
+        same = {
+            old.file_id for old, _ in stored if (new := commit.recorded.get(old.file_id)) and new.sha256 == old.sha256
+        }
+        draft.replaced = set[int]().union(*self._cleared.values()) - same
         loaded = set[int]().union(*self._cleared.values(), *(spool.ids for spool in self._spools.values()))
         loaded_by = {receipt.file_id: number for receipt, number in stored} | dict.fromkeys(loaded, draft.number)
         receipts = [*(receipt for receipt, _ in stored if receipt.file_id not in changed), *commit.recorded.values()]
         rows = records.receipt_rows(receipts, loaded_by, self._digests(wanted, rewritten))
         draft.loaded_by_total += (pc.sum(rows[records.LOADED_BY]).as_py() or 0) - sum(number for _, number in stored)
-        file = draft.save(records.RECEIPT_SCHEMA, [rows])
-        draft.write(RECEIPTS, file, None if is_whole else changed if stored else ())
+        staged = draft.save(RECEIPTS, records.RECEIPT_SCHEMA, [rows])
+        draft.write(RECEIPTS, staged, None if is_whole else changed if stored else ())
 
     def _digests(self, file_ids: Collection[int] | None, rewritten: Collection[str]) -> dict[int, dict[str, int]]:
         """These files' digests, as the commit leaves them."""

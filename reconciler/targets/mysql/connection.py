@@ -74,8 +74,8 @@ class WatchedConnection:
         finally:
             self._wait = None
 
-    def load(self, statement: str, pieces: Iterable[bytes | memoryview]) -> tuple[int, int]:
-        """Runs a LOAD DATA LOCAL, and returns the numbers of rows and of warnings.
+    def load(self, statement: str, pieces: Iterable[bytes | memoryview]) -> None:
+        """Sends a LOAD DATA LOCAL. `end_load` has to come before any other statement.
 
         The server gets these bytes whatever file it names. The driver has no public way to do that.
         """
@@ -94,7 +94,11 @@ class WatchedConnection:
             raise
         with self.waiting():
             driver.write_packet(b"")
-            reply = OKPacketWrapper(driver._read_packet())
+
+    def end_load(self) -> tuple[int, int]:
+        """Waits for the server, and returns the numbers of rows and of warnings."""
+        with self.waiting():
+            reply = OKPacketWrapper(self.driver._read_packet())
         return reply.affected_rows, reply.warning_count
 
     def _watch(self) -> None:

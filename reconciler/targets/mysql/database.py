@@ -19,6 +19,7 @@ from reconciler.targets.adoption import UserColumn
 from reconciler.targets.mysql.connection import WatchedConnection
 from reconciler.targets.mysql.dialect import MysqlDialect
 from reconciler.targets.mysql.user_columns import mysql_column
+from reconciler.targets.sql.counts import require_stored
 from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation
 from reconciler.targets.sql.dialect import META, quote
 from reconciler.targets.sql.journaled import JournaledDatabase
@@ -86,6 +87,8 @@ class MysqlDatabase(JournaledDatabase):
         self._temporary: set[str] = set()
         """Quoted. Unlike other databases' temporary tables, they outlast a rollback."""
         self._streaming: Any = None
+        self._loading: tuple[str, int] | None = None
+        """The table and the number of rows of a LOAD DATA that the server may still be working on."""
         self._refuses_ddl = False
 
     # The connection
@@ -143,14 +146,14 @@ class MysqlDatabase(JournaledDatabase):
     def close(self) -> None:
         if self._open is not None:
             with suppress(TargetError, StoppedError):
-                self._end_stream()
+                self._end_statement()
             self._open.close()
 
     # Statements
 
     def _send(self, sql: str) -> tuple[list[tuple[Any, ...]], int]:
         """Returns the rows, and how many were changed."""
-        self._end_stream()
+        self._end_statement()
         with self._translated() as connection, connection.waiting(is_commit=sql == "COMMIT"):
             cursor = connection.driver.cursor()
             cursor.execute(sql)
@@ -180,7 +183,7 @@ class MysqlDatabase(JournaledDatabase):
         return self._send(self._bound(sql, values))[0]
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[tuple[Any, ...]]:
-        self._end_stream()
+        self._end_statement()
         with self._translated() as connection:
             cursor = self._streaming = connection.driver.cursor(pymysql.cursors.SSCursor)
             with connection.waiting():
@@ -193,8 +196,15 @@ class MysqlDatabase(JournaledDatabase):
             rows: Sequence[tuple[Any, ...]] = cursor.fetchmany(_FETCHED_ROWS)
             return rows
 
-    def _end_stream(self) -> None:
-        """The server sends all the rows, even if their reader has had enough."""
+    def _end_statement(self) -> None:
+        if self._loading:
+            (table, given), self._loading = self._loading, None
+            with self._translated() as connection:
+                stored, warnings = connection.end_load()
+            if warnings:
+                self._refuse_warnings(warnings)
+            require_stored(self, table, stored, given)
+        # The server sends all the rows, even if their reader has had enough.
         cursor, self._streaming = self._streaming, None
         while cursor and self._connection.driver.open and self._fetch(cursor):
             pass
@@ -261,6 +271,8 @@ class MysqlDatabase(JournaledDatabase):
 
     def rollback(self) -> None:
         if self._open is not None and self._open.driver.open:
+            with suppress(TargetError):
+                self._end_statement()
             self.execute("ROLLBACK")
             for table in list(self._temporary):
                 self.execute(f"DROP TABLE {table}")
@@ -286,17 +298,18 @@ class MysqlDatabase(JournaledDatabase):
         return as_plain(rows)
 
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
+        """The next rows are prepared while the server stores these, so a refusal comes with the next statement."""
         from reconciler.targets.mysql.values import FORMAT, as_csv
 
         if not self._takes_files:
             rows = (row for batch in batches for row in zip(*(own.to_pylist() for own in batch.columns), strict=True))
             return self.insert_values(table, columns, rows)
         into = f"{self.dialect.quote(table)} {FORMAT} ({self.dialect.names(columns)})"
+        self._end_statement()
         with self._translated() as connection:
-            stored, warnings = connection.load(f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {into}", as_csv(batches))
-        if warnings:
-            self._refuse_warnings(warnings)
-        return stored
+            connection.load(f"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {into}", as_csv(batches))
+        self._loading = table, (count := sum(map(len, batches)))
+        return count
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
         start = f"INSERT INTO {self.dialect.into(table, columns)} VALUES "

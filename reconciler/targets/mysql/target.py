@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from reconciler.errors import TargetError
+from reconciler.errors import StoppedError, TargetError
 from reconciler.model import Commit, Receipt, Reject, Table
 from reconciler.targets import Transaction
 from reconciler.targets.mysql.database import MysqlDatabase, WouldCommit
@@ -82,6 +82,7 @@ class MysqlTransaction:
         self._journaled: Transaction | None = None
         self._calls = _Calls()
         self._made_ahead: dict[str, Table] = {}
+        self._unindexed: set[str] = set()
         self._restoring: set[str] = set()
         self._checked: set[str] = set()
         self._has_rows = False
@@ -134,15 +135,23 @@ class MysqlTransaction:
                 self._database.require_transactions(stored)
             self._checked.add(name)
 
+    @contextmanager
+    def _apart(self) -> Iterator[SqlStore]:
+        """For DDL. The calls so far are rolled back first."""
+        self._begin_again()
+        yield SqlStore(self._database, self._lock_timeout)
+        self._begin_again()
+        self._direct, self._is_behind = self._start(), True
+
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         self._require_transactions(table.name)
         tables = self._direct.tables
         if not (self._journaled or tables.has_shape(table)) and (additions := tables.additions_for(table)):
-            self._begin_again()
-            SqlStore(self._database, self._lock_timeout).make_ahead(additions)
-            self._made_ahead[table.name] = additions.shape
-            self._begin_again()
-            self._direct, self._is_behind = self._start(), True
+            with self._apart() as store:
+                store.make_ahead(additions)
+                self._made_ahead[table.name] = additions.shape
+            if additions.columns is None:
+                self._unindexed.add(table.name)
         self._call("shape", table, lossy=lossy)
 
     def write(self, table: str, rows: pa.RecordBatch) -> None:
@@ -155,6 +164,11 @@ class MysqlTransaction:
     def clear(self, table: str, file_ids: Collection[int]) -> None:
         if file_ids:
             self._require_transactions(table)
+            if table in self._unindexed and self._has_rows and not self._journaled:
+                # Without its index, the whole table would be read for each file.
+                with self._apart() as store:
+                    store.index_made_ahead()
+                self._unindexed.clear()
             self._call("clear", table, list(file_ids))
 
     def purge(self, purge: Purge) -> None:
@@ -186,10 +200,18 @@ class MysqlTransaction:
             self._catch_up()
             if not self._journaled:
                 with suppress(WouldCommit):
-                    return self._direct.commit()
+                    commit = self._direct.commit()
+                    self._index_new_tables()
+                    return commit
             return self._turn_to_journal().commit()
         finally:
             self._calls.close()
+
+    def _index_new_tables(self) -> None:
+        """The rows are committed whatever happens here, and the next transaction tries again."""
+        if self._unindexed:
+            with suppress(TargetError, StoppedError):
+                SqlStore(self._database, self._lock_timeout).discard()
 
     def rollback(self) -> None:
         self._calls.close()

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _STAGED_REJECTS = f"{SCRATCH}rejects"
-_INTENT, _NEW_COLUMNS, _NEW_TABLE = "intent", "new columns", "new table"
+_INTENT, _NEW_COLUMNS, _NEW_TABLE, _UNINDEXED = "intent", "new columns", "new table", "unindexed"
 """The kinds of entry in the journal's table."""
 
 
@@ -118,13 +118,16 @@ class SqlStore:
             self._database.execute(statement)
 
     def make_ahead(self, additions: Additions) -> None:
-        """For a transaction that will need no journal. `discard` undoes it, unless `keep_made_ahead` was committed."""
+        """For a transaction that will need no journal. `discard` undoes it, unless `keep_made_ahead` was committed.
+
+        A new table has no index until `index_made_ahead`, since building one is faster than keeping it up to date.
+        """
         shape = additions.shape
         if additions.columns is None:
             self._write_entry(_NEW_TABLE, shape.name)
+            self._write_entry(_UNINDEXED, shape.name)
             self._commit()
             self._execute(self._dialect.create_table(shape.name, {**shape.columns, **LINEAGE_TYPES}))
-            self._tables.create_index(shape.name, shape.name)
         for stored, added in (additions.columns or {}).items():
             self._add_named_columns(stored, added, shape)
         self._commit()
@@ -431,6 +434,7 @@ class SqlStore:
         try:
             if self.read_intent() is None:
                 self._drop_made_ahead()
+                self.index_made_ahead()
                 scratch = [name for name in database.table_names() if name.startswith(SCRATCH)]
                 self._execute(*map(self._dialect.drop_table, scratch))
                 database.commit()
@@ -449,6 +453,14 @@ class SqlStore:
                 self._execute(dialect.drop_table(table))
         if entries or tables:
             keep_made_ahead(self._database)
+
+    def index_made_ahead(self) -> None:
+        if tables := _read_entries(self._database, _UNINDEXED):
+            for table in tables:
+                if FILE_ID in self._columns_of(table):
+                    self._tables.create_index(table, table)
+            self._delete_entries(_UNINDEXED)
+            self._commit()
 
 
 class _TablesOnceFinished(SqlTables):

@@ -457,7 +457,8 @@ class SqlTables:
         index, number = f"_reconciler_file_id_{name}", 1
         while self._database.describe(f"{index}_{number}"):
             number += 1
-        self._database.execute(self._dialect.create_index(f"{index}_{number}", stored, FILE_ID))
+        if not self._database.has_index(index := f"{index}_{number}", stored):
+            self._database.execute(self._dialect.create_index(index, stored, FILE_ID))
 
     def alter_columns(self, stored: str, old: Table, new: Table, *, lossy: bool) -> None:
         if retyped := changed_types(old, new):
