@@ -74,12 +74,6 @@ class Flattener:
     def _name_of(self, key: Key) -> str:
         return self._aliases.get(key) or ".".join(filter(None, key))
 
-    def as_it_stands(self) -> "Flattener":
-        """A copy with the keys so far, which never goes back to the file."""
-        return Flattener(
-            self._options, self._wanted, iter(()), [*self._picked_keys], orjson.dumps([*self._keys]).decode()
-        )
-
     def has_room_for(self, rows: int) -> bool:
         """Whether that many records with no new key make one batch."""
         return rows <= 1 or rows * len(self._keys) <= limits.BATCH_CELLS

@@ -1,6 +1,6 @@
 """What nested documents look like, for `init`: a node for each place in them, with counts of what is found there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -59,10 +59,12 @@ class Node:
         """It has not if it is an array in some places only, as in JSON that was made from XML."""
         return not (self.is_array and self.is_unwrapped)
 
-    def note(self, text: str) -> None:
-        self.values += 1
-        if len(self.texts) < MOST_TEXTS:
-            self.texts[text[:100]] = None
+    def note_all(self, values: Sequence[Any], text_of: Callable[[Any], str]) -> None:
+        self.values += len(values)
+        for value in dict.fromkeys(values) if len(self.texts) < MOST_TEXTS else ():
+            self.texts[text_of(value)[:100]] = None
+            if len(self.texts) == MOST_TEXTS:
+                return
 
     def walk(self) -> Iterator["Node"]:
         yield self

@@ -1,15 +1,13 @@
 """Reads JSON documents."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from reconciler import limits, phrases
+from reconciler import phrases
 from reconciler.errors import FileError
 from reconciler.formats import (
     Ending,
@@ -21,72 +19,88 @@ from reconciler.formats import (
     WantedColumns,
     WantedTable,
     concerning,
-    text,
 )
 from reconciler.formats.flatten import Flattener
 from reconciler.formats.json import JsonOptions
-from reconciler.formats.json.columnar import rows_of
+from reconciler.formats.json.long_values import LongList, whole
 from reconciler.formats.json.outline import outline_of
-from reconciler.formats.json.paths import Found, compile_path, find_records, names_of
-from reconciler.formats.json.roots import Record
-from reconciler.formats.json.table_documents import frame_of, groups_of, left_out
+from reconciler.formats.json.paths import Found, names_of
+from reconciler.formats.json.quick import batch_of, parse_listed, plain_layout, raw_among
+from reconciler.formats.json.roots import Record, Root
+from reconciler.formats.json.scanner import Scanner
+from reconciler.formats.json.search import Listed, Run, Search, gathered, in_memory, joined, records_of
+from reconciler.formats.json.table_documents import frame_of, groups_of, left_out, narrow_record, places_of
 from reconciler.formats.json.tables import JsonTable, all_of, decoder_of, top_tables
-from reconciler.formats.json.values import decoder_for, describe, narrow_json, picks_for
+from reconciler.formats.json.values import decoder_for, narrow_json, picks_for
 from reconciler.formats.nesting import outside_root
-from reconciler.formats.records import as_json, as_raw_json, as_record
+from reconciler.formats.records import Key, as_json, as_record
 from reconciler.formats.reject_text import Shown
 from reconciler.model import Batch
-
-_BATCH_ROWS = 10_000
-_SPACE = re.compile(r"\s*")
 
 
 class JsonDocuments(Format):
     def __init__(self, options: JsonOptions) -> None:
         self._options = options
+        self._root = Root(options.root, is_columnar=options.columnar, by_the_standard=True)
 
     def read(
         self, stream: BinaryIO, wanted: WantedColumns, ending: Ending, resume: Resume | None = None
     ) -> Iterator[Batch]:
-        source, encoding = text.read_text(stream, self._options.encoding)
-        documents = list(self._documents(source, decoder_for(self._options, wanted)))
-        del source
-        records = [record for document in documents for record in self._records(document, wanted)]
+        scanner = Scanner(stream, self._options.encoding, decoder_for(self._options, wanted))
         ending.narrow = partial(self._narrow, wanted)
-        picks = picks_for(self._options, wanted)
-        all_records = (as_record(record.value) for record in records)
-        flattener = Flattener(self._options, wanted, all_records, [pick.key for pick in picks.values()])
-        for start in range(0, len(records), _BATCH_ROWS):
-            some = records[start : start + _BATCH_ROWS]
-            picked = {name: list(map(pick, some)) for name, pick in picks.items()}
-            numbers = pa.arange(start + 1, start + 1 + len(some))
-            rows = [as_record(record.value) for record in some]
-            for batch in flattener.batches(rows, numbers, _raw_of(some), picked):
-                yield replace(batch, counts="record")
-        names = names_of(compile_path(self._options.root or "$"))
+        picks, names = picks_for(self._options, wanted), names_of(self._root.path)
+        beside, count, has_arrays = dict[str, None](), 0, False
+
+        def runs() -> Iterator[Run]:
+            for some in documents.pieces():
+                beside.update((path, None) for document in some for path in _arrays_beside(document, names))
+                yield from joined(some, lambda document: self._runs(document, wanted))
+
+        def quickly(listed: Listed) -> Batch | None:
+            if (parsed := parse_listed(listed, plain_layout(flattener, self._options), picks)) is None:
+                return None
+            [columns], picked = parsed
+            if not flattener.has_room_for(columns.rows):
+                return None
+            numbers = pa.arange(count + 1, count + 1 + columns.rows)
+            return batch_of(flattener, columns, numbers, partial(raw_among, lambda: listed.records), picked)
+
+        def exactly(records: list[Record]) -> Iterator[Batch]:
+            picked = {name: [pick(record.found) for record in records] for name, pick in picks.items()}
+            rows = [as_record(record.found.value) for record in records]
+            numbers = pa.arange(count + 1, count + 1 + len(rows))
+            return flattener.batches(rows, numbers, partial(raw_among, lambda: records), picked)
+
+        with scanner.documents() as documents:
+            all_records = (as_record(whole(record.found.value)) for record in records_of(runs()))
+            flattener = Flattener(self._options, wanted, all_records, [pick.key for pick in picks.values()])
+            for some in gathered(runs(), quickly):
+                if isinstance(some, list):
+                    some[0] = in_memory(some[0])
+                    has_arrays |= not count and isinstance(some[0].found.value, list)
+                for batch in exactly(some) if isinstance(some, list) else [some]:
+                    yield replace(batch, counts="record")
+                count += len(some if isinstance(some, list) else some.lines)
         # Beside rows that are arrays, a list of objects is their header.
-        if names and not (records and isinstance(records[0].value, list)):
-            beside = (path for document in documents for path in _arrays_beside(document, names))
-            ending.notes += outside_root(beside, wanted)
+        ending.notes += [] if has_arrays else outside_root(beside, wanted)
         opening = "".join(f"{{{as_json(name)}: " for name in names)
-        ending.frame = RejectFrame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", encoding)
+        ending.frame = RejectFrame(f"{opening}[\n", ",\n", f"\n]{'}' * len(names)}\n", scanner.encoding)
 
     def read_tables(
         self, stream: BinaryIO, tables: Sequence[WantedTable], ending: Ending, resume: Resume | None = None
     ) -> Iterator[Sequence[Batch]]:
-        source, encoding = text.read_text(stream, self._options.encoding)
-        tops = top_tables(tables)
-        documents = list(self._documents(source, decoder_of(tops)))
-        del source
-        records, unread = {top: list[Record]() for top in tops}, dict[str, None]()
-        for document in documents:
-            found = {top: _records_of(top, document) for top in tops}
-            unread |= dict.fromkeys(left_out(document, [record for own in found.values() for record in own]))
-            for top, own in found.items():
-                records[top] += own
+        tops, unread = top_tables(tables), dict[str, None]()
+        for table in all_of(tops):
+            table.ending.narrow = partial(narrow_record, table)
+        scanner = Scanner(stream, self._options.encoding, decoder_of(tops))
+        with scanner.documents() as documents:
+            for some in documents.pieces():
+                taken = {id(document): set[Key]() for document in some}
+                for top in tops:
+                    yield from groups_of(top, joined(some, partial(_runs_of, top, taken)))
+                unread |= {path: None for document in some for path in left_out(document, taken[id(document)])}
         for top in tops:
-            yield from groups_of(top, records.pop(top))
-            top.ending.frame = frame_of(top, tops, encoding)
+            top.ending.frame = frame_of(top, tops, scanner.encoding)
         ending.notes += [note for table in all_of(tops) for note in table.search.conclude()]
         ending.notes += [f"no table takes {phrases.listed(list(unread))}"] if unread else []
 
@@ -94,62 +108,44 @@ class JsonDocuments(Format):
         value = decoder_for(self._options, wanted).decode(raw)
         return narrow_json(value, Found(value), self._options, wanted, shown)
 
-    def _documents(self, source: str, decoder: json.JSONDecoder) -> Iterator[Any]:
-        position = 0
-        try:
-            while (position := _end_of_space(source, position)) < len(source):
-                document, position = decoder.raw_decode(source, position)
-                yield document
-        except json.JSONDecodeError as error:
-            cut_short = error.pos >= len(source.rstrip()) or error.msg.startswith("Unterminated")
-            line_start = source.rfind("\n", 0, error.pos) + 1
-            near = source[max(line_start, error.pos - 20) : error.pos + 30].partition("\n")[0].strip()
-            remedy = "It ends in the middle; ask for it again." if cut_short else f"Look near {phrases.quoted(near)}."
-            raise FileError(describe(error), remedy, line=error.lineno, excerpts=[phrases.quoted(near)]) from None
-        except RecursionError:
-            raise limits.too_deep() from None
-
-    def _records(self, document: Any, wanted: WantedColumns) -> list[Found]:
-        root = self._options.root
-        records = find_records(document, root)
-        if records is None and self._options.may_be_empty:
-            return []
-        lacking = (
-            not (root or self._options.columnar)
-            and isinstance(document, dict)
-            and wanted.declared
-            and not wanted.found_in(list(document))[1]
-        )
-        likely = _likely_root(document) if records is None or lacking else None
-        if records is None or (
-            likely and any(wanted.found_in(list(r.value))[1] for r in find_records(document, likely) or ())
-        ):
-            raise _wrong_root(root, likely)
-        return [row for record in records for row in rows_of(record)] if self._options.columnar else records
+    def _runs(self, document: Any, wanted: WantedColumns) -> Iterator[Run]:
+        options = self._options
+        may_lack_root = not (options.root or options.columnar) and isinstance(document, dict) and wanted.declared
+        if may_lack_root and not wanted.found_in(list(document))[1] and (likely := _likely_root(document)):
+            records = records_of(Search(Root(likely, by_the_standard=True), Found(document)))
+            if any(wanted.found_in(list(record.found.value))[1] for record in records):
+                raise _wrong_root(None, likely)
+        yield from (search := Search(self._root, Found(document)))
+        if not (search.is_there or options.may_be_empty):
+            raise _wrong_root(options.root, _likely_root(document))
 
     def values_at(self, stream: BinaryIO, paths: Mapping[str, str]) -> dict[str, list[str | bytes]]:
-        source, _ = text.read_text(stream, self._options.encoding)
+        scanner = Scanner(stream, self._options.encoding, decoder_for(JsonOptions(type="json"), NoColumns(paths)))
+        roots = {name: Root(path, by_the_standard=True) for name, path in paths.items()}
         found: dict[str, list[str | bytes]] = {name: [] for name in paths}
-        for document in self._documents(source, decoder_for(JsonOptions(type="json"), NoColumns(paths))):
-            for name, path in paths.items():
-                values = (each.value for each in find_records(document, path) or () if each.value is not None)
-                found[name] += (value if isinstance(value, str) else as_json(value).encode() for value in values)
+        with scanner.documents(checks_all=False) as documents:
+            for document in documents:
+                for name, root in roots.items():
+                    values = (whole(record.found.value) for record in records_of(Search(root, Found(document))))
+                    found[name] += (v if isinstance(v, str) else as_json(v).encode() for v in values if v is not None)
         return found
 
     def guess_tables(self, stream: BinaryIO) -> list[TableGuess]:
         if self._options.has_layout or self._options.columnar:
             return super().guess_tables(stream)
-        source, _ = text.read_text(stream, self._options.encoding)
-        top = outline_of(self._documents(source, decoder_for(self._options, NoColumns())), as_lines=False)
+        with Scanner(stream, self._options.encoding, decoder_for(self._options, NoColumns())).documents() as documents:
+            top = outline_of(documents.pieces())
         return [TableGuess(outline=top if top.within or top.values else None)]
 
 
-def _records_of(top: JsonTable, document: Any) -> list[Record]:
-    records = top.root.records_in(Found(document))
-    if records is None and not top.options.may_be_empty:
+def _runs_of(top: JsonTable, taken: Mapping[int, set[Key]], document: Any) -> Iterator[Run]:
+    """It adds the records' places to the document's in `taken`."""
+    for run in (search := Search(top.root, Found(document))):
+        taken[id(document)].update(places_of(run))
+        yield run
+    if not (search.is_there or top.options.may_be_empty):
         with concerning(top.name):
             raise _wrong_root(top.root.text, _likely_root(document), " If a file may lack it, set may_be_empty: true.")
-    return records or []
 
 
 def _wrong_root(root: str | None, likely: str | None, otherwise: str = "") -> FileError:
@@ -157,15 +153,6 @@ def _wrong_root(root: str | None, likely: str | None, otherwise: str = "") -> Fi
     return FileError(
         fault, f"Set root{f', perhaps to {likely}' if likely else ''}.{otherwise}", setting=("format", "root")
     )
-
-
-def _end_of_space(source: str, position: int) -> int:
-    space = _SPACE.match(source, position)
-    return space.end() if space else position
-
-
-def _raw_of(records: list[Found]) -> Callable[[int], str]:
-    return lambda index: as_raw_json(records[index].value)
 
 
 def _likely_root(document: Any) -> str | None:
@@ -185,7 +172,7 @@ def _arrays_beside(document: Any, names: Sequence[str]) -> Iterator[str]:
 
 
 def _arrays(value: Any, path: str = "$", levels: int = 8) -> Iterator[tuple[int, str]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+    if isinstance(value, list | LongList) and value and all(isinstance(item, dict) for item in value):
         yield len(value), f"{path}[*]"
     if not isinstance(value, dict) or not levels:
         return

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from reconciler import limits
 from reconciler.formats import Ending, NoColumns, RejectFrame, Resume, TableGuess, WantedColumns, WantedTable
-from reconciler.formats.fields import fields_of
 from reconciler.formats.flatten import Flattener
 from reconciler.formats.json import JsonLinesOptions
-from reconciler.formats.json.outline import outline_of
+from reconciler.formats.json.outline import outline_of_lines
 from reconciler.formats.json.paths import Found, find_records
-from reconciler.formats.json.plain import Layout, parse_plain
+from reconciler.formats.json.plain import parse_plain
+from reconciler.formats.json.quick import batch_of, plain_layout
 from reconciler.formats.json.table_lines import exact_group, narrow_line, quick_group
 from reconciler.formats.json.tables import JsonTable, all_of, top_tables
 from reconciler.formats.json.values import bad_line, decoder_for, lacks_root, narrow_json, picks_for
@@ -49,27 +49,14 @@ class JsonLines(LineFormat):
         return narrow_json(value, records[0] if len(records) == 1 else Found(value), self._options, wanted, shown)
 
     def shortcut(self, block: Block, flattener: Flattener, wanted: WantedColumns) -> Batch | None:
-        options, keys = self._options, tuple(flattener.keys)
+        options = self._options
         if options.root or options.comment or wanted.paths or block.line <= options.skip_rows:
             return None
-        if not flattener.is_settled or not flattener.has_room_for(count := count_line_ends(block.data)):
+        layout, count = plain_layout(flattener, options), count_line_ends(block.data)
+        if not (found := layout and flattener.has_room_for(count) and parse_plain(block.data, layout, count)):
             return None
-        # Such a key is read for what is within it, and Arrow would keep a value that stood in its place.
-        if not all(map(fields_of(options).takes_value, keys)):
-            return None
-        if (found := parse_plain(block.data, Layout(keys), count)) is None:
-            return None
-        cells = found[0].cells
-        # `native` is called in another thread, while the file's own flattener reads on.
-        own = flattener.as_it_stands()
-        exact = cache(lambda: list(self.batches_of(block, own, wanted)))
-        texts = cache(block.data.splitlines)
-
-        def native(position: int) -> pa.Array:
-            return pa.concat_arrays([batch.native(position) for batch in exact() if batch.native])
-
-        lines = pa.arange(block.line, block.line + len(cells[0]))
-        return Batch(flattener.names, cells, lines, lambda index: texts()[index].decode(), native=native, sparse=True)
+        texts, lines = cache(block.data.splitlines), pa.arange(block.line, block.line + count)
+        return batch_of(flattener, found[0], lines, lambda index: texts()[index].decode(), {})
 
     def parse_all(self, texts: list[str], numbers: Sequence[int], wanted: WantedColumns) -> LineRecords:
         decoder, root, picks = decoder_for(self._options, wanted), self._options.root, picks_for(self._options, wanted)
@@ -100,7 +87,7 @@ class JsonLines(LineFormat):
         [guess] = super().guess_tables(stream)
         if guess.names and not self._options.has_layout:
             stream.seek(0)
-            guess.outline = outline_of(self._values(stream), as_lines=True)
+            guess.outline = outline_of_lines(self._values(stream))
         return [guess]
 
     def _values(self, stream: BinaryIO) -> Iterator[Any]:

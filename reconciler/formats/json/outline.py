@@ -1,67 +1,117 @@
 """Outlines JSON values, for `init`."""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 from reconciler import limits
+from reconciler.formats.json.long_values import LongList
 from reconciler.formats.outline import Kind, Node
 
 _MOST_LINES = 5000
 """A list that only later lines have is not missed by a load: it stays in its record, as JSON."""
+_LINES_AT_ONCE = 100
 _MOST_KEYS = 5000
 _MOST_PARTS = 4
+_ARRAYS = (list, LongList)
+_PLAIN = {str, bytes, bool, NoneType}
 
 
-def outline_of(documents: Iterable[Any], *, as_lines: bool) -> Node:
-    top = Node(is_list=as_lines)
-    for number, document in enumerate(documents):
-        if as_lines and number == _MOST_LINES:
-            top.is_partial = True
-            break
-        top.is_list |= number > 0
-        if not as_lines and _has_parts(document):
-            top.count += 1
-            for index, part in enumerate(document):
-                _visit(top.within.setdefault(f"[{index}]", Node(str(index), Kind.INDEX)), part, 1)
-        else:
-            _visit(top, document, 0)
+def outline_of(some: Iterable[list[Any]]) -> Node:
+    """Takes a file's documents, some at a time."""
+    top, count = Node(), 0
+    for documents in some:
+        count += len(documents)
+        for has_parts, alike in groupby(documents, _has_parts):
+            if not has_parts:
+                _visit(top, list(alike), 0)
+                continue
+            for document in alike:
+                top.count += 1
+                for index, part in enumerate(document):
+                    _visit(top.within.setdefault(f"[{index}]", Node(str(index), Kind.INDEX)), [part], 1)
+    top.is_list |= count > 1
+    return top
+
+
+def outline_of_lines(values: Iterator[Any]) -> Node:
+    top = Node(is_list=True)
+    for _ in range(_MOST_LINES // _LINES_AT_ONCE):
+        _visit(top, list(islice(values, _LINES_AT_ONCE)), 0)
+    top.is_partial = bool(list(islice(values, 1)))
     return top
 
 
 def _has_parts(document: Any) -> bool:
     """As in `[{"page": 1}, [...]]`."""
-    return isinstance(document, list) and len(document) <= _MOST_PARTS and set(map(type, document)) == {dict, list}
+    start = list(islice(document, _MOST_PARTS + 1)) if isinstance(document, _ARRAYS) else []
+    kinds = {dict if isinstance(part, dict) else list if isinstance(part, _ARRAYS) else None for part in start}
+    return len(start) <= _MOST_PARTS and kinds == {dict, list}
 
 
-def _visit(node: Node, value: Any, depth: int) -> None:
+def _visit(node: Node, values: list[Any], depth: int) -> None:
+    """Takes what many holders have in one place, since a pass over them costs far less than a call for each."""
     if depth > limits.DEPTH:
         return
-    node.holders += 1
-    if not isinstance(value, list):
-        node.is_unwrapped |= value is not None
-        _occurrence(node, value, depth)
+    kinds, is_first = set(map(type, values)), not node.holders
+    node.holders += len(values)
+    node.is_unwrapped |= bool(kinds - {*_ARRAYS, NoneType})
+    if kinds.isdisjoint(_ARRAYS):
+        _occurrences(node, values, kinds, depth)
         return
     node.is_list = node.is_array = True
-    node.lengths.add(len(value))
-    if node.holders == 1 and len(value) <= limits.COLUMNS and all(isinstance(item, str) for item in value):
-        node.first = value
-    for item in value:
-        _occurrence(node, item, depth)
+    items: list[Any] = []
+    for value in values:
+        if isinstance(value, LongList):
+            for piece in chain([items], value.pieces()):
+                _occurrences(node, piece, set(map(type, piece)), depth)
+            items = []
+        else:
+            items += value if isinstance(value, list) else [value]
+    _occurrences(node, items, set(map(type, items)), depth)
+    node.lengths.update(len(value) for value in values if isinstance(value, _ARRAYS))
+    first = values[0]
+    if is_first and isinstance(first, _ARRAYS) and len(first) <= limits.COLUMNS and all(type(v) is str for v in first):
+        node.first = list(first)
 
 
-def _occurrence(node: Node, value: Any, depth: int) -> None:
-    node.count += 1
-    if isinstance(value, dict):
-        lengths = set()
-        for name, item in islice(value.items(), _MOST_KEYS):
-            _visit(node.within.get(name) or node.within.setdefault(name, Node(name)), item, depth + 1)
-            if isinstance(item, list):
-                lengths.add(len(item))
-        node.is_ragged |= len(lengths) > 1
-    elif isinstance(value, list):
-        _visit(
-            node.within.get(Kind.ITEMS) or node.within.setdefault(Kind.ITEMS, Node("", Kind.ITEMS)), value, depth + 1
+def _occurrences(node: Node, values: list[Any], kinds: set[type], depth: int) -> None:
+    node.count += len(values)
+    if kinds <= _PLAIN:
+        node.note_all([value for value in values if value is not None] if NoneType in kinds else values, _text_of)
+        return
+    node.note_all([value for value in values if value is not None and type(value) in _PLAIN], _text_of)
+    # Nodes keep the order in which the file first has them.
+    for kind, alike in groupby((value for value in values if type(value) not in _PLAIN), _is_object):
+        if kind:
+            _members(node, list(alike), depth)
+        else:
+            _visit(node.within.setdefault(Kind.ITEMS, Node("", Kind.ITEMS)), list(alike), depth + 1)
+
+
+def _members(node: Node, objects: list[dict[str, Any]], depth: int) -> None:
+    columns: dict[str, list[Any]] = defaultdict(list)
+    if len(names := objects[0].keys()) <= _MOST_KEYS and all(map(names.__eq__, map(dict.keys, objects))):
+        columns = {name: list(map(itemgetter(name), objects)) for name in names}
+    else:
+        for members in objects:
+            for name, item in islice(members.items(), _MOST_KEYS):
+                columns[name].append(item)
+    for name, column in columns.items():
+        _visit(node.within.get(name) or node.within.setdefault(name, Node(name)), column, depth + 1)
+    if not node.is_ragged and sum(node.within[name].is_array for name in columns) > 1:
+        node.is_ragged = any(
+            len({len(item) for item in islice(members.values(), _MOST_KEYS) if isinstance(item, _ARRAYS)}) > 1
+            for members in objects
         )
-    elif value is not None:
-        node.note(value.decode() if isinstance(value, bytes) else str(value))
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _text_of(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

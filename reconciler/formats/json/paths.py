@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jsonpath
 from jsonpath.selectors import IndexSelector, NameSelector
 
+from reconciler.formats.json.long_values import is_long, whole
 from reconciler.formats.options import Flattening
 from reconciler.formats.reject_text import keys_in
 
@@ -62,19 +63,20 @@ def _matches(path: jsonpath.JSONPath, value: Any) -> list[jsonpath.JSONPathMatch
     return [] if isinstance(value, str) else list(path.finditer(value))
 
 
-def _as_found(match: jsonpath.JSONPathMatch | None) -> Found | None:
-    return Found(match.obj, match.parts[-1] if match.parts else None, _as_found(match.parent)) if match else None
+def _as_found(match: jsonpath.JSONPathMatch, start: Found) -> Found:
+    return Found(match.obj, match.parts[-1], _as_found(match.parent, start)) if match.parent else start
 
 
 def find_records(document: Any, root: str | None) -> list[Found] | None:
-    """A match that is an array stands for its elements, unless it is one of many. None if `root` is not there."""
-    path = compile_path(root or "$")
-    found = (
-        [_as_found(match) or Found(None) for match in _matches(path, document)] if path.segments else [Found(document)]
-    )
+    return find_in(Found(document), compile_path(root or "$"))
+
+
+def find_in(start: Found, path: jsonpath.JSONPath) -> list[Found] | None:
+    """A match that is an array stands for its elements, unless it is one of many. None if the path is not there."""
+    found = [_as_found(match, start) for match in _matches(path, start.value)] if path.segments else [start]
     if not found:
-        return [] if _ends_in_nothing(path, document) else None
-    if path.segments and not _is_named(path.segments[-1]):
+        return [] if _ends_in_nothing(path, start.value) else None
+    if path.segments and not is_named(path.segments[-1]):
         return found
     records = []
     for each in found:
@@ -85,7 +87,11 @@ def find_records(document: Any, root: str | None) -> list[Found] | None:
     return records
 
 
-def _is_named(segment: Any) -> bool:
+def part_of(path: jsonpath.JSONPath, start: int, stop: int | None = None) -> jsonpath.JSONPath:
+    return jsonpath.JSONPath(env=path.env, segments=path.segments[start:stop])
+
+
+def is_named(segment: Any) -> bool:
     return all(isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors)
 
 
@@ -93,10 +99,10 @@ def _ends_in_nothing(path: jsonpath.JSONPath, document: Any) -> bool:
     """Whether the path first comes up empty at a wildcard or a filter, rather than at a name that is not there."""
     holders = [document]
     for length, segment in enumerate(path.segments, 1):
-        matches = _matches(jsonpath.JSONPath(env=path.env, segments=path.segments[:length]), document)
+        matches = _matches(part_of(path, 0, length), document)
         if not matches:
             # Text where the records should be is likely to be a message about why they are not.
-            return not _is_named(segment) and any(not each or isinstance(each, dict | list) for each in holders)
+            return not is_named(segment) and any(not each or isinstance(each, dict | list) for each in holders)
         holders = [match.obj for match in matches]
     return False
 
@@ -115,6 +121,13 @@ def names_of(path: jsonpath.JSONPath) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _whole_at(value: Any, names: tuple[str, ...]) -> Any:
+    """Returns just the part of a value that these names lead to, with its lists in memory."""
+    if not names:
+        return whole(value)
+    return {names[0]: _whole_at(value[names[0]], names[1:])} if isinstance(value, dict) and names[0] in value else {}
+
+
 class Pick:
     """A column's `path`. Each `^` at its start goes up a level, and `~` is the key of where that leads."""
 
@@ -126,6 +139,8 @@ class Pick:
         names = names_of(self._path) if self._path and not self._levels_up else ()
         self.key = names if self._path and len(names) == len(self._path.segments) else ()
         """The field that it picks, if it is just that."""
+        self.is_shared = self._levels_up > 0 and not text.endswith("[~]")
+        """Whether it picks the same for all the items of a list."""
         self.tested_names = re.findall(r"@(?:\.|\[['\"])([^\s'\"=!<>&|()\[\].,]+)", rest)
         """The fields that its filters look at."""
 
@@ -153,10 +168,15 @@ class Pick:
         if self._options.exclude_fields or self._options.include_fields:
             values = self._pruned(self._path, place, record)
         else:
-            values = (
-                [match.obj for match in _matches(self._path, place.value)] if self._path.segments else [place.value]
-            )
+            values = [value for value, _ in self._found(self._path, place)]
         return next(iter(values), None) if self._path.singular_query() else values
+
+    def _found(self, path: jsonpath.JSONPath, place: Found) -> list[tuple[Any, tuple[str | int, ...]]]:
+        value, names = place.value, names_of(path) if is_long(place.value) else ()
+        if is_long(value) and not path.singular_query():
+            # The library would read a long list from the file again for each record.
+            value = _whole_at(value, names if "$" not in str(path)[1:] else ())
+        return [(whole(m.obj), m.parts) for m in _matches(path, value)] if path.segments else [(whole(value), ())]
 
     @cached_property
     def _fields(self) -> "tuple[Fields, Fields]":
@@ -190,8 +210,7 @@ class Pick:
                 return [prune(item, names) for item in value]
             return {name: prune(item, [*names, name]) for name, item in value.items()}
 
-        found = [(m.obj, m.parts) for m in _matches(path, place.value)] if path.segments else [(place.value, ())]
-        for value, parts in found:
+        for value, parts in self._found(path, place):
             names = [part for part in parts if isinstance(part, str)]
             if names[: len(way)] != way or exclusions.takes(tuple(names[len(way) :])):
                 values.append(prune(value, names))

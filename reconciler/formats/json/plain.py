@@ -1,6 +1,7 @@
-"""The fast path of JSON Lines: Arrow parses a block that has no new keys, and no arrays but those of child tables."""
+"""A fast path of JSON: Arrow parses records that have no new keys, and no arrays but those of child tables."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,12 +11,17 @@ import pyarrow.json
 from reconciler.formats.records import Key
 
 _DEEPEST = 4
-# No string starts with a colon or has one after an escaped quote, so `":` is always the end of a key.
-_RUN = r'(?:(?:[^"\\:\r\n]|\\[^"\n])(?:[^"\\\r\n]|\\[^"\n])*)?'
+# No string starts with a colon or has one after an escaped quote, so `":` and `" :` are always the end of a key.
+_ESCAPE = r'\\[^"\n]'
+_REST = rf'(?:[^"\\\r\n]|{_ESCAPE})*'
+_RUN = rf'(?: ?(?:[^"\\: \r\n]|{_ESCAPE}){_REST}|  {_REST}| )?'
 _STRING = rf'"{_RUN}(?:\\"{_RUN})*"'
-_BARE = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false"
-# This proves what the tokens are, and Arrow how they nest. With no comma between them, lines are separate values.
-_LINES = rf"\A(?:\{{(?:{_STRING}(?:: ?(?:{_BARE}|null)?)?|[][{{}}, ])*\}}\r?\n)+\z"
+BARE = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false"
+_TOKEN = rf"{_STRING}(?: ?: ?(?:{BARE}|null)?)?|[][{{}}, ]"
+# These prove what the tokens are, and Arrow how they nest. With no comma between them, lines are separate values.
+_LINES = rf"\A(?:\{{(?:{_TOKEN})*\}}\r?\n)+\z"
+_ITEMS = rf"\A(?:{_TOKEN}|[\t\r\n])*\z"
+_BARE_VALUE = r'" ?: ?([-0-9tf][-+.0-9A-Za-z]*)'
 
 
 class Layout(NamedTuple):
@@ -42,6 +48,8 @@ class Columns(NamedTuple):
     rows: int
     cells: list[pa.Array]
     """A column for each key."""
+    native: Callable[[int], pa.Array]
+    """For the column at a position, which cells were not strings."""
     parents: pa.Array | None = None
     """For each record, the index of its parent."""
 
@@ -57,29 +65,54 @@ def _struct(types: Mapping[Key, pa.DataType]) -> pa.DataType:
 
 
 def parse_plain(data: bytes, layout: Layout, lines: int) -> list[Columns] | None:
-    """The columns of each table, depth first. None unless the block is proven to be that simple."""
+    """The columns of each table, depth first. None unless the block of lines is proven to be that simple."""
+    found = _parse(data, layout, _LINES)
+    return found if found and found[0].rows == lines else None
+
+
+def parse_items(data: bytes, layout: Layout) -> list[Columns] | None:
+    """The same for some items of an array, with commas between them."""
+    found = _parse(b'{"items":[%b]}\n' % data, Layout((), {("items",): layout}), _ITEMS) if layout.depth else None
+    return found and found[1:]
+
+
+def _parse(data: bytes, layout: Layout, pattern: str) -> list[Columns] | None:
     whole = pa.array([data], pa.binary())
-    if not 0 < layout.depth <= _DEEPEST or not pc.match_substring_regex(whole, _LINES)[0].as_py():
+    if not 0 < layout.depth <= _DEEPEST or not pc.match_substring_regex(whole, pattern)[0].as_py():
         return None
-    quoted = pc.replace_substring_regex(whole, r'": ?([-0-9tf][-+.0-9A-Za-z]*)', r'":"\1"')[0].as_buffer()
     try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(quoted),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=quoted.size + 1),
-            pyarrow.json.ParseOptions(pa.schema(layout.type), unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)
+        tables = _read(whole, layout, r'":"\1"')
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != lines:
-        return None
+    only_strings = cache(lambda: _read(whole, layout, '":null'))
+
+    def native(table: int, position: int) -> pa.Array:
+        return only_strings()[table].cells[position].is_null()
+
+    return [Columns(own.rows, own.cells, partial(native, at), own.parents) for at, own in enumerate(tables)]
+
+
+class _Cells(NamedTuple):
+    rows: int
+    cells: list[pa.Array]
+    parents: pa.Array | None
+
+
+def _read(whole: pa.Array, layout: Layout, for_bare_values: str) -> list[_Cells]:
+    text = pc.replace_substring_regex(whole, _BARE_VALUE, for_bare_values)[0].as_buffer()
+    table = pyarrow.json.read_json(
+        pa.BufferReader(text),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=text.size + 1),
+        pyarrow.json.ParseOptions(pa.schema(layout.type), unexpected_field_behavior="error"),
+    )
+    table.validate(full=True)
     return list(_split(table.to_struct_array().combine_chunks(), layout, None))
 
 
-def _split(records: pa.Array, layout: Layout, parents: pa.Array | None) -> Iterator[Columns]:
+def _split(records: pa.Array, layout: Layout, parents: pa.Array | None) -> Iterator[_Cells]:
     fields = [records] if layout.is_scalar else [pc.struct_field(records, list(key)) for key in layout.keys]
     cells = [pa.nulls(len(field), pa.string()) if pa.types.is_struct(field.type) else field for field in fields]
-    yield Columns(len(records), cells, parents)
+    yield _Cells(len(records), cells, parents)
     for key, inner in layout.lists.items():
         lists = pc.struct_field(records, list(key))
         yield from _split(pc.list_flatten(lists), inner, pc.list_parent_indices(lists))

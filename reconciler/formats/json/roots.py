@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterator
+from copy import copy
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from jsonpath.selectors import NameSelector, WildcardSelector
 
 from reconciler.formats.json.columnar import rows_of
-from reconciler.formats.json.paths import Found, compile_path, find_records
+from reconciler.formats.json.long_values import LongList
+from reconciler.formats.json.paths import Found, compile_path, find_in, part_of
 from reconciler.formats.reject_text import Location
 
 _NOTHING: Any = object()
@@ -51,20 +53,33 @@ def _steps_of(root: str) -> tuple[Step, ...] | None:
     return tuple(steps)
 
 
-def _has_items(value: Any, step: Wildcard) -> bool:
+def has_items(value: Any, step: Wildcard) -> bool:
     """Whether a wildcard goes into the value, rather than taking it for the only item."""
     if isinstance(value, dict):
-        return step is Wildcard.VALUES or all(isinstance(item, dict | list | None) for item in value.values())
-    return isinstance(value, list)
+        return step is Wildcard.VALUES or all(
+            isinstance(item, dict | list | LongList | None) for item in value.values()
+        )
+    return isinstance(value, list | LongList)
 
 
 class Root:
-    def __init__(self, text: str | None, *, is_child: bool, is_columnar: bool = False) -> None:
+    """That of a mapping without `tables` is `by_the_standard`: its `[*]` goes into any object."""
+
+    def __init__(
+        self, text: str | None, *, is_child: bool = False, is_columnar: bool = False, by_the_standard: bool = False
+    ) -> None:
         self.text = text or "$"
+        self.path = compile_path(self.text)
         self.names = names_in(self.text)
-        self.steps = _steps_of(self.text)
+        self.steps = None if by_the_standard else _steps_of(self.text)
         """None unless it has only names and wildcards. Any other is left to the library, which is much slower."""
-        self._is_child, self._is_columnar = is_child, is_columnar
+        self._is_child, self.is_columnar, self._by_the_standard = is_child, is_columnar, by_the_standard
+
+    def part(self, start: int, stop: int | None = None) -> "Root":
+        """The root that has just these of its segments."""
+        part = copy(self)
+        part.path, part.steps = part_of(self.path, start, stop), self.steps and self.steps[start:stop]
+        return part
 
     @property
     def list_at(self) -> tuple[str, ...] | None:
@@ -74,16 +89,32 @@ class Root:
 
     def records_in(self, start: Found) -> list[Record] | None:
         """None if the root is not there."""
-        found = self._matches_in(start)
-        if found and self._is_columnar:
-            return [Record(row, record.keys) for record in found for row in rows_of(record.found)]
-        return found
+        found = self.matches_in(Record(start))
+        return found and self.rows_of(found)
 
-    def _matches_in(self, start: Found) -> list[Record] | None:
+    def rows_of(self, matches: list[Record]) -> list[Record]:
+        if not self.is_columnar:
+            return matches
+        return [Record(row, record.keys) for record in matches for row in rows_of(record.found)]
+
+    def member(self, holder: Record, key: str) -> Record:
+        """What a wildcard or a filter finds under a key."""
+        is_data = self.steps is not None or key not in self.names
+        found = Found(holder.found.value[key], key, holder.found)
+        return Record(found, (*holder.keys, key) if is_data else holder.keys)
+
+    def _keys_down_to(self, found: Found, start: Record) -> tuple[str, ...]:
+        if found is start.found or found.parent is None:
+            return start.keys
+        keys = self._keys_down_to(found.parent, start)
+        return (*keys, found.key) if isinstance(found.key, str) and found.key not in self.names else keys
+
+    def matches_in(self, start: Record) -> list[Record] | None:
         if self.steps is None:
-            found = find_records(start.value, self.text)
-            return None if found is None else [_below(start, each, self.names) for each in found]
-        level = [Record(start)]
+            if (matches := find_in(start.found, self.path)) is None:
+                return None
+            return [Record(each, () if self._by_the_standard else self._keys_down_to(each, start)) for each in matches]
+        level = [start]
         for step in self.steps:
             if not level:
                 return []
@@ -118,20 +149,11 @@ class Root:
 
 def _items(record: Record, step: Wildcard) -> list[Record]:
     found, keys = record
-    if not _has_items(value := found.value, step):
+    if not has_items(value := found.value, step):
         return [] if value in _BLANKS else [record]
     if isinstance(value, list):
         return [Record(Found(item, index, found), keys) for index, item in enumerate(value)]
     return [Record(Found(item, key, found), (*keys, key)) for key, item in value.items()]
-
-
-def _below(start: Found, found: Found, names: Collection[str]) -> Record:
-    """Joins what the library found in a value to where that value is."""
-    if found.parent is None:
-        return Record(start)
-    above, keys = _below(start, found.parent, names)
-    is_data = isinstance(found.key, str) and found.key not in names
-    return Record(found._replace(parent=above), (*keys, str(found.key)) if is_data else keys)
 
 
 def _without_steps(value: Any, steps: tuple[Step, ...]) -> Any:
@@ -145,7 +167,7 @@ def _without_steps(value: Any, steps: tuple[Step, ...]) -> Any:
         if left[step] is _NOTHING:
             del left[step]
         return left or _NOTHING
-    if not further or not _has_items(value, step):
+    if not further or not has_items(value, step):
         return _without_steps(value, further)
     return _rebuilt(value, ((key, _without_steps(item, further)) for key, item in _pairs(value)))
 

@@ -1,30 +1,62 @@
 """Turns JSON documents into groups of batches for several tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from reconciler.formats import RejectFrame
+from reconciler.formats.json.long_values import LongList, is_long
 from reconciler.formats.json.paths import Found, compile_path, names_of
+from reconciler.formats.json.quick import family_batches, family_layout, parse_listed
 from reconciler.formats.json.roots import Record
-from reconciler.formats.json.tables import BATCH_ROWS, JsonTable, Records, decoder_of
-from reconciler.formats.records import as_json
-from reconciler.formats.reject_text import Shown
+from reconciler.formats.json.search import Listed, Run, Search, gathered, in_memory
+from reconciler.formats.json.tables import JsonTable, Records, decoder_of
+from reconciler.formats.records import Key, as_json
+from reconciler.formats.reject_text import Shown, keys_in
 from reconciler.model import Batch
 
 _HERE = "\0"
+_LEVELS_SEARCHED = 8
 
 
-def groups_of(top: JsonTable, records: Sequence[Record]) -> Iterator[list[Batch]]:
-    for table in top.family():
-        table.ending.narrow = partial(_narrow, table)
-    for start in range(0, len(records), BATCH_ROWS):
-        batches = top.batches(Records(records[start : start + BATCH_ROWS]))
-        yield [replace(batch, counts="record") for batch in batches]
+def groups_of(table: JsonTable, runs: Iterable[Run], parent: int | None = None) -> Iterator[list[Batch]]:
+    """`parent` is the number of the long record that the runs are in."""
+
+    def quickly(listed: Listed) -> tuple[Batch, ...] | None:
+        if (parsed := parse_listed(listed, family_layout(table), table.picks)) is None:
+            return None
+        group = family_batches(table, parsed[0], lambda: listed.records, picked=parsed[1], parent=parent)
+        return tuple(group) if group else None
+
+    for some in gathered(runs, quickly):
+        if isinstance(some, tuple):
+            yield _by_record(some)
+            continue
+        parents = None if parent is None else [parent] * len(some)
+        if not is_long(some[0].found.value):
+            yield _by_record(table.batches(Records(some, None, parents)))
+        elif not table.can_part_with_children:
+            yield _by_record(table.batches(Records([in_memory(some[0])], None, parents)))
+        else:
+            yield _by_record(table.batches_without_children(Records(some, None, parents)))
+            yield from _children_of(table, some[0])
 
 
-def _narrow(table: JsonTable, raw: str, shown: Shown) -> str:
+def _children_of(table: JsonTable, record: Record) -> Iterator[list[Batch]]:
+    for child in table.children:
+        search, count = Search(child.root, record.found), child.count
+        yield from groups_of(child, search, table.count)
+        child.search.is_found |= search.is_there
+        if child.count == count:
+            yield _by_record(child.batches(Records([], None, [])))
+
+
+def _by_record(batches: Iterable[Batch]) -> list[Batch]:
+    return [replace(batch, counts="record") for batch in batches]
+
+
+def narrow_record(table: JsonTable, raw: str, shown: Shown) -> str:
     value = decoder_of([table]).decode(raw)
     return table.narrowed(value, Found(value), shown)
 
@@ -44,23 +76,22 @@ def frame_of(top: JsonTable, tops: Sequence[JsonTable], encoding: str) -> Reject
     return RejectFrame(f"{before}[\n", ",\n", f"\n]{after}\n", encoding)
 
 
-def left_out(document: Any, taken: Sequence[Record]) -> Iterator[str]:
+def places_of(run: Run) -> set[Key]:
+    """The names that lead to each record, or to the outermost array that it is in."""
+    places, holder = set[Key](), None
+    for found, _ in [run.stand_in] if isinstance(run, Listed) else run:
+        if found.parent is not holder or not isinstance(found.key, int):
+            places.add(keys_in(tuple(takewhile(lambda step: isinstance(step, str), found.location))))
+        holder = found.parent
+    return places
+
+
+def left_out(value: Any, taken: Collection[Key], place: Key = ()) -> Iterator[str]:
     """Yields the paths of the arrays of objects, reached through objects alone, in which no table has a record."""
-    own = {id(record.found.value) for record in taken}
-    holders = {id(holder.value) for record in taken for holder in _above(record.found)}
-
-    def visit(value: Any, path: str, levels: int) -> Iterator[str]:
-        if id(value) in own:
-            return
-        if isinstance(value, list) and id(value) not in holders and any(isinstance(item, dict) for item in value):
-            yield path
-        elif isinstance(value, dict) and levels:
-            for name, item in value.items():
-                yield from visit(item, f"{path}.{name}", levels - 1)
-
-    return visit(document, "$", 8)
-
-
-def _above(found: Found) -> Iterator[Found]:
-    while found.parent:
-        yield (found := found.parent)
+    if place in taken:
+        return
+    if isinstance(value, list | LongList) and any(isinstance(item, dict) for item in value):
+        yield ".".join(("$", *place))
+    elif isinstance(value, dict) and len(place) < _LEVELS_SEARCHED:
+        for name, item in value.items():
+            yield from left_out(item, taken, (*place, name))

@@ -1,24 +1,20 @@
 """Turns a block of JSON Lines into a group of batches for several tables, through Arrow where it can."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-
-import pyarrow as pa
+from functools import cache
 
 from reconciler import limits
-from reconciler.formats.fields import fields_of
 from reconciler.formats.json.paths import Found
-from reconciler.formats.json.plain import Layout, parse_plain
+from reconciler.formats.json.plain import parse_plain
+from reconciler.formats.json.quick import family_batches, family_layout
 from reconciler.formats.json.roots import Record
 from reconciler.formats.json.tables import JsonTable, Records, decoder_of
 from reconciler.formats.json.values import bad_line, lacks_root
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, count_line_ends
 from reconciler.model import BadRow, Batch
-
-_SCALAR = ("value",)
 
 
 def exact_group(tops: Sequence[JsonTable], texts: Sequence[str], numbers: Sequence[int]) -> list[Batch]:
@@ -48,80 +44,18 @@ def exact_group(tops: Sequence[JsonTable], texts: Sequence[str], numbers: Sequen
     return [replace(first, broken=sorted([*first.broken, *broken], key=lambda bad: bad.line)), *group[1:]]
 
 
-def _layout_of(table: JsonTable) -> Layout | None:
-    """None if the table needs more than Arrow can do."""
-    keys = tuple(table.flattener.keys)
-    if table.picks or not table.flattener.is_settled or not all(map(fields_of(table.options).takes_value, keys)):
-        return None
-    lists: dict[tuple[str, ...], Layout] = {}
-    for child in table.children:
-        place, inner = child.root.list_at, _layout_of(child)
-        if not place or inner is None or table.is_kept_whole(child):
-            return None
-        if any(key[: len(place)] == place for key in keys) or any(_overlap(place, other) for other in lists):
-            return None
-        if child.search.is_searching:
-            return None
-        is_scalar = tuple(inner.keys) == (_SCALAR,) and not (child.has_objects or inner.lists)
-        lists[place] = inner._replace(is_scalar=is_scalar)
-    return Layout(keys, lists)
-
-
-def _overlap(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    return one[: len(other)] == other[: len(one)]
-
-
 def quick_group(top: JsonTable, block: Block) -> list[Batch] | None:
     """Returns what `exact_group` would for a block in which every line counts, or None if Arrow cannot be used."""
-    layout = _layout_of(top) if top.root.steps == () else None
-    found = layout and parse_plain(block.data, layout, count_line_ends(block.data))
-    if not found:
+    layout = family_layout(top) if top.root.steps == () and not top.picks else None
+    if not (found := layout and parse_plain(block.data, layout, count_line_ends(block.data))):
         return None
-    columns = dict(zip(top.family(), found, strict=True))
-    if not all(table.flattener.has_room_for(own.rows) for table, own in columns.items()):
-        return None
-    lines = range(block.line, block.line + found[0].rows)
-    # What only the exact path knows is asked for in another thread, while the file's own tables read on.
-    twin, texts = top.as_it_stands(), cache(lambda: [line.decode() for line in block.data.splitlines()])
-    exact = cache(lambda: exact_group([twin], texts(), lines))
-    group: list[Batch] = []
+    texts, decoder = cache(lambda: [line.decode() for line in block.data.splitlines()]), decoder_of([top])
 
-    def add(table: JsonTable, own_lines: pa.Array, parent_rows: pa.Array | None) -> None:
-        own = columns[table]
-        rows = pa.arange(table.count + 1, table.count + 1 + own.rows)
-        table.count += own.rows
-        group.append(
-            Batch(
-                table.flattener.names,
-                own.cells,
-                own_lines,
-                (lambda index: texts()[index]) if table is top else partial(_raw, exact, table.name),
-                native=partial(_native, exact, table.name),
-                sparse=True,
-                table=table.name,
-                rows=rows,
-                parent_rows=parent_rows,
-            )
-        )
-        for child in table.children:
-            inner = columns[child]
-            child.search.is_found |= inner.rows > 0
-            add(child, own_lines.take(inner.parents), rows.take(inner.parents))
+    def records() -> list[Record]:
+        return [Record(Found(decoder.decode(line))) for line in texts()]
 
-    add(top, pa.arange(lines.start, lines.stop), None)
-    return group
-
-
-def _raw(exact: Callable[[], list[Batch]], table: str, index: int) -> str:
-    for batch in (batch for batch in exact() if batch.table == table):
-        if index < len(batch.lines):
-            return batch.raw(index)
-        index -= len(batch.lines)
-    raise IndexError(index)
-
-
-def _native(exact: Callable[[], list[Batch]], table: str, position: int) -> pa.Array:
-    return pa.concat_arrays([batch.native(position) for batch in exact() if batch.table == table and batch.native])
+    group = family_batches(top, found, records, first_line=block.line, picked={})
+    return group and [replace(group[0], raw=lambda index: texts()[index]), *group[1:]]
 
 
 def narrow_line(table: JsonTable, raw: str, shown: Shown, *, is_top: bool) -> str | None:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,15 +9,16 @@ import pyarrow as pa
 from reconciler.formats import NoColumns, WantedTable, concerning
 from reconciler.formats.flatten import Flattener
 from reconciler.formats.json import JsonLinesOptions, JsonOptions, JsonRecords
+from reconciler.formats.json.long_values import whole
 from reconciler.formats.json.paths import Found
 from reconciler.formats.json.roots import Record, Root, holders_in, names_in, without_locations
+from reconciler.formats.json.search import BATCH_ROWS
 from reconciler.formats.json.values import Keeps, decoder_for, keeper, picks_for
 from reconciler.formats.nesting import RootSearch, addressed, with_parents_exclusions
 from reconciler.formats.records import as_raw_json, as_record, from_pairs
 from reconciler.formats.reject_text import Location, Shown, only
 from reconciler.model import Batch
 
-BATCH_ROWS = 10_000
 _KEY = "key"
 
 
@@ -58,13 +58,6 @@ class JsonTable:
         for child in self.children:
             yield from child.family()
 
-    def as_it_stands(self) -> "JsonTable":
-        """A copy that can read the next records again, whatever this one has gone on to."""
-        twin = copy(self)
-        twin.flattener, twin.children = self.flattener.as_it_stands(), [c.as_it_stands() for c in self.children]
-        twin.search = RootSearch(self.name, "", (), ())
-        return twin
-
     def is_kept_whole(self, child: "JsonTable") -> bool:
         """Whether a `json` column asks for what a child takes."""
         names = child.root.names
@@ -73,20 +66,34 @@ class JsonTable:
     def batches(self, some: Records) -> Iterator[Batch]:
         """Yields these records, and then their descendants."""
         records, first = some.records, self.count + 1
-        self.count += len(records)
         found = {child: [child.root.records_in(record.found) for record in records] for child in self.children}
-        rests = self._without_children(records, found)
-        self.has_objects = self.has_objects or any(isinstance(rest, dict) for rest in rests)
-        with concerning(self.name):
-            own = self._flattened(some, rests, first)
-            yield from addressed(own, self.name, first, some.lines or range(first, self.count + 1), some.parents)
         for child, each in found.items():
             child.search.is_found |= each.count(None) < len(each)
-            child.search.look_in(map(holders_in, rests))
+        yield from self._own_batches(some, self._without_children(records, found))
+        for child, each in found.items():
             owners = [index for index, inner in enumerate(each) for _ in inner or ()]
             lines = [some.lines[index] for index in owners] if some.lines else None
             inner_records = [record for inner in each for record in inner or ()]
             yield from child.batches(Records(inner_records, lines, [first + index for index in owners]))
+
+    @property
+    def can_part_with_children(self) -> bool:
+        """Whether it can tell what they leave of a record without having their records."""
+        return all(child.root.steps is not None and not self.is_kept_whole(child) for child in self.children)
+
+    def batches_without_children(self, some: Records) -> Iterator[Batch]:
+        """For long records, whose children are left to the caller."""
+        return self._own_batches(some, list(map(_in_memory, self._without_children(some.records, {}))))
+
+    def _own_batches(self, some: Records, rests: Sequence[Any]) -> Iterator[Batch]:
+        first = self.count + 1
+        self.count += len(rests)
+        self.has_objects = self.has_objects or any(isinstance(rest, dict) for rest in rests)
+        with concerning(self.name):
+            own = self._flattened(some, rests, first)
+            yield from addressed(own, self.name, first, some.lines or range(first, self.count + 1), some.parents)
+        for child in self.children:
+            child.search.look_in(map(holders_in, rests))
 
     def _without_children(
         self, records: Sequence[Record], found: Mapping["JsonTable", Sequence[list[Record] | None]]
@@ -122,7 +129,7 @@ class JsonTable:
     def _raw_of(self, some: Records, start: int) -> Callable[[int], str]:
         def raw(index: int) -> str:
             record, text = some.records[start + index], some.texts[start + index] if some.texts else None
-            return text or as_raw_json(self._keyed(record, record.found.value))
+            return text or as_raw_json(self._keyed(record, whole(record.found.value)))
 
         return raw
 
@@ -148,6 +155,13 @@ class JsonTable:
 
         visit(self, record, shown)
         return as_raw_json(only(document, is_kept))
+
+
+def _in_memory(rest: Any) -> Any:
+    """What children leave of a long record is made of plain objects and lists, which may still hold long ones."""
+    if isinstance(rest, dict):
+        return {name: _in_memory(item) for name, item in rest.items()}
+    return list(map(_in_memory, rest)) if isinstance(rest, list) else whole(rest)
 
 
 def top_tables(tables: Sequence[WantedTable], notes: Mapping[str, str] | None = None) -> list[JsonTable]:

@@ -53,6 +53,10 @@ def names_in(path: str) -> list[str]:
     return [token.rpartition(":")[2] for token in _TOKEN.findall(path) if re.match(_NAME, token)]
 
 
+def prefixes_in(path: str) -> list[str]:
+    return [token.partition(":")[0] for token in _TOKEN.findall(path) if re.match(f"{_NAME}:", token)]
+
+
 def parent_of(path: str) -> tuple[str, str]:
     """The path less its last step, which is empty if it has no other, and the path less that step's conditions."""
     match = re.fullmatch(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -81,40 +81,38 @@ class Repeated(Exception):
 
 
 class Shape:
-    def __init__(
-        self,
-        records: Sequence[Element],
-        options: XmlOptions,
-        wanted: WantedColumns,
-        namespaces: dict[str, str],
-        taken: Collection[Element] = (),
-    ) -> None:
-        """`taken` are the elements within the records that are another table's."""
-        self._taken = taken
-        self._options, self._wanted = options, wanted
+    """`taken`, in its methods, are the elements within the records that are another table's."""
+
+    def __init__(self, options: XmlOptions, wanted: WantedColumns, namespaces: dict[str, str]) -> None:
+        self._options, self._wanted, self._namespaces = options, wanted, namespaces
         self._prefixes = {uri: prefix for prefix, uri in options.namespaces.items()} | {_XML: "xml"}
         self.top = Field(FieldName(""))
-        for record in records:
-            self._visit(record, self.top)
+        self.aliases: dict[Key, str] = {}
+        """The fields that are declared without their prefix, and the name by which they are."""
+        self.picked_keys: list[Key] = []
+
+    def visit(self, record: Element, taken: Collection[Element]) -> None:
+        self._visit(record, self.top, taken)
+
+    def settle(self) -> None:
+        """Follows the visit of the last record."""
         self._name_fields(self.top)
         self.aliases = self._find_aliases()
-        """The fields that are declared without their prefix, and the name by which they are."""
-        picked = [each for path in wanted.paths.values() for each in self._picked_by(path, namespaces)]
-        self.picked_keys = [each.key for each in picked]
-        self._choose_arrays(self.top, FieldNames(options.repeated))
+        self.picked_keys = [each.key for path in self._wanted.paths.values() for each in self._picked_by(path)]
+        self._choose_arrays(self.top, FieldNames(self._options.repeated))
 
-    def _visit(self, element: Element, own: Field) -> None:
+    def _visit(self, element: Element, own: Field, taken: Collection[Element]) -> None:
         tag, known, seen = element.tag, own.by_tag, set()
         for name, _ in element.items():
             if (tag, name, True) not in known and not name.startswith(SCHEMA_INSTANCE):
                 self._add(own, element, name, element, True)
-        for child in _without(element, self._taken) if self._taken else element:
+        for child in _without(element, taken) if taken else element:
             inner = known.get((tag, child.tag, False)) or self._add(own, element, child.tag, child, False)
             if inner in seen:
                 inner.repeats = True
             seen.add(inner)
             if len(child) or child.keys():
-                self._visit(child, inner)
+                self._visit(child, inner, taken)
 
     def _add(self, own: Field, holder: Element, tag: Any, scope: Element, is_attribute: bool) -> Field:
         namespace = etree.QName(tag).namespace or ""
@@ -184,7 +182,7 @@ class Shape:
     def _has_column(self, each: Field) -> bool:
         return each.key in self.aliases or self._is_declared(each.key)
 
-    def _picked_by(self, path: str, namespaces: dict[str, str]) -> list[Field]:
+    def _picked_by(self, path: str) -> list[Field]:
         """The fields that a path picks, if it is just a list of names."""
         found = [self.top] if (steps := steps_of(path)) else []
         for is_attribute, prefix, local in steps:
@@ -193,20 +191,20 @@ class Shape:
                 for own in found
                 for inner in own.within.values()
                 if (inner.name.local, inner.name.is_attribute) == (local, is_attribute)
-                and (not prefix or (namespaces | {"xml": _XML}).get(prefix) in inner.namespaces)
+                and (not prefix or (self._namespaces | {"xml": _XML}).get(prefix) in inner.namespaces)
             ]
         return found
 
-    def remove_excluded(self, element: Element, own: Field | None = None) -> None:
+    def remove_excluded(self, element: Element, taken: Collection[Element], own: Field | None = None) -> None:
         """Removes fields from the tree itself, so that no path and no enclosing element's text reveals them."""
         own = own or self.top
         for name, _ in element.items():
             if (inner := own.by_tag.get((element.tag, name, True))) and inner.is_excluded:
                 del element.attrib[name]
-        for child in _without(element, self._taken):
+        for child in _without(element, taken):
             inner = own.by_tag[element.tag, child.tag, False]
             if not inner.is_excluded:
-                self.remove_excluded(child, inner)
+                self.remove_excluded(child, taken, inner)
                 continue
             # The library would remove the text that follows the element too.
             if (before := child.getprevious()) is not None:
@@ -218,9 +216,9 @@ class Shape:
     def takes_own_text(self, name: str) -> bool:
         return fields_of(self._options).takes((name,))
 
-    def record_of(self, element: Element) -> dict[str, Any]:
+    def record_of(self, element: Element, taken: Collection[Element]) -> dict[str, Any]:
         """Raises `Repeated`. The record's own text is named after its element."""
-        value = _value(element, self.top, self._taken)
+        value = _value(element, self.top, taken)
         record = value if isinstance(value, dict) else {} if value is None else {OWN_VALUE: value}
         if OWN_VALUE in record:
             text, name = record.pop(OWN_VALUE), local_name(element.tag)

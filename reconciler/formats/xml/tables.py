@@ -1,62 +1,41 @@
 """Turns the elements that are a table's records into batches. What no child table takes stays in its parent."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from copy import copy
+from functools import cache
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from lxml import etree
 
-from reconciler.errors import FileError
-from reconciler.formats import WantedColumns
+from reconciler.formats import WantedTable, concerning
 from reconciler.formats.fields import fields_of
 from reconciler.formats.flatten import Flattener
+from reconciler.formats.nesting import RootSearch, addressed, with_parents_exclusions
 from reconciler.formats.options import Flattening
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
-from reconciler.formats.xml.paths import compile_path, evaluate, local_name, names_in, parent_of, steps_of
+from reconciler.formats.xml.paths import compile_path, evaluate, local_name, names_in
+from reconciler.formats.xml.reach import needs_only, stays_within
+from reconciler.formats.xml.roots import ChildRoot, Root, TopRoot
 from reconciler.formats.xml.shapes import Repeated, Shape, as_array, narrow_record
 from reconciler.model import BadRow, Batch
 
 Element = etree._Element
+R = TypeVar("R", bound=Root)
 
 _BATCH_ROWS = 5000
 
 
-class ChildRoot:
-    """The `root` of a table that has a parent."""
-
-    def __init__(self, text: str, namespaces: dict[str, str]) -> None:
-        self._text = text
-        self._path = compile_path(text, namespaces)
-        self.names = [name for _, _, name in steps_of(text)]
-        """Its steps, if it is just a list of names."""
-        self._holders = []
-        # A slash within a condition can leave a piece that is no path.
-        with suppress(ValueError):
-            while text := parent_of(text)[0]:
-                self._holders.append(compile_path(text, namespaces))
-
-    def records_in(self, parent: Element) -> list[Element]:
-        found = evaluate(self._path, parent)
-        if not isinstance(found, list) or not all(isinstance(item, Element) for item in found):
-            raise FileError(f'the root "{self._text}" does not select elements.', setting=("format", "root"))
-        if not self.names and not all(parent in record.iterancestors() for record in found):
-            raise FileError(
-                f'the root "{self._text}" selects elements outside its parent\'s record.',
-                "Start it from that record, as in lines/line.",
-                setting=("format", "root"),
-            )
-        return found
-
-    def holders_in(self, parent: Element) -> Iterator[Element]:
-        """Yields the elements on the way to its records, the innermost first."""
-        for path in self._holders:
-            yield from (holder for holder in evaluate(path, parent) if holder is not parent)
+def raw_of(record: Element) -> str:
+    return etree.tostring(record, encoding="unicode", with_tail=False)
 
 
-def _taken_by(roots: Iterable[ChildRoot], record: Element, children: Iterable[Element]) -> set[Element]:
+def taken_by(roots: Iterable[ChildRoot], record: Element, children: Iterable[Element]) -> set[Element]:
     """A record's children, and the elements that hold nothing else."""
     taken = set(children)
     holders = {holder for root in roots for holder in root.holders_in(record)}
@@ -67,88 +46,50 @@ def _taken_by(roots: Iterable[ChildRoot], record: Element, children: Iterable[El
     return taken
 
 
-class XmlTable:
-    """All of one table's records in a file. `child_roots` has the root of each of its child tables, by name."""
+class XmlTable(Generic[R]):
+    """One table during one read. A mapping without `tables` has one without a name."""
 
-    def __init__(
-        self,
-        records: Sequence[Element],
-        options: XmlOptions,
-        wanted: WantedColumns,
-        namespaces: dict[str, str],
-        child_roots: dict[str, ChildRoot] | None = None,
-        found: dict[str, list[list[Element]]] | None = None,
-    ) -> None:
-        """`found` has what each of those roots selects in each record."""
-        self.records = records
-        self.children: dict[str, XmlTable] = {}
-        self._options, self._wanted, self._namespaces = options, wanted, namespaces
-        self._child_roots = child_roots or {}
-        roots = {name: root for name, root in self._child_roots.items() if not self._is_kept_whole(root)}
-        self._taken: set[Element] = set()
-        for index, record in enumerate(records if roots and found else ()):
-            children = (child for name in roots for child in (found or {})[name][index])
-            self._taken |= _taken_by(roots.values(), record, children)
-        self._shape = Shape(records, options, wanted, namespaces, self._taken)
-        excluded = fields_of(options).excluded
-        # A path that names an excluded field asks for it, so it is followed before those are removed.
-        self._early = {n: self._follow(p) for n, p in wanted.paths.items() if excluded.is_named_in(names_in(p))}
+    def __init__(self, table: WantedTable, root: R, namespaces: dict[str, str], parent: "XmlTable[Any] | None") -> None:
+        assert isinstance(table.options, XmlOptions)
+        self.name, self.options, self.wanted, self.ending = table.name, table.options, table.wanted, table.ending
+        self.root, self.parent, self.namespaces = root, parent, namespaces
+        self.children: list[XmlTable[ChildRoot]] = []
+        self.shape = Shape(self.options, self.wanted, namespaces)
+        names, above = root.names if parent and not self.options.may_be_empty else (), parent and parent.options.root
+        self.search = RootSearch(self.name, root.text, names, names_in(above or ""))
+        self.first, self.count = 1, 0
+        """The number of the first of its latest records, and how many it has had."""
+        self.flattener: Flattener | None = None
 
-    def _is_kept_whole(self, root: ChildRoot) -> bool:
-        names = root.names
-        return any(self._wanted.keeps_whole(".".join(names[:length])) for length in range(1, len(names) + 1))
+    def family(self) -> Iterator["XmlTable[Any]"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
 
-    def _follow(self, path: str) -> list[Any]:
-        compiled = compile_path(path, self._namespaces)
-        if not (path.startswith("../") and steps_of(path.replace("../", ""))):
-            return [evaluate(compiled, record) for record in self.records]
-        # A search among a record's siblings would otherwise be repeated for each of them.
-        siblings = {record.getparent(): record for record in self.records}
-        found = {parent: evaluate(compiled, record) for parent, record in siblings.items()}
-        return [found[record.getparent()] for record in self.records]
+    def is_kept_whole(self, child: "XmlTable[ChildRoot]") -> bool:
+        names = child.root.names
+        return any(self.wanted.keeps_whole(".".join(names[:length])) for length in range(1, len(names) + 1))
 
-    def names_left(self) -> Iterator[Iterator[str]]:
-        """For each record, the names of the elements in it that have content and that no child table takes."""
-        return (_names_in(record, self._taken) for record in self.records)
+    def asks_for_excluded(self, path: str) -> bool:
+        return fields_of(self.options).excluded.is_named_in(names_in(path))
 
-    def remove_excluded(self) -> None:
-        if fields_of(self._options).excluded:
-            for record in self.records:
-                self._shape.remove_excluded(record)
-
-    def batches(self, lines: Sequence[int]) -> Iterator[Batch]:
-        """To follow `remove_excluded`."""
-        records, shape, wanted, picks = self.records, self._shape, self._wanted, self._picks()
-        single = [name for name in picks if name not in wanted.json_paths]
-        # The shape has left out the fields that are not wanted.
-        flattening = Flattening(depth=self._options.depth)
-        flattener = Flattener(flattening, wanted, self._sound(), shape.picked_keys, aliases=shape.aliases)
-        for start in range(0, len(records), _BATCH_ROWS):
-            kept, values, broken = [], [], []
-            for index in range(start, min(len(records), start + _BATCH_ROWS)):
-                try:
-                    for name in single:
-                        if isinstance(picks[name][index], list):
-                            raise Repeated(wanted.paths[name], name, f"({wanted.paths[name]})[1]")
-                    values.append(shape.record_of(records[index]))
-                    kept.append(index)
-                except Repeated as repeated:
-                    broken.append(BadRow(lines[index], _raw(records[index]), *repeated.args))
-            picked = {name: [column[index] for index in kept] for name, column in picks.items()}
-            numbers = pa.array([lines[index] for index in kept], pa.int64())
-            yield from flattener.batches(values, numbers, _raw_of([records[i] for i in kept]), picked, broken)
-
-    def _picks(self) -> dict[str, list[Any]]:
-        """The values of each column with a path."""
-        return {
-            name: _column(self._early.get(name) or self._follow(path), is_json=name in self._wanted.json_paths)
-            for name, path in self._wanted.paths.items()
-        }
-
-    def _sound(self) -> Iterator[dict[str, Any]]:
-        for record in self.records:
-            with suppress(Repeated):
-                yield self._shape.record_of(record)
+    def family_of(
+        self, elements: list[Element], owners: list[int] | None = None, outside: Mapping[Element, Element] = {}
+    ) -> Iterator["Records"]:
+        """Yields these records, and then their descendants."""
+        found = {}
+        for child in self.children:
+            with concerning(child.name):
+                found[child] = list(map(child.root.records_in, elements))
+        takers, taken = [child for child in found if not self.is_kept_whole(child)], set[Element]()
+        for index, element in enumerate(elements if takers else ()):
+            own = (record for child in takers for record in found[child][index])
+            taken |= taken_by([child.root for child in takers], element, own)
+        yield Records(self, elements, owners or [0] * len(elements), taken, outside)
+        for child, each in found.items():
+            child.search.is_found |= any(each)
+            inner_owners = [index for index, own in enumerate(each) for _ in own]
+            yield from child.family_of([record for own in each for record in own], inner_owners, outside)
 
     def narrow(self, raw: str, shown: Shown) -> str:
         record = etree.fromstring(raw, etree.XMLParser(resolve_entities=False, no_network=True))
@@ -157,13 +98,148 @@ class XmlTable:
 
     def _narrow(self, record: Element, shown: Shown) -> None:
         """Each part of a rejected record is shown or not as the table that takes it says."""
-        found = {name: root.records_in(record) for name, root in self._child_roots.items()}
-        children = [child for own in found.values() for child in own]
-        taken = _taken_by(self._child_roots.values(), record, children)
-        narrow_record(self._shape, self._wanted.paths.values(), self._namespaces, record, shown, taken)
-        for name, own in found.items():
-            for child in own:
-                self.children[name]._narrow(child, shown.of_tables[name])
+        found = {child: child.root.records_in(record) for child in self.children}
+        taken = taken_by([child.root for child in found], record, (each for own in found.values() for each in own))
+        narrow_record(self.shape, self.wanted.paths.values(), self.namespaces, record, shown, taken)
+        for child, own in found.items():
+            for element in own:
+                child._narrow(element, shown.of_tables[child.name])
+
+
+def top_tables(
+    tables: Sequence[WantedTable], namespaces_for: Callable[[WantedTable], dict[str, str]]
+) -> list[XmlTable[TopRoot]]:
+    """Returns the tables that have no parent. The others are their `children`."""
+    made: dict[str, XmlTable[Any]] = {}
+    for table in with_parents_exclusions(tables, names_in):
+        assert isinstance(table.options, XmlOptions)
+        namespaces, parent = namespaces_for(table), made[table.parent] if table.parent else None
+        root = ChildRoot(table.options.root or ".", namespaces) if parent else TopRoot(table.options, namespaces)
+        made[table.name] = XmlTable(table, root, namespaces, parent)
+        if parent:
+            parent.children.append(made[table.name])
+    return [made[table.name] for table in tables if not table.parent]
+
+
+class Records:
+    """Some of one table's records. `owners` has the place of each one's parent among that table's latest records.
+
+    `taken` are the elements within them that are another table's. In a piece of a document, `outside` has the
+    skeleton's element for each long one.
+    """
+
+    def __init__(
+        self,
+        table: XmlTable[Any],
+        elements: list[Element],
+        owners: list[int],
+        taken: set[Element],
+        outside: Mapping[Element, Element],
+    ) -> None:
+        self.table, self.elements, self._owners, self._taken, self._outside = table, elements, owners, taken, outside
+        self._raw: Callable[[Element], str] = raw_of
+        # A path that names an excluded field asks for it, so it is followed before those are removed.
+        with concerning(table.name or None):
+            self._early = {n: self._follow(p) for n, p in table.wanted.paths.items() if table.asks_for_excluded(p)}
+
+    def only(self, wanted: Collection[Element], raw: Callable[[Element], str] = raw_of) -> "Records":
+        """Those of them that are `wanted`, as children of the parent table's last record."""
+        some, places = copy(self), [at for at, element in enumerate(self.elements) if element in wanted]
+        some.elements, some._owners = [self.elements[at] for at in places], [0] * len(places)
+        some._early = {name: [results[at] for at in places] for name, results in self._early.items()}
+        some._raw = raw
+        return some
+
+    def survey(self) -> None:
+        """All of a table's records are surveyed before any is read."""
+        for element in self.elements:
+            self.table.shape.visit(element, self._taken)
+        for child in self.table.children:
+            child.search.look_in(_names_in(element, self._taken) for element in self.elements)
+
+    def _follow(self, path: str) -> list[Any]:
+        namespaces = self.table.namespaces
+        if stays_within(path) or not needs_only(path, (), ()):
+            compiled = compile_path(path, namespaces)
+            return [evaluate(compiled, record) for record in self.elements]
+        rest = re.sub(r"^(\.\./)+", "", path.strip())
+
+        # A search among a record's siblings would otherwise be repeated for each of them.
+        @cache
+        def found_from(element: Element, levels: int) -> Any:
+            if levels and element not in self._outside and (parent := element.getparent()) is not None:
+                return found_from(parent, levels - 1)
+            return evaluate(compiled_for(levels), self._outside.get(element, element))
+
+        compiled_for = cache(lambda levels: compile_path("../" * levels + rest, namespaces))
+        if rest.startswith("/"):
+            return [found_from(record.getroottree().getroot(), 0) for record in self.elements]
+        return [found_from(record, path.strip().removesuffix(rest).count("/")) for record in self.elements]
+
+    def remove_excluded(self) -> None:
+        if fields_of(self.table.options).excluded:
+            for record in self.elements:
+                self.table.shape.remove_excluded(record, self._taken)
+
+    def batches(self, lines: Sequence[int]) -> Iterator[Batch]:
+        """To follow `remove_excluded`."""
+        table = self.table
+        if not table.name or not self.elements:
+            yield from self._flattened(lines) if self.elements else ()
+            return
+        table.first, table.count = table.count + 1, table.count + len(lines)
+        parents = [table.parent.first + owner for owner in self._owners] if table.parent else None
+        with concerning(table.name):
+            own = self._flattened(range(table.first, table.count + 1))
+            yield from addressed(own, table.name, table.first, lines, parents)
+
+    def _flattened(self, lines: Sequence[int]) -> Iterator[Batch]:
+        table, records, picks = self.table, self.elements, self._picks()
+        shape, wanted = table.shape, table.wanted
+        single = [name for name in picks if name not in wanted.json_paths]
+        if table.flattener is None:
+            # The shape has left out the fields that are not wanted.
+            flattening = Flattening(depth=table.options.depth)
+            table.flattener = Flattener(flattening, wanted, self._sound(), shape.picked_keys, aliases=shape.aliases)
+        for start in range(0, len(records), _BATCH_ROWS):
+            kept, values, broken = [], [], []
+            for index in range(start, min(len(records), start + _BATCH_ROWS)):
+                try:
+                    for name in single:
+                        if isinstance(picks[name][index], list):
+                            raise Repeated(wanted.paths[name], name, f"({wanted.paths[name]})[1]")
+                    values.append(shape.record_of(records[index], self._taken))
+                    kept.append(index)
+                except Repeated as repeated:
+                    broken.append(BadRow(lines[index], self._raw(records[index]), *repeated.args))
+            picked = {name: [column[index] for index in kept] for name, column in picks.items()}
+            numbers = pa.array([lines[index] for index in kept], pa.int64())
+            yield from table.flattener.batches(
+                values, numbers, self._raw_among([records[i] for i in kept]), picked, broken
+            )
+
+    def _raw_among(self, records: Sequence[Element]) -> Callable[[int], str]:
+        return lambda index: self._raw(records[index])
+
+    def _picks(self) -> dict[str, list[Any]]:
+        """The values of each column with a path."""
+        wanted = self.table.wanted
+        return {
+            name: _column(self._early.get(name) or self._follow(path), is_json=name in wanted.json_paths)
+            for name, path in wanted.paths.items()
+        }
+
+    def _sound(self) -> Iterator[dict[str, Any]]:
+        for record in self.elements:
+            with suppress(Repeated):
+                yield self.table.shape.record_of(record, self._taken)
+
+
+def batches_of(found: Iterable[Records], lines: Iterable[int]) -> Iterator[Batch]:
+    """`lines` are those of all the records, in the same order."""
+    remaining = iter(lines)
+    for records in found:
+        yield from records.batches(list(islice(remaining, len(records.elements))))
 
 
 def _names_in(element: Element, taken: Collection[Element]) -> Iterator[str]:
@@ -189,11 +265,3 @@ def value_of(result: Any) -> Any:
     if isinstance(result, list):
         return list(map(value_of, result)) if len(result) > 1 else value_of(result[0]) if result else None
     return result.strip() or None if isinstance(result, str) else result
-
-
-def _raw(record: Element) -> str:
-    return etree.tostring(record, encoding="unicode", with_tail=False)
-
-
-def _raw_of(records: Sequence[Element]) -> Callable[[int], str]:
-    return lambda index: _raw(records[index])

@@ -1,0 +1,239 @@
+"""Parses a JSON file. Of a large one it parses only what lies around the long lists, and notes where their items are.
+
+A pattern that follows just strings and brackets finds where items end. The items are checked when they are parsed.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any, BinaryIO
+
+from reconciler import limits, phrases
+from reconciler.errors import ChangedError, FileError
+from reconciler.formats import text
+from reconciler.formats.charsets import Encoding
+from reconciler.formats.json.long_values import Items, LongList, LongObject, is_long, whole
+from reconciler.formats.json.values import describe
+from reconciler.formats.spans import DocumentText, longest_match, span_of, span_size
+
+_LEVELS_MATCHED = 24
+"""A value that is deeper is taken apart like a long one."""
+_DEEPEST = 256
+_STRING = r'"(?:[^"\\]|\\(?s:.))*"'
+_PLAIN = rf'(?:[^]["{{}}]|{_STRING})'
+_NESTED = reduce(lambda inner, _: rf"[[{{](?:{_PLAIN}|{inner})*[]}}]", range(_LEVELS_MATCHED), rf"[[{{]{_PLAIN}*[]}}]")
+_ITEMS = rf"(?:{_PLAIN}|{_NESTED})*[]}},]"
+"""Whole items or members, and the comma or the bracket that follows the last of them."""
+_DOCUMENTS = rf"(?:{_PLAIN}*{_NESTED})*"
+
+_BLANK = b" \t\r\n"
+_BEFORE_AN_ITEM = re.compile(rb"[ \t\r\n]*(?=[\[{])")
+_BEFORE_A_MEMBER = re.compile(rb'[ \t\r\n]*("(?:[^"\\]|\\.)*+")[ \t\r\n]*:[ \t\r\n]*(?=[\[{])', re.DOTALL)
+_BEFORE_A_DOCUMENT = re.compile(rb'(?:[^]["{}]|"(?:[^"\\]|\\.)*+")*+(?=[\[{])', re.DOTALL)
+_SPACE = re.compile(r"\s*")
+_CONTEXT = 1000
+"""Bytes around a fault, enough for its message."""
+
+# Each puts the parser in the state that it has at some place in a list or an object.
+_AT_START = {b"[": "[", b"{": "{"}
+_AFTER_A_COMMA = {b"[": '["",', b"{": '{"":"",'}
+_CLOSING = {b"[": b"]", b"{": b"}"}
+
+
+class _Unsound(Exception):
+    """The JSON goes wrong after `start`, where the parser is as it would be after `prefix`."""
+
+    def __init__(self, start: int, prefix: str) -> None:
+        self.start, self.prefix = start, prefix
+
+
+class Scanner:
+    def __init__(self, stream: BinaryIO, encoding: Encoding, decoder: json.JSONDecoder) -> None:
+        self._text, self._decoder = DocumentText(stream, encoding), decoder
+        self._items: list[Items] = []
+        self._in_memory = 0
+
+    @property
+    def encoding(self) -> str:
+        return self._text.encoding
+
+    @contextmanager
+    def documents(self, *, checks_all: bool = True) -> Iterator[LongList]:
+        """If the JSON is bad, that is the fault, whatever else is wrong. `checks_all` parses what nothing asked for."""
+        try:
+            try:
+                yield self._scan()
+            except (FileError, _Unsound):
+                self._check_items()
+                raise
+            if checks_all:
+                self._check_items()
+        except _Unsound as unsound:
+            raise self._fault(unsound) from None
+
+    def _check_items(self) -> None:
+        for items in self._items:
+            items.counted()
+
+    def _scan(self) -> LongList:
+        if len(data := self._text.at(0, text.BLOCK_SIZE + 1)) <= text.BLOCK_SIZE:
+            return LongList([Items(len(data), lambda: data, partial(self._parse, 0, ""))], len(data))
+        parts, at, size = list[Any](), 0, span_size()
+        while data := self._text.at(at, size):
+            if length := longest_match(_DOCUMENTS, data) if len(data) == size else len(data):
+                parts.append(self._items_at(at, "", data[:length]))
+                at, size = at + length, span_size()
+            elif before := _BEFORE_A_DOCUMENT.match(data):
+                parts.append(self._items_at(at, "", before[0]))
+                document, at = self._long_value(at + before.end(), 0)
+                parts.append(document)
+            else:
+                size = self._widened(at, "", data)
+        return LongList(parts, at)
+
+    def _long_value(self, start: int, depth: int) -> tuple[Any, int]:
+        """Returns the array or object at `start`, and where it ends."""
+        if depth > _DEEPEST:
+            raise limits.too_deep()
+        opening = self._text.at(start, 1)
+        is_object, parts, prefix = opening == b"{", list[Any](), _AT_START[opening]
+        at, size, last = start + 1, span_size(), b","
+        while last == b",":
+            data = self._text.at(at, size)
+            if length := longest_match(_ITEMS, data):
+                data, last = data[: length - 1], data[length - 1 : length]
+                if last not in (b",", _CLOSING[opening]) or (data[:1] in _BLANK and not data.strip(_BLANK)):
+                    if parts or last != _CLOSING[opening]:
+                        raise _Unsound(at, prefix)
+                elif is_object:
+                    parts += self._members(at, prefix, data)
+                else:
+                    parts.append(self._items_at(at, prefix, data))
+                at += length
+            elif before := (_BEFORE_A_MEMBER if is_object else _BEFORE_AN_ITEM).match(data):
+                names = [name for name, _ in self._members(at, prefix, before[0] + b"0")] if is_object else []
+                value, at = self._long_value(at + before.end(), depth + 1)
+                parts.append((*names, value) if is_object else value)
+                last, at = self._separator(at, opening)
+            else:
+                if len(data) < size:
+                    raise _Unsound(at, prefix)
+                size = self._widened(at, prefix, data)
+                continue
+            prefix, size = _AFTER_A_COMMA[opening], span_size()
+        if is_object:
+            return self._object(parts), at
+        return LongList(parts, at - start) if parts else [], at
+
+    def _separator(self, start: int, opening: bytes) -> tuple[bytes, int]:
+        """Returns the comma or the bracket that follows a value, and where that ends."""
+        at = start
+        while (data := self._text.at(at, _CONTEXT)) and not data.lstrip(_BLANK):
+            at += len(data)
+        rest = data.lstrip(_BLANK)
+        if rest[:1] not in (b",", _CLOSING[opening]):
+            raise _Unsound(start, _AFTER_A_COMMA[opening].removesuffix(","))
+        return rest[:1], at + len(data) - len(rest) + 1
+
+    def _widened(self, start: int, prefix: str, data: bytes) -> int:
+        """How much to look at next, where no value ends in `data`. It may be one long string."""
+        if self._error_in(prefix, data, is_all=False):
+            raise _Unsound(start, prefix)
+        limits.check_document_size(len(data))
+        return 2 * len(data)
+
+    def _items_at(self, start: int, prefix: str, data: bytes) -> Items:
+        items = Items(len(data), partial(self._text.read, span_of(start, data)), partial(self._parse, start, prefix))
+        self._items.append(items)
+        return items
+
+    def _parse(self, start: int, prefix: str, data: bytes) -> list[Any]:
+        source = f"[{data.decode()}]" if prefix else data.decode()
+        try:
+            return self._decoder.decode(source) if prefix else list(_documents_in(source, self._decoder))
+        except json.JSONDecodeError:
+            raise _Unsound(start, prefix) from None
+        except RecursionError:
+            raise limits.too_deep() from None
+
+    def _members(self, start: int, prefix: str, data: bytes) -> list[tuple[str, Any]]:
+        """They come as pairs, since a name may be repeated in another part of the object."""
+        self._in_memory += len(data)
+        limits.check_document_size(self._in_memory)
+        own, outermost = self._decoder, list[tuple[str, Any]]()
+
+        def remember(pairs: list[tuple[str, Any]]) -> Any:
+            outermost[:] = pairs
+            return own.object_pairs_hook(pairs)
+
+        decoder = json.JSONDecoder(
+            object_pairs_hook=remember,
+            parse_float=own.parse_float,
+            parse_int=own.parse_int,
+            parse_constant=own.parse_constant,
+            strict=own.strict,
+        )
+        try:
+            decoder.decode(f"{{{data.decode()}}}")
+        except json.JSONDecodeError:
+            raise _Unsound(start, prefix) from None
+        return outermost
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> Any:
+        # The value of a repeated name may have to be pruned.
+        firsts = {name: at for at, (name, _) in reversed(list(enumerate(pairs)))}
+        pairs = [(name, value if firsts[name] == at else whole(value)) for at, (name, value) in enumerate(pairs)]
+        members = self._decoder.object_pairs_hook(pairs)
+        return LongObject(members) if any(map(is_long, members.values())) else members
+
+    def _error_in(self, prefix: str, data: bytes, *, is_all: bool) -> json.JSONDecodeError | None:
+        """None if there is no error, or only one that the text after `data` might mend."""
+        source = prefix + data.decode(errors="ignore")
+        try:
+            list(_documents_in(source, self._decoder))
+        except json.JSONDecodeError as error:
+            if is_all or not (error.msg.startswith("Unterminated") or len(source[error.pos :].rstrip()) < 40):
+                return error
+        except RecursionError:
+            raise limits.too_deep() from None
+        return None
+
+    def _fault(self, unsound: _Unsound) -> FileError:
+        """Describes the error as if the parser had started at the top of the file."""
+        start, prefix, size = unsound.start, unsound.prefix, span_size()
+        line, column, before, passed = 0, 0, b"", 0
+        # This goes on to the end, since text that cannot be decoded is the first fault.
+        for piece in self._text.pieces():
+            own, passed = piece[: max(0, start - passed)], passed + len(piece)
+            line, before = line + own.count(b"\n"), (before + own)[-_CONTEXT:]
+            column = column * (b"\n" not in own) + len(own.rpartition(b"\n")[2].decode(errors="ignore"))
+        self._text.rewind()
+        while not (error := self._error_in(prefix, data := self._text.at(start, size), is_all=len(data) < size)):
+            if len(data) < size:
+                raise ChangedError
+            limits.check_document_size(size)
+            size *= 2
+        context, after = before.decode(errors="ignore"), error.doc[len(prefix) :]
+        placed = json.JSONDecodeError(error.msg, context + after, len(context) + error.pos - len(prefix))
+        if placed.lineno == context.count("\n") + 1:
+            placed.colno = column + error.pos - len(prefix) + 1
+        placed.lineno += line - context.count("\n")
+        return _not_json(placed)
+
+
+def _documents_in(source: str, decoder: json.JSONDecoder) -> Iterator[Any]:
+    position = 0
+    while (space := _SPACE.match(source, position)) and space.end() < len(source):
+        document, position = decoder.raw_decode(source, space.end())
+        yield document
+
+
+def _not_json(error: json.JSONDecodeError) -> FileError:
+    source = error.doc
+    cut_short = error.pos >= len(source.rstrip()) or error.msg.startswith("Unterminated")
+    line_start = source.rfind("\n", 0, error.pos) + 1
+    near = source[max(line_start, error.pos - 20) : error.pos + 30].partition("\n")[0].strip()
+    remedy = "It ends in the middle; ask for it again." if cut_short else f"Look near {phrases.quoted(near)}."
+    return FileError(describe(error), remedy, line=error.lineno, excerpts=[phrases.quoted(near)])

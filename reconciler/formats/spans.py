@@ -1,0 +1,92 @@
+"""Lets a large document be cut into spans of whole records, which are then read one at a time."""
+
+import codecs
+import threading
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reconciler.errors import ChangedError
+from reconciler.formats import text
+from reconciler.formats.charsets import Encoding
+
+
+class Span(NamedTuple):
+    start: int
+    size: int
+    checksum: int
+
+
+def span_of(start: int, data: bytes) -> Span:
+    return Span(start, len(data), zlib.crc32(data))
+
+
+def span_size() -> int:
+    """Parsed records take up to 30 times the room of their text."""
+    return text.BLOCK_SIZE // 4
+
+
+def longest_match(pattern: str, data: bytes) -> int:
+    """The length of what a pattern matches at the start. Arrow's automaton is far quicker at it than any parser."""
+    rest = pc.replace_substring_regex(pa.array([data], pa.binary()), rf"\A(?:{pattern})", "")
+    return len(data) - int(pc.binary_length(rest)[0].as_py())
+
+
+class DocumentText:
+    """A file's text in UTF-8, or its bytes if there is no `encoding`. Only what was last asked for is in memory."""
+
+    def __init__(self, stream: BinaryIO, encoding: Encoding | None) -> None:
+        self._stream, self._given = stream, encoding
+        self.encoding = "utf-8"
+        """What it turned out to be, once it has been read to its end."""
+        self._mark_size: int | None = None if encoding else 0
+        """Set once the text is known to be the file's own bytes, after a byte order mark of this size."""
+        self._lock = threading.Lock()
+        self._pieces, self._data, self._start = self.pieces(), b"", 0
+
+    def pieces(self) -> Iterator[bytes]:
+        """All of it, from the start."""
+        self._stream.seek(0)
+        if self._given is None:
+            yield from iter(partial(self._stream.read, text.BLOCK_SIZE), b"")
+            return
+        lines, size = text.Lines(self._stream, self._given), 0
+        for piece in lines.pieces():
+            size += len(piece)
+            yield piece
+        self.encoding = lines.encoding
+        if codecs.lookup(self.encoding).name == "utf-8":
+            self._mark_size = self._stream.tell() - size
+
+    def rewind(self) -> None:
+        self._pieces, self._data, self._start = self.pieces(), b"", 0
+
+    def at(self, start: int, size: int) -> bytes:
+        """Fewer bytes come only at the end. To go back is to read from the start again."""
+        if start < self._start:
+            self.rewind()
+        if (end := self._start + len(self._data)) < start + size:
+            kept = [self._data[start - self._start :]]
+            while end < start + size and (piece := next(self._pieces, None)):
+                kept.append(piece[max(0, start - end) :])
+                end += len(piece)
+            self._data, self._start = b"".join(kept), min(start, end)
+        return self._data[start - self._start : start - self._start + size]
+
+    def again(self, start: int, size: int) -> bytes:
+        """For after the first reading. The text of a reject is asked for in another thread."""
+        with self._lock:
+            if self._mark_size is None:
+                return self.at(start, size)
+            self._stream.seek(self._mark_size + start)
+            return self._stream.read(size)
+
+    def read(self, span: Span) -> bytes:
+        """A file's hash covers only its first reading, so a later one is compared with that."""
+        if span_of(span.start, data := self.again(span.start, span.size)) != span:
+            raise ChangedError
+        return data

@@ -1,0 +1,252 @@
+"""A JSON or XML document that is read in pieces gives just what it gives when it is read whole."""
+
+import io
+import json
+from collections import Counter
+from dataclasses import fields
+from unittest.mock import patch
+
+import pytest
+from hypothesis import settings
+
+from reconciler import limits
+from reconciler.columns.options import Column
+from reconciler.columns.shaper import Shaper
+from reconciler.errors import ChangedError, FileError
+from reconciler.formats import Ending, WantedTable, text
+from reconciler.formats.json import JsonOptions
+from reconciler.formats.xml import XmlOptions
+from tests.reading.test_fast_paths import seeded
+
+SMALL_BLOCK = 800
+
+
+def wanted(paths):
+    columns = {name: Column(path=path, optional=True) for name, path in paths.items()}
+    return Shaper(columns, {}, Column(), "add", by_position=False)
+
+
+def rows_of(batch):
+    """Which columns a batch has depends on where it was cut, so a row has only its values."""
+    names = [*batch.names, *batch.picked]
+    columns = [zip(batch.cells[at].to_pylist(), batch.native(at).to_pylist(), strict=True) for at in range(len(names))]
+    numbers = [(own or batch.lines).to_pylist() for own in (batch.lines, batch.rows, batch.parent_rows)]
+    for index, (line, row, parent, *cells) in enumerate(zip(*numbers, *columns, strict=True)):
+        values = {name: cell for name, cell in zip(names, cells, strict=True) if cell[0] is not None}
+        yield line, row, parent, values, batch.raw(index)
+    yield from ((bad.line, bad.row, bad.parent_row, bad.reason, bad.raw) for bad in batch.broken)
+
+
+def read(content, options, tables):
+    ending, reader = Ending(), options.open()
+    if isinstance(tables, dict):
+        batches = list(reader.read(io.BytesIO(content), wanted(tables), ending))
+    else:
+        own = [
+            WantedTable(name, options.model_copy(update={"root": root}), wanted(paths), parent, Ending())
+            for name, parent, root, paths in tables
+        ]
+        batches = [batch for group in reader.read_tables(io.BytesIO(content), own, ending) for batch in group]
+    rows = [(batch.table or "", *row) for batch in batches for row in rows_of(batch)]
+    return sorted(rows, key=lambda row: (row[0], row[1], row[2] or 0, str(row))), sorted(ending.notes), ending.frame
+
+
+def outline(content, options):
+    def described(node):
+        own = {field.name: getattr(node, field.name) for field in fields(node)}
+        return own | {"texts": list(node.texts), "within": {key: described(each) for key, each in node.within.items()}}
+
+    [guess] = options.open().guess_tables(io.BytesIO(content))
+    return guess.outline and described(guess.outline)
+
+
+def values_at(content, options, path):
+    return options.open().values_at(io.BytesIO(content), {"value": path})
+
+
+def outcome(call, *arguments):
+    try:
+        return call(*arguments)
+    except FileError as error:
+        return error.message, error.remedy, error.line, error.table
+
+
+def assert_alike(call, content, *arguments):
+    """Returns whether the document gave a result without being in memory."""
+    whole = outcome(call, content, *arguments)
+    with patch.object(text, "BLOCK_SIZE", SMALL_BLOCK):
+        with patch.object(limits, "DOCUMENT_SIZE", SMALL_BLOCK):
+            pieces = outcome(call, content, *arguments)
+        needs_whole = "all at once" in str(pieces)
+        assert (outcome(call, content, *arguments) if needs_whole else pieces) == whole, (content, arguments)
+    return len(content) > SMALL_BLOCK and not needs_whole
+
+
+def damaged(chance, content, marks):
+    at = chance.randrange(len(content))
+    return chance.choice(
+        [content[:at], content[:at] + content[at + 1 :], content[:at] + chance.choice(marks) + content[at:]]
+    )
+
+
+JSON_VALUES = [1, -2.5, True, None, "", "x", "12", "null", "é\n", 'say "a": 1\\', "}, {", ": 1", " :", " "]
+JSON_READS = [
+    ("data.orders", {}),
+    ("$.data.orders[*]", {"day": "^^^.day", "rate": "^^.rates[1]", "list": "^~"}),
+    ("$.data.orders[*]", {"at": "~", "own": "id", "rates": "^^.rates[*]"}),
+    ("$.data.orders[*].lines[*]", {"order": "^^.id"}),
+    ("$.data.orders[*].lines", {}),
+    ("$.data.orders[*].lines[*].none", {}),
+    ("$.data.orders[?@.id > 5]", {"at": "~"}),
+    ("$.data.orders[?@.id > 500]", {}),
+    ("$.data.orders[?@.id == $.count]", {}),
+    ("$.data.orders[3:]", {}),
+    ("$.data.orders[7]", {}),
+    ("$.data.*", {}),
+    ("$..lines[*]", {}),
+    ("$.data.order", {}),
+    (None, {}),
+    ("", [("orders", None, "data.orders", {"day": "^^^.day"}), ("lines", "orders", "lines", {})]),
+    ("", [("file", None, None, {}), ("orders", "file", "data.orders[*]", {}), ("lines", "orders", "lines", {})]),
+    ("", [("file", None, "data", {}), ("lines", "file", "orders[*].lines", {"order": "^^.id"})]),
+    ("", [("file", None, None, {}), ("orders", "file", "data.order", {})]),
+    ("", [("lists", None, "data.*[*]", {}), ("others", None, "others", {})]),
+]
+
+
+def random_json(chance):
+    wildness, has_lines = chance.choice([0, 0, 0.1]), chance.random() < 0.5
+
+    def order(number):
+        own = {"id": number, "note": chance.choice(JSON_VALUES), "to": {"city": chance.choice(JSON_VALUES)}}
+        if has_lines:
+            count = 25 if chance.random() < 0.05 else chance.randrange(3)
+            own["lines"] = [{"sku": chance.choice(JSON_VALUES)} for _ in range(count)]
+        if chance.random() < wildness:
+            return chance.choice(
+                [{"id": number}, own | {"to": None}, own | {"note": "\udc00"}, {}, None, [1], "x" * 500]
+            )
+        return own
+
+    def shuffled(**members):
+        return dict(chance.sample(list(members.items()), len(members)))
+
+    def document(orders):
+        data = shuffled(orders=list(map(order, range(orders))), rates=[1.5, 2.5])
+        others = [{"n": number} for number in range(chance.choice([1, 40]))]
+        return shuffled(day="2024-01-02", count=3, data=data, others=others)
+
+    style = chance.choice([{}, {"separators": (",", ":")}, {"indent": 1, "separators": (",", " : ")}])
+    documents = [document(chance.randrange(8, 25))] if chance.random() < 0.8 else map(document, [1, 0, 9, 2])
+    whole = "\n".join(json.dumps(each, ensure_ascii=wildness > 0, **style) for each in documents)
+    return whole.replace('"count"', '"data"') if chance.random() < 0.05 else whole
+
+
+def test_json_in_pieces_agrees_with_the_whole():
+    chance, streamed = seeded(30), Counter()
+    for number in range(2 * settings().max_examples):
+        root, tables = JSON_READS[number % len(JSON_READS)]
+        encoding = chance.choice(["utf-8", "utf-8", "utf-16"])
+        content = random_json(chance).encode(chance.choice(["utf-8", "utf-8-sig"]) if encoding == "utf-8" else encoding)
+        plain = JsonOptions(type="json", encoding=encoding)
+        options = plain.model_copy(update={"root": root or None, "exclude_fields": chance.choice([(), ("to.city",)])})
+        if chance.random() < 0.3:
+            content = damaged(chance, content, [b",", b'"', b"]", b"}", b"[", b"\xff", b"//"])
+        elif root:
+            assert_alike(values_at, content, plain, root)
+        streamed[number % len(JSON_READS)] += assert_alike(read, content, options, tables)
+        if number % 4 == 0:
+            assert_alike(outline, content, plain)
+    assert all(streamed.values()), streamed
+
+
+XML_TEXTS = ["", "1", " x ", "é", "a &amp; b", "<![CDATA[</order>]]]>", "<!-- <order> -->", "<?to </order>?>", "a\nb"]
+XML_READS = [
+    ("order", {}),
+    ("/export/orders/order", {"day": "../../day", "source": "../../@source", "kind": "../@kind"}),
+    ("//order[id > 5]", {"day": "/export/day", "first": "lines/line[1]/sku"}),
+    ("order[id > 500]", {}),
+    ("orders[@kind='a']/order", {"extra": "x:extra"}),
+    ("line", {"order": "../../id", "day": "../../../../day"}),
+    ("order[2]", {}),
+    ("order", {"before": "preceding-sibling::order[1]/id", "all": "count(../order)"}),
+    ("order", {"first": "../order[1]/id"}),
+    ("ordre", {}),
+    (None, {}),
+    ("", [("orders", None, "order", {"day": "../../day"}), ("lines", "orders", "lines/line", {"of": "../../@n"})]),
+    ("", [("file", None, "/export", {}), ("own", "file", "orders/order", {}), ("lines", "own", "lines/line", {})]),
+    ("", [("file", None, "orders", {"day": "../day"}), ("own", "file", "order[@n > 3]", {})]),
+    ("", [("file", None, "/export", {}), ("own", "file", "orders/ordr", {})]),
+    ("", [("lines", None, "line", {}), ("others", None, "other", {})]),
+]
+
+
+def random_xml(chance):
+    wildness, gap = chance.choice([0, 0, 0.1]), chance.choice(["", "\n", "\r\n  "])
+
+    def element(name, *children, attributes=""):
+        return f"<{name}{attributes}>{gap}{gap.join(children)}{gap}</{name}>"
+
+    def leaf(name):
+        return f"<{name}>{chance.choice(XML_TEXTS)}</{name}>"
+
+    def order(number):
+        count = 15 if chance.random() < 0.05 else chance.randrange(3)
+        own = [
+            f"<id>{number}</id>",
+            leaf("note"),
+            element("lines", *(element("line", leaf("sku")) for _ in range(count))),
+        ]
+        if chance.random() < wildness:
+            own.append(
+                chance.choice([leaf("note"), leaf("x:extra"), "text", "<new a='>'/>", f"<big>{'x' * 500}</big>"])
+            )
+        return element("order", *own, attributes=f'{gap} n="{number}"')
+
+    lists = [
+        element("orders", *map(order, range(chance.randrange(5, 14))), attributes=f' kind="{kind}"')
+        for kind in chance.choice(["a", "ab"])
+    ]
+    others = element("others", *(element("other", leaf("n")) for _ in range(chance.choice([1, 12]))))
+    children = chance.sample([*lists, others, "<day>2024-01-02</day>"], len(lists) + 2)
+    prolog = chance.choice(["", '\n<?xml version="1.0"?>\n', "<!DOCTYPE export [<!-- ' --><!ELEMENT a ANY>]>\n"])
+    return prolog + element("export", *children, attributes=' source="shop" xmlns:x="urn:x"') + gap
+
+
+def test_xml_in_pieces_agrees_with_the_whole():
+    chance, streamed = seeded(31), Counter()
+    for number in range(2 * settings().max_examples):
+        root, tables = XML_READS[number % len(XML_READS)]
+        document = random_xml(chance)
+        content, plain = document.encode(), XmlOptions(type="xml")
+        options = plain.model_copy(update={"root": root or None, "exclude_fields": chance.choice([(), ("note",)])})
+        if chance.random() < 0.3:
+            content = damaged(chance, content, [b"<", b'"', b"&", b"</order>", b"<y:a/>", b"\xff"])
+        elif chance.random() < 0.2:
+            content = document.lstrip().encode("utf-16")
+        else:
+            assert_alike(
+                values_at, content, plain, chance.choice(["day", "@source", "order/@n", "count(//id)", "lines"])
+            )
+        streamed[number % len(XML_READS)] += assert_alike(read, content, options, tables)
+        if number % 4 == 0:
+            assert_alike(outline, content, chance.choice([plain, XmlOptions(type="xml", root="order")]))
+    assert sum(map(bool, streamed.values())) >= len(XML_READS) - 3, streamed
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        (JsonOptions(type="json"), json.dumps([{"a": "old"}] * 500).encode()),
+        (XmlOptions(type="xml"), b"<all>" + b"<one><a>old</a></one>" * 500 + b"</all>"),
+    ],
+    ids=["json", "xml"],
+)
+def test_a_file_that_changes_between_its_passes_is_not_loaded(options, content):
+    stream = io.BytesIO(content)
+    with patch.object(text, "BLOCK_SIZE", SMALL_BLOCK):
+        batches = options.open().read(stream, wanted({}), Ending())
+        next(batches)
+        stream.getbuffer()[:] = content.replace(b"old", b"new")
+        with pytest.raises(ChangedError):
+            list(batches)
