@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from reconciler import phrases
 from reconciler.errors import SpecError, UsageError
 from reconciler.files import in_project
 from reconciler.options import did_you_mean
@@ -83,7 +84,7 @@ class Project:
         """Returns the message for the first name, tag or glob that stands for no mapping."""
         for label in (label for label in wanted if not self.labelled([label])):
             known = sorted(self.labels)
-            hint = did_you_mean(label, known) or f" There are: {', '.join(known) or 'none'}."
+            hint = did_you_mean(label, known) or f" There are: {phrases.listed(known) or 'none'}."
             return f'there is no mapping or tag "{label}".{hint}'
         return None
 

@@ -53,7 +53,9 @@ def findings_by_mapping(drift: Drift) -> dict[str, list[Finding]]:
     groups: dict[str, list[Finding]] = defaultdict(list, {health.name: [] for health in drift.mappings})
     for finding in drift.findings:
         groups[finding.mapping].append(finding)
-    return groups
+    # Trouble comes first, where a long report neither hides it nor cuts it off.
+    failing = {health.name for health in drift.mappings if health.status == "failing"}
+    return dict(sorted(groups.items(), key=lambda group: (group[0] not in failing, not group[1])))
 
 
 _MOST_LINES = 10

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _BAR_AFTER_SECONDS = 0.3
 _LINE_EVERY_SECONDS = 10
+_WAITS_APART_SECONDS = 1
 
 
 @dataclass
@@ -38,7 +39,7 @@ class ShownProgress(Progress):
         self._on_terminal = sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
         self._tasks: dict[str, rich.progress.TaskID] = {}
-        self._next_showing = 0.0
+        self._next_showing = self._next_waiting = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +73,10 @@ class ShownProgress(Progress):
                     self._show(activity, state)
 
     def waiting(self, reason: str) -> None:
-        say(f"Waiting: {reason}", error=True)
+        """Many mappings begin to wait at one moment, and the first speaks for them all."""
+        if (now := time.monotonic()) >= self._next_waiting:
+            self._next_waiting = now + _WAITS_APART_SECONDS
+            say(f"Waiting: {reason}", error=True)
 
     def _show(self, activity: str, state: _Activity) -> None:
         if not self._on_terminal:

@@ -42,6 +42,7 @@ def test_a_plan_of_forty_feeds_has_its_trouble_first_and_a_line_for_each(forty):
         '      schema: add column "coupon" as text',
     ]
     assert (len(lines), lines[-2]) == (52, 'See the top for "feed_38", "feed_39".')
+    assert forty.run("drift", "--only", "feed_3?", "--exclude", "feed_3[1-8]", status=None).out.startswith("feed_39: ")
     markdown = forty.run("plan", "--markdown", status=1).out
     assert markdown.index("| **held** | `feed_39/first.csv` |") < markdown.index("| `feed_00` | 12 to add |")
     assert ("| `feed_39` | 12 to add |" in markdown, "does not fit" in markdown) == (True, False)
@@ -117,6 +118,22 @@ def test_a_plain_plan_shows_a_new_column(ws, columns):
     ws.write("100.csv", "id,note,Coupon Code\n100,a,b\n")
     planned = ws.plan().json["mappings"][0]["schema_changes"]
     assert planned == ws.apply().json["mappings"][0]["schema_changes"] == ['add column "coupon_code" as text']
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("csv", "id,cost\n1,2\n", "id,cost,cost\n3,4,5\n"),
+        ("csv", "id,Cost $\n1,2\n", "id,Cost %\n3,4\n"),
+        ("csv", "id;cost\r\n1;2\r\n", '\ufeff"ID";"Cost"\r\n3;4\r\n'),
+        ("jsonl", '{"id": 1}\n', '{"id": 2}\n{"id": 3, "more": {"x": 1}}\n'),
+    ],
+)
+def test_a_plain_plan_foresees_the_columns_that_a_check_finds(ws, name, old, new):
+    ws.load(old, f"a.{name}")
+    ws.write(f"b.{name}", new)
+    plain, checked = (ws.plan(*flags).json["mappings"][0]["schema_changes"] for flags in ([], ["--check"]))
+    assert (plain, bool(plain)) == (checked, "ID" not in new)
 
 
 @pytest.mark.parametrize(

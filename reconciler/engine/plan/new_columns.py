@@ -2,22 +2,29 @@
 
 import asyncio
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 
 from reconciler.concurrency import together
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import FileName
 from reconciler.engine.plan.dry_run import existing_table
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.schema_changes import schema_changes
 from reconciler.engine.read.batches import SMALL_FILE, FileLoad
+from reconciler.engine.read.pinned_file import read_start
 from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, SourceError
 from reconciler.model import Action, Effect, Table
+from reconciler.names import meaning_of
 
 _MOST_FILES = 10
 _MOST_LARGE_FILES = 2
+_LONGEST_HEADER = 1 << 16
 
 
 async def foresee_columns(session: Session, groups: Sequence[GroupPlan]) -> None:
@@ -26,13 +33,11 @@ async def foresee_columns(session: Session, groups: Sequence[GroupPlan]) -> None
 
 
 async def _foresee(session: Session, group: GroupPlan) -> None:
-    known = {name: {*table.wanted.columns} for name, table in group.tables.items()}
     for plan in group.mappings:
-        for name, column in await _new_columns(session, group, plan):
+        for name, column in dict.fromkeys(await _new_columns(session, group, plan)):
             table = group.tables[name]
-            if table.existing and column.lower() not in map(str.lower, known[name]) and not table.existing.find(column):
-                known[name].add(column)
-                with_it = Table(name, {column: "text"}, table.existing.merge, table.existing.partition_by)
+            if table.existing and not (table.wanted.find(column) or table.existing.find(column)):
+                with_it = replace(table.existing, columns={column: "text", **table.existing.columns})
                 table.changes += [c for c in schema_changes(table.existing, with_it) if c not in table.changes]
 
 
@@ -43,18 +48,38 @@ async def _new_columns(session: Session, group: GroupPlan, plan: MappingPlan) ->
         return []
     if not (loads := list(_samples(plan))):
         return []
+    # A file that cannot be fetched, or does not belong in its table, is for the apply to report.
+    try:
+        files = await feed.files.fetch({load.action.path: load.content.sha256 for load in loads})
+    except SourceError:
+        return []
+    if not (loads := [load for load in loads if not _has_usual_header(files[load.action.path], feed, shapes)]):
+        return []
     from reconciler.engine.read.rows import sample_columns
 
     tables, found = columns_by_table(feed, existing_table(session, plan, shapes, afresh=False)), []
-    # A file that cannot be fetched or does not belong in its table is for the apply to report.
-    with suppress(SourceError):
-        files = await feed.files.fetch({load.action.path: load.content.sha256 for load in loads})
-        for sample in await asyncio.to_thread(sample_columns, session.control, feed, loads, files, tables):
-            with suppress(FileError):
-                for name, columns in sample.items():
-                    tables[name].admit(columns, is_new=True)
-                found += [(name, column) for name, columns in sample.items() for column in columns]
+    for sample in await asyncio.to_thread(sample_columns, session.control, feed, loads, files, tables):
+        with suppress(FileError):
+            for name, columns in sample.items():
+                tables[name].admit(columns, is_new=True)
+            found += [(name, column) for name, columns in sample.items() for column in columns]
     return found
+
+
+def _has_usual_header(file: FileName | SourceError, feed: Feed, shapes: Mapping[str, Table]) -> bool:
+    """Whether its first line only names columns that the table has. Most plans are thereby spared importing Arrow."""
+    if isinstance(file, SourceError) or feed.mapping.tables:
+        return False
+    try:
+        lines = read_start(file, 0, _LONGEST_HEADER).decode("utf-8-sig", "replace").splitlines()
+    except OSError:
+        return False
+    if len(lines) < 2:
+        return False
+    columns = shapes[feed.table].spelled_columns
+    written = chain(columns, *columns.values(), *(column.from_ for column in feed.mapping.columns.values()))
+    found = [meaning_of(name) for name in re.split("[,;|\t]", lines[0])]
+    return len({name for name, _ in found}) == len(found) and set(found) <= set(map(meaning_of, written))
 
 
 def _samples(plan: MappingPlan) -> Iterator[FileLoad]:
