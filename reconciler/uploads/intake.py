@@ -106,4 +106,4 @@ def _advice(status: Outcome) -> str:
         return "" if "date_order" in fault["error"] else "Write times like 2020-05-16 11:00 or 16-05-2020 11:00."
     if fault.get("column"):
         return "Correct the cell. To leave its whole column out, list the others in columns_to_process."
-    return ""
+    return "Correct that in the file, or save it as xlsx." if fault.get("setting") == "format" else ""

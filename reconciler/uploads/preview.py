@@ -63,7 +63,7 @@ def _fill_in(preview: Preview, intake: Intake, given: Mapping[str, Any]) -> None
     below = [row for row in rows if row.line > settings.skip_rows + settings.header_row]
     header = below.pop(0) if below and settings.header is not False and not has_time(below[0], time) else None
     if below and not set(_COLUMNS) & given.keys():
-        preview.suggested |= _likely_columns(header, below, time, mapping)
+        preview.suggested |= _likely_columns(_with_names(header, rows), below, time, mapping)
     _add_rows(preview, tables[0], header, below, is_shown=may_show_any_cell(mapping))
     if "columns_to_metrics" in {**given, **preview.suggested}:
         settings = settings_with((*_LAYOUT, *_COLUMNS))
@@ -95,6 +95,16 @@ def _likely_header(rows: Sequence[GridRow], time: int) -> GridRow:
     """The nearest row above the data that has neither a time nor a number, or else the first."""
     first = next((index for index, row in enumerate(rows) if has_time(row, time) and has_number(row, time)), 0)
     return next((row for row in rows[:first][::-1] if not (has_time(row, time) or has_number(row))), rows[0])
+
+
+def _with_names(header: GridRow | None, rows: Sequence[GridRow]) -> GridRow | None:
+    """A row of units has gaps, and the names are in the row above it."""
+
+    def names_in(row: GridRow) -> int:
+        return sum(bool(_as_name(cell or "")) for cell in row.cells)
+
+    above = [row for row in rows if header and row.line == header.line - 1 and not has_number(row)]
+    return header and max([header, *above], key=names_in)
 
 
 def _likely_columns(

@@ -213,6 +213,8 @@ def test_the_first_rows_are_shown_and_fill_in_the_form_but_are_not_stored(form, 
     filled = [form.field(label).input_value() for label in ("Column names", "Rows above the header", "Namespace")]
     assert filled == ["date,roof_temperature,floor_temperature", "5", form.namespace]
     expect(form.preview.locator(".notice")).to_have_count(0)
+    form.choose_and_look("When,Wall,Door\n,°C,\n" + ROWS)
+    expect(form.field("Column names")).to_have_value("date,wall,door")
     form.choose_and_look("Note;Röof;Time;Floor\nok;1;2020-05-16;2\n")
     expect(form.field("Column names")).to_have_value("roof,date,floor")
     expect(form.preview).to_contain_text("A (left out)")
