@@ -21,6 +21,7 @@ from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Commit, Receipt, Reject, Table
 from reconciler.targets.cluster_tasks import new_generation
 from reconciler.targets.purges import Purge
+from reconciler.targets.renames import Renames
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,6 +49,9 @@ class TableStore(Protocol):
 
     def stage_purge(self, purge: Purge) -> None:
         """The table is rebuilt without the values, and the rejects lose their text with the intent."""
+
+    def stage_renames(self, table: str, renames: Renames) -> None:
+        """The table is rebuilt with the new names."""
 
     def restore_types(self, table: str) -> None:
         """Lets the next shape undo someone else's change of a column's type."""
@@ -154,6 +158,10 @@ class JournaledTransaction:
     def purge(self, purge: Purge) -> None:
         self._tables[purge.shape.name] = None
         self._store.stage_purge(purge)
+
+    def rename_columns(self, table: str, renames: Renames) -> None:
+        self._tables[table] = None
+        self._store.stage_renames(table, renames)
 
     def drop_if_empty(self, table: str) -> None:
         self._tables[table] = None

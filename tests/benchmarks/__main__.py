@@ -149,6 +149,18 @@ def no_change(work, rounds):
 
 
 @benchmark
+def forty_mappings(work, rounds, sizes=(400, 100_000)):
+    endings = [f"{tens}[{units}]" for tens in range(10) for units in ("0-1", "2-4", "5-6", "7-9")]
+    for files in sizes:
+        folder = data.folder_of(work, files, 1)
+        one, forty = Reconciler(work / "one", folder), Reconciler(work / "forty", folder)
+        forty.split([f"part-*{ending}.csv" for ending in endings])
+        one.load(files), forty.load(files // 50)
+        times = side_by_side(3 * rounds, one=partial(one.apply, files), forty=partial(forty.apply, files // 50))
+        report(f"No-change `apply`, 40 mappings, {files:,} files", times["forty"], "one mapping", times["one"], 2)
+
+
+@benchmark
 def many_rows(work, rounds):
     rows = {"few": 2_000_000, "many": 20_000_000}
     loads = {name: Reconciler(work, data.folder_of(work, 1, 2_000_000, n // 2_000_000)) for name, n in rows.items()}

@@ -87,6 +87,11 @@ class Reconciler:
             "mappings": {"events": {"source": "inbox", "target": "warehouse", **destination.mapping, **mapping}},
         }
 
+    def split(self, globs):
+        """Gives each of these globs a mapping. The first keeps the table whose rows are counted."""
+        [(name, whole)] = self._spec["mappings"].items()
+        self._spec["mappings"] = {f"{name}{n or ''}": whole | {"files": glob} for n, glob in enumerate(globs)}
+
     def run(self, *arguments):
         return timed([RECONCILER, *arguments, "-C", self.folder], env=self._environment)
 

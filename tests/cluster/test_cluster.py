@@ -493,3 +493,18 @@ def test_ctrl_c_on_a_terminal_stops_a_local_cluster_without_a_traceback(tmp_path
         assert "must hold still" in process.stderr.readline()
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate()[1] == "Error: interrupted.\n"
+
+
+@pytest.mark.parametrize("warehouse", ["parquet"], indirect=True)
+def test_workers_follow_overrides_a_renamed_column_and_the_project(tmp_path, cluster, warehouse):
+    ws = Workspace(tmp_path, warehouse)
+    ws.load("n\n1\n", columns={"n": "integer"}), ws.remove("a.csv")
+    ws.write("b.csv", "n\n2\n"), ws.write("c.csv", "title\nn\n3\n")
+    overrides = [{"files": "c*", "format": {"type": "csv", "skip_rows": 1}}]
+    ws.declare(
+        {"t": {"columns": {"id": {"type": "integer", "renamed_from": "n"}}, "overrides": overrides}}, project="p"
+    )
+    ws.apply("--cluster", cluster.address)
+    assert ws.rows() == [(1,), (2,), (3,)]
+    assert {receipt["project"] for receipt in ws.warehouse.receipts()} == {"p"}
+    ws.run("plan", "--detailed-exitcode")

@@ -52,6 +52,15 @@ def test_a_file_that_moves_under_an_override_is_read_again(ws):
     assert ws.values() == [3, 4]
 
 
+def test_a_copy_under_an_override_is_the_same_delivery(ws):
+    ws.load(numbered(1, 4), columns={"id": "integer"}, overrides=[{"files": "b*.csv", "where": "id > 3"}])
+    ws.write("b.csv", numbered(1, 4))
+    assert [entry["path"] for entry in ws.apply(status=1).json["held"]] == ["b.csv"]
+    ws.remove("a.csv"), ws.remove("b.csv"), ws.apply()
+    ws.write("b.csv", numbered(1, 4))
+    assert (ws.apply().actions, ws.values()) == ([("move", "b.csv")], [4])
+
+
 def test_overrides_that_clash_fail_only_the_files_that_both_take(ws):
     ws.write("ab.csv", "n\n1\n"), ws.write("a.csv", "n\n2\n")
     overrides = [

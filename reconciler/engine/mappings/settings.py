@@ -1,6 +1,7 @@
 """The settings that apply to each file: its mapping's, with what the spec, the source or the target overrides."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +73,14 @@ class Settings:
             return self.for_file(path).recipes.of(path)
         except FileError:
             return digest(path)
+
+    def recipe_of_delivery(self, path: str) -> str:
+        """Like files are one delivery if they share this. Values from their names count, but no overrides."""
+        if self._mapping.overrides:
+            with suppress(FileError):
+                if not self.for_file(path).recipes.use_path:
+                    return self.usual.recipes.of(path)
+        return self.recipe_of(path)
 
     def shared_recipe_of(self, path: str) -> str:
         return self.for_file(path).recipes.shared_part(path)

@@ -52,6 +52,7 @@ class Rules:
     reloads: Callable[[str], bool] | None = None
     initialize: bool = False
     path_matters: bool = False
+    recipe_of_delivery: Callable[[str], str] | None = None
     may_be_consumed: bool = False
     can_be_cut: Callable[[str], bool] = lambda _: False
     """Whether a file at this path would load even if it were cut short."""
@@ -174,7 +175,8 @@ class _Differ:
     def _can_return(self, receipt: Receipt, path: str) -> bool:
         """Where the path shows in the rows, the same content under another name gives other rows."""
         rules = self._rules
-        return rules.follows_gone and rules.recipe(path) == rules.recipe(receipt.path)
+        recipe = rules.recipe_of_delivery or rules.recipe
+        return rules.follows_gone and recipe(path) == recipe(receipt.path)
 
     def _duplicates(self, files: Mapping[str, Content], *, path_matters: bool) -> dict[str, str]:
         # A full reload keeps no rows without their file.

@@ -71,6 +71,7 @@ class MappingPlanner:
             self._reloads,
             options.initialize,
             path_matters=feed.settings.rows_use_path or feed.mapping.mode == "merge",
+            recipe_of_delivery=feed.settings.recipe_of_delivery,
             may_be_consumed=feed.may_be_consumed,
             can_be_cut=feed.settings.can_be_cut,
             versions=plan.versions,

@@ -58,7 +58,7 @@ class Disclosure:
         """Whether there may be a file of rejects. Its rows would load without the cells that are withheld."""
         # A narrowed record keeps whatever a path needs.
         self._has_unclear_paths = self._has_private_columns and any(
-            own.path for each in feed.outputs.values() for own in each.columns.values()
+            own.path for each in feed.mapping.outputs_of_variants for own in each.columns.values()
         )
         self.children: dict[str, Disclosure] = {}
         """Those of the tables whose records lie within this one's."""

@@ -36,6 +36,7 @@ from reconciler.targets.lakes.base import NUMBER, Lake, LakeTable, Staging, Writ
 from reconciler.targets.lakes.head import META, RECEIPTS, Head, altered
 from reconciler.targets.lakes.staged import FileLayout, Staged
 from reconciler.targets.lakes.staging import FolderStaging
+from reconciler.targets.renames import renamed
 from reconciler.targets.storage.local import LocalStorage
 
 _NOTICES = "reconciler.notices."
@@ -302,7 +303,11 @@ def _append(transaction: Transaction, write: Write) -> None:
 
 def _reshape(transaction: Transaction, stored: pa.Schema, write: Write) -> None:
     """Iceberg promotes few types in place, so a column gets another by being dropped and added where it was."""
-    wanted, types = write.rows.schema, dict(zip(stored.names, stored.types, strict=True))
+    wanted, types = write.rows.schema, dict(zip(renamed(stored.names, write.renames), stored.types, strict=True))
+    if renames := [(old, new) for old, new in zip(stored.names, types, strict=True) if old != new]:
+        with transaction.update_schema() as update:
+            for old, new in renames:
+                update.rename_column((old,), new)
     retyped = [own.name for own in wanted if write.cleared is None and types.get(own.name, own.type) != own.type]
     if retyped:
         with transaction.update_schema() as update:
@@ -313,7 +318,7 @@ def _reshape(transaction: Transaction, stored: pa.Schema, write: Write) -> None:
             update.union_by_name(pa.schema(added))
     if retyped:
         with transaction.update_schema() as update:
-            for name in reversed(stored.names):
+            for name in reversed(types):
                 update.move_first(name)
     if write.partition_by is not None:
         _repartition(transaction, write.partition_by)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from reconciler.errors import RefusedError, TargetError
 from reconciler.model import Table
 from reconciler.targets.lakes.staged import FileLayout, Staged
 from reconciler.targets.notices import NoticeKeeper
+from reconciler.targets.renames import Renames
 
 NUMBER = "reconciler.commit"
 """The key under which a table's commit says which of the target's commits it is a part of."""
@@ -52,6 +54,8 @@ class Write(NamedTuple):
     """What `LakeTable.written` becomes."""
     mark: int | None
     """What `LakeTable.mark` becomes. With None, a table that has lost its history stays without one."""
+    renames: Renames = MappingProxyType({})
+    """The columns that get another name. All rows go then, and `rows` has the new names."""
 
     @property
     def note(self) -> dict[str, str]:

@@ -119,7 +119,11 @@ def _replace(lake: Lake, head: Head, step: Step, at_hand: Mapping[str, Staged]) 
         staged = at_hand.get(step.table) or fetch_staged(lake, step.staged or ())
         rows = with_foreign_values(head, step, table, staged) if table else staged
         mark = head.number if step.cleared is None else mark
-        lake.write(step.table, table, Write(rows, step.id_column, step.cleared, step.partition_by, head.number, mark))
+        lake.write(
+            step.table,
+            table,
+            Write(rows, step.id_column, step.cleared, step.partition_by, head.number, mark, step.renames),
+        )
 
     _once(lake, head, step, head.number, write)
 

@@ -17,6 +17,7 @@ from reconciler.targets.lakes.base import LakeTable, Write, broken_constraint, s
 from reconciler.targets.lakes.head import RECEIPTS, REJECTS, Step
 from reconciler.targets.lakes.snapshot import Snapshot, View, rows_table
 from reconciler.targets.lakes.staged import Staged, StagedWriter, disk_faults
+from reconciler.targets.renames import Renames
 
 
 class Draft:
@@ -32,6 +33,8 @@ class Draft:
         self.mended: set[str] = set()
         """The stored tables whose rollback this commit makes up for."""
         self.replaced: set[int] = set()
+        self.renames: dict[str, Renames] = {}
+        """By stored table."""
         self.loaded_by_total = before.head.loaded_by_total
         self._next_position = before.head.next_position
         self._views: dict[str, View] = {}
@@ -79,7 +82,7 @@ class Draft:
         made = next((own for name, own in self.before.head.shapes.items() if stored_name(name) == stored), None)
         if table and made and (cleared is None or rows.num_rows):
             step = step._replace(version=str(table.version), old_columns=made.columns)
-        self._views[stored] = View(table, step, rows)
+        self._views[stored] = View(table, step._replace(renames=self.renames.get(stored, {})), rows)
 
     def clear(self, stored: str, file_ids: Collection[int]) -> None:
         """Removes rows, and leaves the columns as they are, whatever others have done to them."""

@@ -13,6 +13,7 @@ from reconciler.targets.lakes.head import Head, Step
 from reconciler.targets.lakes.snapshot import fitted
 from reconciler.targets.lakes.staged import Staged
 from reconciler.targets.merging import key_of
+from reconciler.targets.renames import renamed, with_renamed_keys
 
 
 def with_foreign_values(head: Head, step: Step, table: LakeTable, staged: Staged) -> Staged | pa.Table:
@@ -36,7 +37,12 @@ def with_foreign_values(head: Head, step: Step, table: LakeTable, staged: Staged
         ours = fitted(rows, expected)
         # A column that someone has retyped may have come as text.
         types = {name: kind if ours[name].type == expected.field(name).type else "text" for name, kind in old.items()}
-        ours = conformed(ours, types, shape.columns, lossy=True)
+        ours = conformed(
+            ours.rename_columns(renamed(ours.schema.names, step.renames)),
+            with_renamed_keys(types, step.renames),
+            shape.columns,
+            lossy=True,
+        )
         batches.append(pa.record_batch([*ours.columns, *(rows[own.name] for own in theirs)], schema=schema))
     found, new = pa.Table.from_batches(batches, schema), pa.Table.from_batches(staged.to_batches(), staged.schema)
     new = new.filter(new[FILE_ID].is_valid())

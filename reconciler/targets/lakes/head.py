@@ -32,6 +32,7 @@ class Step(NamedTuple):
     """The version that the table had then."""
     old_columns: Mapping[str, str] | None = None
     """For a table of the user's, the columns that reconciler had made by then. Any other is someone else's."""
+    renames: Mapping[str, str] = {}
 
     @property
     def id_column(self) -> str:

@@ -16,6 +16,7 @@ from reconciler.targets.lakes.draft import Draft
 from reconciler.targets.lakes.snapshot import POSITION, Snapshot, rows_table
 from reconciler.targets.lakes.winners import Winners
 from reconciler.targets.merging import parent_of
+from reconciler.targets.renames import renamed, with_renamed_keys
 
 
 def lineage(shapes: Mapping[str, Table], name: str) -> list[str] | None:
@@ -33,12 +34,14 @@ def _paths(snapshot: Snapshot) -> dict[int, str]:
     return {receipt.file_id: receipt.path for receipt, _ in snapshot.receipts()}
 
 
-def foreign_rows(snapshot: Snapshot, new: Table) -> Iterator[pa.RecordBatch]:
+def foreign_rows(draft: Draft, new: Table) -> Iterator[pa.RecordBatch]:
     """The rows that others have put in the table, for when it is written afresh."""
+    snapshot, renames = draft.before, draft.renames.get(stored_name(new.name), {})
     view, made = snapshot.view(stored_name(new.name)), snapshot.head.shapes.get(new.name)
     if made and view.exists and None in snapshot.count_by_file(stored_name(new.name)):
         for rows in view.read(schema_of(made.columns)):
-            yield conformed(rows.filter(rows[FILE_ID].is_null()), made.columns, new.columns, lossy=True)
+            theirs = rows.filter(rows[FILE_ID].is_null()).rename_columns(renamed(rows.schema.names, renames))
+            yield conformed(theirs, with_renamed_keys(made.columns, renames), new.columns, lossy=True)
 
 
 def require_no_foreign_columns(snapshot: Snapshot, stored: str, made: Table) -> None:
@@ -81,7 +84,7 @@ def update_merged(
         ):
             if made:
                 require_no_foreign_columns(before, stored, made)
-            rows = draft.save(stored, schema, itertools.chain(new.rows(name, None), foreign_rows(before, shape)))
+            rows = draft.save(stored, schema, itertools.chain(new.rows(name, None), foreign_rows(draft, shape)))
             is_same = made and before.view(stored).exists and made.partition_by == shape.partition_by
             draft.write(stored, rows, None, None if is_same else shape.partition_by)
             files = set(paths)

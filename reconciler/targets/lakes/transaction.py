@@ -24,6 +24,7 @@ from reconciler.targets.lakes.snapshot import POSITION, Snapshot, rows_columns, 
 from reconciler.targets.lakes.spools import Spool
 from reconciler.targets.lakes.staged import Staged
 from reconciler.targets.purges import Purge
+from reconciler.targets.renames import Renames, renamed, with_renamed_columns, with_renamed_keys
 
 _COMPACT_EVERY = 100
 """At each multiple of this commit number the receipts are written as one file, so that reading them stays quick."""
@@ -76,6 +77,12 @@ class LakeTransaction:
 
     def purge(self, purge: Purge) -> None:
         raise cannot_purge(purge.shape.name)
+
+    def rename_columns(self, table: str, renames: Renames) -> None:
+        self._restoring.add(table)
+        self._shaped[table] = shape = with_renamed_columns(self._first_shape(table), renames)
+        self._draft.renames |= dict.fromkeys((stored_name(table), rows_table(shape)), renames)
+        self.shape(shape)
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         name, before = table.name, self._before
@@ -176,9 +183,9 @@ class LakeTransaction:
         if not (old and made and old.columns == made.columns and old.merge == new.merge):
             self._refilled.add(name)
         if old is None or made is None:
-            carried = () if new.merge or made is None else merged.foreign_rows(before, new)
+            carried = () if new.merge or made is None else merged.foreign_rows(draft, new)
             draft.write(stored, self._staged(new, carried), None, new.partition_by)
-        elif _stores_otherwise(old, new):
+        elif stored in draft.renames or _stores_otherwise(old, new):
             self._rewrite(old, made, new)
         elif cleared := self._cleared[name]:
             # Delta Lake takes only rows that match what it is told to remove, so extended files are written again.
@@ -195,7 +202,7 @@ class LakeTransaction:
         rows = self._stored_rows(old, new, None)
         if not new.merge:
             merged.require_no_foreign_columns(before, stored, made)
-            rows = itertools.chain(rows, merged.foreign_rows(before, new))
+            rows = itertools.chain(rows, merged.foreign_rows(draft, new))
         is_same = old.partition_by == new.partition_by and before.view(stored).exists
         draft.write(stored, self._staged(new, rows), None, None if is_same else new.partition_by)
         if old.merge and not new.merge:
@@ -205,9 +212,13 @@ class LakeTransaction:
         """The rows of files that stay, in the new shape. A column that someone has retyped is converted from text."""
         made = self._before.head.shapes[old.name].columns
         types = {name: kind if kind == made.get(name, kind) else "text" for name, kind in rows_columns(old).items()}
+        renames = self._draft.renames.get(rows_table(old), {})
         gone = pa.array([None, *self._cleared[old.name]], pa.int64())
         for rows in self._before.view(rows_table(old)).read(schema_of(types), file_ids):
-            rows = self._conformed(rows.filter(pc.invert(pc.is_in(rows[FILE_ID], gone))), types, new)
+            rows = rows.rename_columns(renamed(rows.schema.names, renames))
+            rows = self._conformed(
+                rows.filter(pc.invert(pc.is_in(rows[FILE_ID], gone))), with_renamed_keys(types, renames), new
+            )
             self._check(new, rows)
             yield rows
 

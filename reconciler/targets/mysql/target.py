@@ -19,6 +19,7 @@ from reconciler.model import Commit, Receipt, Reject, Table
 from reconciler.targets import Transaction
 from reconciler.targets.mysql.database import MysqlDatabase, WouldCommit
 from reconciler.targets.purges import Purge
+from reconciler.targets.renames import Renames
 from reconciler.targets.sql.journaled import JournaledSqlTarget, SqlStore, keep_made_ahead
 from reconciler.targets.sql.tables import rows_table
 from reconciler.targets.sql.transaction import SqlTransaction
@@ -174,6 +175,10 @@ class MysqlTransaction:
     def purge(self, purge: Purge) -> None:
         self._turn_to_journal()
         self._call("purge", purge)
+
+    def rename_columns(self, table: str, renames: Renames) -> None:
+        self._turn_to_journal()
+        self._call("rename_columns", table, renames)
 
     def restore_types(self, table: str) -> None:
         self._restoring.add(table)

@@ -233,6 +233,9 @@ class Dialect:
     def drop_column(self, table: str, column: str) -> str:
         return f"ALTER TABLE {self.quote(table)} DROP {self.quote(column)}"
 
+    def rename_column(self, table: str, old: str, new: str) -> str:
+        return f"ALTER TABLE {self.quote(table)} RENAME COLUMN {self.quote(old)} TO {self.quote(new)}"
+
     def drop_table(self, table: str) -> str:
         return f"DROP TABLE {self.quote(table)}"
 

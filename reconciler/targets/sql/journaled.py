@@ -22,6 +22,7 @@ from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.journal import JournaledTransaction, Replacement, recover, unfinished
 from reconciler.targets.merging import Change
 from reconciler.targets.purges import Purge, without_columns
+from reconciler.targets.renames import Renames, with_renamed_columns
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.counts import delete_all, delete_where, insert_all, insert_from
 from reconciler.targets.sql.database import Database
@@ -102,6 +103,7 @@ class SqlStore:
         self._tables = SqlTables(database)
         self._stages: dict[str, _Stage] = {}
         self._purges: dict[str, Purge] = {}
+        self._renames: dict[str, Renames] = {}
         self._has_rejects = False
         self._refilled: list[Table] = []
 
@@ -157,6 +159,10 @@ class SqlStore:
         self._purges[purge.shape.name] = purge
         self.stage_shape(self._tables.ready_for(purge), lossy=True)
 
+    def stage_renames(self, table: str, renames: Renames) -> None:
+        self._renames[table] = renames
+        self.stage_shape(self._tables.ready_for_renames(table, renames), lossy=False)
+
     def stage_rows(self, table: str, rows: pa.RecordBatch) -> None:
         if table not in self._stages:
             self.stage_shape(self._tables.find(table) or Table(table), lossy=False)
@@ -193,7 +199,9 @@ class SqlStore:
         old, stage = self._tables.find(replacement.table), self._stages.get(replacement.table)
         if old and stage and old.merge != stage.shape.merge:
             self._tables.require_no_foreign_values(self._tables.recorded[old.name])
-        if stage and (stage.shape.name in self._purges or not self._tables.can_change_in_place(stage.shape)):
+        if stage and (
+            stage.shape.name in {*self._purges, *self._renames} or not self._tables.can_change_in_place(stage.shape)
+        ):
             prepared = self._rebuild(replacement, old, stage)
         elif old:
             prepared = self._try_in_place(replacement, old, stage)
@@ -252,6 +260,9 @@ class SqlStore:
             if purge := self._purges.get(new.name):
                 purge_columns(database, rebuilt, purge)
                 stage.shape = without_columns(new, purge.dropped)
+            if renames := self._renames.get(new.name):
+                self._tables.rename_stored_columns(rebuilt, renames)
+                stage.shape = with_renamed_columns(new, renames)
         database.keep_insertion_order(rebuilt, is_needed=new.merge is not None)
         return _Prepared(rebuilt=rebuilt, previous=previous)
 
@@ -311,6 +322,7 @@ class SqlStore:
                 tables.new_columns(name, tables.recorded[name], merged.table)
                 database.copy_definition(name, rebuilt)
                 drop_columns(database, rebuilt, self._purges[name].dropped if name in self._purges else ())
+                tables.rename_stored_columns(rebuilt, self._renames.get(name, {}))
                 merged.align(rebuilt, changed_types(tables.recorded[name], merged.table))
             else:
                 merged.create(rebuilt)

@@ -16,6 +16,7 @@ from reconciler.model import FILE_ID, LINE, ROW, Merge, Table
 from reconciler.names import from_stored, to_record
 from reconciler.targets import Inventory, MergeFault, Retyped, TargetState
 from reconciler.targets.purges import Purge, without_columns
+from reconciler.targets.renames import Renames, with_renamed_columns
 from reconciler.targets.sql.adopted import AdoptedTable
 from reconciler.targets.sql.counts import count_where, delete_where, insert_all, require_stored, require_visible
 from reconciler.targets.sql.database import Database
@@ -265,6 +266,28 @@ class SqlTables:
         for stored in dict.fromkeys((rows_table(table), table.name)):
             purge_columns(self._database, stored, purge)
         self.record(without_columns(table, purge.dropped))
+
+    def rename_columns(self, name: str, renames: Renames) -> None:
+        self._shape(self.ready_for_renames(name, renames), lossy=False)
+        table = self.recorded[name]
+        for stored in dict.fromkeys((rows_table(table), name)):
+            self.rename_stored_columns(stored, renames)
+        self.record(with_renamed_columns(table, renames))
+
+    def ready_for_renames(self, name: str, renames: Renames) -> Table:
+        """Returns the table's shape so far. Refuses a new name that someone else has taken."""
+        if (table := self.find(name)) is None or table.is_adopted or not renames.keys() <= table.columns.keys():
+            raise TargetError(f'"{name}" in {self._database.name} has changed since the plan.', "Apply again.")
+        for stored in {rows_table(table), name}:
+            self.new_columns(stored, table, with_renamed_columns(table, renames))
+        self.restoring.add(name)
+        return replace(table, columns={column: self.recorded[name].columns[column] for column in table.columns})
+
+    def rename_stored_columns(self, stored: str, renames: Renames) -> None:
+        relation = self._database.describe(stored)
+        for old, new in renames.items():
+            if relation and self._dialect.spelling(old) in relation.columns:
+                self._database.execute(self._dialect.rename_column(stored, old, new))
 
     def ready_for(self, purge: Purge) -> Table:
         """Returns the shape that a purge needs first. It gives back their types to columns that others have retyped."""

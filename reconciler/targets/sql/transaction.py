@@ -11,6 +11,7 @@ from reconciler.model import FILE_ID, LINE, Commit, Receipt, Reject, Table
 from reconciler.targets.cluster_tasks import ClusterTask, new_generation, require_exclusive
 from reconciler.targets.merging import Change
 from reconciler.targets.purges import Purge
+from reconciler.targets.renames import Renames
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.bookkeeping import COMMITTING
 from reconciler.targets.sql.counts import CountedInserts, delete_all
@@ -54,6 +55,9 @@ class SqlTransaction:
     def purge(self, purge: Purge) -> None:
         self.tables.purge(purge)
         purge_rejects(self._database, purge.file_ids)
+
+    def rename_columns(self, table: str, renames: Renames) -> None:
+        self.tables.rename_columns(table, renames)
 
     def drop_if_empty(self, table: str) -> None:
         self._finish_inserts()

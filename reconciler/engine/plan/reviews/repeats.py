@@ -175,12 +175,12 @@ class RepeatFinder:
                 self._pair_copies(sorted(new, key=_rank), list(loaded[identity].values()))
 
     def _pair_copies(self, new: Sequence[Side], loaded: Sequence[Side]) -> None:
-        """These have one content. In one mapping they give the same rows exactly if they have one recipe."""
+        """These have one content. In one mapping they are copies, unless their names give them other values."""
         first: dict[str, dict[str, Side]] = defaultdict(dict)
         for side in loaded:
-            first[side.mapping].setdefault(side.plan.feed.settings.recipe_of(side.path), side)
+            first[side.mapping].setdefault(side.plan.feed.settings.recipe_of_delivery(side.path), side)
         for side in new:
-            original = first[side.mapping].setdefault(side.plan.feed.settings.recipe_of(side.path), side)
+            original = first[side.mapping].setdefault(side.plan.feed.settings.recipe_of_delivery(side.path), side)
             if original is not side and (original.receipt or side.plan.feed.mapping.is_raw):
                 rows = original.receipt.row_count if original.receipt and not side.plan.feed.mapping.is_raw else 0
                 if side.content.size and not _is_a_later_reading(side, original):
