@@ -21,7 +21,18 @@ from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse, befo
 from tests.workspace import ROOT, Workspace, numbered
 
 BOOKKEEPING = ("_reconciler_meta", "_reconciler_receipts")
-SHARED = ("cut_short", "merge", "consumed", "only_together", "small_files", "a_diff", "two_writers", "filled", "covid")
+SHARED = (
+    "cut_short",
+    "merge",
+    "consumed",
+    "only_together",
+    "small_files",
+    "a_diff",
+    "two_writers",
+    "filled",
+    "covid",
+    "join",
+)
 MERGE = {
     "columns": {"k": "text", "v": "integer", "c": {"value": "x"}},
     "mode": "merge",
@@ -98,8 +109,7 @@ def test_a_catalog_that_is_down_gives_a_clear_error_without_its_secret(tmp_path)
 def test_maintenance_changes_nothing(ws):
     for number, name in enumerate("ab", 1):
         ws.load(in_jsonl({number: [10 * number]}), f"{name}.jsonl", tables=TABLES)
-    for table in ("orders", "lines", *BOOKKEEPING):
-        ws.warehouse.maintain(table)
+    maintain_elsewhere(ws, "orders", "lines", *BOOKKEEPING)
     shutil.rmtree(ws.folder / "state")
     assert (ws.apply().summary, findings(ws, "--deep")) == ({"unchanged": 2}, [])
     ws.write("a.jsonl", in_jsonl({1: [11, 12]}))
@@ -428,6 +438,14 @@ def test_the_covid_reports_and_their_corrections_give_the_rows_that_duckdb_has(w
     assert daily(ws) == (expected := daily(duck))
     maintain_elsewhere(ws, "daily", *BOOKKEEPING)
     assert (daily(ws), len(expected), ws.plan().summary) == (expected, 11963, {"unchanged": 12})
+
+
+def test_receipts_join_the_rows_as_in_a_sql_target(ws):
+    ws.load("id\n1\n", columns=ID)
+    joined = ws.warehouse.frame("t").join(ws.warehouse.frame("_reconciler_receipts"), on="_file_id")
+    assert joined.select("id", "mapping", "table_name", "path", "state", "row_count").rows() == [
+        (1, "t", "t", "a.csv", "present", 1)
+    ]
 
 
 def test_no_statistics_hide_a_row_from_a_reader(ws):

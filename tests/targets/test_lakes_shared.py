@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tests.targets.conformance import ID, ids
+from tests.targets.families import TABLES, in_jsonl
 from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse, before_each_write
 from tests.workspace import Workspace
 
@@ -34,11 +35,11 @@ def before_writing(monkeypatch, table, act):
     before_each_write(monkeypatch, lambda name: name == table and left and left.pop()())
 
 
-def annotate(ws, column="id"):
+def annotate(ws, column="id", table="t"):
     """Each row gets a note that tells which row it was written on."""
-    rows = ws.warehouse.frame("t").to_arrow()
+    rows = ws.warehouse.frame(table).to_arrow()
     notes = pa.array([f"on {value}" for value in rows[column].to_pylist()])
-    ws.warehouse.overwrite("t", rows.append_column("note", notes))
+    ws.warehouse.overwrite(table, rows.append_column("note", notes))
 
 
 def declare(ws, **how):
@@ -90,6 +91,14 @@ def test_a_winner_that_stays_keeps_the_values_of_others(ws):
     ws.load("id,v\n1,old\n2,old\n", **merge)
     annotate(ws)
     assert ws.load("id,v\n2,new\n", "b.csv", **merge) == [(1, "old", "on 1"), (2, "new", None)]
+
+
+def test_a_parent_that_stays_keeps_the_values_of_others(delta):
+    merge = {"mode": "merge", "tables": TABLES | {"orders": TABLES["orders"] | {"key": "id"}}}
+    delta.load(in_jsonl({1: [10], 2: [20]}), "a.jsonl", **merge)
+    annotate(delta, table="orders")
+    delta.load(in_jsonl({2: [21]}), "b.jsonl", **merge)
+    assert delta.rows("id, note", table="orders") == [(1, "on 1"), (2, None)]
 
 
 def test_a_file_that_grows_beside_a_correction_keeps_the_values_of_others(ws):

@@ -14,7 +14,8 @@ from reconciler.errors import StalePlanError
 from reconciler.targets.cluster_tasks import new_generation
 from reconciler.targets.lakes import commits
 from reconciler.targets.lakes.base import LakeTable, Write, broken_constraint, stored_name
-from reconciler.targets.lakes.head import RECEIPTS, REJECTS, Step
+from reconciler.targets.lakes.foreign import with_foreign_values
+from reconciler.targets.lakes.head import RECEIPTS, REJECTS, Head, Step
 from reconciler.targets.lakes.snapshot import Snapshot, View, rows_table
 from reconciler.targets.lakes.staged import Staged, StagedWriter, disk_faults
 from reconciler.targets.renames import Renames
@@ -104,7 +105,18 @@ class Draft:
         written = [step for step in steps if step.staged and step not in records]
         return [*(step for step in steps if not step.staged), *reversed(written), *records]
 
+    def _stage_foreign_values(self) -> None:
+        """Rows that are withdrawn are gone by the time of their step, so others' values on them are read now."""
+        head = Head(shapes=self.shapes, replaced=sorted(self.replaced))
+        for stored, view in self._views.items():
+            if view.table and view.staged and view.step.withdrawn and view.step.cleared:
+                rows = with_foreign_values(head, view.step, view.table, view.staged)
+                if rows is not view.staged:
+                    staged = self.save(stored, rows.schema, rows.to_batches())
+                    self._views[stored] = View(view.table, view.step._replace(staged=staged.names), staged)
+
     def commit(self, next_file_id: int, undone: Collection[int]) -> None:
+        self._stage_foreign_values()
         for view in self._views.values():
             if view.table and view.staged:
                 step = view.step

@@ -104,7 +104,7 @@ class StagedWriter:
     def add(self, rows: pa.RecordBatch) -> None:
         self._group.append(rows)
         self._rows += len(rows)
-        self._bytes += rows.get_total_buffer_size()
+        self._bytes += rows.nbytes
         if self._rows >= _GROUP_ROWS or self._bytes >= _GROUP_BYTES:
             self._write_group()
 
