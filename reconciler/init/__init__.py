@@ -21,7 +21,7 @@ from reconciler.init.finders import find_structures
 from reconciler.init.locations import Place, find_place
 from reconciler.init.mappings import MappingDrafter
 from reconciler.init.path_columns import date_column
-from reconciler.init.samples import UNKNOWN_FORMAT, TableFinder
+from reconciler.init.samples import DIALECTS, UNKNOWN_FORMAT, TableFinder
 from reconciler.init.trial import Trial
 from reconciler.names import normalise
 from reconciler.sources import Source, SourceContext
@@ -90,7 +90,9 @@ async def _draft_source(
 
 
 def _may_hold_data(path: str) -> bool:
-    return extension_of(path) in (*EXTENSIONS, *ARCHIVE_EXTENSIONS) or path.lower().endswith((".pgp", ".gpg"))
+    return extension_of(path) in (*EXTENSIONS, *DIALECTS, *ARCHIVE_EXTENSIONS) or path.lower().endswith(
+        (".pgp", ".gpg")
+    )
 
 
 async def draft_mapping(session: Session, mapping: str, trial: Trial) -> Draft:

@@ -12,7 +12,7 @@ from reconciler.engine.options import GUESSING, Progress
 from reconciler.init.reading import Read, Reader, TableReading
 from reconciler.init.structure import FoundTable, Structure
 from reconciler.init.types import Chunk, ColumnKey, Guess, guess_columns
-from reconciler.model import HEADING
+from reconciler.model import HEADINGS
 from reconciler.names import loosely, normalise, signs_in
 from reconciler.options import did_you_mean
 
@@ -46,6 +46,7 @@ class _Table:
         """The column at each place that is not unpivoted."""
         if header not in self._names_of:
             forced, unpivoted = self._reading.forced_in(header), self._reading.unpivoted_in(header)
+            unpivoted |= self._reading.flags_in(header)
             self._names_of[header] = {
                 at: forced.get(at) or self._spelling_of(name)
                 for at, name in enumerate(self._plain_names(header))
@@ -71,6 +72,7 @@ class _Table:
             ]
             places += ((unpivot.values_to, at) for at in wide)
             names = pa.array([" ".join(batch.names[at].split()) for at in wide], pa.string())
+            places += ((unpivot.flags_to, at) for at in reading.flags_in(batch.names) if unpivot.flags_to)
             yield unpivot.names_to, False, reading.cleaned(unpivot.names_to, names)
         for name, at in places:
             cells = own[name] if name in own else reading.cleaned(name, batch.cells[at])
@@ -97,7 +99,9 @@ class _Table:
                 is_spelled_out = self._spelled_out.get(written) == name or (written and not normalise(written))
                 if name in guesses and name not in forced and (is_spelled_out or name.rpartition("_")[0] in picked):
                     guesses[name].settings["from"] = written or f"column_{at + 1}"
-        columns = {name: guesses.get(name, Guess()) for name in (*picked, *self._declared, *made)}
+        # Several columns may each take a part of one cell.
+        parts = [name for name, own in forced.items() if own.keys() >= {"type", "from", "strip"}]
+        columns = {name: guesses.get(name, Guess()) for name in (*picked, *parts, *self._declared, *made)}
         columns = {name: guess for name, guess in columns.items() if name in named or not guess.is_empty}
         files_with = Counter(name for header in self._headers for name in names_of[header].values())
         for name, guess in columns.items():
@@ -121,7 +125,7 @@ class _Table:
 
 def _with_settings(guess: Guess, forced: dict[str, object]) -> Guess:
     """A type that the finder gives replaces all that was guessed."""
-    if "type" in forced or forced.get("cell") == HEADING:
+    if "type" in forced or forced.get("cell") in HEADINGS:
         return Guess({"type": "text"} | forced)
     guessed_nulls = guess.settings.get("null_values", ())
     guess.settings |= forced

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from reconciler.engine.preview import FirstRows
 from reconciler.engine.report import Plan
@@ -28,6 +28,15 @@ class DraftTable:
     first_rows: FirstRows | None = None
 
 
+class Calendar(NamedTuple):
+    """An `expect` to offer. Whether a missing file is a fault is for the user to say."""
+
+    every: str
+    column: str
+    guess: Guess
+    """The column's settings, which the first table may lack."""
+
+
 @dataclass
 class DraftMapping:
     name: str
@@ -40,6 +49,7 @@ class DraftMapping:
     """Its other settings, each with its reason."""
     later_files: str | None = None
     """What `files` would be to take those of later dates too, from a source that cannot list."""
+    calendar: Calendar | None = None
     private_columns: Sequence[str] = ()
     """Those of the declared mapping that it is a guess for."""
 

@@ -120,12 +120,13 @@ def _aligned(samples: list[Sample], files: Sequence[Sequence[str]]) -> Structure
     first = files[0]
     if len(first) < 3 or any("\t" in line for line in first):
         return None
-    has_rule = bool(_RULE.fullmatch(first[1]))
-    has_header = has_rule or (not any(map(_FIGURE.fullmatch, first[0].split())) and _has_figures(first[1:]))
-    skipped = has_header + has_rule
+    at, skipped = _header_in(first)
+    has_rule = any(map(_RULE.fullmatch, first[1:skipped]))
     rows = [line.rstrip() for lines in files for line in lines[skipped:] if line.strip()][:_MOST_LINES]
-    header = first[0].rstrip() if has_header else ""
-    if len(rows) < 2 or any(lines[:skipped] != first[:skipped] for lines in files):
+    header = "" if at is None else first[at].rstrip()
+    if len(rows) < 2 or any(
+        _header_in(own) != (at, skipped) or (at is not None and own[at] != first[at]) for own in files
+    ):
         return None
     spans = _spans(header, rows)
     # A short code and a name, as in a list of countries. So many lines do not have a blank in one place by chance.
@@ -149,7 +150,26 @@ def _aligned(samples: list[Sample], files: Sequence[Sequence[str]]) -> Structure
     settings: dict[str, Any] = {"type": "fixed"} | ({"skip_rows": skipped} if skipped else {})
     settings |= {name: value for name, value in samples[0].table.settings.items() if name == "encoding"}
     doubt = Doubt("its columns are taken from how its lines align", "Check each `at` against the rows below.")
-    return Structure(samples, settings, [table], {"skip_rows": "the header"}, doubts=[doubt])
+    left_out = [f"the titles and notes above line {skipped + 1}"] * (skipped > bool(header) + has_rule)
+    return Structure(samples, settings, [table], {"skip_rows": "what is above the rows"}, left_out, [doubt])
+
+
+def _header_in(lines: Sequence[str]) -> tuple[int | None, int]:
+    """The index of the header, if there is one, and how many lines are above the first row."""
+    if len(lines) > 1 and _RULE.fullmatch(lines[1]):
+        return 0, 2
+
+    def is_above(line: str) -> bool:
+        return line.startswith("#") or not any(map(_FIGURE.fullmatch, line.split()))
+
+    above = list(itertools.takewhile(is_above, lines))
+    if not _has_figures(rows := lines[len(above) :]):
+        return None, 0
+    # A title has fewer words than a row has cells, and units come after the names.
+    usual = Counter(len(row.split()) for row in rows).most_common(1)[0][0]
+    worded = [at for at, line in enumerate(above) if line.strip("# ") and not _RULE.fullmatch(line)]
+    fitting = (at for at in worded[-2:] if len(above[at].lstrip("#").split()) == usual)
+    return next(fitting, next((at for at in reversed(worded) if not above[at].startswith("#")), None)), len(above)
 
 
 def _has_figures(rows: Sequence[str]) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 from reconciler.columns.names import unused
 from reconciler.engine.options import Progress
+from reconciler.init.calendars import period_of
 from reconciler.init.columns import draft_columns
 from reconciler.init.completeness import DraftChecks, draft_checksum_file
-from reconciler.init.draft import Draft, DraftMapping, DraftTable
-from reconciler.init.path_columns import path_columns
+from reconciler.init.draft import Calendar, Draft, DraftMapping, DraftTable
+from reconciler.init.path_columns import date_column, path_columns
 from reconciler.init.samples import EMPTY
 from reconciler.init.structure import FoundTable, Structure
 from reconciler.init.tables import globs_across_deliveries, globs_for, name_pattern, sql_name, table_name
@@ -52,14 +53,24 @@ class MappingDrafter:
             if "parent" in keys:
                 keys["parent"] = names[[other.name for other in found].index(keys["parent"])]
             elif columns:
-                columns |= path_columns(
-                    [*map(posixpath.basename, paths)] if self.has_delivery_folders else paths, columns
-                )
+                columns |= path_columns(self._named(paths), columns)
             tables.append(DraftTable(names[len(tables)], keys, table.reasons, columns))
         if alike[0].is_short and name == own_table:
             name = names[0]
         for structure in alike:
             self._add_mapping(name, structure, [replace(table) for table in tables])
+
+    def _named(self, paths: Sequence[str]) -> Sequence[str]:
+        """The part of each path that its sender chose."""
+        return [*map(posixpath.basename, paths)] if self.has_delivery_folders else paths
+
+    def _calendar(self, paths: Sequence[str], table: DraftTable) -> Calendar | None:
+        if not (table.columns and (found := date_column(self._named(paths)))):
+            return None
+        name, guess, days = found
+        same = (other for other, own in table.columns.items() if own.settings == guess.settings)
+        every = period_of(days)
+        return Calendar(every, next(same, unused(name, table.columns)), guess) if every else None
 
     def _table_names(self, found: Sequence[FoundTable], of_files: str) -> list[str]:
         taken = {table.name for mapping in self.draft.mappings for table in mapping.tables}
@@ -95,4 +106,5 @@ class MappingDrafter:
         for sidecar in checks.sidecars:
             draft.left_out.pop(sidecar, None)
         name = unused(name, {mapping.name for mapping in draft.mappings})
-        draft.mappings.append(DraftMapping(name, files, members, structure, tables, checks))
+        calendar = self._calendar(sorted(own), tables[0])
+        draft.mappings.append(DraftMapping(name, files, members, structure, tables, checks, calendar=calendar))

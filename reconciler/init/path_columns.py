@@ -32,9 +32,9 @@ def path_columns(paths: Sequence[str], columns: Mapping[str, Guess]) -> dict[str
     taken = set(map(loosely, columns))
     added = {name: guess for name, guess in _partitions(paths) if loosely(name) not in taken}
     if found := date_column(paths):
-        name, guess, latest = found
+        name, guess, days = found
         lasts = (other.last_day for other in (*columns.values(), *added.values()))
-        if not any(last and abs(last - latest) <= _NEAR for last in lasts):
+        if not any(last and abs(last - max(days)) <= _NEAR for last in lasts):
             added[unused(name, {*columns, *added})] = guess
     return added
 
@@ -53,8 +53,8 @@ def _partitions(paths: Sequence[str]) -> Iterator[tuple[str, Guess]]:
         yield name, guess
 
 
-def date_column(paths: Sequence[str]) -> tuple[str, Guess, date] | None:
-    """Its name, its settings and its latest value."""
+def date_column(paths: Sequence[str]) -> tuple[str, Guess, set[date]] | None:
+    """Its name, its settings and its values."""
     for placeholder, names in (("FILE", list(map(posixpath.basename, paths))), ("PATH", paths)):
         for spelling, formats in _DATES:
             # A time of day may follow the date's digits.
@@ -70,7 +70,7 @@ def date_column(paths: Sequence[str]) -> tuple[str, Guess, date] | None:
             [(chosen, days)] = readings.items()
             value = WithPlaceholders(f'${{{placeholder}?match("{pattern}")}}')
             guess = Guess({"type": "date", "format": chosen, "value": value}, "from the file's name")
-            return "file_date" if "%d" in chosen else "file_month", guess, max(days)
+            return "file_date" if "%d" in chosen else "file_month", guess, set(days)
     return None
 
 

@@ -60,6 +60,11 @@ class TableReading:
         forced = self.forced_in(header)
         return {at for at, name in enumerate(header) if self.unpivot and at not in forced and self.unpivot.takes(name)}
 
+    def flags_in(self, header: Sequence[str]) -> set[int]:
+        return (
+            self.unpivot.flags_in(header, {*range(len(header))} - {*self.forced_in(header)}) if self.unpivot else set()
+        )
+
     def is_total(self, written: str, options: FormatOptions) -> bool:
         is_skipped = options.total_rows == "skip" and not (self.unpivot and self.unpivot.columns)
         return is_skipped and bool(TOTAL_NAME.fullmatch(" ".join(written.split())))

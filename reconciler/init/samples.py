@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from reconciler import phrases
 from reconciler.engine.options import GUESSING, Progress
 from reconciler.errors import FileError, KeysError
-from reconciler.extensions import PGP_ENDINGS, type_by_extension
+from reconciler.extensions import PGP_ENDINGS, extension_of, type_by_extension
 from reconciler.formats import FORMATS, Ending, FormatOptions, NoColumns, TableGuess, charsets
 from reconciler.formats.control_lines import LeftOut
 from reconciler.formats.wrappers import chain, signatures
@@ -21,6 +21,8 @@ from reconciler.model import Batch
 
 EMPTY = "it is empty"
 UNKNOWN_FORMAT = "its name does not tell its format"
+DIALECTS = dict.fromkeys((".gpx", ".kml", ".tcx", ".xbrl"), "xml") | {".topojson": "json"}
+"""A load needs `format` for these endings, and `init` writes that."""
 _EVIDENCE = 200_000
 
 
@@ -117,8 +119,9 @@ class TableFinder:
         return sorted(self._samples, key=lambda sample: (sample.path, sample.name))
 
     def _sample_part(self, path: str, file: Path, part: chain.Part) -> None:
-        kind = type_by_extension(part.member or path) or self._fallback
-        if (part.member or path).lower().endswith(PGP_ENDINGS) and part.needs_decrypt:
+        name = part.member or path
+        kind = type_by_extension(name) or DIALECTS.get(extension_of(name)) or self._fallback
+        if name.lower().endswith(PGP_ENDINGS) and part.needs_decrypt:
             # Senders often put the ending in place of the file's own.
             kind = kind or "csv"
         if part.member:

@@ -37,7 +37,9 @@ _CODE_NAME = re.compile(
 )
 _ID_NAME = re.compile(r"(^|_)(id|ref|version)$")
 _DIGITS_OF_AN_INTEGER = 19
-_UNITS = ("$", "€", "£", "¥", "%")
+_UNITS = ("$", "€", "£", "¥", "₹", "%")
+_WITH_WORD = re.compile(r"([^\W\d_]{1,3}) ([-+(]?[09][9.,' ]*\)?)|([-+(]?[09][9.,' ]*\)?) ?([^\W\d_]{1,3})")
+_MOST_WORDS = 3
 _DATE_NAME = re.compile(r"date|datum|fecha|(^|_)(day|dt|dob|born|asof|as_of|tag|jour|data)(_|$)|(_on|day|dt)$|birth")
 _BIRTH_NAME = re.compile(r"birth|born|dob|geb|naiss|nacim|nascita")
 _FUTURE_NAME = re.compile(r"expir|matur|due|until|valid|renew|retire|(^|_)(end|to)(_|$|date)")
@@ -296,8 +298,19 @@ def _shows_both(shapes: list[str]) -> bool:
     return any(len(re.findall("[.,]", shape)) > 1 for shape in shapes)
 
 
+def _words_by_amounts(profile: Profile) -> list[str]:
+    """The few short words, such as SEK or DR, that stand by numbers with fractions. Whole ones may be codes."""
+    found = [_WITH_WORD.fullmatch(shape) for shape in profile.shapes if not any(_fits(shape, m) for m in CONVENTIONS)]
+    words = {own[1] or own[4] for own in found if own}
+    has_fractions = any(own and re.search(r"[.,]9", own[0]) for own in found)
+    return sorted(words) if all(found) and has_fractions and len(words) <= _MOST_WORDS else []
+
+
 def _near_miss(profile: Profile) -> str:
     """Why a column that is nearly all numbers, or nearly all dates, is text."""
+    if words := _words_by_amounts(profile):
+        advice = "set a type, and unit, or negative and positive for a word such as DR"
+        return f"its numbers come with {phrases.listed(words)}; to load them, {advice}"
     kinds: dict[str, Callable[[str], object]] = {
         "numbers": lambda shape: any(_fits(shape, marks) for marks in CONVENTIONS),
         "dates": lambda shape: patterns_of(profile.examples[shape]),

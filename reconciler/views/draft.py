@@ -63,12 +63,19 @@ def _mapping_lines(draft: Draft, mapping: DraftMapping, source: str, target: str
         yield "    timezone: UTC  # of times that name no zone; change it if they are local"
     if structure.is_short:
         yield from _table_lines(first, {k: v for k, v in first.keys.items() if k not in own}, "    ", quotes=quotes)
+        yield from _calendar_column(mapping, "    ")
     else:
         yield "    tables:"
         for table in mapping.tables:
             empty = "" if table.keys or table.columns else " {}"
             yield f"      {scalar(table.name)}:{empty}  # {phrases.count(table.rows, 'row')}"
             yield from _table_lines(table, table.keys, "        ", quotes=quotes)
+            yield from _calendar_column(mapping, "        ") if table is first else ()
+    if calendar := mapping.calendar:
+        where = "the next line" if calendar.column in first.columns else f"the next line and {calendar.column}"
+        period = calendar.every.replace("_", " ")
+        yield f"    # A file comes every {period}. To be told of one that does not, uncomment {where}."
+        yield f"    # expect: {_value({'every': calendar.every, 'column': calendar.column})}"
     yield from commented([(f"    {key}: {_value(value)}", reason) for key, (value, reason) in mapping.keys.items()])
     if checks := mapping.checks.settings:
         yield "    checks:"
@@ -91,6 +98,11 @@ def _table_lines(table: DraftTable, keys: Mapping[str, Any], indent: str, *, quo
         settings = guess.settings if len(guess.settings) > 1 else guess.settings["type"]
         lines.append((f"{indent}  {scalar(name)}: {_value(settings)}", guess.comment if quotes else ""))
     yield from commented(lines)
+
+
+def _calendar_column(mapping: DraftMapping, indent: str) -> Iterator[str]:
+    if (calendar := mapping.calendar) and calendar.column not in mapping.tables[0].columns:
+        yield f"{indent}  # {calendar.column}: {_value(calendar.guess.settings)}"
 
 
 def _settings(settings: Mapping[str, Any], reasons: Mapping[str, str], indent: str) -> list[tuple[str, str]]:

@@ -176,7 +176,7 @@ def _loaded_rows(ws, only_sheet):
             table, options = output.table or mapping.table or name, output.options_for(mapping.format)
             first, last = map(column_index_from_string, (options.column_range or "A:XFD").split(":"))
             sheet = next(iter(getattr(options, "sheet", ())), only_sheet)
-            names_to, values_to = output.unpivot.filled if output.unpivot else (None, None)
+            names_to, values_to = output.unpivot.filled[:2] if output.unpivot else (None, None)
             for row in ws.warehouse.rows(table) if ws.warehouse.has(table) else ():
                 own = rows[row.get("_sheet", sheet), row["_line"]]
                 is_new = table not in own

@@ -257,7 +257,7 @@ def test_like_tables_that_lose_their_titles_are_named(ws, put):
 def test_tabs_part_the_columns_though_every_row_has_more_commas(ws):
     ws.write("t.tsv", "freq,unit,sex,geo\trate\nA,PC,T,AT\t4.8\nA,PC,T,BE\t5.5\n", mtime=0)
     init(ws)
-    assert ws.rows() == [("A,PC,T,AT", 4.8), ("A,PC,T,BE", 5.5)]
+    assert ws.rows() == [("A", "PC", "T", "AT", 4.8), ("A", "PC", "T", "BE", 5.5)]
 
 
 @pytest.mark.parametrize(("last", "is_doubted"), [("Total,,,95", True), ("Total,EUR,KO,95", False)])
@@ -296,3 +296,69 @@ def test_only_the_total_has_a_comma_between_thousands(ws, put):
     put('item,amount\nrent,950.00\nfood,410.50\nfuel,80.25\nTotal,"1,440.75"\n')
     init(ws)
     assert ws.values("amount") == ["950.00", "410.50", "80.25"]
+
+
+@as_both
+def test_flags_beside_the_years_are_unpivoted_with_them(ws, put):
+    put("TIME,TIME,2020,,2021,\nCode,Country,,,,\nBE,Belgium,10,,12,p\nCZ,Czechia,:,,7,be\nDK,Denmark,3,,4,\n")
+    init(ws)
+    assert ws.rows("code, country, year, value, flag")[:3] == [
+        ("BE", "Belgium", 2020, 10, None),
+        ("BE", "Belgium", 2021, 12, "p"),
+        ("CZ", "Czechia", 2021, 7, "be"),
+    ]
+
+
+@as_both
+def test_a_first_heading_under_a_corner_that_names_the_periods_stays_a_heading(ws, put):
+    put("Year,2020,2021\nWOMEN,,\nyoung,1,2\nold,3,4\nMEN,,\nyoung,5,6\nold,7,9\n")
+    init(ws)
+    assert ws.values("heading") == ["WOMEN"] * 4 + ["MEN"] * 4
+
+
+@as_both
+def test_headings_on_two_levels_get_a_column_each(ws, put):
+    put("item,a,b\n" + "".join(f"{sex},,\nAge,,\nyoung,1,2\nHours,,\nfew,5,9\n" for sex in ("WOMEN", "MEN")))
+    assert "are taken for 2 levels" in init(ws)
+    assert ws.rows("heading_2, heading") == [("WOMEN", "Age"), ("WOMEN", "Hours"), ("MEN", "Age"), ("MEN", "Hours")]
+
+
+def test_codes_that_share_the_first_cell_get_a_column_each(ws):
+    ws.write("t.tsv", "unit,sex,geo\\TIME_PERIOD\t2020 \t2021 \nPC,F,AT\t3 \t4 \nPC,M,BG\t8 \t: \n", mtime=0)
+    init(ws)
+    assert ws.rows() == [("PC", "F", "AT", 2020, 3), ("PC", "F", "AT", 2021, 4), ("PC", "M", "BG", 2020, 8)]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_rows_that_describe_each_name_are_left_out(ws, put, count):
+    put(
+        "Start,Time taken,Q1\nBegun on,Seconds spent,Your age?\nid:start,id:time,id:q1\n" + "2024-01-05,38,20\n" * count
+    )
+    assert "lines 2-3" in init(ws)
+    assert ws.rows("start, time_taken, q1") == [("2024-01-05", 38, 20)] * count
+
+
+def test_a_last_total_among_dates_is_left_out_although_it_is_wrong(ws, put):
+    put("day,what,amount\n2024-01-05,a,2\n2024-01-06,b,3\nTransactions Total,,0\n")
+    assert "left out" in init(ws)
+    assert ws.values("day") == ["2024-01-05", "2024-01-06"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "LOG,unit 7\ndate,rain,heat,wind\nTS,mm,C,\n,Tot,Avg,Avg",
+        "price,rain,heat,wind\nSite,X1,X1,X1\nDate,,,",
+        "date,rain,heat,wind\n20d,14n,14n,14n",
+    ],
+)
+def test_names_that_are_whole_do_not_take_in_the_rows_under_them(ws, put, header):
+    put(f"{header}\n2024-01-05,1,5,9\n2024-01-06,2,7,4\n")
+    init(ws)
+    assert ws.rows("date, rain, wind") == [("2024-01-05", 1, 9), ("2024-01-06", 2, 4)]
+
+
+def test_a_short_last_row_that_says_so_ends_the_table(ws, put):
+    put("kind,site,at,power\nD,a,2024-01-05,1.5\nD,b,2024-01-05,2.5\nD,c,2024-01-05,7.1\nC,END OF REPORT,5\n")
+    init(ws)
+    assert ws.values("site") == ["a", "b", "c"]

@@ -227,3 +227,50 @@ def test_guess_keeps_the_tables_of_a_mapping(ws):
 def test_lists_of_one_length_under_keys_may_be_the_cells_of_a_row(ws):
     init(ws, {"rates.json": {"rates": {"2024": [1.5, 0, 2], "2025": [1.7, 1, 2], "2026": [1.9, 0, 2]}}})
     assert "cells of one row" in " ".join(f"{ws.said.err} {ws.said.out}".split())
+
+
+def chart(times, closes):
+    quote = {"open": [1] * len(times), "close": closes, "volume": [9] * len(times)}
+    meta = {"symbol": "X", "ranges": ["1d", "5d", "1y"]}
+    return {"result": [{"meta": meta, "time": times, "indicators": {"quote": [quote]}}]}
+
+
+def test_arrays_that_run_in_parallel_in_different_objects_make_one_table(ws):
+    init(ws, {"t_1.json": chart([10, 20], [3, None])})
+    assert (ws.rows("time, close, volume", table="series"), ws.said.err) == ([(10, 3, 9), (20, None, 9)], "")
+    ws.write("t_2.json", json.dumps(chart([30, 40], [5])), mtime=0)
+    assert "a value for each of the 2 records" in ws.apply(status=1).err
+
+
+def test_each_of_several_series_takes_the_labels_that_they_share(ws):
+    sets = [{"name": "a", "data": [1, 2, 3, 4, 5]}, {"name": "b", "data": [6, 7, 8, 9, 0]}]
+    assert init(ws, {"t.json": {"labels": list("vwxyz"), "sets": sets}}) == {"sets": None, "series": "sets"}
+    assert ws.rows("labels, value", table="series")[4:6] == [("z", 5), ("v", 6)]
+
+
+def test_objects_that_each_have_their_own_arrays_stay_apart(ws):
+    five = [1, 2, 3, 4, 5]
+    tables = init(ws, {"t.json": {"hourly": {"hour": five, "heat": five}, "daily": {"day": five, "rain": five}}})
+    assert tables == {"hourly": None, "daily": None}
+
+
+@pytest.mark.parametrize(("count", "tables"), [(9, 2), (2, 1)])
+def test_many_links_are_data_rather_than_paging(ws, count, tables):
+    document = {"nodes": [{"id": n} for n in range(9)], "links": [{"from": n, "to": 0} for n in range(count)]}
+    assert len(init(ws, {"t.json": document})) == tables
+
+
+def test_a_gpx_file_is_xml_whose_points_have_a_table_however_few(ws):
+    track = '<gpx version="1.1"><trk><name>a</name><trkseg><trkpt lat="1.5" lon="2.5"/></trkseg></trk></gpx>'
+    assert init(ws, {"t.gpx": track}) == {"tracks": None, "segments": "tracks", "points": "segments"}
+    assert ws.rows("lat, lon", table="points") == [(1.5, 2.5)]
+
+
+def test_one_header_names_the_cells_of_several_lists_in_turn(ws):
+    rows = [{"key": ["Oslo", "2023"], "values": ["5"]}, {"key": ["Bonn", "2024"], "values": ["7"]}]
+    init(ws, {"t.json": {"columns": [{"text": name} for name in ("City", "Year", "Births")], "data": rows}})
+    assert ws.rows("city, year, births") == [("Oslo", 2023, 5), ("Bonn", 2024, 7)]
+
+
+def test_a_few_rows_of_cells_get_a_table_if_they_are_most_of_their_record(ws):
+    assert init(ws, {"t.json": [{"job": "a", "points": [[10, 1], [20, 2]]}]}) == {"t": None, "points": "t"}

@@ -1,5 +1,8 @@
 """`init` tries its spec, settles the holds that it can, and shows what would load."""
 
+import re
+from datetime import date, timedelta
+
 import pytest
 import yaml
 
@@ -106,3 +109,35 @@ def test_such_a_marker_can_still_say_that_a_folder_is_ready(ws):
     ws.write("a/_SUCCESS", "")
     ws.write("b/p.csv", "id\n2\n")
     assert ws.load("id\n1\n", "a/p.csv", ready_marker="_SUCCESS") == [("1",)]
+
+
+def named_for(days, start=date(2024, 1, 1), content=lambda day: f"id\n{day.toordinal()}\n"):
+    return {f"t_{start + timedelta(count)}.csv": content(start + timedelta(count)) for count in days}
+
+
+@pytest.mark.parametrize(
+    ("days", "every"),
+    [
+        ([3, 4, 5, 6, 7], "day"),
+        ([2, 3, 4, 7, 8], "working_day"),
+        ([0, 7, 15], "week"),
+        ([30, 59, 90], "month"),
+        ([0, 1], None),
+        ([0, 1, 40], None),
+    ],
+)
+def test_expect_is_offered_where_the_names_show_a_calendar(ws, days, every):
+    assert "expect" not in init(ws, named_for(days))
+    offered = re.findall(r"# expect: {every: (\w+), column: file_date}", (ws.folder / "specs/main.yaml").read_text())
+    assert offered == [every] * bool(every)
+
+
+@pytest.mark.parametrize("header", ["id,day", "id,code"], ids=["the rows have the date", "only the names do"])
+def test_the_offered_expect_works_once_it_is_uncommented(ws, header):
+    def content(day):
+        return f"{header}\n{day.toordinal()},{day if 'day' in header else 'x'}\n"
+
+    init(ws, named_for([1, 2, 3, 5, 6], content=content))
+    spec = ws.folder / "specs/main.yaml"
+    spec.write_text(re.sub("# (expect|file_date):", r"\1:", spec.read_text()))
+    assert "2024-01-05" in ws.run("plan", status=1).out.partition("? ")[2]

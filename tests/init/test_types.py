@@ -47,3 +47,18 @@ def test_what_is_in_doubt_is_named(ws, name, values, named):
 def test_last_year_needs_a_year_of_two_digits(ws):
     ws.spec(columns={"day": {"type": "date", "last_year": 2030}})
     assert "last_year is for a format with %y" in ws.run("validate", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        (["1.50 SEK", "1,200.00 SEK"], 'come with "SEK"'),
+        (["1.50DR", "2.00", "3.10CR"], 'come with "CR", "DR"'),
+        (["12 A", "14 B"], None),
+        (["[DN] shop", "[CW] bank"], None),
+    ],
+)
+def test_amounts_that_stay_text_for_a_word_get_a_warning(ws, values, named):
+    stored, said = init(ws, "v", values)
+    assert stored == values
+    assert named in said if named else not said

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jsonpath
 from jsonpath.selectors import IndexSelector, NameSelector
 
+from reconciler.errors import FileError
 from reconciler.formats.json.long_values import is_long, whole
 from reconciler.formats.options import Flattening
 from reconciler.formats.reject_text import keys_in
@@ -129,17 +130,23 @@ def _whole_at(value: Any, names: tuple[str, ...]) -> Any:
 
 
 class Pick:
-    """A column's `path`. Each `^` at its start goes up a level, and `~` is the key of where that leads."""
+    """A column's `path`. Each `^` at its start goes up a level, and `~` is the key of where that leads.
+
+    `[~]` at its end takes, of an array, the item that has the record's own place.
+    """
 
     def __init__(self, text: str, options: Flattening) -> None:
         self._options = options
-        rest = text.lstrip("^")
-        self._levels_up = len(text) - len(rest)
+        self._text, self._is_parallel = text, text.startswith("^") and text.endswith("[~]")
+        self._parallel: tuple[Any, list[Any] | None] = (None, None)
+        """The list that the last record was in, and the array that runs beside it."""
+        self._levels_up = len(text) - len(text.lstrip("^"))
+        rest = text[self._levels_up : -3 if self._is_parallel else None]
         self._path = None if rest == "~" else compile_path(f"${rest}" if self._levels_up else rest)
         names = names_of(self._path) if self._path and not self._levels_up else ()
         self.key = names if self._path and len(names) == len(self._path.segments) else ()
         """The field that it picks, if it is just that."""
-        self.is_shared = self._levels_up > 0 and not text.endswith("[~]")
+        self.is_shared = self._levels_up > 0 and not self._is_parallel
         """Whether it picks the same for all the items of a list."""
         self.tested_names = re.findall(r"@(?:\.|\[['\"])([^\s'\"=!<>&|()\[\].,]+)", rest)
         """The fields that its filters look at."""
@@ -161,6 +168,21 @@ class Pick:
         return [(*place.location, *own) for own in parts]
 
     def __call__(self, record: Found) -> Any:
+        return self._item_beside(record) if self._is_parallel else self._value(record)
+
+    def _item_beside(self, record: Found) -> Any:
+        if record.parent is None or not isinstance(record.key, int):
+            return None
+        records, items = self._parallel
+        if records is not record.parent.value:
+            records, items = record.parent.value, self._value(record)
+            if items is not None and not (isinstance(items, list) and len(items) == len(records)):
+                message = f"{self._text} is no array with a value for each of the {len(records):,} records."
+                raise FileError(message, "Check the column's path, or ask for the file again.")
+            self._parallel = records, items
+        return items and items[record.key]
+
+    def _value(self, record: Found) -> Any:
         """A path that can match several values gives an array of them."""
         place = self._start(record)
         if place is None or self._path is None:

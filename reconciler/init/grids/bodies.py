@@ -1,10 +1,12 @@
 """Sorts the rows under a header into records, headings and notes."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from reconciler.init.grids.cells import PERIODS, VALUES, Kind, is_rule, names_total
+from reconciler.init.grids.columns import periods_across
 from reconciler.init.grids.cuts import Block, cut
 from reconciler.init.grids.endings import count_to_notes
 from reconciler.init.grids.headers import Header, header_of
@@ -18,6 +20,7 @@ _NO_FIGURE = re.compile(
     r"not (?:available|applicable|reported)|no data(?: reported)?|withheld|suppressed", re.IGNORECASE
 )
 """These need no note."""
+_TIME = re.compile(r"(?:date|datetime|time|time.period|period|year|quarter|month)s?", re.IGNORECASE)
 
 
 def layouts_in(strip: Strip, has_header: bool | None = None) -> list[Layout]:
@@ -34,6 +37,7 @@ def _layout_of(strip: Strip, block: Block) -> Layout:
         columns = Columns(records, marks)
     layout = Layout(strip, header, body, columns, marks)
     if wide and header:
+        header = layout.header = _with_names_of_labels(layout, header)
         layout.strays, layout.headings = _strays(layout), _headings(layout)
         _skip_caption(layout, header)
         _take_strays_for_headings(layout)
@@ -54,6 +58,21 @@ def _with_whole_header(strip: Strip, block: Block) -> Block:
     if header and rows and all(map(is_rule, rows[0].words)):
         header, rows = Header(header.rows, [*header.skipped, rows[0]], header.names), rows[1:]
     return Block(header, rows)
+
+
+def _with_names_of_labels(layout: Layout, header: Header) -> Header:
+    """A corner such as "Time" names the periods across, and the labels get their names in a row of their own.
+
+    Unlike a heading, that row has none like it further down.
+    """
+    if header.skipped or not _TIME.fullmatch(header.names[layout.first_column]) or not periods_across(layout):
+        return header
+    runs = itertools.groupby(layout.body, lambda row: row.filled[-1] < layout.labels and not row.has_values)
+    first, *later = (len(list(rows)) if is_bare else 0 for is_bare, rows in runs)
+    if not later or first <= max(later):
+        return header
+    row, *layout.body = layout.body
+    return Header(header.rows, [row], header.names, row)
 
 
 def _words_for_figures(records: Sequence[Row], columns: Columns, notes: Sequence[Row]) -> set[str]:
@@ -84,6 +103,9 @@ def _headings(layout: Layout) -> list[Row]:
     if not bare:
         return []
     marked = {at for at in bare if at < len(body) - 1 and _is_set_apart(layout, at, is_alone=len(bare) == 1)}
+    # A label that stands right under several headings is one too.
+    inner = Counter(body[at].first for at in bare if at - 1 in marked)
+    marked |= {at for at in bare if inner[body[at].first] > 1}
     # The first heading needs no mark, as the header sets it apart.
     is_first = bare[0] == 0 and body[0].is_lone
     has_titles = layout.top is not layout.strip.rows[0]
@@ -132,8 +154,9 @@ def _skip_caption(layout: Layout, header: Header) -> None:
     is_over_periods = row.is_lone and layout.columns.kind(row.filled[0]) in PERIODS and not row.has_values
     if not (layout.strays or is_over_periods):
         return
+    of_labels = row if is_over_periods and _TIME.fullmatch(row.first) else header.of_labels
     if header.skipped or all(header.names[at] or len(layout.strip.span_of(row, at)) > 1 for at in row.filled):
-        layout.header = Header(header.rows, [*header.skipped, row], header.names)
+        layout.header = Header(header.rows, [*header.skipped, row], header.names, of_labels)
     else:
         layout.header = header_of(layout.strip, [*header.rows, row])
     layout.body, layout.strays = others, ()

@@ -65,7 +65,7 @@ _UNIT = re.compile(
     r"|no\.?|number|count|units?|per ?cent(?:age)?|index|ratio|days|hours|years|tonnes|tons|persons"
     r"|(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
     rf"|volts|watts|met(?:er|re)s|{_CURRENCY}"
-    r"|[kmcµnhgd]?(?:g|m[23²³]?|l|s|wh?|v|a|pa|hz|j)|t|h|min|pcs|ppm|deg ?[cf]?|\w{1,4}/\w{1,4}",
+    r"|[kmcµnhgd]?(?:g|m[23²³]?|l|s|wh?|v|a|pa|hz|j)|t|h|min|pcs|ppm|\d+[sdn]|deg ?[cf]?|\w{1,4}/\w{1,4}",
     re.IGNORECASE,
 )
 _TOTAL = "|".join((*TOTAL_WORDS, "sub-total"))

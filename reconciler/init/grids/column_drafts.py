@@ -9,11 +9,13 @@ from reconciler.columns.names import column_names, name_with_signs, unused
 from reconciler.init.grids import patterns
 from reconciler.init.grids.cells import VALUES, Kind, footnote_marks_in, names_total
 from reconciler.init.grids.columns import (
+    flags_beside,
     footnote_marks_of,
     grouped_in_total,
     marks_in,
     month_format,
     name_for_periods,
+    parts_of_key,
     periods_across,
 )
 from reconciler.init.grids.fills import written_once
@@ -22,7 +24,7 @@ from reconciler.init.grids.ragged import split_numbers
 from reconciler.init.grids.remarks import Remark, columns_named, rows_named
 from reconciler.init.grids.runs import Run
 from reconciler.init.structure import FoundTable
-from reconciler.model import HEADING, NULL_WORDS, SECTION
+from reconciler.model import HEADINGS, NULL_WORDS, SECTION
 from reconciler.names import normalise, signs_in
 
 
@@ -83,7 +85,9 @@ class ColumnDraft:
         if layout.names not in self._names:
             self._names[layout.names] = column_names(layout.names)
         written, name = layout.names[at], self._names[layout.names][at]
-        if written in self._corners and at == layout.first_column:
+        if layout.header and (row := layout.header.of_labels) and normalise(row.texts[at]):
+            name, source = self._new_name(normalise(row.texts[at])), [name]
+        elif written in self._corners and at == layout.first_column:
             name, source = self._new_name("label"), list(dict.fromkeys(self._corners))
         elif not written and layout.header and at < layout.labels and layout.columns.kind(at) is not Kind.NUMBER:
             kind = _word_for(layout, at)
@@ -101,7 +105,18 @@ class ColumnDraft:
     def _draft_names(self, layout: Layout) -> None:
         """Declares the columns that need another name, that find the header, or that are not to be unpivoted."""
         across = self._across.get(layout)
+        flags, parts = flags_beside(layout, across or ()), parts_of_key(layout)
+        for place, part in enumerate(parts):
+            strip = rf"^([^,]*,){{{place}}}|,.*" if place else ",.*"
+            self._table.columns[self._new_name(normalise(part))] = {
+                "type": "text",
+                "from": layout.names[0],
+                "strip": strip,
+            }
+        is_renamed = self._has_titles or bool(layout.header and layout.header.of_labels)
         for at, name in enumerate(layout.names):
+            if at in flags or (parts and not at):
+                continue
             is_used = at in layout.columns.used
             if across is not None and at not in across and (name or is_used):
                 self._column(layout, at)
@@ -109,14 +124,16 @@ class ColumnDraft:
                     self._table.reasons[self._name(layout, at)] = (
                         "the same in each of a record's rows; do not add it up"
                     )
-            elif is_used and at < layout.labels and (not name or self._has_titles):
+            elif is_used and at < layout.labels and (not name or is_renamed):
                 self._column(layout, at)
 
     def _draft_fills(self, layout: Layout) -> None:
         filled = dict(written_once(layout)) if layout.records else {}
         # A column that is filled down takes the headings that stand in it.
         if any(row.filled[-1] not in filled for row in layout.headings):
-            self._add_cell(HEADING, "the nearest heading above the row")
+            for cell in reversed(HEADINGS[1 : layout.heading_levels]):
+                self._add_cell(cell, "a heading of a higher level")
+            self._add_cell(HEADINGS[0], "the nearest heading above the row")
         for at, is_proven in filled.items():
             self._column(layout, at)["fill"] = "down"
             self._table.reasons[self._name(layout, at)] = "a label stands for the rows under it"
@@ -177,6 +194,9 @@ class ColumnDraft:
         if marks := [mark for heading in dict.fromkeys(headings) for mark in footnote_marks_in(heading)]:
             _add_strip(self._table.columns[names], marks)
         self._table.keys["unpivot"] = {"names_to": names, "values_to": values}
+        if any(flags_beside(layout, own) for layout, own in self._across.items()):
+            self._table.keys["unpivot"]["flags_to"] = flag = self._new_name("flag")
+            self._table.columns[flag] = {"type": "text"}
         self._table.reasons["unpivot"] = "periods run across the header, so each becomes a row"
 
     @property

@@ -8,6 +8,8 @@ from reconciler.columns.months import months_named
 from reconciler.init.grids.cells import PERIODS, VALUES, Kind, footnote_marks_in, kind_of, names_total
 from reconciler.init.grids.layouts import Layout
 
+_LONGEST_FLAG = 4
+
 
 def marks_in(layout: Layout) -> set[str]:
     """What stands in place of figures. A column that has nothing else may be one of ticks."""
@@ -49,9 +51,23 @@ def periods_across(layout: Layout) -> list[int]:
     headed = [at for at, name in enumerate(header.names) if at > columns.used[0] and has_period(name)]
     if not headed or any(columns.kind(at) not in (Kind.NUMBER, Kind.YEAR, Kind.MARK, Kind.BLANK) for at in headed):
         return []
-    others = [header.names[at] for at in columns.used if at > headed[0] and at not in headed]
+    taken = {*headed, *flags_beside(layout, headed)}
+    others = [header.names[at] for at in columns.used if at > headed[0] and at not in taken]
     is_named = all(others) and len({header.names[at] for at in headed}) == len(headed)
     return headed if is_named and sum(not names_total(name) for name in others) < len(headed) else []
+
+
+def flags_beside(layout: Layout, across: Sequence[int]) -> list[int]:
+    """The nameless columns that have a few letters for some of the figures to their left."""
+    nameless = (at + 1 for at in across if layout.columns.kind(at + 1) is Kind.TEXT and not layout.names[at + 1])
+    return [at for at in nameless if all(len(row.texts[at]) <= _LONGEST_FLAG for row in layout.body)]
+
+
+def parts_of_key(layout: Layout) -> list[str]:
+    """Of a first column such as Eurostat's `unit,geo\\TIME_PERIOD`, whose cells each have as many codes."""
+    parts = layout.names[0].partition("\\")[0].split(",")
+    are_names = len(set(parts)) == len(parts) > 1 and all(map(str.isidentifier, parts))
+    return parts if are_names and {row.texts[0].count(",") for row in layout.records} == {len(parts) - 1} else []
 
 
 def name_for_periods(names: Sequence[str]) -> str:

@@ -76,6 +76,9 @@ def _about_headings(layout: Layout, label_columns: int) -> _Doubts:
         yield text, "For headings or notes, set label_columns, and cell: heading on a column."
     own = set(headings)
     is_nested = any(row in own and below in own for row, below in itertools.pairwise(layout.body))
-    if is_nested or (headings and records and records[0].line < headings[0].line):
+    if (levels := layout.heading_levels) > 1:
+        text = f"headings that stand right above each other are taken for {levels} levels"
+        yield text, "A heading that stands alone is taken for the lowest, so check the last rows of each group."
+    elif is_nested or (headings and records and records[0].line < headings[0].line):
         text = "the headings have several levels or cover only some rows, but each row gets just the nearest above it"
         yield text, "Check the heading's column before you group by it."

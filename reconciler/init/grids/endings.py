@@ -84,7 +84,10 @@ class _Habits:
 
     def starts_notes(self, row: Row, longest_label: int) -> bool:
         text, fit = row.first, self._usual.fit(row)
-        if starts_note(text) or len(self._strip.span_of(row, row.filled[0])) > 2:
+        if (
+            any(map(starts_note, row.words if row.size < self._size else [text]))
+            or len(self._strip.span_of(row, row.filled[0])) > 2
+        ):
             return True
         if row.gap:
             return bool(fit.unlike) or row.filled[0] not in fit.alike or is_prose(row.words[-1])

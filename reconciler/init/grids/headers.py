@@ -21,6 +21,8 @@ class Header:
     """The rows between it and the records, such as units."""
     names: tuple[str, ...]
     """As a load will read them."""
+    of_labels: Row | None = None
+    """The skipped row that names the columns of labels, where the header's own cells there name the periods."""
 
     @property
     def height(self) -> int:
@@ -79,6 +81,8 @@ def header_ending_at(strip: Strip, index: int, body: Columns) -> Header:
     while start and index - start < MOST_ROWS and rows[start].gap < 4 and may_be_header(rows[start - 1], body):
         start -= 1
     stack = rows[start : index + 1]
+    if (at := _names_above_descriptions(stack, body)) is not None:
+        return header_of(strip, stack[at : at + 1], stack[at + 1 :])
     whole = _climb(strip, stack, body)
     # Rows of units or column numbers are left out where the names are complete without them.
     for end in range(max(1, len(stack) - 3), len(stack)):
@@ -111,6 +115,22 @@ def _description_above(strip: Strip, index: int, body: Columns) -> Header | None
     if not has_values and sum(bool(row.texts[first]) for row in block) < 3:
         return None
     return header_of(strip, block[:1], rows[rows.index(block[0], start) + 1 : index + 1])
+
+
+def _names_above_descriptions(stack: Sequence[Row], body: Columns) -> int | None:
+    """The place of a row that names every column by itself, if the rows under it only say more of each.
+
+    A survey has its questions and their ids there, a logger its units and methods, and a price list its ticker.
+    """
+    at = next((at for at, row in enumerate(stack) if set(body.used) <= set(row.filled)), None)
+    if at is None or any(row.size == stack[at].size for row in stack[:at]):
+        return None
+    names, *others = stack[at:]
+    if not len(set(names.words)) == len(names.words) > 2 or {Kind.NUMBER, Kind.YEAR}.intersection(names.kinds):
+        return None
+    is_one_word = len(others) == 1 and len(others[0].words) > 3 and len(set(others[0].words[1:])) == 1
+    starts_alike = bool(others) and others[0].filled[0] == names.filled[0]
+    return at if starts_alike and (len(others) > 1 or is_one_word) and not any(row.gap for row in others) else None
 
 
 def _has_units(row: Row, body: Columns) -> bool:

@@ -1,5 +1,6 @@
 """Where one table lies in a grid, and what each of its rows is."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 from reconciler.init.grids.cells import Kind
 from reconciler.init.grids.headers import Header
 from reconciler.init.grids.rows import Columns, Row, Strip
+from reconciler.model import HEADINGS
 
 
 @dataclass(eq=False)
@@ -73,6 +75,13 @@ class Layout:
         return [
             at for at in self.columns.used if at >= self.labels and self.columns.kind(at) in (Kind.NUMBER, Kind.MARK)
         ]
+
+    @property
+    def heading_levels(self) -> int:
+        """How many headings stand right above each other, both at the top and again further down."""
+        runs = itertools.groupby(self.body, set(self.headings).__contains__)
+        first, *later = [len(list(rows)) if are_headings else 0 for are_headings, rows in runs] or [0]
+        return max(1, min(first, max(later, default=0), len(HEADINGS)))
 
     @property
     def has_hollow_rows(self) -> bool:

@@ -128,7 +128,7 @@ def _data_left_out(strip: Strip, tables: Sequence[Layout], titles: set[Row]) -> 
         row
         for layout in tables
         for row in several_cells(layout.below)
-        if any(row.kinds[at] in VALUES for at in row.filled[1:]) or len(row.filled) > 2
+        if row.texts != layout.names and (any(row.kinds[at] in VALUES for at in row.filled[1:]) or len(row.filled) > 2)
     ]
     if below:
         text = f"the table is taken to end above {rows_named(strip, below)}, whose values are left out"

@@ -46,7 +46,9 @@ def settle_totals(layout: Layout) -> Totals:
         text = f"the totals in {rows_named(strip, sums)} are left out"
         return Totals("skip", Remark(grid, text, "To load them, set total_rows: load."))
     last = records[-1]
-    if labelled == [last] and len(records) > 1 and (last in sums or TOTAL_LABEL.fullmatch(last.first.rstrip(": "))):
+    is_among_dates = names_total(last.first) and layout.columns.kind(last.filled[0]) is Kind.PERIOD
+    is_footer = last in sums or is_among_dates or TOTAL_LABEL.fullmatch(last.first.rstrip(": "))
+    if labelled == [last] and len(records) > 1 and is_footer:
         layout.end_before(last.line)
         text = f"the total in {rows_named(strip, [last])} is left out"
         for mismatch in mismatches.values():

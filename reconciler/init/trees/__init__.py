@@ -15,6 +15,7 @@ from reconciler.init.tables import into_tables
 from reconciler.init.trees.cubes import mark_cubes
 from reconciler.init.trees.cut import Cut, Table, cells_header, cut, header_of
 from reconciler.init.trees.lists import fold_keys, mark_columnar, mark_lone_records
+from reconciler.init.trees.series import join_series
 from reconciler.init.trees.settings import Settings
 
 _ENOUGH_PLACES = 8
@@ -80,11 +81,13 @@ def _structure_of(samples: list[Sample], outlines: Sequence[Node]) -> Structure:
             structure.reasons["prefixes"] = "most fields have one, which would only lengthen their names"
     else:
         fold_keys(top, is_one_file=False)
+    series = {}
     if first.given.type == "json":
+        series = join_series((top,))
         mark_columnar(top)
     if first.given.type == "xml" and top.is_list:
         # The outline is that of the records which the given settings select.
-        Settings(Cut([only := Table((top,))], only), structure).write()
+        Settings(Cut([only := Table((top,))], only), structure, series).write()
     else:
-        Settings(cut(top), structure).write()
+        Settings(cut(top), structure, series).write()
     return structure

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from reconciler.formats.outline import Kind, Node
@@ -20,6 +21,8 @@ _FEW_VALUES = 3
 """So many values around the records are copied into their rows. More get a table."""
 _VALUES_OF_A_RECORD = 8
 _LONG_LIST = 10
+_FEW_LINKS = 5
+"""Paging has so many at most: to this page, the first, the last, the next and the one before."""
 _MOST_IN_A_BAG = 100
 _LABELS = ("fieldName", "name", "Name", "id", "label", "text", "title")
 
@@ -32,6 +35,8 @@ class Header(NamedTuple):
     """Where they are. None stands for the first row."""
     label: Way = ()
     """The field that has the name, if the header's items are objects."""
+    places: slice = slice(None)
+    """Which of the names are for these cells, if a record has its cells in several lists."""
 
 
 @dataclass(eq=False)
@@ -104,7 +109,19 @@ def cells_header(way: Way) -> Header | None:
     node = way[-1]
     is_plain = not node.within or (len(node.within) == 1 and not any(inner.within for inner in node.within.values()))
     is_in_record = any(holder.is_list for holder in way[:-1]) and Kind.ITEMS not in node.within
-    return _header_around(way, node.lengths) if node.is_list and is_plain and is_in_record else None
+    if not (node.is_list and is_plain and is_in_record):
+        return None
+    return _header_around(way, node.lengths) or _shared_header(way)
+
+
+def _shared_header(way: Way) -> Header | None:
+    """As in `{"key": ["Oslo", "2024"], "values": [7]}`, where one header names the cells of both lists in turn."""
+    lists = list(way[-2].within.values())
+    if len(lists) < 2 or not all(own.is_array and not own.within and len(own.lengths) == 1 for own in lists):
+        return None
+    ends = [0, *accumulate(min(own.lengths) for own in lists)]
+    header, at = _header_around(way, {ends[-1]}), lists.index(way[-1])
+    return header and header._replace(places=slice(ends[at], ends[at + 1]))
 
 
 def header_of(way: Way) -> Header | None:
@@ -125,18 +142,20 @@ def size_of(node: Node) -> int:
     return sum(inner.values for inner in node.walk())
 
 
+def is_one_value(node: Node) -> bool:
+    """Whether a list is running text or a shape."""
+    return node.is_markup or node.name in words.SHAPES or (node.name == "geometries" and "coordinates" in node.within)
+
+
 def _has_records(way: Way, *, is_nested: bool) -> bool:
     node = way[-1]
-    if (
-        node.is_markup
-        or node.name in ("coordinates", "geometries")
-        or (is_nested and (bag_names(node) or cells_header(way)))
-    ):
+    if is_one_value(node) or (is_nested and (bag_names(node) or cells_header(way))):
         return False
     if node.kind is Kind.KEYS or any(inner.kind is not Kind.ITEMS for inner in node.within.values()):
         return True
     if rows := node.within.get(Kind.ITEMS):
-        is_grid = len(rows.lengths) == 1 and node.count >= 5 * node.holders
+        is_most = len(way) > 1 and 2 * size_of(node) > size_of(way[-2])
+        is_grid = len(rows.lengths) == 1 and (node.count >= 5 * node.holders or is_most)
         return bool(is_grid or header_of(way) or not is_nested or any(row.name for row in rows.walk()))
     return not is_nested and node.count >= _LONG_LIST * node.holders and not words.is_header(node.name)
 
@@ -180,6 +199,17 @@ def _is_under(way: Way, names: set[str]) -> bool:
     return any(loosely(node.name) in names for node in way[1:] if node.kind is not Kind.INDEX)
 
 
+def _about_the_subject(lists: Sequence[Way]) -> list[Way]:
+    """Leaves out those about the request. A name such as `links` does not outweigh having much of the document."""
+    total = sum(size_of(end[-1]) for end in lists)
+    return [
+        end
+        for end in lists
+        if not _is_under(end, words.PAGING | words.ABOUT_THE_DATA)
+        or (len(end) == 2 and end[-1].count > end[-1].holders * _FEW_LINKS and 4 * size_of(end[-1]) > total)
+    ]
+
+
 def _chosen(candidates: Sequence[Table], *, is_record: bool) -> list[Table]:
     """The largest lists get the tables. `is_record` says that the document is one, rather than a set of tables."""
     total, chosen = sum(table.size for table in candidates if not table.parent), set[Table]()
@@ -205,7 +235,7 @@ def cut(top: Node) -> Cut:
     lists = [end for end in ends if end[-1].is_list and _has_records(end, is_nested=False)]
     if len(ends) == 1 and ends[0][-1].is_list:
         lists = ends
-    lists = [end for end in lists if not _is_under(end, words.PAGING | words.ABOUT_THE_DATA)] or lists
+    lists = _about_the_subject(lists) or lists
     candidates = [table for end in lists for table in _candidates(end, None)]
     named = (cells_header(end) for table in candidates for end in ends_in(table.way))
     headers = {header.way for header in (*named, *(table.header for table in candidates)) if header}

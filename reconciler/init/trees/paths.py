@@ -46,7 +46,12 @@ class JsonPaths(Paths):
     def outward(self, record: Way, value: Way) -> str:
         shared = _shared_by(record, value)
         levels = sum((node.kind is not Kind.ITEMS) + node.is_array + node.is_columnar for node in record[shared:])
-        return "^" * levels + "".join(self._step(*pair) for pair in pairwise(value[shared - 1 :]))
+        # An array on the way has one item.
+        steps = (
+            self._step(*pair) + "[0]" * (pair[1].is_array and pair[1] is not value[-1])
+            for pair in pairwise(value[shared - 1 :])
+        )
+        return "^" * levels + "".join(steps)
 
     def within(self, way: Way, start: int) -> str:
         return _without_start("".join(self._step(*pair) for pair in pairwise(way[max(0, start - 1) :])))

@@ -1,6 +1,6 @@
 """Writes a cut as the settings of its tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reconciler import phrases
@@ -9,7 +9,7 @@ from reconciler.formats.outline import Kind, Node
 from reconciler.init.completeness import DraftChecks
 from reconciler.init.structure import Doubt, FoundTable, Structure
 from reconciler.init.trees import words
-from reconciler.init.trees.cut import Cut, Header, Table, Way, bag_names, cells_header, ends_in
+from reconciler.init.trees.cut import Cut, Header, Table, Way, bag_names, cells_header, ends_in, is_one_value
 from reconciler.init.trees.paths import JsonPaths, Paths, XmlPaths
 from reconciler.init.types import Guess
 from reconciler.names import loosely, normalise
@@ -31,8 +31,9 @@ _CELLS_AS_ROWS = Doubt(
 
 
 class Settings:
-    def __init__(self, cut: Cut, structure: Structure) -> None:
-        self._cut, self._structure = cut, structure
+    def __init__(self, cut: Cut, structure: Structure, series: Mapping[Node, Sequence[Way]]) -> None:
+        """`series` has the arrays that run beside those whose items are rows."""
+        self._cut, self._structure, self._series = cut, structure, series
         self._is_xml = structure.format["type"] == "xml"
         self._paths: Paths = XmlPaths() if self._is_xml else JsonPaths()
         self._records = {table.node for table in cut.tables}
@@ -82,6 +83,8 @@ class Settings:
         own, holder = (named[-1].name if named else ""), (named[-2].name if len(named) > 1 else "")
         if standard := words.STANDARD_RECORDS.get((holder, own)):
             name = standard
+        elif table.node in self._series:
+            name = standard = "series"
         else:
             name = words.snake_case(holder if words.is_plural_of(holder, own) else own)
         taken = set(self._names.values())
@@ -153,13 +156,19 @@ class Settings:
             otherwise = words.snake_case(value[-2].name) if value[-2].kind is Kind.FIELD else ""
             path = self._paths.outward(table.way, value)
             add(words.snake_case(_dotted(tuple(own))), {"path": path}, otherwise or "file")
+        if beside := self._series.get(table.node):
+            if (name := words.snake_case(table.node.name)) not in words.GENERIC:
+                found.columns[name] = {"from": "value"}
+            for way in beside:
+                path = f"{self._paths.outward(table.way, way)}[~]"
+                add(words.snake_case(way[-1].name), {"path": path}, words.snake_case(way[-2].name) or "series")
         for end in () if table.node.is_columnar else ends:
             if names := end[-1].is_list and end[-1] not in self._records and bag_names(end[-1]):
                 for name, path in self._bag_paths(end, start, names):
                     add(words.snake_case(name), {"path": path}, words.snake_case(end[-1].name))
             elif header := end[-1] not in self._records and cells_header(end):
                 self._guard(header, end)
-                for index, name in enumerate(header.names):
+                for index, name in enumerate(header.names[header.places]):
                     add(words.snake_case(name), {"path": self._paths.item(end, start, index)}, "column")
             elif _could_be_table(end[-1]) and self._records.isdisjoint(end[-1].walk()):
                 self._kept_as_json.append(end)
@@ -198,10 +207,10 @@ def _has_cells_by_key(node: Node) -> bool:
 
 def _could_be_table(node: Node) -> bool:
     """Whether it is a list of records or a series. Tags, shapes and running text are single values."""
-    if not node.is_list or node.is_markup or node.name in ("coordinates", "geometries") or words.is_header(node.name):
+    if not node.is_list or is_one_value(node) or words.is_header(node.name):
         return False
     is_series = node.count >= _SERIES * node.holders and bool(node.texts) and all(map(words.is_number, node.texts))
-    return is_series or any(inner.kind is not Kind.ITEMS for inner in node.within.values())
+    return is_series or bool(node.within)
 
 
 def _dotted(way: Way) -> str:

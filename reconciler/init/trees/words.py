@@ -20,9 +20,20 @@ STANDARD_RECORDS = {
     **{(holder, "CdtTrfTxInf"): "transfers" for holder in ("PmtInf", "FIToFICstmrCdtTrf")},
     ("PmtInf", "DrctDbtTxInf"): "debits",
     ("OrgnlPmtInfAndSts", "TxInfAndSts"): "statuses",
+    ("gpx", "wpt"): "waypoints",
+    ("gpx", "rte"): "routes",
+    ("rte", "rtept"): "route_points",
+    ("gpx", "trk"): "tracks",
+    ("trk", "trkseg"): "segments",
+    ("trkseg", "trkpt"): "points",
+    **{(holder, "Placemark"): "placemarks" for holder in ("Document", "Folder")},
+    ("DataSet", "Series"): "series",
+    **{(holder, "Obs"): "observations" for holder in ("DataSet", "Series")},
     ("TaxTotal", "TaxSubtotal"): "tax_subtotals",
 }
-"""The records of RSS, Atom, sitemaps, ISO 20022 and UBL under their holders, with names for their tables."""
+"""The records of well-known XML formats under their holders, with names for their tables."""
+SHAPES = ("coordinates", "bbox")
+"""In GeoJSON, these lists are single values."""
 LIST_WORDS = ("list", "collection", "array", "rowset")
 RECORD_WORDS = {"line", "item", "entry", "row", "record"}
 GENERIC = {
