@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ from reconciler.columns.unpivot import TOTAL_NAME
 from reconciler.errors import FileError
 from reconciler.formats import FORMATS, Ending, FormatOptions, WantedTable
 from reconciler.init.samples import Sample
+from reconciler.init.spool import Spool
 from reconciler.init.structure import FoundTable, Structure
 from reconciler.model import Batch
 from reconciler.sources.selection import Selection
@@ -27,6 +28,7 @@ from reconciler.spec.table_format import TableFormat
 
 _NOT_NULL = re.compile(r'"?(\w+)"? IS NOT NULL', re.IGNORECASE)
 _LOCATING = ("from", "path", "cell", "at")
+_SPOOLED_SIZE = 1 << 20
 
 
 class Read(NamedTuple):
@@ -156,6 +158,16 @@ class Reader:
         return self._totals[key]
 
     def _batches(self, sample: Sample) -> Iterator[tuple[int, Batch]]:
+        # What was encrypted stays off the disk.
+        if not sample.table.outline or sample.keys or sample.file.stat().st_size < _SPOOLED_SIZE:
+            return self._parsed(sample)
+        return self._spool.batches_of(id(sample), self._parsed(sample))
+
+    @cached_property
+    def _spool(self) -> Spool:
+        return Spool()
+
+    def _parsed(self, sample: Sample) -> Iterator[tuple[int, Batch]]:
         """A fault ends the file here. The trial of the spec reports it."""
         with suppress(FileError):
             if self._structure.as_sampled:

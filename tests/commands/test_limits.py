@@ -56,7 +56,7 @@ def test_every_row_of_the_page_is_accounted_for():
 @pytest.mark.parametrize(
     ("on_page", "in_code"),
     [
-        (figures("a JSON, XML or spreadsheet file"), [limits.DOCUMENT_SIZE]),
+        (figures("a spreadsheet, or JSON"), [limits.DOCUMENT_SIZE]),
         (figures("columns"), [limits.COLUMNS]),
         (figures("decompressed size"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),
         (figures("an answer with"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),

@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from operator import itemgetter
 from types import NoneType
 from typing import Any
 
+import pyarrow.compute as pc
+
 from reconciler import limits
-from reconciler.formats.json.long_values import LongList
-from reconciler.formats.outline import Kind, Node
+from reconciler.formats.json.long_values import Items, LongList
+from reconciler.formats.json.uniform import keys_of_first, parse_uniform
+from reconciler.formats.outline import MOST_TEXTS, Kind, Node
+from reconciler.formats.records import Key
 
 _MOST_LINES = 5000
 """A list that only later lines have is not missed by a load: it stays in its record, as JSON."""
@@ -66,8 +70,9 @@ def _visit(node: Node, values: list[Any], depth: int) -> None:
     items: list[Any] = []
     for value in values:
         if isinstance(value, LongList):
-            for piece in chain([items], value.pieces()):
-                _occurrences(node, piece, set(map(type, piece)), depth)
+            _occurrences(node, items, set(map(type, items)), depth)
+            for part in value.parts:
+                _part(node, part, depth)
             items = []
         else:
             items += value if isinstance(value, list) else [value]
@@ -76,6 +81,34 @@ def _visit(node: Node, values: list[Any], depth: int) -> None:
     first = values[0]
     if is_first and isinstance(first, _ARRAYS) and len(first) <= limits.COLUMNS and all(type(v) is str for v in first):
         node.first = list(first)
+
+
+def _part(node: Node, part: Any, depth: int) -> None:
+    """Takes one part of a long list. Records that are all written alike are counted by the column."""
+    if not isinstance(part, Items):
+        _occurrences(node, [part], {type(part)}, depth)
+        return
+    keys = keys_of_first(data := part.read())
+    if not (keys and depth + max(map(len, keys)) <= limits.DEPTH and (columns := parse_uniform(data, keys))):
+        _occurrences(node, values := part.values(data), set(map(type, values)), depth)
+        return
+    part.count = rows = columns.rows
+    nodes: dict[Key, Node] = {(): node}
+    for place in (key[:length] for key in keys for length in range(1, len(key) + 1)):
+        if place not in nodes:
+            nodes[place] = inner = nodes[place[:-1]].within.setdefault(place[-1], Node(place[-1]))
+            inner.holders += rows
+            inner.is_unwrapped |= place not in keys
+    for inner in nodes.values():
+        inner.count += rows
+    for at, (key, cells) in enumerate(zip(keys, columns.cells, strict=True)):
+        inner, texts = nodes[key], list[str]()
+        if len(inner.texts) < MOST_TEXTS:
+            is_boolean = pc.and_(columns.native(at), pc.ascii_is_alpha(cells))
+            texts = pc.if_else(is_boolean, pc.ascii_capitalize(cells), cells).drop_null().unique().to_pylist()
+        inner.note_all(texts, str)
+        inner.values += rows - cells.null_count - len(texts)
+        inner.is_unwrapped |= cells.null_count < rows
 
 
 def _occurrences(node: Node, values: list[Any], kinds: set[type], depth: int) -> None:

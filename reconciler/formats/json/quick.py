@@ -99,24 +99,29 @@ def family_batches(
     if not all(table.flattener.has_room_for(own.rows) for table, own in columns.items()):
         return None
 
-    def batches(
-        table: JsonTable, own_records: Callable[[], Sequence[Record]], lines: pa.Array | None, parents: pa.Array | None
-    ) -> Iterator[Batch]:
-        own = columns[table]
-        rows = pa.arange(table.count + 1, table.count + 1 + own.rows)
-        table.count += own.rows
-        raw = partial(raw_among, own_records)
-        batch = batch_of(table.flattener, own, rows if lines is None else lines, raw, picked if table is top else {})
-        yield replace(batch, table=table.name, rows=rows, parent_rows=parents)
-        for child in table.children:
-            owners = columns[child].parents
-            child.search.is_found |= columns[child].rows > 0
-            inner = cache(partial(_records_within, child, own_records))
-            yield from batches(child, inner, None if lines is None else lines.take(owners), rows.take(owners))
-
     count = found[0].rows
-    all_lines = None if first_line is None else pa.arange(first_line, first_line + count)
-    return list(batches(top, cache(records), all_lines, None if parent is None else pa.repeat(parent, count)))
+    lines = None if first_line is None else pa.arange(first_line, first_line + count)
+    parents = None if parent is None else pa.repeat(parent, count)
+    return list(_batches(top, columns, cache(records), lines, parents, picked))
+
+
+def _batches(
+    table: JsonTable,
+    columns: Mapping[JsonTable, Columns],
+    records: Callable[[], Sequence[Record]],
+    lines: pa.Array | None,
+    parents: pa.Array | None,
+    picked: Mapping[str, Any],
+) -> Iterator[Batch]:
+    own = columns[table]
+    rows = pa.arange(table.count + 1, table.count + 1 + own.rows)
+    table.count += own.rows
+    batch = batch_of(table.flattener, own, rows if lines is None else lines, partial(raw_among, records), picked)
+    yield replace(batch, table=table.name, rows=rows, parent_rows=parents)
+    for child in table.children:
+        owners, inner = columns[child].parents, cache(partial(_records_within, child, records))
+        child.search.is_found |= columns[child].rows > 0
+        yield from _batches(child, columns, inner, None if lines is None else lines.take(owners), rows.take(owners), {})
 
 
 def _records_within(child: JsonTable, parents: Callable[[], Sequence[Record]]) -> list[Record]:

@@ -32,9 +32,7 @@ class _Form(NamedTuple):
 
 def parse_uniform(data: bytes, keys: Collection[Key]) -> Columns | None:
     """`data` has objects with commas between them. None unless all are proven to have the form of the first."""
-    data = data.strip(b" \t\r\n")
-    if b"\\" in data and b'\\"' in data:
-        data = data.replace(b"\\\\", rb"\u005c").replace(b'\\"', rb"\u0022")
+    data = _without_escaped_quotes(data)
     if not (form := _form_of(data)) or not set(form.keys) <= set(keys):
         return None
     first, *others = texts = [*form.texts[:-1], form.texts[-1] + form.separator + form.texts[0]]
@@ -57,6 +55,20 @@ def parse_uniform(data: bytes, keys: Collection[Key]) -> Columns | None:
     except orjson.JSONDecodeError:
         return None
     return Columns(rows, cells, lambda position: pc.invert(pc.starts_with(columns[position], '"')))
+
+
+def keys_of_first(data: bytes) -> list[Key]:
+    """Empty unless the first of these items is an object without arrays."""
+    form = _form_of(_without_escaped_quotes(data))
+    return form.keys if form else []
+
+
+def _without_escaped_quotes(data: bytes) -> bytes:
+    """Each quote then starts or ends a string."""
+    data = data.strip(b" \t\r\n")
+    if b"\\" in data and b'\\"' in data:
+        return data.replace(b"\\\\", rb"\u005c").replace(b'\\"', rb"\u0022")
+    return data
 
 
 def _form_of(data: bytes) -> _Form | None:

@@ -1,9 +1,10 @@
 """Finds the fields of a file's records before any is read, so that each has one name and one shape in all of them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -21,6 +22,8 @@ Element = etree._Element
 
 SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _XML = "http://www.w3.org/XML/1998/namespace"
+_TAG = attrgetter("tag")
+_VISITED_AT_ONCE = 5000
 _GENERATED_PREFIX = re.compile(r"ns\d+")
 """Libraries number these afresh for each file, so they make no name."""
 
@@ -91,8 +94,9 @@ class Shape:
         """The fields that are declared without their prefix, and the name by which they are."""
         self.picked_keys: list[Key] = []
 
-    def visit(self, record: Element, taken: Collection[Element]) -> None:
-        self._visit(record, self.top, taken)
+    def visit(self, records: list[Element], taken: Collection[Element]) -> None:
+        for start in range(0, len(records), _VISITED_AT_ONCE):
+            self._visit(records[start : start + _VISITED_AT_ONCE], self.top, taken)
 
     def settle(self) -> None:
         """Follows the visit of the last record."""
@@ -101,18 +105,31 @@ class Shape:
         self.picked_keys = [each.key for path in self._wanted.paths.values() for each in self._picked_by(path)]
         self._choose_arrays(self.top, FieldNames(self._options.repeated))
 
-    def _visit(self, element: Element, own: Field, taken: Collection[Element]) -> None:
-        tag, known, seen = element.tag, own.by_tag, set()
+    def _visit(self, elements: list[Element], own: Field, taken: Collection[Element]) -> None:
+        """Of the elements that have the same attributes and children, it looks closely at only the first."""
+        forms: dict[tuple[Any, ...], list[Field]] = {}
+        holders: dict[Field, list[Element]] = defaultdict(list)
+        for element in elements:
+            children = _without(element, taken) if taken else element[:]
+            if (fields := forms.get(form := (element.tag, *element.keys(), None, *map(_TAG, children)))) is None:
+                fields = forms[form] = self._fields_of(element, children, own)
+            if any(map(len, children)) or any(map(Element.keys, children)):
+                for inner, child in zip(fields, children, strict=True):
+                    if len(child) or child.keys():
+                        holders[inner].append(child)
+        for inner, children in holders.items():
+            self._visit(children, inner, taken)
+
+    def _fields_of(self, element: Element, children: list[Element], own: Field) -> list[Field]:
+        """Returns the field of each child, and adds those that are new."""
+        tag, known = element.tag, own.by_tag
         for name, _ in element.items():
             if (tag, name, True) not in known and not name.startswith(SCHEMA_INSTANCE):
                 self._add(own, element, name, element, True)
-        for child in _without(element, taken) if taken else element:
-            inner = known.get((tag, child.tag, False)) or self._add(own, element, child.tag, child, False)
-            if inner in seen:
-                inner.repeats = True
-            seen.add(inner)
-            if len(child) or child.keys():
-                self._visit(child, inner, taken)
+        fields = [known.get((tag, c.tag, False)) or self._add(own, element, c.tag, c, False) for c in children]
+        for inner, count in Counter(fields).items():
+            inner.repeats |= count > 1
+        return fields
 
     def _add(self, own: Field, holder: Element, tag: Any, scope: Element, is_attribute: bool) -> Field:
         namespace = etree.QName(tag).namespace or ""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -152,8 +151,7 @@ class Records:
 
     def survey(self) -> None:
         """All of a table's records are surveyed before any is read."""
-        for element in self.elements:
-            self.table.shape.visit(element, self._taken)
+        self.table.shape.visit(self.elements, self._taken)
         for child in self.table.children:
             child.search.look_in(_names_in(element, self._taken) for element in self.elements)
 
@@ -163,18 +161,19 @@ class Records:
             compiled = compile_path(path, namespaces)
             return [evaluate(compiled, record) for record in self.elements]
         rest = re.sub(r"^(\.\./)+", "", path.strip())
-
+        levels, is_absolute = path.strip().removesuffix(rest).count("/"), rest.startswith("/")
+        paths = [compile_path("../" * left + rest, namespaces) for left in range(levels + 1)]
         # A search among a record's siblings would otherwise be repeated for each of them.
-        @cache
-        def found_from(element: Element, levels: int) -> Any:
-            if levels and element not in self._outside and (parent := element.getparent()) is not None:
-                return found_from(parent, levels - 1)
-            return evaluate(compiled_for(levels), self._outside.get(element, element))
-
-        compiled_for = cache(lambda levels: compile_path("../" * levels + rest, namespaces))
-        if rest.startswith("/"):
-            return [found_from(record.getroottree().getroot(), 0) for record in self.elements]
-        return [found_from(record, path.strip().removesuffix(rest).count("/")) for record in self.elements]
+        found: dict[tuple[Element, int], Any] = {}
+        results = []
+        for record in self.elements:
+            element, left = record.getroottree().getroot() if is_absolute else record, levels
+            while left and element not in self._outside and (parent := element.getparent()) is not None:
+                element, left = parent, left - 1
+            if (element, left) not in found:
+                found[element, left] = evaluate(paths[left], self._outside.get(element, element))
+            results.append(found[element, left])
+        return results
 
     def remove_excluded(self) -> None:
         if fields_of(self.table.options).excluded:

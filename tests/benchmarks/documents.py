@@ -1,0 +1,76 @@
+"""One large JSON or XML document, and the commands that read it."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+from tests.benchmarks import data
+from tests.benchmarks.contenders import RECONCILER, timed
+from tests.benchmarks.destinations import Duckdb
+
+
+def _as_xml(line, number):
+    cells = "".join(f"<{name}>{value}</{name}>" for name, value in zip(data.COLUMNS, line[:-1].split(","), strict=True))
+    return f"<event>{cells}</event>\n"
+
+
+def _as_item(line, number):
+    return ",\n" * bool(number) + data.as_json(line, number).rstrip()
+
+
+_FORMS = {
+    "array.json": ("[", _as_item, "]"),
+    "object.json": ('{"source": "shop", "events": [', _as_item, '], "sent": "2024-01-02"}'),
+    "export.xml": ('<export source="shop"><events>\n', _as_xml, "</events><sent>2024-01-02</sent></export>"),
+}
+ROOTS = {"array.json": "$", "object.json": "events", "export.xml": "event"}
+
+
+def folder_of(work, name, rows):
+    """Made once and kept."""
+    folder = Path(work) / f"data-{name}-{rows}"
+    if not folder.exists():
+        (draft := folder.with_name("draft")).mkdir(parents=True, exist_ok=True)
+        start, rewrite, end = _FORMS[name]
+        with (draft / name).open("w", encoding="utf-8") as stream:
+            stream.writelines(chain([start], map(rewrite, data.rows(1, rows), range(rows)), [end]))
+        draft.rename(folder)
+        time.sleep(data.SETTLE_SECONDS)
+    return folder
+
+
+class DuckdbFromJson(Duckdb):
+    loader = "DuckDB's `read_json`"
+
+    def native(self, file, folder):
+        types = {name: "DOUBLE" if kind == "float" else kind for name, kind in data.COLUMNS.items()} | {"id": "BIGINT"}
+        rows = f"FROM read_json('{file}', columns = {types})"
+        if file.name == "object.json":
+            listed = {"events": f"STRUCT({', '.join(f'{name} {kind}' for name, kind in types.items())})[]"}
+            whole = f"read_json('{file}', columns = {listed}, maximum_object_size = {2 * file.stat().st_size})"
+            rows = f"SELECT unnest(events, recursive := true) FROM {whole}"
+        return self.query(folder, f"CREATE TABLE events AS {rows}")
+
+
+class Drafted:
+    """A project that `init` writes."""
+
+    def __init__(self, work, files, rows):
+        self._folder, self._files, self._rows = Path(work) / "drafted", files, rows
+
+    def init(self):
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(parents=True)
+        return timed([RECONCILER, "init", self._files, "-C", self._folder])
+
+    def apply(self):
+        timing = timed([RECONCILER, "apply", "--auto-approve", "-C", self._folder])
+        with closing(sqlite3.connect(self._folder / "out/warehouse.db")) as database:
+            [(table,)] = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%customer%'")
+            found = database.execute(f'SELECT count(*), sum(id) FROM "{table}"').fetchone()
+        if found != (self._rows, self._rows * (self._rows + 1) // 2):
+            raise SystemExit(f"{self._folder} has other rows than the file: {found}")
+        return timing
