@@ -56,10 +56,10 @@ class Selection:
     def matching(self, paths: Iterable[str]) -> Iterator[str]:
         """Returns those that it covers among the paths that a union with it covers."""
         if len(self._globs) == 1:
-            # Looking for the glob's longest plain text rules out most paths several times faster than matching them.
+            # Looking for the glob's plain text rules out most paths several times faster than matching them.
             name = _EXTENSIONS.sub("", "/".join(_segments(self._globs[0])))
-            text = max(re.split(r"\[.*\]|\*\*/|[*?]", name, flags=re.DOTALL), key=len)
-            paths = [path for path in paths if text in path]
+            for text in filter(None, re.split(r"\[.*\]|\*\*/|[*?]", name, flags=re.DOTALL)):
+                paths = [path for path in paths if text in path]
         return filter(self._taken.fullmatch, paths)
 
     @property

@@ -150,13 +150,12 @@ def no_change(work, rounds):
 
 @benchmark
 def forty_mappings(work, rounds, sizes=(400, 100_000)):
-    endings = [f"{tens}[{units}]" for tens in range(10) for units in ("0-1", "2-4", "5-6", "7-9")]
     for files in sizes:
-        folder = data.folder_of(work, files, 1)
+        folder = data.folder_of_stores(work, files, 40)
         one, forty = Reconciler(work / "one", folder), Reconciler(work / "forty", folder)
-        forty.split([f"part-*{ending}.csv" for ending in endings])
-        one.load(files), forty.load(files // 50)
-        times = side_by_side(3 * rounds, one=partial(one.apply, files), forty=partial(forty.apply, files // 50))
+        forty.split([f"store{number}-*.csv" for number in range(40)])
+        one.load(files), forty.load(files // 40)
+        times = side_by_side(3 * rounds, one=partial(one.apply, files), forty=partial(forty.apply, files // 40))
         report(f"No-change `apply`, 40 mappings, {files:,} files", times["forty"], "one mapping", times["one"], 2)
 
 

@@ -61,6 +61,18 @@ def folder_of(work, files, rows_each, repeat=1):
     return folder
 
 
+def folder_of_stores(work, files, stores):
+    """One folder that the stores share, so that each store's mapping has to pass over the others' files."""
+    folder = Path(work) / f"data-{files}-of-{stores}-stores"
+    if not folder.exists():
+        draft = folder.with_suffix(".tmp")
+        for index in range(files):
+            write_file(draft / f"store{index % stores}-{index:06}.csv", 1, 1 + index)
+        draft.rename(folder)
+        time.sleep(SETTLE_SECONDS)
+    return folder
+
+
 def _quoted(line, number):
     return '"' + line[:-1].replace(",", '","') + '"\n'
 
