@@ -69,7 +69,9 @@ class Observation:
     @classmethod
     def of_failure(cls, project: Project, name: str, error: Exception) -> "Observation":
         mapping = project.spec.mappings[name]
-        cause = str(error) if isinstance(error, ReconcilerError) else "".join(traceback.format_exception(error))
+        cause = str(error)
+        if not isinstance(error, ReconcilerError):
+            cause = f"an unexpected {type(error).__name__}.\n{''.join(traceback.format_exception(error))}"
         report = MappingReport(
             name, mapping.source, mapping.target, project.table_of(name), error=project.redact(cause)
         )

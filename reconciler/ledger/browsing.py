@@ -33,7 +33,7 @@ class PastEvent(NamedTuple):
     reason: str
     rows: int | None
     rejected_rows: int | None
-    runs: int = 1
+    last_run: int
 
 
 class BrowsedLedger(Ledger):
@@ -66,7 +66,7 @@ class BrowsedLedger(Ledger):
 
     def latest_actions(self, mappings: Collection[str], most: int) -> list[PastEvent]:
         query = f"""
-            SELECT started_at, id, mapping, path, outcome, reason, row_count, rejected_count
+            SELECT started_at, id, mapping, path, outcome, reason, row_count, rejected_count, id
             FROM events CROSS JOIN runs ON id = run_id
             WHERE {_OF_MAPPINGS} AND outcome IN (SELECT value FROM json_each(?)) ORDER BY events.rowid DESC LIMIT ?"""
         return [PastEvent(*row) for row in self._rows(query, _array(mappings), _array(list(Kind)), most)]
@@ -80,7 +80,7 @@ class BrowsedLedger(Ledger):
                 ) AS is_news
                 FROM events WHERE {_OF_MAPPINGS} AND path = ? WINDOW past AS (ORDER BY rowid)),
             numbered AS (SELECT *, sum(is_news) OVER (ORDER BY place) AS number FROM own)
-            SELECT started_at, min(id), mapping, path, outcome, reason, row_count, rejected_count, count(*)
+            SELECT min(started_at), min(id), mapping, path, outcome, reason, row_count, rejected_count, max(id)
             FROM numbered JOIN runs ON id = run_id GROUP BY number ORDER BY number DESC LIMIT ?"""
         return [PastEvent(*row) for row in self._rows(query, _array(mappings), path, most)]
 

@@ -215,7 +215,7 @@ def test_a_file_that_stays_failed_counts_once(visit):
     expect(page.locator("#runs figure.bad figcaption")).to_contain_text("13 in 32 runs")
     page.get_by_role("link", name="failures/7.csv").click()
     expect(page.locator("#history tbody tr")).to_have_count(1)
-    expect(page.locator("#history")).to_contain_text("and 31 later runs")
+    expect(page.locator("#history")).to_contain_text("run 2, and until run")
     expect(page.get_by_role("region", name="What to do next")).to_contain_text("on_bad_row")
 
 
