@@ -1,7 +1,7 @@
 """An operating-system lock that dies with its process and names its holder."""
 
+import fcntl
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -18,26 +18,25 @@ def lock_files(guarded: Path) -> tuple[Path, Path]:
 @contextmanager
 def exclusive(guarded: Path, subject: str) -> Iterator[None]:
     """Takes the lock now, or raises `LockedError`."""
-    from filelock import FileLock, Timeout
-
     lock_path, note = lock_files(guarded)
     guarded.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_path, thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        holder = ""
-        with suppress(OSError):
-            holder = note.read_text(encoding="utf-8")
-        raise LockedError(
-            f"{subject} is locked by {holder or 'another process'}.",
-            "Wait for it with --lock-timeout. The lock ends with its process, so it never needs removing.",
-        ) from None
-    try:
-        since = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-        note.write_text(f"process {os.getpid()} on {platform.node()}, since {since}", encoding="utf-8")
-        yield
-    finally:
-        with suppress(OSError):
-            note.unlink()
-        lock.release()
+    with open(os.open(lock_path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = ""
+            with suppress(OSError):
+                holder = note.read_text(encoding="utf-8")
+            raise LockedError(
+                f"{subject} is locked by {holder or 'another process'}.",
+                "Wait for it with --lock-timeout. The lock ends with its process, so it never needs removing.",
+            ) from None
+        try:
+            since = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+            note.write_text(f"process {os.getpid()} on {os.uname().nodename}, since {since}", encoding="utf-8")
+            yield
+        finally:
+            with suppress(OSError):
+                note.unlink()
+            # A child that is just being started shares the descriptor, so closing it might not be enough.
+            fcntl.flock(lock, fcntl.LOCK_UN)

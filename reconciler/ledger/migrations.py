@@ -1,4 +1,4 @@
-"""The ledger's format. A released migration is never edited; a change is a new one."""
+"""Brings a ledger to today's format. A released migration is never edited; a change is a new one."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.errors import LedgerError
+from reconciler.ledger.schema import TABLES
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -20,6 +21,14 @@ def is_current(connection: sqlite3.Connection) -> bool:
         return False
     applied = connection.execute(f"SELECT name FROM {_APPLIED} WHERE migration_set = 'reconciler'").fetchall()
     return {name for (name,) in applied} == MIGRATIONS.keys()
+
+
+def create(connection: sqlite3.Connection) -> None:
+    """A runner without a state folder does this for every command, so it does without sqlite-utils too."""
+    for statement in TABLES.split(";"):
+        connection.execute(statement)
+    record = f"INSERT INTO {_APPLIED} (migration_set, name, applied_at) VALUES ('reconciler', ?, datetime())"
+    connection.executemany(record, zip(MIGRATIONS))
 
 
 def migrate(db: Database, path: Path) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler import locking
 from reconciler.errors import LedgerError
-from reconciler.ledger.migrations import is_current, migrate
+from reconciler.ledger.migrations import create, is_current, migrate
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -54,7 +54,10 @@ class StateFile:
             try:
                 if not is_current(connection):
                     with self._writing():
-                        migrate(self._db, path)
+                        if self._rows("SELECT 1 FROM sqlite_master"):
+                            migrate(self._db, path)
+                        else:
+                            create(connection)
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("PRAGMA synchronous = NORMAL")
             except BaseException:

@@ -165,3 +165,17 @@ def test_its_files_extend_and_its_merge_goes_on(stored, postgres_server, receive
     assert stored.query("SELECT id, _line FROM events") == [(1, 1), (2, 2)]
     assert stored.query("SELECT id, _line FROM merged ORDER BY id") == [(1, 4), (2, 2), (3, 3)]
     assert [row["id"] for request in receiver.requests for row in json.loads(request.body)] == [50]
+
+
+def tables_of_ledger(path):
+    with closing(sqlite3.connect(path)) as ledger:
+        columns = "SELECT t.name, t.wr, c.* FROM pragma_table_list AS t, pragma_table_info(t.name) AS c"
+        indexes = """SELECT t.name, i.name, i."unique", c.name
+            FROM pragma_table_list AS t, pragma_index_list(t.name) AS i, pragma_index_info(i.name) AS c"""
+        return {row for query in (columns, indexes) for row in ledger.execute(query)}
+
+
+def test_its_ledger_is_migrated_to_the_tables_of_a_new_one(stored):
+    stored.run("history")
+    stored.run("state", "list", "--state", "new.db")
+    assert tables_of_ledger(stored.folder / "state/ledger.db") == tables_of_ledger(stored.folder / "new.db") != set()

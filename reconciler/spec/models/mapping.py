@@ -78,6 +78,9 @@ class Override(Options):
 
 
 class Mapping(MappingOptions):
+    # Every command needs this model by itself. Built at once, it is not built again as a part of `Spec`.
+    model_config = ConfigDict(defer_build=False)
+
     extends: OneOrMany[Name] = ()
     """The templates whose settings it takes. Maps merge, a later template wins, and its own keys win over all."""
     for_each: Name | tuple[str | dict[str, str], ...] | None = None
