@@ -196,8 +196,12 @@ class Flattener:
 
     def _find_stand_ins(self, filled: Collection[Key]) -> None:
         """An object that has been null so far may have any field. Once it has one, a misspelt column is caught."""
-        self._stand_ins = {}
+        stood_for, self._stand_ins = set(self._stand_ins.values()), {}
         self._empty = {key: None for key in self._empty if key not in filled}
+        # No batch has had such an object for a column, and now that it has fields none will.
+        for key in stood_for & self._empty.keys():
+            if self._has_fields(key):
+                self._keys.pop(key, None)
         found_in = self._wanted.found_in
         if not self._empty or found_in(self.names)[1] == self._wanted.declared:
             return
@@ -211,6 +215,9 @@ class Flattener:
                 if not found_in([self._name_of(key)])[1] and found_in((*known, name))[1] > found_in(known)[1]:
                     self._stand_ins[name] = key
 
+    def _has_fields(self, key: Key) -> bool:
+        return any(len(known) > len(key) and known[: len(key)] == key for known in self._keys)
+
     def _flatten(self, records: Sequence[Mapping[str, Any]], above: Key) -> Iterator[tuple[Key, list[Any], set[type]]]:
         if len(above) > limits.DEPTH:
             raise limits.too_deep()
@@ -222,7 +229,7 @@ class Flattener:
                 continue
             values = [record.get(name) for record in records]
             kinds = set(map(type, values))
-            if kinds == {NoneType} and any(len(known) > len(key) and known[: len(key)] == key for known in self._keys):
+            if kinds == {NoneType} and self._has_fields(key):
                 continue
             if dict not in kinds or self._stays_whole(key):
                 yield from self._whole(key, values, kinds)

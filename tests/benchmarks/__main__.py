@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import cluster_costs, data, destinations, encrypted, lakes, merging
+from tests.benchmarks import cluster_costs, data, destinations, documents, encrypted, lakes, merging
 from tests.benchmarks.contenders import (
     RECONCILER,
     Dlt,
@@ -223,6 +223,45 @@ def orders_with_lines(work, rounds, rows=1_000_000):
         times = side_by_side(rounds, nested=partial(nested.load, rows * 3 // 4), flat=partial(flat.load, rows))
         name = f"250,000 orders with 3 lines each to {to.name}"
         report(name, times["nested"], "as many flat JSON Lines", times["flat"], 1.2)
+
+
+def _report_memory(work, timing):
+    report_alone(f"Peak memory, {work}", f"{timing.megabytes:.0f} MB", "400 MB", timing.megabytes < 400)
+
+
+def _document(work, rounds, name, rows, kind):
+    """Ten times the records show that memory does not grow."""
+    for count, turns in ((rows, rounds), (10 * rows, 1)):
+        folder = documents.folder_of(work, name, count)
+        drafted, what = (
+            documents.Drafted(work, folder, count),
+            f"{(folder / name).stat().st_size / 1e6:.0f} MB of {kind}",
+        )
+        times = side_by_side(turns, init=drafted.init, apply=drafted.apply)
+        report(f"`init`, {what}", times["init"], "the `apply` that follows", times["apply"], 1.5)
+        for command, timing in times.items():
+            _report_memory(f"`{command}` of {what}", timing)
+
+
+@benchmark
+def json_document(work, rounds, rows=525_000):
+    to = documents.DuckdbFromJson()
+    for name, what in (("object.json", "a list in an object"), ("array.json", "one array")):
+        folder = documents.folder_of(work, name, rows)
+        ours = Reconciler(work, folder, to, format={"type": "json", "root": documents.ROOTS[name]})
+        times = load_side_by_side(rounds, rows, ours=ours, native=Native(work, folder, to))
+        report(f"{rows:,} JSON records, {what}, to DuckDB", times["ours"], to.loader, times["native"], 1.0)
+        _report_memory(f"against {times['native'].megabytes:.0f} MB for DuckDB", times["ours"])
+    _document(work, rounds, "object.json", rows, "JSON")
+
+
+@benchmark
+def xml_document(work, rounds, rows=300_000):
+    folder = documents.folder_of(work, "export.xml", rows)
+    ours = Reconciler(work, folder, format={"type": "xml", "root": documents.ROOTS["export.xml"]})
+    times = load_side_by_side(rounds, rows, ours=ours, csv=Reconciler(work, data.folder_of(work, 1, rows)))
+    report(f"{rows:,} XML records to SQLite", times["ours"], "the same as CSV", times["csv"], None)
+    _document(work, rounds, "export.xml", rows, "XML")
 
 
 @benchmark

@@ -105,7 +105,7 @@ def _corrected(line, number):
     return ",".join([*cells[:3], "1.00", *cells[4:]])
 
 
-def _as_json(line, number):
+def as_json(line, number):
     values = zip(COLUMNS.items(), line[:-1].split(","), strict=True)
     pairs = (f'"{name}": ' + (f'"{v}"' if kind in ("text", "date", "timestamp") else v) for (name, kind), v in values)
     return "{" + ", ".join(pairs) + "}\n"
@@ -124,7 +124,7 @@ def _as_fixed(line, number):
 
 def _as_order_or_line(line, number):
     """Every fourth row is an order, and the three after it are its lines."""
-    record = _as_json(line, number).rstrip()
+    record = as_json(line, number).rstrip()
     return (f'{record[:-1]}, "lines": [', f"{record}, ", f"{record}, ", f"{record}]}}\n")[number % 4]
 
 
@@ -136,7 +136,7 @@ _REWRITES = {
     "bad-cells.csv": _with_some_bad_cells,
     "short-rows.csv": _with_some_short_rows,
     "corrected.csv": _corrected,
-    "events.jsonl": _as_json,
+    "events.jsonl": as_json,
 }
 
 

@@ -120,7 +120,7 @@ def random_json(chance):
     def order(number):
         own = {"id": number, "note": chance.choice(JSON_VALUES), "to": {"city": chance.choice(JSON_VALUES)}}
         if has_lines:
-            count = 25 if chance.random() < 0.05 else chance.randrange(3)
+            count = 70 if chance.random() < 0.05 else chance.randrange(3)
             own["lines"] = [{"sku": chance.choice(JSON_VALUES)} for _ in range(count)]
         if chance.random() < wildness:
             return chance.choice(

@@ -112,6 +112,10 @@ class Scanner:
                 else:
                     parts.append(self._items_at(at, prefix, data))
                 at += length
+            elif not is_object and len(data) == size < text.BLOCK_SIZE:
+                # An item that is taken apart leaves its members in memory, so a record gets more room first.
+                size *= 2
+                continue
             elif before := (_BEFORE_A_MEMBER if is_object else _BEFORE_AN_ITEM).match(data):
                 names = [name for name, _ in self._members(at, prefix, before[0] + b"0")] if is_object else []
                 value, at = self._long_value(at + before.end(), depth + 1)
