@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reconciler import limits
 from reconciler.errors import ChangedError
 from reconciler.formats import text
 from reconciler.formats.charsets import Encoding
@@ -45,11 +46,18 @@ class DocumentText:
         """What it turned out to be, once it has been read to its end."""
         self._mark_size: int | None = None if encoding else 0
         """Set once the text is known to be the file's own bytes, after a byte order mark of this size."""
+        self._checksums: dict[int, int] = {}
         self._lock = threading.Lock()
         self._pieces, self._data, self._start = self.pieces(), b"", 0
 
     def pieces(self) -> Iterator[bytes]:
-        """All of it, from the start."""
+        """All of it. A file's hash covers only its first reading, so a later one is compared with that."""
+        for number, piece in enumerate(self._decoded()):
+            if self._checksums.setdefault(number, checksum := zlib.crc32(piece)) != checksum:
+                raise ChangedError
+            yield piece
+
+    def _decoded(self) -> Iterator[bytes]:
         self._stream.seek(0)
         if self._given is None:
             yield from iter(partial(self._stream.read, text.BLOCK_SIZE), b"")
@@ -61,6 +69,13 @@ class DocumentText:
         self.encoding = lines.encoding
         if codecs.lookup(self.encoding).name == "utf-8":
             self._mark_size = self._stream.tell() - size
+
+    def whole(self) -> bytes:
+        pieces, size = [], 0
+        for piece in self.pieces():
+            limits.check_document_size(size := size + len(piece))
+            pieces.append(piece)
+        return b"".join(pieces)
 
     def rewind(self) -> None:
         self._pieces, self._data, self._start = self.pieces(), b"", 0
@@ -86,7 +101,6 @@ class DocumentText:
             return self._stream.read(size)
 
     def read(self, span: Span) -> bytes:
-        """A file's hash covers only its first reading, so a later one is compared with that."""
         if span_of(span.start, data := self.again(span.start, span.size)) != span:
             raise ChangedError
         return data

@@ -136,7 +136,7 @@ def test_text_may_have_a_bom_and_windows_line_ends(ws, writer, settings):
 
 def test_only_what_cannot_stream_has_a_limit_on_its_size(ws, writer, settings, monkeypatch):
     monkeypatch.setattr(limits, "DOCUMENT_SIZE", 20)
-    if type_by_extension(writer.name) in ("xml", "excel"):
+    if type_by_extension(writer.name) == "excel":
         assert "larger than the limit of 20 B" in ws.fault(writer.write(ROWS), writer.name, **settings)["text"]
     else:
         assert ws.load(writer.write(ROWS), writer.name, **settings) == EXPECTED

@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from reconciler import limits
+
+_PARTS_KEPT = 3
 
 
 @dataclass(eq=False)
@@ -33,7 +35,7 @@ class LongList(Sequence[Any]):
 
     def __init__(self, parts: Sequence[Any], size: int) -> None:
         self.parts, self.size = parts, size
-        self._looked_up: dict[Items, list[Any]] = {}
+        self._looked_up = lru_cache(_PARTS_KEPT)(Items.values)
 
     def __iter__(self) -> Iterator[Any]:
         return itertools.chain.from_iterable(self.pieces())
@@ -48,7 +50,7 @@ class LongList(Sequence[Any]):
         return sum(map(count_of, self.parts))
 
     def __getitem__(self, index: Any) -> Any:
-        """A column's path asks for the same item for each record, so what is looked up is kept."""
+        """A column's path asks for the same item for each record, so the latest parts are kept."""
         if isinstance(index, slice):
             return self.whole[index]
         left = index + len(self) if index < 0 else index
@@ -56,9 +58,7 @@ class LongList(Sequence[Any]):
             if 0 <= left < count_of(part):
                 if not isinstance(part, Items):
                     return part
-                if part not in self._looked_up:
-                    self._looked_up[part] = part.values()
-                return self._looked_up[part][left]
+                return self._looked_up(part)[left]
             left -= count_of(part)
         raise IndexError(index)
 

@@ -11,7 +11,7 @@ from xml.sax.saxutils import quoteattr
 
 from lxml import etree
 
-from reconciler import limits, phrases
+from reconciler import phrases
 from reconciler.formats import (
     Ending,
     Format,
@@ -53,6 +53,26 @@ class _Reading(NamedTuple):
     """Elements whose records the skeleton may lack."""
 
 
+class _File:
+    def __init__(self, stream: BinaryIO, options: XmlOptions) -> None:
+        given = options.encoding if "encoding" in options.model_fields_set else None
+        self._stream, self._text = stream, DocumentText(stream, given)
+        self._start = self._text.at(0, text.BLOCK_SIZE + 1)
+        self._encoding = "utf-8" if given else None
+        """None if the document is to declare that itself."""
+
+    def scanner(self, whole_names: Sequence[str] = ()) -> Scanner:
+        if len(self._start) <= text.BLOCK_SIZE:
+            raise NeedsWholeDocument
+        if not self._encoding and (wide := wide_encoding(self._start)):
+            return Scanner(DocumentText(self._stream, wide), "utf-8", whole_names)
+        return Scanner(self._text, self._encoding, whole_names)
+
+    def content(self) -> tuple[bytes, str | None]:
+        data = self._start if len(self._start) <= text.BLOCK_SIZE else self._text.whole()
+        return with_declaration_first(data), self._encoding
+
+
 class Xml(Format):
     def __init__(self, options: XmlOptions) -> None:
         self._options = options
@@ -75,9 +95,10 @@ class Xml(Format):
 
     def _start(self, stream: BinaryIO, tables: Sequence[WantedTable]) -> _Reading | None:
         """Surveys all the records. None if the file is blank."""
+        file = _File(stream, self._options)
         with suppress(NeedsWholeDocument):
-            return self._start_in_pieces(stream, tables)
-        data, encoding = self._content(stream)
+            return self._start_in_pieces(file, tables)
+        data, encoding = file.content()
         if (top := parse(data, encoding)) is None:
             return None
         found = list[Records]()
@@ -89,10 +110,10 @@ class Xml(Format):
         lines = lines_of([record for own in found for record in own.elements], top, data, encoding)
         return _Reading(top, found, iter([batches_of(found, lines)]), iter([found[0].elements]))
 
-    def _start_in_pieces(self, stream: BinaryIO, tables: Sequence[WantedTable]) -> _Reading:
+    def _start_in_pieces(self, file: _File, tables: Sequence[WantedTable]) -> _Reading:
         parents = {table.parent for table in tables}
         roots = (_options_of(table).root or "" for table in tables if table.name not in parents)
-        scanner = self._scanner(stream, [last_name(parent_of(root)[1]) for root in roots])
+        scanner = file.scanner([last_name(parent_of(root)[1]) for root in roots])
         with scanner.naming_the_first_fault():
             tops = top_tables(tables, lambda table: _namespaces((piece.top for piece in scanner), table))
             document = LongDocument(scanner, tops)
@@ -100,28 +121,14 @@ class Xml(Format):
                 _check_root(table, document)
         return _Reading(document.top, document.records, document.groups(), document.elements(), document.holders)
 
-    def _scanner(self, stream: BinaryIO, whole_names: Sequence[str] = ()) -> Scanner:
-        stream.seek(0)
-        if len(start := stream.read(text.BLOCK_SIZE + 1)) <= text.BLOCK_SIZE:
-            raise NeedsWholeDocument
-        encoding = self._options.encoding if "encoding" in self._options.model_fields_set else wide_encoding(start)
-        return Scanner(DocumentText(stream, encoding), "utf-8" if encoding else None, whole_names)
-
-    def _content(self, stream: BinaryIO) -> tuple[bytes, str | None]:
-        """The document, and its encoding unless it is to declare that itself."""
-        stream.seek(0)
-        if "encoding" in self._options.model_fields_set:
-            return with_declaration_first(text.read_text(stream, self._options.encoding)[0].encode()), "utf-8"
-        return with_declaration_first(limits.read_document(stream)), None
-
     def values_at(self, stream: BinaryIO, paths: Mapping[str, str]) -> dict[str, list[str | bytes]]:
         """As with `root`, a path that does not start at the top is looked for anywhere."""
         paths = {name: path if re.match(r"/|[\w-]*\(", path) else f"//{path}" for name, path in paths.items()}
-        table = WantedTable("", self._options, NoColumns(paths), None, Ending())
-        with suppress(NeedsWholeDocument), (scanner := self._scanner(stream)).naming_the_first_fault():
+        table, file = WantedTable("", self._options, NoColumns(paths), None, Ending()), _File(stream, self._options)
+        with suppress(NeedsWholeDocument), (scanner := file.scanner()).naming_the_first_fault():
             return _values_in_pieces(scanner, table)
         found: dict[str, list[str | bytes]] = {name: [] for name in paths}
-        if (top := parse(*self._content(stream))) is not None:
+        if (top := parse(*file.content())) is not None:
             namespaces = _namespaces([top], table)
             found = {name: _values(evaluate(compile_path(path, namespaces), top)) for name, path in paths.items()}
         return found
@@ -134,9 +141,10 @@ class Xml(Format):
         options = self._options
         if options.root or options.depth or options.include_fields or options.exclude_fields:
             return self._outline_of_records(stream)
-        with suppress(NeedsWholeDocument), (scanner := self._scanner(stream)).naming_the_first_fault():
+        file = _File(stream, options)
+        with suppress(NeedsWholeDocument), (scanner := file.scanner()).naming_the_first_fault():
             return outline_of_pieces(scanner)
-        top = parse(*self._content(stream))
+        top = parse(*file.content())
         return None if top is None else outline_of([[top]], local_name(top.tag))
 
     def _outline_of_records(self, stream: BinaryIO) -> Node | None:
