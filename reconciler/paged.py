@@ -145,6 +145,10 @@ class PagedList(Sequence[T]):
                 self._pages += self._file.write_all(self._last[:whole], self._packing)
                 self._last = self._last[whole:]
 
+    def compact(self) -> Sequence[T]:
+        """Once it is complete: a plain list, unless it has gone to disk."""
+        return self if self._pages else self._last
+
     def __len__(self) -> int:
         return len(self._pages) * self._page_size + len(self._last)
 
@@ -194,9 +198,9 @@ def sort(items: Iterable[T], key: Callable[[T], Any] | None = None, packing: Pac
     return heapq.merge(*runs, last, key=key) if len(runs) > 1 else iter(last)
 
 
-def repeated(texts: Iterable[str]) -> set[str]:
+def repeated(items: Iterable[T]) -> set[T]:
     """Returns those that come more than once."""
-    listed = collect(texts)
+    listed = collect(items)
     if isinstance(listed, list) and len(set(listed)) == len(listed):
         return set()
     return {one for one, other in pairwise(sort(listed)) if one == other}

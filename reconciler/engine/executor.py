@@ -7,8 +7,9 @@ from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, Loade
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.listings import SharedListing, shared_listings
 from reconciler.engine.read.batches import FileLoad
+from reconciler.engine.read.dry_runs import OnOutcomes, Undeclared, dry_run_files
 from reconciler.engine.read.hashes import Hasher, HashRequest, OnAnswers
-from reconciler.engine.read.pipeline import DryRun, dry_run_files, reader_class
+from reconciler.engine.read.pipeline import reader_class
 from reconciler.engine.session import Session
 from reconciler.sources import Listing, Source
 
@@ -56,8 +57,10 @@ class Executor:
 
         await Hasher(self._control, feed).run(requests, on_answers, import_reader)
 
-    async def dry_run_files(self, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:
-        return await dry_run_files(self._control, feed, loads, allow_destroy=allow_destroy)
+    async def dry_run_files(
+        self, feed: Feed, loads: Sequence[FileLoad], on_outcomes: OnOutcomes, *, allow_destroy: bool
+    ) -> Undeclared:
+        return await dry_run_files(self._control, feed, loads, on_outcomes, allow_destroy=allow_destroy)
 
     async def load(
         self, feed: Feed, load_settings: LoadSettings, loads: Sequence[FileLoad], conclude: Conclude

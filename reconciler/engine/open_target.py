@@ -127,6 +127,9 @@ class OpenTarget(Writer):
     def receipts(self, **wanted: Collection[str | int]) -> list[Receipt]:
         return self._ledger.receipts(self.name, **wanted) if all(wanted.values()) else []
 
+    def each_receipt(self, **wanted: Collection[str | int]) -> Iterator[Receipt]:
+        return self._ledger.each_receipt(self.name, **wanted)
+
     def unloaded(self, mappings: Collection[str] | None = None) -> list[Receipt]:
         return self._ledger.unloaded(self.name, mappings)
 

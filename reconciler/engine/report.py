@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -134,7 +135,7 @@ class MappingReport:
     """Still being written, or without their marker. The summary counts them as ignored."""
     left: Sequence[Entry] = field(default_factory=list)
     """Actions that an apply did not get to, or rolled back."""
-    consumed: list[Entry] = field(default_factory=list)
+    consumed: Sequence[Entry] = field(default_factory=list)
     """What `after` removes from the source."""
     lost: list[Entry] = field(default_factory=list)
     """Files that neither the target nor the source has."""
@@ -169,8 +170,8 @@ class MappingReport:
 
     def add_earlier(self, earlier: "MappingReport") -> None:
         """Takes in what the same apply did before it had to plan again."""
-        self.actions = [*earlier.actions, *self.actions]
-        self.consumed = [*earlier.consumed, *self.consumed]
+        self.actions = paged.collect(chain(earlier.actions, self.actions), ENTRIES)
+        self.consumed = paged.collect(chain(earlier.consumed, self.consumed), ENTRIES)
         self.schema_changes = [*earlier.schema_changes, *self.schema_changes]
         self.unchanged = min(self.unchanged, earlier.unchanged)
 

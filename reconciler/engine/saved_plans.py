@@ -19,6 +19,8 @@ from reconciler.spec.project import Project
 from reconciler.spec.recipe import digest
 
 _MOST_DIFFERENCES = 10
+_LONG_LISTS = {f'  "{name}": [\n'.encode(): name for name in ("actions", "consumed")}
+"""By the line that starts each."""
 
 
 def save_plan(plan: Plan, file: str | os.PathLike[str]) -> None:
@@ -41,7 +43,7 @@ def save_plan(plan: Plan, file: str | os.PathLike[str]) -> None:
 def read_plan(file: str | os.PathLike[str]) -> Plan:
     try:
         with open(file, "rb") as stream:
-            document, actions = _read_apart(stream)
+            document, apart = _read_apart(stream)
         if document["format_version"] > FORMAT_VERSION:
             raise UsageError(f'the plan "{file}" was saved by a newer release.', "Upgrade reconciler, or plan again.")
         mappings = {mapping["name"]: mapping for mapping in document["mappings"]}
@@ -51,11 +53,10 @@ def read_plan(file: str | os.PathLike[str]) -> Plan:
         if "specs" not in document:
             raise LookupError
         plan, validate = TypeAdapter(Plan).validate_python(document), TypeAdapter(list[Entry]).validate_python
-        for mapping in plan.mappings:
-            if own := actions.pop(mapping.name, None):
-                mapping.actions = paged.collect(chain.from_iterable(map(validate, paged.chunks(own, 1000))), ENTRIES)
-        if actions:
-            raise LookupError
+        reports = {report.name: report for report in plan.mappings}
+        for (name, owner), own in apart.items():
+            validated = chain.from_iterable(map(validate, paged.chunks(own, 1000)))
+            setattr(reports[owner], name, paged.collect(validated, ENTRIES))
         return plan
     except OSError as error:
         raise UsageError(f'cannot read the plan "{file}": {error.strerror}.') from error
@@ -63,17 +64,17 @@ def read_plan(file: str | os.PathLike[str]) -> Plan:
         raise UsageError(f'"{file}" is not a saved plan.', "Save one with `reconciler plan --out FILE`.") from error
 
 
-def _read_apart(lines: Iterator[bytes]) -> tuple[Any, dict[str, paged.PagedList[Any]]]:
-    """Returns a plan without its actions, and those by mapping. One that is laid out otherwise keeps them."""
+def _read_apart(lines: Iterator[bytes]) -> tuple[Any, dict[tuple[str, str], paged.PagedList[Any]]]:
+    """Returns a plan without its long lists, and those by name and mapping. One in another layout keeps them."""
     rest = []
-    actions: dict[str, paged.PagedList[Any]] = defaultdict(paged.PagedList)
+    apart: dict[tuple[str, str], paged.PagedList[Any]] = defaultdict(paged.PagedList)
     for line in lines:
-        if line == b'  "actions": [\n':
+        if name := _LONG_LISTS.get(line):
             for mapping, own in groupby(_objects(lines), itemgetter("mapping")):
-                actions[mapping].extend(own)
+                apart[name, mapping].extend(own)
         else:
             rest.append(line)
-    return orjson.loads(b"".join(rest)), actions
+    return orjson.loads(b"".join(rest)), apart
 
 
 def _objects(lines: Iterable[bytes]) -> Iterator[Any]:

@@ -13,7 +13,7 @@ import orjson
 from reconciler import limits, paged
 from reconciler.ledger.rollbacks import undone
 from reconciler.ledger.state_file import StateFile, translated
-from reconciler.model import UNLOADED_STATES, Commit, Receipt, as_rows
+from reconciler.model import UNLOADED_STATES, Commit, Receipt, State, as_rows
 
 _IN_TABLES = """(table_name IN (SELECT value FROM json_each(:table_name)) OR tables IS NOT NULL AND EXISTS (
     SELECT 1 FROM json_each(tables) WHERE key IN (SELECT value FROM json_each(:table_name))))"""
@@ -45,6 +45,10 @@ class Receipts(StateFile):
 
         `table_name` stands for any of a receipt's tables.
         """
+        return sorted(self.each_receipt(target, **wanted), key=itemgetter(0))
+
+    def each_receipt(self, target: str, **wanted: Collection[str | int]) -> Iterator[Receipt]:
+        """Yields the same in no order, for when they may be too many for memory."""
         tests, values = ["target = :target"], {"target": target}
         with translated(self._path), ExitStack() as cleanup:
             for field, choices in wanted.items():
@@ -55,7 +59,7 @@ class Receipts(StateFile):
                     tests.append(_IN_TABLES if field == "table_name" else among)
                     values[field] = orjson.dumps(list(choices)).decode()
             query = f"SELECT {', '.join(Receipt._fields)} FROM receipts WHERE {' AND '.join(tests)}"
-            return sorted(map(Receipt._make, self._connection.execute(query, values)), key=itemgetter(0))
+            yield from map(Receipt._make, self._connection.execute(query, values))
 
     @contextmanager
     def _temporary_table(self, field: str, values: Iterable[str | int]) -> Iterator[str]:
@@ -67,6 +71,10 @@ class Receipts(StateFile):
             yield table
         finally:
             self._rows(f"DELETE FROM {table}")
+
+    def has_receipts(self, target: str, mapping: str, states: Iterable[State]) -> bool:
+        query = "SELECT 1 FROM receipts WHERE target = ? AND mapping = ? AND state = ? LIMIT 1"
+        return any(self._rows(query, target, mapping, state) for state in states)
 
     def paths(self, target: str, mappings: Collection[str]) -> Iterator[str]:
         query = "SELECT path FROM receipts WHERE target = ? AND mapping IN (SELECT value FROM json_each(?))"
@@ -115,7 +123,10 @@ class Receipts(StateFile):
         return dict(self._rows(query, target, mapping, origin, mapping, origin))
 
     def totals(self, target: str) -> list[Total]:
-        """They are kept until the next commit, since adding them up reads every receipt."""
+        """They are kept until the next commit, since adding them up reads every receipt.
+
+        So a change to `Total` needs a migration that clears them.
+        """
         for generation, kept in self._rows("SELECT generation, totals FROM targets WHERE name = ?", target):
             if kept is None:
                 kept = orjson.dumps(self._added_up(target)).decode()

@@ -109,7 +109,7 @@ def fault_title(entry: Entry) -> str:
 
 
 def remarks(mapping: MappingReport, *, done: bool) -> list[str]:
-    if any(entry.reason.endswith("move_to") for entry in mapping.consumed):
+    if any(entry.reason.endswith("move_to") for entry in mapping.consumed[:1]):
         fate = "moved aside" if done else "to move aside"
     else:
         fate = f"{'removed' if done else 'to remove'} from the source"

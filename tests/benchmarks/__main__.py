@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import cluster_costs, data, destinations, documents, encrypted, lakes, merging
+from tests.benchmarks import cluster_costs, data, destinations, documents, encrypted, histories, lakes, merging
 from tests.benchmarks.contenders import (
     RECONCILER,
     Dlt,
@@ -144,7 +144,7 @@ def no_change(work, rounds):
     rclone_copy(work, [folder], files)
     again = partial(rclone_copy, work, [folder], files, afresh=False)
     times = side_by_side(rounds, ours=_idle_plan(ours), rclone=again, dlt=partial(dlt.run, files))
-    report("`plan`, 100,000 unchanged files", times["ours"], "`rclone copy`", times["rclone"], 1.0)
+    report("`plan`, 100,000 unchanged files", times["ours"], "`rclone copy`", times["rclone"], 0.8)
     report("`plan`, 100,000 unchanged files", times["ours"], "dlt", times["dlt"], 0.17)
 
 
@@ -171,17 +171,25 @@ def many_rows(work, rounds):
 
 
 @benchmark
-def many_files(work, rounds):
-    counts = {"few": 100_000, "many": 1_000_000}
+def many_files(work, rounds, files=1_000_000):
+    counts = {"few": files // 10, "many": files}
     projects = {name: Reconciler(work / name, data.folder_of(work, n, 1)) for name, n in counts.items()}
-    first = side_by_side(1, **{name: ours.first_plan for name, ours in projects.items()})
-    loads = {name: ours.load(counts[name]) for name, ours in projects.items()}
-    idle = side_by_side(rounds, **{name: _idle_plan(ours) for name, ours in projects.items()})
-    for what, times in (("`plan`, 1,000,000 unchanged files", idle), ("`plan`, 1,000,000 new files, one run", first)):
-        report(what, times["many"], "100,000", times["few"], 11)
-        report_alone("Its peak memory", f"{times['many'].megabytes:.0f} MB", "1 GB", times["many"].megabytes < 1000)
-    report("`apply`, 1,000,000 new files, one run", loads["many"], "100,000", loads["few"], 11)
-    print(f"| Its peak memory | {loads['many'].megabytes:.0f} MB | | | | |", flush=True)
+
+    def compare(what, rounds, run):
+        times = side_by_side(rounds, **{name: partial(run, ours, counts[name]) for name, ours in projects.items()})
+        report(what, times["many"], f"{counts['few']:,}", times["few"], 11)
+        report_alone("Its peak memory", f"{times['many'].megabytes:.0f} MB", "400 MB", times["many"].megabytes < 400)
+
+    compare(f"`plan --out`, {files:,} new files, one run", 1, lambda ours, _: ours.first_plan("--out", "plan.json"))
+    compare("`apply --json` of that plan, one run", 1, lambda ours, rows: ours.apply(rows, "plan.json", "--json"))
+    compare(f"`plan`, {files:,} unchanged files", rounds, lambda ours, _: _idle_plan(ours)())
+
+
+@benchmark
+def long_history(work, rounds, files=200_000, runs=100_000):
+    times = histories.idle_applies(work / "history", 3 * rounds, files, runs)
+    what = f"An idle `apply` after {files:,} consumed files and {runs:,} runs"
+    report(what, times["old"], "on a new project", times["new"], 1.05)
 
 
 @benchmark

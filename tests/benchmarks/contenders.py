@@ -105,9 +105,9 @@ class Reconciler:
         (_emptied(self.folder) / "specs").mkdir()
         (self.folder / "specs/main.yaml").write_text(json.dumps(self._spec))
 
-    def first_plan(self):
+    def first_plan(self, *flags):
         self.afresh()
-        return self.run("plan")
+        return self.run("plan", *flags)
 
     def load(self, rows, *flags):
         self.afresh()

@@ -3,10 +3,12 @@
 docs/guarantees.md lists the steps, and what the next apply does after a kill between any two.
 """
 
+import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 
+from reconciler import paged
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
 from reconciler.engine.apply.copies import copy_to
@@ -16,6 +18,7 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.plan.audit import Audit, audit_table
 from reconciler.engine.plan.overlaps import Overlaps, mappings_taking, would_be_lost
 from reconciler.engine.plan.scan import Scan
+from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError
 from reconciler.model import Content, Receipt, Stamp, State
@@ -72,12 +75,15 @@ _WOULD_LOSE = (
 class Consumer:
     """Removes a file from its source once every mapping that takes it has durably loaded it."""
 
-    def __init__(self, session: Session, trackers: Sequence[Tracker], only: Collection[tuple[str, str]] | None) -> None:
-        """`only` are the mappings and paths that a saved plan said would be removed."""
+    def __init__(
+        self, session: Session, trackers: Sequence[Tracker], only: Mapping[str, Container[str]] | None
+    ) -> None:
+        """`only` are the paths that a saved plan said would be removed, by mapping."""
         self._session = session
         self._trackers = [tracker for tracker in trackers if not tracker.report.error]
         self._in_run = {tracker.feed.name for tracker in trackers}
         self._only = only
+        self._audits: dict[tuple[str, str], Audit] = {}
         self._markers = Markers(session.feeds, {tracker.feed.name: tracker.plan.scan for tracker in self._trackers})
         self._copied = {(tracker.feed.name, path) for tracker in trackers for path in tracker.copied}
         # Through a link, one local file has several paths. Its stamp is the same under all of them.
@@ -91,28 +97,34 @@ class Consumer:
 
     async def run(self) -> None:
         for tracker in self._trackers:
-            if tracker.feed.mapping.after:
-                await self._consume(tracker)
-            elif tracker.feed.may_be_consumed:
-                ready, staying = self._sort_out(tracker)
+            feed, overlaps = tracker.feed, Overlaps(self._session)
+            # The files of one bundle must not be parted.
+            files, at_once = tracker.plan.scan.files, sys.maxsize if feed.files.bundles else None
+            for some in paged.chunks(paged.sorted_items(files), at_once) if feed.may_be_consumed else ():
+                ready, staying = self._sort_out(tracker, overlaps, some)
+                if feed.mapping.after:
+                    await self._consume(tracker, ready, staying)
+                    continue
                 # Until the mapping with `after` has begun, all must agree on what other content at the path would be.
                 for loads in ready.values():
                     if any(receipt.state == "present" for _, receipt in loads):
                         staying += loads
-                await self._set_state((load for load in staying if load[0] is tracker.feed), "present")
+                await self._set_state((load for load in staying if load[0] is feed), "present")
 
-    def _sort_out(self, tracker: Tracker) -> tuple[dict[str, _Loads], _Loads]:
+    def _sort_out(
+        self, tracker: Tracker, overlaps: Overlaps, files: Iterable[tuple[str, Content]]
+    ) -> tuple[dict[str, _Loads], _Loads]:
         """The files that are ready to go, and the receipts of those that this run has tried and left."""
-        feed, scan, overlaps = tracker.feed, tracker.plan.scan, Overlaps(self._session)
+        feed, scan = tracker.feed, tracker.plan.scan
         ready: dict[str, _Loads] = {}
         staying: _Loads = []
         untaken: list[str] = []
-        for path, content in sorted(scan.files.items()):
+        for path, content in files:
             found = overlaps.of_bundle(feed, path, content.sha256)
             lacking = [overlap.feed.name for overlap in found if not overlap.has_it]
             untaken += (lost := would_be_lost(feed, path, found))
             if not lacking and not lost and scan.stamps[path].token not in self._unloaded:
-                if path not in scan.unfinished and (self._only is None or (feed.name, path) in self._only):
+                if path not in scan.unfinished and (self._only is None or path in self._only.get(feed.name, ())):
                     ready[path] = [(overlap.feed, overlap.receipt) for overlap in found if overlap.receipt]
                 continue
             if lacking and feed.mapping.after and feed.name not in lacking:
@@ -128,16 +140,18 @@ class Consumer:
             tracker.report.note(_WOULD_LOSE.format(untaken[0]))
         return ready, staying
 
-    async def _consume(self, tracker: Tracker) -> None:
+    async def _consume(self, tracker: Tracker, ready: dict[str, _Loads], staying: _Loads) -> None:
         feed, report = tracker.feed, tracker.report
-        ready, staying = self._sort_out(tracker)
         for path in await self._damaged(ready):
             staying += ready.pop(path)
             report.note("after leaves files whose rows or copies others have changed, until apply --repair")
         await self._set_state(staying, "present")
         await self._set_state((load for loads in ready.values() for load in loads), "consuming")
+        if report.error:
+            return
 
         removed: _Loads = []
+        consumed: list[Entry] = []
         left_with_another: set[str] = set()
         failed = {entry.path for entry in report.failed}
         try:
@@ -149,24 +163,24 @@ class Consumer:
                 content, loads = tracker.plan.scan.files[path], ready[path]
                 try:
                     if path in left_with_another:
-                        report.consumed.append(entries.of_consumed(feed, path, content))
+                        consumed.append(entries.of_consumed(feed, path, content))
                     elif await self._session.control.unless_stopped(
                         self._remove(feed, path, stamps[path], content, loads)
                     ):
                         removed += [(owner, receipt.with_state("consuming")) for owner, receipt in loads]
                         left_with_another.update(receipt.path for owner, receipt in loads if owner is feed)
-                        report.consumed.append(entries.of_consumed(feed, path, content))
+                        consumed.append(entries.of_consumed(feed, path, content))
                 except SourceError as error:
                     report.failed.append(entries.of_fault(feed.project, feed.name, path, error))
         except SourceError as error:
             report.error = feed.source_fault(error)
         finally:
+            tracker.consumed.extend(consumed)
             await self._set_state(removed, "consumed")
 
     async def _damaged(self, ready: dict[str, _Loads]) -> set[str]:
         """Of the files that an earlier run loaded, those whose only whole copy may now be the one in the source."""
-        audits: dict[tuple[str, str], Audit] = {}
-        damaged = set()
+        audits, damaged = self._audits, set()
         for path, loads in ready.items():
             for feed, receipt in loads:
                 open_target = self._session.open_target(feed.mapping.target)

@@ -10,22 +10,18 @@ from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.executor import Executor
 from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings, former_tables
 from reconciler.engine.options import PlanOptions
-from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.dry_run import existing_table
+from reconciler.engine.plan.packings import ACTIONS, LOADS
 from reconciler.engine.plan.plans import GroupPlan
 from reconciler.engine.plan.renames import describe_renames
 from reconciler.engine.plan.reviews.past_settings import past_settings, record_settings, to_carry
 from reconciler.engine.plan.reviews.repeats import RepeatFinder
-from reconciler.engine.plan.scan import CONTENTS
 from reconciler.engine.plan.schema_changes import SchemaChange, schema_changes
 from reconciler.engine.plan.verdicts import ChangeAction, Returned, UpdateReceipt
 from reconciler.engine.read.batches import FileLoad, Loaded
 from reconciler.engine.read.reader import SeenSums
 from reconciler.engine.session import Session
 from reconciler.model import BYTE_SUMS, NO_STAMP, Action, Effect, Expiry, Receipt, Table
-from reconciler.sources import STAMPS
-
-_LOADS = paged.named_tuples(FileLoad, action=ACTIONS, content=CONTENTS, stamp=STAMPS)
 
 
 def _those(actions: Sequence[Action], are_wanted: Callable[[Action], object]) -> Sequence[Action]:
@@ -186,7 +182,7 @@ class GroupApplier:
             if a.content
         )
         settings = to_carry(tracker.feed, past_settings(self._open_target, tracker.feed), [actions[0].path], {})
-        return paged.collect(chain([next(loads)._replace(settings=settings)], loads), _LOADS)
+        return paged.collect(chain([next(loads)._replace(settings=settings)], loads), LOADS)
 
     def _needs_preparing(self) -> bool:
         group = self.group

@@ -163,7 +163,8 @@ async def carry_out(
         for tracker in trackers:
             await _report_to_target(session, tracker)
         result.interrupted = False
-        consumed = {entry.sha256 for tracker in trackers for entry in tracker.report.consumed if entry.sha256}
+        remote = (tracker for tracker in trackers if not tracker.feed.source_options.is_local)
+        consumed = {entry.sha256 for tracker in remote for entry in tracker.consumed if entry.sha256}
         session.downloads.keep(unfinished := plan.hashes_left_unfinished)
         session.downloads.release((plan.hashes_to_load | consumed) - unfinished)
     except StoppedError:
@@ -202,8 +203,9 @@ async def _write_target(session: Session, appliers: Sequence[GroupApplier]) -> N
 async def _consume(session: Session, trackers: Sequence[Tracker], saved: Plan | None) -> None:
     session.control.check_stop()
     try:
-        only = {(mapping, entry.path) for mapping, entry in saved.entries("consumed")} if saved else None
-        await Consumer(session, trackers, only).run()
+        planned = saved.mappings if saved else ()
+        only = {report.name: paged.collect_dict((entry.path, True) for entry in report.consumed) for report in planned}
+        await Consumer(session, trackers, only if saved else None).run()
     except (TargetError, StalePlanError) as error:
         for tracker in trackers:
             if tracker.feed.mapping.after:

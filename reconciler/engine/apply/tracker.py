@@ -30,6 +30,7 @@ class Tracker:
         self.feed = plan.feed
         self.report = plan.held_report()
         self.report.actions = self._done = paged.PagedList[Entry]((), ENTRIES)
+        self.report.consumed = self.consumed = paged.PagedList[Entry]((), ENTRIES)
         self.newly_loaded = paged.PagedList[LoadedFile]((), paged.named_tuples(LoadedFile))
         self.alike: list[Action] = []
         """The loads that stopped because their rows may be another file's."""
@@ -42,6 +43,7 @@ class Tracker:
         self._open_target = session.open_target(plan.feed.mapping.target)
         self._run = run
         self._closed = paged.IdSet()
+        self._is_in_order, self._last_path = True, ""
 
     def _event(self, entry: Entry, outcome: str | None = None) -> Event:
         reason = f"line {entry.line:,}: {entry.reason}" if entry.line else entry.reason
@@ -115,6 +117,8 @@ class Tracker:
         for action, _ in done:
             self.plan.scan.unsaved.pop(action.path, None)
             self._closed.add(action.id)
+            self._is_in_order &= self._last_path <= action.path
+            self._last_path = action.path
         self._done.extend(entry for _, entry in done)
         self._session.ledger.add_events([self._event(entry) for _, entry in done])
 
@@ -137,7 +141,10 @@ class Tracker:
         """Completes the report. Returns the events that no commit has recorded."""
         report = self.report
         report.left, report.notes = self.left, folded(report.notes)
-        report.actions = paged.collect(paged.sort(self._done, attrgetter("path"), ENTRIES), ENTRIES)
+        report.actions = self._done.compact()
+        if not self._is_in_order:
+            report.actions = paged.collect(paged.sort(self._done, attrgetter("path"), ENTRIES), ENTRIES)
+        report.consumed = self.consumed.compact()
         for listed in (report.held, report.failed, report.waiting):
             # A purge comes before the files that wait for it, which may be too many to show.
             listed.sort(key=lambda entry: (entry.action != "purge", entry.path))

@@ -20,8 +20,8 @@ from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, LoadS
 from reconciler.engine.mappings import Feed
 from reconciler.engine.options import CHECKING, HASHING, LOADING
 from reconciler.engine.read.batches import TRANSACTION, Failed, FileLoad, Outcome, SizeLimit, in_groups
+from reconciler.engine.read.dry_runs import OnOutcomes, Undeclared
 from reconciler.engine.read.hashes import Answer, HashRequest, OnAnswers
-from reconciler.engine.read.pipeline import DryRun
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
 from reconciler.model import Content, Stamp, Unready
@@ -141,16 +141,21 @@ class Coordinator(Executor):
         ]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 
-    async def dry_run_files(self, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:
+    async def dry_run_files(
+        self, feed: Feed, loads: Sequence[FileLoad], on_outcomes: OnOutcomes, *, allow_destroy: bool
+    ) -> Undeclared:
         dry_runs, config = [], self._config
         tasks = (self._task(config, (feed.name, allow_destroy), group) for group in self._share_out(loads))
         async with aclosing(self._connection.run(worker.dry_run_files, tasks)) as results:
             async for result in results:
-                dry_runs.append(DryRun([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result)
+                dry_runs.append(
+                    worker.DryRun([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result
+                )
                 self._advance(CHECKING, dry_runs[-1].outcomes)
         dry_runs.sort(key=lambda dry_run: dry_run.outcomes[0].load.file_id)
-        undeclared = dict.fromkeys(name for dry_run in dry_runs for name in dry_run.undeclared)
-        return DryRun([outcome for dry_run in dry_runs for outcome in dry_run.outcomes], undeclared)
+        for dry_run in dry_runs:
+            on_outcomes(dry_run.outcomes)
+        return dict.fromkeys(name for dry_run in dry_runs for name in dry_run.undeclared)
 
     def _advance(self, activity: str, outcomes: Sequence[Outcome]) -> None:
         self._control.progress.advance(activity, len(outcomes), sum(_size_of(o.load) for o in outcomes))

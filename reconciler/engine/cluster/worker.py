@@ -15,10 +15,9 @@ from reconciler.engine.cluster.worker_config import TaskContext, WorkerConfig, o
 from reconciler.engine.loader import AtomicChange, AtomicResult, Loader, LoadSettings
 from reconciler.engine.loader import commit_atomically as commit_here
 from reconciler.engine.mappings import Feed
-from reconciler.engine.read import pipeline
+from reconciler.engine.read import dry_runs
 from reconciler.engine.read.batches import Failed, FileLoad, Outcome
 from reconciler.engine.read.hashes import Answer, Hasher, HashRequest
-from reconciler.engine.read.pipeline import DryRun
 from reconciler.errors import ClusterError, FileError, ReconcilerError
 from reconciler.model import Content
 from reconciler.sources import Listing
@@ -151,12 +150,18 @@ def hash_files(config: WorkerConfig, mapping: str, requests: list[HashRequest]) 
     return _run(config, mapping, work)
 
 
+class DryRun(NamedTuple):
+    outcomes: list[Outcome]
+    undeclared: dry_runs.Undeclared
+
+
 def dry_run_files(
     config: WorkerConfig, mapping: str, allow_destroy: bool, loads: list[FileLoad]
 ) -> DryRun | ReconcilerError:
     async def work(context: TaskContext, feed: Feed) -> DryRun:
-        dry_run = await pipeline.dry_run_files(context.control, feed, loads, allow_destroy=allow_destroy)
-        return dry_run._replace(outcomes=redacted_outcomes(dry_run.outcomes, feed.project))
+        outcomes: list[Outcome] = []
+        found = await dry_runs.dry_run_files(context.control, feed, loads, outcomes.extend, allow_destroy=allow_destroy)
+        return DryRun(redacted_outcomes(outcomes, feed.project), found)
 
     return _run(config, mapping, work)
 

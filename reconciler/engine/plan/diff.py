@@ -11,13 +11,11 @@ from operator import attrgetter
 from reconciler import paged, phrases
 from reconciler.engine import holds
 from reconciler.engine.plan.matches import Matching, find_duplicates
-from reconciler.engine.plan.scan import CONTENTS
+from reconciler.engine.plan.packings import ACTIONS, CONTENTS
 from reconciler.engine.plan.versions import Versions
 from reconciler.model import CURRENT_STATES, Action, Content, Effect, Expiry, Hold, HoldCause, Kind, Receipt, State
 from reconciler.order import is_reused_by_rotation, is_rotation, rotated_from
 from reconciler.spec import models
-
-ACTIONS = paged.named_tuples(Action, content=paged.or_none(CONTENTS))
 
 _RELOCATED = Hold(
     HoldCause.RELOCATION,

@@ -3,10 +3,12 @@
 import heapq
 from collections.abc import Mapping, Sequence
 
+from reconciler import limits, paged
 from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.holds import shrink_hold
 from reconciler.engine.options import CHECKING, PlanOptions
+from reconciler.engine.plan.packings import LOADS
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.plan.verdicts import (
     FailAction,
@@ -14,7 +16,7 @@ from reconciler.engine.plan.verdicts import (
     Note,
     Verdict,
 )
-from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Held, Loaded
+from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Held, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.model import LINEAGE, Action, Effect, Kind, Table
 
@@ -67,23 +69,29 @@ async def dry_run_actions(
     feed = plan.feed
     shapes = session.open_target(feed.mapping.target).state.tables
     existing = existing_table(session, plan, shapes, afresh=options.initialize)
-    loads = [FileLoad(a, a.content, number, existing=existing) for number, a in enumerate(actions) if a.content]
+    loads = paged.collect(
+        (FileLoad(a, a.content, n, existing=existing) for n, a in enumerate(actions) if a.content), LOADS
+    )
     session.control.progress.begin(CHECKING, len(loads), sum(load.content.size for load in loads))
-    dry_run = await executor.dry_run_files(feed, loads, allow_destroy=options.allow_destroy)
-    plan.undeclared |= dry_run.undeclared
+    if len(loads) > limits.FILES_IN_MEMORY:
+        plan.counts, plan.byte_sums = paged.PagedDict(plan.counts.items()), paged.PagedDict(plan.byte_sums.items())
     verdicts: list[Verdict] = []
-    for outcome in dry_run.outcomes:
-        action = outcome.load.action
-        if isinstance(outcome, Loaded):
-            plan.counts[action.path] = (outcome.result.rows, outcome.result.bad_rows, outcome.result.tables)
-            if outcome.result.byte_sums:
-                plan.byte_sums[action.path] = outcome.result.byte_sums
-            verdicts += map(Note, sorted(outcome.result.notes))
-        elif isinstance(outcome, Held):
-            verdicts.append(HoldAction(action.id, shrink_hold(outcome.reason), outcome.receipt))
-        elif isinstance(outcome, Changed):
-            session.refute(feed, action.path, outcome.load.content)
-        elif isinstance(outcome, Failed) and options.check:
-            fault = entries.of_fault(feed.project, feed.name, action.path, outcome.error)
-            verdicts.append(FailAction(action.id, fault))
+
+    def take(outcomes: Sequence[Outcome]) -> None:
+        for outcome in outcomes:
+            action = outcome.load.action
+            if isinstance(outcome, Loaded):
+                plan.counts[action.path] = (outcome.result.rows, outcome.result.bad_rows, outcome.result.tables)
+                if outcome.result.byte_sums:
+                    plan.byte_sums[action.path] = outcome.result.byte_sums
+                verdicts.extend(map(Note, sorted(outcome.result.notes)))
+            elif isinstance(outcome, Held):
+                verdicts.append(HoldAction(action.id, shrink_hold(outcome.reason), outcome.receipt))
+            elif isinstance(outcome, Changed):
+                session.refute(feed, action.path, outcome.load.content)
+            elif isinstance(outcome, Failed) and options.check:
+                fault = entries.of_fault(feed.project, feed.name, action.path, outcome.error)
+                verdicts.append(FailAction(action.id, fault))
+
+    plan.undeclared |= await executor.dry_run_files(feed, loads, take, allow_destroy=options.allow_destroy)
     return verdicts

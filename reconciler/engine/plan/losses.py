@@ -13,8 +13,8 @@ from itertools import chain
 from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
+from reconciler.engine.plan.packings import CONTENTS
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
-from reconciler.engine.plan.scan import CONTENTS
 from reconciler.engine.plan.versions import find_versions
 from reconciler.engine.read.hashes import EarlierContent, fingerprint
 from reconciler.engine.report import Entry, MappingReport

@@ -1,6 +1,6 @@
 """Plans one mapping: scans its files and diffs them with their receipts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
@@ -13,24 +13,27 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.diff import Diff, Rules, diff
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
-from reconciler.engine.plan.scan import Scan, Scanner
+from reconciler.engine.plan.scan import Scan
+from reconciler.engine.plan.scanner import Scanner
 from reconciler.engine.plan.verdicts import (
     FailMapping,
     apply_verdicts,
 )
 from reconciler.engine.plan.versions import find_versions, merges_by_name, with_times
-from reconciler.engine.read.batches import FileLoad, Loaded
+from reconciler.engine.read.batches import FileLoad, Loaded, Outcome
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError, TargetError
-from reconciler.model import CURRENT_STATES, NO_STAMP, Receipt, State, Unready
+from reconciler.extensions import has_wrapper_ending
+from reconciler.model import CURRENT_STATES, NO_STAMP, Expiry, Receipt, State, Unready
+from reconciler.order import rotated_from
 from reconciler.sources.selection import Selection
 from reconciler.spec.recipe import Recipes, limits_of
 
 _Known = tuple[int, str, str, str | None]
 """A row of `Ledger.stamps`."""
 
-_WITHOUT_CONSUMED = [state for state in get_args(State) if state not in ("consumed", "abandoned")]
+_CONSUMED: Sequence[State] = ("consumed", "abandoned")
 _UNFINISHED = "may be unfinished, so after leaves it until its writer has closed it, or it has held still for an hour"
 
 
@@ -99,7 +102,9 @@ class MappingPlanner:
         skipped = {files[path].identity for path in found.ignored if path in files}
         originals = [a for a in found.actions if a.loads and a.content and a.content.identity in skipped]
         loads = [FileLoad(action, action.content, action.id) for action in originals if action.content]
-        outcomes = (await self._executor.dry_run_files(self._feed, loads, allow_destroy=True)).outcomes if loads else ()
+        outcomes: list[Outcome] = []
+        if loads:
+            await self._executor.dry_run_files(self._feed, loads, outcomes.extend, allow_destroy=True)
         return {o.load.action.path for o in outcomes if isinstance(o, Loaded) and o.whole and not o.result.rows}
 
     async def _compare_values(self, receipts: Sequence[Receipt]) -> None:
@@ -125,12 +130,14 @@ class MappingPlanner:
         is_ordered = feed.mapping.mode == "snapshot" or feed.mapping.version_of or merges_by_name(feed)
         # The files at rest are about to be taken out of the scan.
         listed = dict(scan.stamps.items()) if is_ordered else {}
+        picks_consumed = not (is_damaged or sets_aside) and self._can_pick_consumed()
         receipts: Sequence[Receipt]
         if is_damaged:
             receipts = self._surviving_receipts()
+        elif picks_consumed:
+            receipts = self._with_consumed_at_listed_paths()
         elif not sets_aside:
-            states = _WITHOUT_CONSUMED if self._is_idle() else get_args(State)
-            receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names, state=states)
+            receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names)
         else:
             receipts = self._set_aside_files_at_rest(scan, known or ())
         receipts = self._without_limits(self._adopted(receipts))
@@ -139,7 +146,7 @@ class MappingPlanner:
         self._plan.versions = versions = with_times(versions, listed, receipts) if is_ordered else versions
         scan.failed |= {path: fault for path, fault in versions.faults.items() if path in scan.stamps}
         await Scanner(session, self._executor, feed, receipts, scan, versions).run(checksum=self._options.checksum)
-        return [*receipts, *self._originals(scan, receipts)]
+        return [*receipts, *(self._consumed_originals(receipts) if picks_consumed else self._originals(scan, receipts))]
 
     async def _list(self) -> None:
         session, feed, group = self._session, self._feed, self._group
@@ -179,9 +186,43 @@ class MappingPlanner:
             or any(total.mapping in mapping.renamed_from for total in self._group.open_target.totals)
         )
 
-    def _is_idle(self) -> bool:
-        """The receipts of consumed files serve to tell a file that is sent again, so it takes a file to need them."""
-        return not (self._plan.scan.stamps or self._needs_every_receipt())
+    def _can_pick_consumed(self) -> bool:
+        """Whether there are consumed files, of which only those with a listed file's path or hash can matter.
+
+        They add up for ever. But a wrapped file may hold any of them, and a merge by name has to rank them all.
+        """
+        feed, paths = self._feed, self._plan.scan.stamps
+        if self._needs_every_receipt():
+            return False
+        if not self._session.ledger.has_receipts(self._group.open_target.name, feed.name, _CONSUMED):
+            return False
+        if paths and (feed.keys or merges_by_name(feed)):
+            return False
+        return not any(has_wrapper_ending(feed.files.name_of(path)) for path in paths)
+
+    def _with_consumed_at_listed_paths(self) -> list[Receipt]:
+        """Has all receipts but those of consumed files, and of those the ones that a listed file may follow or mend."""
+        feed, listed = self._feed, self._plan.scan.stamps
+        others = [state for state in get_args(State) if state not in _CONSUMED]
+        found = self._group.open_target.receipts(table_name=feed.tables, mapping=[feed.name], state=others)
+        if listed:
+            logs = (rotated_from(receipt.path) for receipt in found)
+            found += {
+                *self._consumed(path=paged.collect(chain(listed, logs))),
+                *self._consumed(recipe=[Expiry.LOST.value]),
+            }
+        return sorted(found, key=itemgetter(0))
+
+    def _consumed_originals(self, known: Sequence[Receipt]) -> list[Receipt]:
+        """Returns the consumed files that are sent again, under whatever name."""
+        hashes = paged.collect(content.sha256 for content in self._plan.scan.files.values())
+        seen = {receipt.file_id for receipt in known}
+        same = {*self._consumed(sha256=hashes), *self._consumed(content_sha256=hashes)}
+        return sorted(receipt for receipt in same if receipt.file_id not in seen)
+
+    def _consumed(self, **wanted: Collection[str]) -> list[Receipt]:
+        feed = self._feed
+        return self._group.open_target.receipts(table_name=feed.tables, mapping=[feed.name], state=_CONSUMED, **wanted)
 
     def _set_aside_files_at_rest(self, scan: Scan, known: Iterable[_Known]) -> list[Receipt]:
         """Take the plainly unchanged files out of the scan, so that all further work follows change."""

@@ -1,11 +1,12 @@
 """Finds the mappings that take the same file. `after` waits until all of them have loaded it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
+from reconciler import paged
 from reconciler.engine.mappings import Feed
+from reconciler.engine.plan.packings import RECEIPTS
 from reconciler.engine.session import Session
 from reconciler.model import CURRENT_STATES, Receipt
 from reconciler.placeholders import PlaceholderError
@@ -37,12 +38,12 @@ def would_be_lost(feed: Feed, path: str, overlaps: Sequence[Overlap]) -> list[st
 
 
 class Overlaps:
-    """`promised` are the mapping, path and hash of loads that a plan has yet to carry out."""
+    """`promised` are the hashes of the loads that a plan has yet to carry out, by mapping and path."""
 
-    def __init__(self, session: Session, promised: Collection[tuple[str, str, str]] = ()) -> None:
+    def __init__(self, session: Session, promised: Mapping[str, Mapping[str, str]] = {}) -> None:
         self._session = session
         self._promised = promised
-        self._current: dict[str, dict[str, Receipt]] = {}
+        self._current: dict[str, Mapping[str, Receipt]] = {}
 
     def of(self, feed: Feed, path: str, sha256: str | None) -> list[Overlap]:
         overlaps = []
@@ -50,7 +51,8 @@ class Overlaps:
             receipt, open_target = self._receipts_of(other).get(theirs), self._session.open_target(other.mapping.target)
             same = receipt and (receipt.sha256, receipt.recipe) == (sha256, other.settings.recipe_of(theirs))
             loaded = bool(receipt and same and not open_target.error and open_target.has_rows_of(receipt))
-            overlaps.append(Overlap(other, theirs, receipt, loaded or (other.name, theirs, sha256) in self._promised))
+            is_promised = sha256 is not None and self._promised.get(other.name, {}).get(theirs) == sha256
+            overlaps.append(Overlap(other, theirs, receipt, loaded or is_promised))
         return overlaps
 
     def of_bundle(self, feed: Feed, path: str, sha256: str) -> list[Overlap]:
@@ -65,17 +67,13 @@ class Overlaps:
         """The file's mappings may be outside this run. So this is what they loaded, which its removal checks."""
         for other, theirs in mappings_taking(self._session.feeds, feed, path):
             receipt = self._receipts_of(other).get(theirs)
-            if sha256 := self._promised_hashes.get((other.name, theirs), receipt and receipt.sha256):
+            if sha256 := self._promised.get(other.name, {}).get(theirs, receipt and receipt.sha256):
                 return sha256
         return None
 
-    @cached_property
-    def _promised_hashes(self) -> dict[tuple[str, str], str]:
-        return {(mapping, path): sha256 for mapping, path, sha256 in self._promised}
-
-    def _receipts_of(self, feed: Feed) -> dict[str, Receipt]:
+    def _receipts_of(self, feed: Feed) -> Mapping[str, Receipt]:
         if feed.name not in self._current:
             open_target = self._session.open_target(feed.mapping.target)
-            receipts = open_target.receipts(table_name=feed.tables, mapping=[feed.name], state=CURRENT_STATES)
-            self._current[feed.name] = {receipt.path: receipt for receipt in receipts}
+            receipts = open_target.each_receipt(table_name=feed.tables, mapping=[feed.name], state=CURRENT_STATES)
+            self._current[feed.name] = paged.collect_dict(((receipt.path, receipt) for receipt in receipts), RECEIPTS)
         return self._current[feed.name]

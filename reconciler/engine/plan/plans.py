@@ -1,7 +1,7 @@
 """A plan as the engine holds it: the actions and receipts behind the lines of the report."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.audit import Audit, Damage
-from reconciler.engine.plan.diff import ACTIONS
 from reconciler.engine.plan.failures import Failures
+from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.purges import PurgePlan
 from reconciler.engine.plan.scan import Scan
 from reconciler.engine.plan.schema_changes import SchemaChange
@@ -47,11 +47,11 @@ class MappingPlan:
     actions: Sequence[Action] = ()
     """In path order. They may be on disk, so a pass over them takes time. They are replaced, never changed."""
     receipt_updates: dict[int, Receipt] = field(default_factory=dict)
-    counts: dict[str, tuple[int, int, Mapping[str, TableCounts] | None]] = field(default_factory=dict)
+    counts: MutableMapping[str, tuple[int, int, Mapping[str, TableCounts] | None]] = field(default_factory=dict)
     """The rows and bad rows of the files that planning has parsed, and the same by table if there are several."""
     undeclared: dict[tuple[str, str], None] = field(default_factory=dict)
     """The undeclared columns that those files would add, each after its table."""
-    byte_sums: dict[str, int] = field(default_factory=dict)
+    byte_sums: MutableMapping[str, int] = field(default_factory=dict)
     """The checksums of those files' rows."""
     versions: Versions = field(default_factory=Versions)
     went: list[Receipt] = field(default_factory=list)

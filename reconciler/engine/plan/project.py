@@ -1,7 +1,7 @@
 """Plans a project: reads each target's receipts, has each group of tables planned, and describes the outcome."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from reconciler import paged
@@ -133,9 +133,10 @@ def describe(session: Session, plan: ProjectPlan) -> Plan:
         session.project.withheld_variables,
     )
     sharing = [mapping for mapping in plan.mappings if mapping.feed.may_be_consumed]
-    overlaps = Overlaps(
-        session, {(m.feed.name, a.path, a.content.sha256) for m in sharing for a in m.runnable if a.content}
-    )
+    promised = {
+        m.feed.name: paged.collect_dict((a.path, a.content.sha256) for a in m.runnable if a.content) for m in sharing
+    }
+    overlaps = Overlaps(session, promised)
     for group in plan.groups:
         changes = [group.describe(table.name, change) for table in group.tables.values() for change in table.changes]
         for mapping in group.mappings:
@@ -145,7 +146,7 @@ def describe(session: Session, plan: ProjectPlan) -> Plan:
             if not report.error and (report.actions or not group.loads_anything):
                 report.schema_changes, changes = changes, []
             if mapping.feed.mapping.after:
-                report.consumed += _to_be_consumed(mapping, overlaps)
+                report.consumed = paged.collect(_to_be_consumed(mapping, overlaps), ENTRIES)
             report.notes = folded(report.notes)
             described.mappings.append(report.without_rows() if mapping.feed.mapping.is_raw else report)
             described.specs[mapping.feed.name] = mapping.feed.settings_hash
@@ -154,14 +155,14 @@ def describe(session: Session, plan: ProjectPlan) -> Plan:
     return described
 
 
-def _to_be_consumed(plan: MappingPlan, overlaps: Overlaps) -> list[Entry]:
-    return [
+def _to_be_consumed(plan: MappingPlan, overlaps: Overlaps) -> Iterator[Entry]:
+    return (
         entries.of_consumed(plan.feed, path, content)
-        for path, content in sorted(plan.scan.files.items())
+        for path, content in paged.sorted_items(plan.scan.files)
         if path not in plan.scan.unfinished
         for found in [overlaps.of_bundle(plan.feed, path, content.sha256)]
         if all(overlap.has_it for overlap in found) and not would_be_lost(plan.feed, path, found)
-    ]
+    )
 
 
 async def _refresh(session: Session, open_target: OpenTarget) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler import paged
-from reconciler.engine.plan.diff import ACTIONS
+from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.model import Action, Hold, Receipt

@@ -7,13 +7,14 @@ write a function that yields `HoldAction`, and put it in `REVIEWS` ahead of `_re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
-from reconciler import phrases
+from reconciler import paged, phrases
 from reconciler.concurrency import together
 from reconciler.engine import holds
 from reconciler.engine.plan.dry_run import dry_run_actions
 from reconciler.engine.plan.group import review_schema
 from reconciler.engine.plan.losses import follow_unloaded
 from reconciler.engine.plan.mapping import reloads_of
+from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews.destinations import check_destinations
 from reconciler.engine.plan.reviews.diff_review import add_diffs
@@ -163,7 +164,7 @@ async def _dry_run(context: ReviewContext, groups: Sequence[GroupPlan]) -> Verdi
         most = plan.feed.mapping.max_shrink_percent
         # Such loads cannot stop at a file whose rows turn out to be another's, as one after another do.
         needs_sums = plan.feed.holds_repeats and (options.initialize or executor.loads_side_by_side)
-        doubtful = [
+        wanted = (
             action
             for action in (plan.runnable if options.check or needs_sums else plan.runnable_with_receipt)
             if action.loads
@@ -174,7 +175,8 @@ async def _dry_run(context: ReviewContext, groups: Sequence[GroupPlan]) -> Verdi
                     and (holds.may_shrink(action, most) or (needs_sums and action.brings_new_content))
                 )
             )
-        ]
+        )
+        doubtful = paged.collect(wanted, ACTIONS)
         return plan.feed.name, await dry_run_actions(session, executor, plan, doubtful, options) if doubtful else []
 
     return dict(await together(one(plan) for group in groups for plan in group.mappings))

@@ -26,7 +26,9 @@ def remembering(review: ReadingReview) -> ReadingReview:
             held = [
                 (v.action_id, v.hold.cause.name, *v.hold[1:], v.receipt) for v in verdicts if isinstance(v, HoldAction)
             ]
-            ledger.keep_finding(*place, _attempt(context, group), [held, plan.counts, list(plan.undeclared)])
+            ledger.keep_finding(
+                *place, _attempt(context, group), [held, dict(plan.counts.items()), list(plan.undeclared)]
+            )
         elif kept:
             ledger.forget_finding(*place)
         return verdicts

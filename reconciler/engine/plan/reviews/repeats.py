@@ -271,10 +271,12 @@ class RepeatFinder:
                 self._pair(side, self._side_of(receipt, side.plan), as_revision=True)
 
     def _pair_by_sums(self) -> None:
+        parsed = (sums for plan in self._group.mappings for sums in plan.byte_sums.values())
+        shared = paged.repeated(chain(parsed, (sums for sums, _ in self._details(BYTE_SUMS))))
         alike: dict[int, list[Side]] = defaultdict(list)
-        for side in self._new():
-            if sums := side.plan.byte_sums.get(side.path):
-                alike[sums].append(side)
+        for side in self._new() if shared else ():
+            if (own := side.plan.byte_sums.get(side.path, 0)) in shared:
+                alike[own].append(side)
         loaded = [file_id for sums, file_id in self._details(BYTE_SUMS) if sums in alike] if alike else []
         for receipt in self._receipts(file_id=loaded):
             new = alike[receipt.detail(BYTE_SUMS)]
