@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -158,11 +159,11 @@ def _header_in(lines: Sequence[str]) -> tuple[int | None, int]:
     """The index of the header, if there is one, and how many lines are above the first row."""
     if len(lines) > 1 and _RULE.fullmatch(lines[1]):
         return 0, 2
-
-    def is_above(line: str) -> bool:
-        return line.startswith("#") or not any(map(_FIGURE.fullmatch, line.split()))
-
-    above = list(itertools.takewhile(is_above, lines))
+    # A note may have a number in it, but far fewer than the rows, and it stands above the header.
+    few = statistics.median(map(_share_of_figures, lines[-_MANY_LINES:])) / 3
+    above = list(itertools.takewhile(lambda line: _share_of_figures(line) <= few, lines))
+    while above and _share_of_figures(above[-1]):
+        above.pop()
     if not _has_figures(rows := lines[len(above) :]):
         return None, 0
     # A title has fewer words than a row has cells, and units come after the names.
@@ -170,6 +171,12 @@ def _header_in(lines: Sequence[str]) -> tuple[int | None, int]:
     worded = [at for at, line in enumerate(above) if line.strip("# ") and not _RULE.fullmatch(line)]
     fitting = (at for at in worded[-2:] if len(above[at].lstrip("#").split()) == usual)
     return next(fitting, next((at for at in reversed(worded) if not above[at].startswith("#")), None)), len(above)
+
+
+def _share_of_figures(line: str) -> float:
+    """Of its words. A comment has none."""
+    words = [] if line.startswith("#") else line.split()
+    return sum(bool(_FIGURE.fullmatch(word)) for word in words) / max(1, len(words))
 
 
 def _has_figures(rows: Sequence[str]) -> bool:

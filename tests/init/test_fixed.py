@@ -60,10 +60,12 @@ def test_one_column_of_values_is_still_a_table(ws, values):
     assert ws.rows() == [(value,) for value in values]
 
 
-@pytest.mark.parametrize("above", ["", "# Buoy 41, since 2024\n#\n", "Wind at sea\n\n"])
+@pytest.mark.parametrize(
+    "above", ["", "# Buoy 41, since 2024\n#\n", "Wind at sea\nGaps of over 2 days are left out\n\n"]
+)
 def test_titles_and_units_around_an_aligned_header_are_left_out(ws, above):
-    rows = "2024  270   3.5\n2024   60  12.5\n2025  100   7.1\n"
+    rows = "2024  270   3.5\n2024   60  12.5\n2025  100   7.1\n" * 2
     ws.write("t.txt", f"{above}YEAR  DIR  WIND\nyr    deg   m/s\n{rows}", mtime=0)
     assert "the titles and notes above line" in ws.run("init", "inbox").out
     ws.apply()
-    assert ws.rows("dir, wind") == [(270, 3.5), (60, 12.5), (100, 7.1)]
+    assert ws.rows("dir, wind") == [(270, 3.5), (60, 12.5), (100, 7.1)] * 2

@@ -362,3 +362,9 @@ def test_a_short_last_row_that_says_so_ends_the_table(ws, put):
     put("kind,site,at,power\nD,a,2024-01-05,1.5\nD,b,2024-01-05,2.5\nD,c,2024-01-05,7.1\nC,END OF REPORT,5\n")
     init(ws)
     assert ws.values("site") == ["a", "b", "c"]
+
+
+def test_a_nameless_column_of_days_is_not_called_year(ws, put):
+    put(",gain,rate\n20240105,1.5,3\n20240106,2.5,4\n")
+    init(ws)
+    assert ws.values("date") == ["2024-01-05", "2024-01-06"]

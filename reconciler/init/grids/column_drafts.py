@@ -207,6 +207,8 @@ class ColumnDraft:
 
 def _word_for(layout: Layout, at: int) -> str:
     """What to call a column of labels that has no name."""
+    if layout.columns.kind(at) is Kind.YEAR and all(len(row.texts[at]) == len("20240131") for row in layout.records):
+        return "date"
     return {Kind.YEAR: "year", Kind.PERIOD: "period"}.get(layout.columns.kind(at), "label")
 
 

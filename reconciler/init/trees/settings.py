@@ -170,7 +170,9 @@ class Settings:
                 self._guard(header, end)
                 for index, name in enumerate(header.names[header.places]):
                     add(words.snake_case(name), {"path": self._paths.item(end, start, index)}, "column")
-            elif _could_be_table(end[-1]) and self._records.isdisjoint(end[-1].walk()):
+            elif (
+                end[-1].kind is not Kind.ITEMS and _could_be_table(end[-1]) and self._records.isdisjoint(end[-1].walk())
+            ):
                 self._kept_as_json.append(end)
         for way in () if table.node.is_columnar or self._is_xml else self._objects_in(table.way):
             node = way[-1]
