@@ -52,7 +52,7 @@ class DuckdbFromJson(Duckdb):
             listed = {"events": f"STRUCT({', '.join(f'{name} {kind}' for name, kind in types.items())})[]"}
             whole = f"read_json('{file}', columns = {listed}, maximum_object_size = {2 * file.stat().st_size})"
             rows = f"SELECT unnest(events, recursive := true) FROM {whole}"
-        return self.query(folder, f"CREATE TABLE events AS {rows}")
+        return self.query(folder, "CREATE TABLE {table} AS " + rows.replace("{", "{{").replace("}", "}}"))
 
 
 class Drafted:

@@ -118,7 +118,10 @@ class Scanner:
                 continue
             elif before := (_BEFORE_A_MEMBER if is_object else _BEFORE_AN_ITEM).match(data):
                 names = [name for name, _ in self._members(at, prefix, before[0] + b"0")] if is_object else []
-                value, at = self._long_value(at + before.end(), depth + 1)
+                at += before.end()
+                # Or each level would keep its text in memory.
+                del data, before
+                value, at = self._long_value(at, depth + 1)
                 parts.append((*names, value) if is_object else value)
                 last, at = self._separator(at, opening)
             else:
