@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
@@ -13,7 +13,7 @@ from obstore import exceptions
 from obstore.store import AzureStore
 
 from reconciler import limits
-from reconciler.net.buckets import TRANSCODED, Bucket
+from reconciler.net.buckets import TRANSCODED, Bucket, etag_of
 from reconciler.net.stalls import Watchdog
 from reconciler.net.throttles import Throttle
 
@@ -75,6 +75,12 @@ class BucketClient:
             return await self._as_stored(store, lambda store: store.head_async(key))
         return None
 
+    async def etag_and_metadata(self, key: str) -> tuple[str, Mapping[str, str]] | None:
+        with self._timed() as store, suppress(FileNotFoundError):
+            found = await self._as_stored(store, lambda store: store.get_async(key, options={"head": True}))
+            return etag_of(found.meta), found.attributes
+        return None
+
     async def download(self, key: str, write: Callable[[memoryview], object]) -> None:
         async with self._watchdog.awaiting():
             async for data in self._pieces(await self._get(key)):
@@ -92,12 +98,14 @@ class BucketClient:
             return True
         return False
 
-    async def upload(self, key: str, content: BinaryIO) -> None:
+    async def upload(self, key: str, content: BinaryIO, metadata: dict[str, str]) -> None:
         size = content.seek(0, os.SEEK_END)
 
         async def put(store: "ObjectStore") -> None:
             content.seek(0)
-            await store.put_async(key, content, chunk_size=_part_size(size), max_concurrency=_PARTS_AT_ONCE)
+            await store.put_async(
+                key, content, attributes=metadata, chunk_size=_part_size(size), max_concurrency=_PARTS_AT_ONCE
+            )
 
         with self._timed() as store:
             await self._patiently(put, store)
@@ -121,6 +129,14 @@ class BucketClient:
     async def delete(self, key: str) -> None:
         with self._timed() as store, suppress(FileNotFoundError):
             await self._patiently(store.delete_async, key)
+
+    async def delete_all(self, keys: Sequence[str]) -> None:
+        with self._timed() as store, suppress(FileNotFoundError):
+            await self._patiently(store.delete_async, keys)
+            return
+        # Some stores stop at the first that is missing.
+        for key in keys:
+            await self.delete(key)
 
     async def delete_unless_changed(self, key: str, seen: "ObjectMeta") -> bool:
         """Returns False if the object is no longer the one that `head` saw."""

@@ -2,7 +2,9 @@
 
 import base64
 import os
+import re
 import shutil
+import threading
 import uuid
 from functools import partial
 from pathlib import Path
@@ -192,6 +194,82 @@ def test_a_file_that_s3_will_not_copy_is_delivered_and_renamed(ws, tmp_path_fact
         ws.apply()
         assert bucket.files("out") == {"small": b"1", "moved": large}
         assert [meta for page in store.list("out/_reconciler/staging") for meta in page] == []
+
+
+class WatchedS3(Gateway):
+    """Notes the copies that are downloaded. It holds each kind of request at that kind's barrier in `together`."""
+
+    def answer(self, headers, body):
+        path, server = httpx.URL(self.path).path, self.server
+        is_copy = path.startswith("/bucket/out/") and "_reconciler" not in path
+        if self.command == "GET" and is_copy:
+            server.downloads.append(path.rpartition("/")[2])
+        is_staged = re.search(r"/staging/.*-\d+$", path)
+        if server.together is not None and (is_copy or is_staged) and self.command in ("PUT", "HEAD"):
+            server.together[self.command, is_copy].wait(timeout=20)
+        if self.command == "PUT" and server.refused and re.search(server.refused, path):
+            return httpx.Response(403, text="<Error><Code>AccessDenied</Code></Error>")
+        return super().answer(headers, body)
+
+
+class TestRequestsToS3:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def moto(tmp_path_factory):
+        with servers.moto(tmp_path_factory.mktemp("moto")) as (url, _):
+            yield url
+
+    @pytest.fixture
+    def s3(self, ws, moto):
+        httpx.post(f"{moto}/moto-api/reset", trust_env=False)
+        servers.make_bucket(moto, "bucket")
+        with web_server(WatchedS3) as s3:
+            s3.behind, s3.downloads, s3.together, s3.refused = moto, [], None, None
+            settings = {"region": "us-east-1", "access_key_id": "id", "secret_access_key": PASSWORD}
+            s3.store = S3Store("bucket", endpoint=moto, client_options={"allow_http": True}, **settings)
+            bucket = InBucket(s3.store, "s3://bucket/out", settings | {"endpoint": s3.url})
+            ws.warehouse.spec, s3.files = bucket.spec | {"type": "directory"}, partial(bucket.files, "out")
+            ws.spec(on_missing="delete")
+            for name in "abcde":
+                ws.write(f"{name}.csv", f"id\n{name}\n")
+            yield s3
+
+    @pytest.mark.parametrize("kind", ["directory", "parquet"])
+    def test_files_are_written_and_replaced_side_by_side(self, ws, s3, kind):
+        ws.warehouse.spec["type"], s3.together = (
+            kind,
+            {(m, is_copy): threading.Barrier(5) for m in ("PUT", "HEAD") for is_copy in (0, 1)},
+        )
+        ws.spec()
+        ws.apply()
+        before = s3.files()
+        for name in "abcde":
+            ws.write(f"{name}.csv", f"id\n{name.upper()}\n")
+        assert ws.apply("--allow-destroy").summary == {"replace": 5}
+        assert (len(before), s3.files().keys(), s3.files().items() & before.items()) == (5, before.keys(), set())
+        assert not any(barrier.broken for barrier in s3.together.values())
+
+    def test_a_copy_is_downloaded_only_if_the_store_cannot_vouch_for_it(self, ws, s3):
+        ws.apply()
+        s3.store.put("out/d.csv", b"id\nd\n")
+        s3.store.put("out/e.csv", b"id\nx\n", attributes=s3.store.get("out/e.csv").attributes)
+        ws.write("a.csv", "id\nnew\n")
+        ws.rename("b.csv", "moved.csv")
+        for name in "cde":
+            ws.remove(f"{name}.csv")
+        ws.apply("--allow-destroy")
+        assert sorted(s3.downloads) == ["d.csv", "e.csv"]
+        assert s3.files() == {"a.csv": b"id\nnew\n", "moved.csv": b"id\nb\n", "e.csv": b"id\nx\n"}
+
+    @pytest.mark.parametrize(("refused", "delivered"), [("/staging/.*-4$", 0), ("/out/c.csv", 4)])
+    def test_a_request_that_fails_among_others_is_made_good(self, ws, s3, refused, delivered):
+        s3.refused = refused
+        ws.apply(status=1)
+        assert len(s3.files()) == delivered
+        s3.refused = None
+        ws.apply()
+        assert s3.files() == {f"{name}.csv": f"id\n{name}\n".encode() for name in "abcde"}
+        assert [meta for page in s3.store.list("out/_reconciler/staging") for meta in page] == []
 
 
 class TestHttpFs:

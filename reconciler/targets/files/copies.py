@@ -68,6 +68,7 @@ class DirectoryTarget(FolderTarget):
     def occupants(self, names: Collection[str]) -> Mapping[str, int | None]:
         owners, listings = self._log.owners(), Listings(self._storage)
         unfinished = Steps.left_by(self._storage, self._log.head)
+        listings.prepare(name for name in names if name not in owners)
         found: dict[str, int | None] = {}
         for name in names:
             if name in owners:
@@ -143,8 +144,7 @@ class CopyTransaction(FolderTransaction):
     def _finish_writing(self) -> None:
         if self._held:
             file_id, data = self._held
-            self._raw[file_id] = self._staging.new_path()
-            self._storage.write(self._raw[file_id], data, self._metadata(file_id))
+            self._raw[file_id] = self._staging.write(data, self._metadata(file_id))
         self._close_writers()
 
     def _close_writers(self) -> None:
@@ -192,6 +192,7 @@ class CopyTransaction(FolderTransaction):
     def _arrange(self, changed: dict[int, Entry]) -> None:
         self._rewrite_copies(changed)
         arriving, moving = self._arriving(changed), self._moving(changed)
+        self._names.prepare_to_claim(_wanted_name(changed[i], staged) for i, staged in (*arriving, *moving))
         aside: _Staged = []
         for file_id, staged in arriving:
             self._take_name(changed, file_id, staged, aside)
@@ -264,24 +265,25 @@ class CopyTransaction(FolderTransaction):
 
     def _moving(self, changed: dict[int, Entry]) -> _Staged:
         """Returns the copies that are to have another name, and takes them out of the entries."""
+        misnamed = [(i, copy) for i, entry in changed.items() if entry.outputs for copy in self._misnamed(entry)]
+        self._names.prepare_to_vacate(copy.name for _, copy in misnamed)
         moving = []
-        for file_id, entry in list(changed.items()):
-            if not entry.outputs:
-                continue
-            old, new = self._entries[file_id].receipt, entry.receipt
-            is_back = old.state not in CURRENT_STATES and new.state in CURRENT_STATES
-            for copy in entry.outputs if old.path != new.path or is_back else ():
-                if _wanted_name(entry, copy) == copy.name:
-                    continue
-                changed[file_id] = changed[file_id].without([copy])
-                if file_id in self._repaired:
-                    self._names.vacate(copy, even_if_altered=True)
-                    self._load_again(changed, file_id)
-                elif parked := self._park(copy):
-                    moving.append((file_id, parked))
-                elif copy.name in self._names.left_alone:
-                    self._load_again(changed, file_id)
+        for file_id, copy in misnamed:
+            changed[file_id] = changed[file_id].without([copy])
+            if file_id in self._repaired:
+                self._names.vacate(copy, even_if_altered=True)
+                self._load_again(changed, file_id)
+            elif parked := self._park(copy):
+                moving.append((file_id, parked))
+            elif copy.name in self._names.left_alone:
+                self._load_again(changed, file_id)
         return moving
+
+    def _misnamed(self, entry: Entry) -> list[Output]:
+        old, new = self._entries[entry.receipt.file_id].receipt, entry.receipt
+        is_back = old.state not in CURRENT_STATES and new.state in CURRENT_STATES
+        copies = entry.outputs if old.path != new.path or is_back else ()
+        return [copy for copy in copies if _wanted_name(entry, copy) != copy.name]
 
     def _park(self, copy: Output) -> Output | None:
         if not self._names.vacate(copy):

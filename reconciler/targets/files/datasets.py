@@ -148,6 +148,7 @@ class DatasetTransaction(FolderTransaction):
         self._forget_lost_parts(changed)
         for table, writer in self._writers.items():
             writer.share_out()
+            self._names.prepare_to_claim(writer.names)
             reshaped = table in self._purges or not self._tables[table].stores_like(self._before.get(table))
             for file_id, entry in ({**self._entries, **changed} if reshaped else dict(changed)).items():
                 if table not in entry.receipt.counts or file_id in self._commit.forgotten:

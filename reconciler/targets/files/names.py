@@ -1,15 +1,17 @@
 """Which names a commit may take. It is too late to find out afterwards, when its steps have to succeed."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from reconciler.errors import RefusedError
 from reconciler.files import LONGEST_NAME
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.files.log import Output
-from reconciler.targets.files.staging import Steps, content_of
+from reconciler.targets.files.staging import Steps, content_of, contents_of
 from reconciler.targets.storage import Storage, checked
+from reconciler.targets.storage.requests import side_by_side
 
 _PROBES_BEFORE_LISTING = 4
 
@@ -33,6 +35,18 @@ class Listings:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._listed: dict[str, Mapping[str, int | None]] = {}
+
+    def prepare(self, names: Iterable[str]) -> None:
+        """Lists these names' folders side by side."""
+
+        def list_folder(folder: str) -> None:
+            # A refusal is for whoever asks about a name in that folder.
+            with suppress(RefusedError):
+                self._listed[folder] = self._storage.list(folder)
+
+        if self._storage.requests_at_once > 1:
+            folders = {name.rpartition("/")[0] for name in names}
+            side_by_side(self._storage, list_folder, folders - self._listed.keys())
 
     def _beside(self, name: str) -> tuple[Mapping[str, int | None], str]:
         folder, _, last = name.rpartition("/")
@@ -65,6 +79,7 @@ class Names:
         self._folders: set[str] = set()
         self._unplaced: set[str] = set()
         self._locations: dict[str, str] = {}
+        self._contents: dict[str, str | None] = {}
 
     def carry(self, left: Steps) -> None:
         """Takes on the steps that earlier commits could not take."""
@@ -101,11 +116,22 @@ class Names:
     def _key(self, name: str) -> str:
         return unicodedata.normalize("NFC", name).casefold() if self._ignores_case else name
 
+    def prepare_to_vacate(self, names: Iterable[str]) -> None:
+        """Finds out side by side what these files hold."""
+        if self._storage.requests_at_once > 1:
+            self._contents |= contents_of(self._storage, set(names))
+
+    def prepare_to_claim(self, names: Iterable[str]) -> None:
+        if self._storage.requests_at_once > 1 and len(wanted := list(names)) > _PROBES_BEFORE_LISTING:
+            self._probes += len(wanted)
+            self._listings.prepare(each for name in wanted for each in (name, *folders_of(name)))
+
     def vacate(self, output: Output, *, even_if_altered: bool = False) -> bool:
         """Adds a step that removes the output, unless someone has changed it. Returns whether there is such a step."""
         if self.withdraw(output.name) or self.location(output.name) in self.steps.remove:
             return True
-        found = content_of(self._storage, output.name)
+        name = output.name
+        found = self._contents.pop(name) if name in self._contents else content_of(self._storage, name)
         if found and (found == output.sha256 or even_if_altered):
             self.steps.remove[output.name] = found
             self._vacated.add(self._key(output.name))

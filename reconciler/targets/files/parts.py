@@ -188,6 +188,10 @@ class PartWriter:
             self._unbuffer(part)
             self._close(part)
 
+    @property
+    def names(self) -> list[str]:
+        return [name for parts in self._parts.values() for name in parts]
+
     def finish(self, file_id: int) -> dict[str, StagedFile]:
         """Returns the file's parts by name. Call `share_out` first."""
         return {name: self._finished(part) for name, part in self._parts.pop(file_id, {}).items()}
@@ -199,6 +203,7 @@ class PartWriter:
         if [columns for _, columns in part.pieces] == [self._stored]:
             return part.pieces[0][0]
         whole = _Part()
+        self._staging.finish()
         for draft, columns in part.pieces:
             for rows in _read(self._staging.storage, draft.path):
                 self._buffer(whole, conformed(rows, columns, self._stored, lossy=self._lossy), rows.nbytes)

@@ -7,9 +7,11 @@ A step that fails stops no other. It becomes a step of the next commit too, and 
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 import orjson
 
@@ -18,8 +20,11 @@ from reconciler.model import BOOKKEEPING
 from reconciler.targets.cluster_tasks import apply_id_of
 from reconciler.targets.files.log import Head, Output
 from reconciler.targets.storage import NO_METADATA, Metadata, Storage
+from reconciler.targets.storage.requests import Requests, side_by_side
 
 STAGING = f"{BOOKKEEPING}/staging"
+_MOST_IN_BACKGROUND = 5 << 20
+"""Bytes of a file. A larger one is sent in several parts at once, which take memory."""
 
 
 def stage(storage: Storage, data: bytes) -> str:
@@ -36,11 +41,16 @@ def content_of(storage: Storage, name: str) -> str | None:
         return ""
 
 
+def contents_of(storage: Storage, names: Collection[str]) -> dict[str, str | None]:
+    return side_by_side(storage, partial(content_of, storage), names)
+
+
 class StagedFile:
     """A staged file that is being written. It is enough of a stream for Arrow."""
 
-    def __init__(self, storage: Storage, path: str, metadata: Metadata) -> None:
+    def __init__(self, storage: Storage, path: str, metadata: Metadata, uploads: Requests) -> None:
         self.path = path
+        self._uploads = uploads
         self.closed = False
         self.size = 0
         self._stream = storage.writer(path, metadata)
@@ -52,8 +62,13 @@ class StagedFile:
         self.size += len(data)
 
     def close(self) -> None:
-        self.closed = True
-        self._stream.close()
+        was_closed, self.closed = self.closed, True
+        if was_closed:
+            return
+        if self.size <= _MOST_IN_BACKGROUND:
+            self._uploads.start(self._stream.close)
+        else:
+            self._stream.close()
 
     @property
     def output(self) -> Output:
@@ -61,30 +76,42 @@ class StagedFile:
 
 
 class Staging:
-    """One transaction's files."""
+    """One transaction's files. They are all in the storage only after `finish`."""
 
     def __init__(self, storage: Storage, label: str) -> None:
         self.storage = storage
         self._label = label
         self._paths: list[str] = []
         self._drafts: list[StagedFile] = []
+        self._uploads = Requests(storage)
 
     def new_path(self) -> str:
         self._paths.append(f"{STAGING}/{self._label}-{len(self._paths)}")
         return self._paths[-1]
 
     def open(self, metadata: Metadata = NO_METADATA) -> StagedFile:
-        self._drafts.append(StagedFile(self.storage, self.new_path(), metadata))
+        self._drafts.append(StagedFile(self.storage, self.new_path(), metadata, self._uploads))
         return self._drafts[-1]
+
+    def write(self, data: bytes, metadata: Metadata) -> str:
+        """Stages a whole file, and returns its path."""
+        self._uploads.start(self.storage.write, path := self.new_path(), data, metadata)
+        return path
+
+    def finish(self) -> None:
+        self._uploads.finish()
+
+    def local_copy(self, path: str) -> AbstractContextManager[Path]:
+        self.finish()
+        return self.storage.local_copy(path)
 
     def discard(self, *, but: set[str]) -> None:
         for draft in self._drafts:
             if not draft.closed:
                 with suppress(TargetError):
                     draft.close()
-        for path in self._paths:
-            if path not in but:
-                self.storage.delete(path)
+        self._uploads.close()
+        side_by_side(self.storage, self.storage.delete, [path for path in self._paths if path not in but])
         self._paths, self._drafts = [path for path in self._paths if path in but], []
 
 
@@ -168,6 +195,7 @@ class _StepRunner:
         self._waiting: set[str] = set()
         self._unparked: dict[str, TargetError] = {}
         self._tried: set[str] = set()
+        self._rename: Callable[[str, str], None] = storage.rename
         self.left = Steps()
 
     def _succeeds(self, step: Callable[[str], None], name: str) -> bool:
@@ -184,7 +212,10 @@ class _StepRunner:
         return not self._again or content_of(self._storage, name) == sha256
 
     def park(self) -> None:
-        self.left.park = {name: step for name, step in self._steps.park.items() if not self._succeeds(self._park, name)}
+        names, park = self._steps.park, partial(self._succeeds, self._park)
+        # Where there are sequences, parents come first in the list.
+        done = {n: park(n) for n in names} if self._steps.sequences else side_by_side(self._storage, park, names)
+        self.left.park = {name: step for name, step in names.items() if not done[name]}
         if self._steps.park and not self.left.park:
             # Once another file has such a name, a hash no longer tells whether the first has left.
             self._storage.flush()
@@ -199,25 +230,36 @@ class _StepRunner:
     def remove_and_place(self) -> None:
         steps = self._steps
         in_sequence = {name for going, coming in steps.sequences for name in going}
-        for name in steps.remove:
-            if name not in steps.place and name not in in_sequence:
-                self._try_to_remove(name)
+        going = [name for name in steps.remove if name not in steps.place and name not in in_sequence]
+        side_by_side(self._storage, self._try_to_remove, going)
         self._waiting = set(self._storage.list(STAGING) if self._again else ())
         self._unparked = {parked: self.left.faults[name] for name, (_, parked) in self.left.park.items()}
         in_sequence = {name for going, coming in steps.sequences for name in coming}
-        for name in steps.place:
-            if name not in in_sequence:
-                self._try_to_place(name)
-        for going, coming in steps.sequences:
-            fault = None
-            for name in going:
-                if name in steps.remove and not self._is_replaced(name):
-                    fault = self._try_to_remove(name, fault)
-            for name in coming:
-                if name in steps.place:
-                    fault = self._try_to_place(name, fault)
-            if fault:
-                self.left.sequences.append((going, coming))
+        with self._storage.renaming() as self._rename:
+            side_by_side(self._storage, self._try_to_place, [name for name in steps.place if name not in in_sequence])
+        # A sequence tells from a staged file's absence that it is in place.
+        self._rename = self._storage.rename
+        self._take_sequences()
+
+    def _take_sequences(self) -> None:
+        sequences, numbers = self._steps.sequences, range(len(self._steps.sequences))
+        names = [name for going, coming in sequences for name in {*going, *coming}]
+        # Those that share a name have to keep their order.
+        if len(set(names)) == len(names):
+            faults = side_by_side(self._storage, self._take_sequence, numbers)
+        else:
+            faults = {number: self._take_sequence(number) for number in numbers}
+        self.left.sequences = [sequences[number] for number, fault in faults.items() if fault]
+
+    def _take_sequence(self, number: int) -> TargetError | None:
+        steps, (going, coming), fault = self._steps, self._steps.sequences[number], None
+        for name in going:
+            if name in steps.remove and not self._is_replaced(name):
+                fault = self._try_to_remove(name, fault)
+        for name in coming:
+            if name in steps.place:
+                fault = self._try_to_place(name, fault)
+        return fault
 
     def _is_replaced(self, name: str) -> bool:
         """A hash cannot tell, since the new file may have the content of the old."""
@@ -266,7 +308,7 @@ class _StepRunner:
             found = content_of(self._storage, name)
             if not found or found not in (sha256, replaced):
                 raise RefusedError("something else is there.", "Move that away.")
-        self._storage.rename(staged, name)
+        self._rename(staged, name)
 
 
 def finish_last_commit(storage: Storage, head: Head) -> Steps:
@@ -279,10 +321,16 @@ def sweep(storage: Storage, head: Head, left: Steps) -> None:
     needed = {*left.park, *(staged for _, staged in left.place.values())}
     if left:
         needed |= {f"{STAGING}/{head.label}.steps", f"{STAGING}/{head.label}.park"}
+    leftovers = []
     for name in storage.list(STAGING):
         # A worker can commit until its apply is shut out, whatever has become of its coordinator.
         is_a_workers = f"-{apply_id_of(head.generation)}." in name and not name.endswith((".steps", ".park"))
         if (storage.is_local or head.rules_out(name)) and not is_a_workers and f"{STAGING}/{name}" not in needed:
-            # A leftover that cannot be removed does no harm.
-            with suppress(TargetError):
-                storage.delete(f"{STAGING}/{name}")
+            leftovers.append(f"{STAGING}/{name}")
+
+    def remove(path: str) -> None:
+        # A leftover that cannot be removed does no harm.
+        with suppress(TargetError):
+            storage.delete(path)
+
+    side_by_side(storage, remove, leftovers)

@@ -19,7 +19,7 @@ from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files import notices, receipt_parts, staging
 from reconciler.targets.files.log import Log, Output
 from reconciler.targets.files.names import Listings
-from reconciler.targets.files.staging import Steps, content_of
+from reconciler.targets.files.staging import Steps, contents_of
 from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.purges import PurgingTarget
 from reconciler.targets.storage import Storage
@@ -96,9 +96,12 @@ class FolderTarget(Target, PurgingTarget):
         return {name for name, (_, staged) in steps.place.items() if staged in waiting}
 
     def _faults(self, table: str, deep: bool) -> dict[int, tuple[str, str]]:
-        """Hashing a remote file is a download, so it waits for `deep`."""
+        """Hashing a remote file takes a request, and maybe a download, so it waits for `deep`."""
         storage, listings, faults = self._storage, Listings(self._storage), {}
         unplaced = self._unplaced()
+        names = [output.name for entry in self._log.entries().values() for output in entry.outputs_in(table)]
+        listings.prepare(names)
+        contents = contents_of(storage, names if deep or storage.is_local else ())
         for file_id, entry in self._log.entries().items():
             if entry.is_partial and table in entry.receipt.counts:
                 faults[file_id] = ("copy_removed", "some of its rows are no longer in the target")
@@ -107,9 +110,7 @@ class FolderTarget(Target, PurgingTarget):
                     faults[file_id] = ("copy_removed", f'"{name}" has yet to be put in place, which an apply does')
                 elif not listings.has(name):
                     faults[file_id] = ("copy_removed", f'"{name}" is no longer in the target')
-                elif listings.size_of(name) != size or (
-                    (deep or storage.is_local) and content_of(storage, name) != sha256
-                ):
+                elif listings.size_of(name) != size or contents.get(name, sha256) != sha256:
                     faults[file_id] = ("copy_altered", f'"{name}" in the target has been changed')
         return faults
 

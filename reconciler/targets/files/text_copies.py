@@ -37,7 +37,7 @@ class TextCopy:
         self._copy(name)
 
     def _copy(self, name: str) -> None:
-        with self._staging.storage.local_copy(name) as file, file.open("rb") as stream:
+        with self._staging.local_copy(name) as file, file.open("rb") as stream:
             for data in iter(partial(stream.read, _BLOCK), b""):
                 self.write(data)
 
@@ -81,7 +81,7 @@ class TextCopy:
 
     def _copy_widened(self, name: str, width: int) -> None:
         ending, in_header, in_quotes = b"," * (len(self.columns) - width) + b"\n", width > 0, False
-        with self._staging.storage.local_copy(name) as file, file.open("rb") as lines:
+        with self._staging.local_copy(name) as file, file.open("rb") as lines:
             for line in lines:
                 in_quotes ^= line.count(b'"') % 2 == 1
                 if in_header:

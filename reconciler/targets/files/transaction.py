@@ -165,6 +165,7 @@ class FolderTransaction(ABC):
             return self._publish()
         self._finish_writing()
         self._close_rejects()
+        self._staging.finish()
         with self._task.lock():
             self._catch_up(self._task)
             return self._publish()
@@ -188,6 +189,7 @@ class FolderTransaction(ABC):
         self._put_in_sequence(changed)
         for name in self._names.left_alone:
             self._note(f'"{name}" was changed by someone else, and is left alone')
+        self._staging.finish()
         self._staging.discard(but={staged for _, staged in steps.place.values()})
         label = label_of(log.head.number + 1, self._commit.after)
         owners = log.owners()
@@ -222,8 +224,11 @@ class FolderTransaction(ABC):
 
     def _changed_entries(self) -> dict[int, Entry]:
         changed = {}
-        for file_id in (self._cleared.keys() | self._commit.forgotten) & self._entries.keys():
-            entry, going = self._entries[file_id], self._going(file_id).outputs
+        file_ids = (self._cleared.keys() | self._commit.forgotten) & self._entries.keys()
+        outputs = {file_id: self._going(file_id).outputs for file_id in file_ids}
+        self._names.prepare_to_vacate(output.name for going in outputs.values() for output in going)
+        for file_id, going in outputs.items():
+            entry = self._entries[file_id]
             for output in going:
                 self._names.vacate(output, even_if_altered=file_id in self._repaired)
             for _, name in entry.rejects:

@@ -1,6 +1,6 @@
 """What a file target needs of its folder, wherever that is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, BinaryIO, NamedTuple, Protocol, Self
@@ -31,6 +31,8 @@ class Storage(Protocol):
     is_local: bool
     name: str
     """How messages refer to it."""
+    requests_at_once: int
+    """How many threads may call it at a time."""
 
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out of a local folder. Remote storage has no lock."""
@@ -57,6 +59,9 @@ class Storage(Protocol):
 
     def rename(self, old: str, new: str) -> None:
         """Replaces a file at the new path."""
+
+    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
+        """Gives a `rename` for many files. Each may keep its old name too until the block ends."""
 
     def delete(self, path: str) -> None:
         """Does nothing if the file is missing."""

@@ -1,7 +1,9 @@
 """A folder in S3, Google Cloud Storage or Azure Blob Storage."""
 
+import hashlib
 import posixpath
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 from obstore import exceptions
@@ -16,9 +18,14 @@ from reconciler.targets.storage.remote import RemoteStorage
 T = TypeVar("T")
 
 _LONGEST_KEY = 1024
+_HASHES = "reconciler"
+"""The metadata in which an object has its MD5 and its SHA-256."""
+_BLOCK = 1 << 20
 
 
 class CloudStorage(RemoteStorage):
+    requests_at_once = 32
+
     def __init__(self, bucket: Bucket, name: str) -> None:
         self._bucket = bucket
         self._client: BucketClient | None = None
@@ -50,7 +57,16 @@ class CloudStorage(RemoteStorage):
         return self._ask(lambda client: client.create(self._key(path), data)) or self.read(path) == data
 
     def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None:
-        self._ask(lambda client: client.upload(self._key(path), content))
+        hashes = {_HASHES: _hashes_of(content)}
+        self._ask(lambda client: client.upload(self._key(path), content, hashes))
+
+    def sha256(self, path: str) -> str | None:
+        """Metadata can outlive an edit, so it counts only if the store's own ETag is the MD5 that it states."""
+        if (found := self._ask(lambda client: client.etag_and_metadata(self._key(path)))) is None:
+            return None
+        etag, metadata = found
+        md5, _, sha256 = metadata.get(_HASHES, "").partition(":")
+        return sha256 if sha256 and md5 == etag else super().sha256(path)
 
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
         async def unless_missing(client: BucketClient) -> bool:
@@ -66,8 +82,21 @@ class CloudStorage(RemoteStorage):
         return self._ask(lambda client: client.head(self._key(path))) is not None
 
     def rename(self, old: str, new: str) -> None:
-        self._ask(lambda client: client.copy(self._key(old), self._key(new)))
-        self.delete(old)
+        with self.renaming() as rename:
+            rename(old, new)
+
+    @contextmanager
+    def renaming(self) -> Iterator[Callable[[str, str], None]]:
+        """The originals are deleted together, which takes far fewer requests."""
+        copied = []
+
+        def copy(old: str, new: str) -> None:
+            self._ask(lambda client: client.copy(self._key(old), self._key(new)))
+            copied.append(self._key(old))
+
+        yield copy
+        if copied:
+            self._ask(lambda client: client.delete_all(copied))
 
     def delete(self, path: str) -> None:
         self._ask(lambda client: client.delete(self._key(path)))
@@ -77,3 +106,11 @@ class CloudStorage(RemoteStorage):
 
     def close(self) -> None:
         self._client = None
+
+
+def _hashes_of(content: BinaryIO) -> str:
+    md5, sha256 = hashlib.md5(usedforsecurity=False), hashlib.sha256()
+    while data := content.read(_BLOCK):
+        md5.update(data)
+        sha256.update(data)
+    return f"{md5.hexdigest()}:{sha256.hexdigest()}"

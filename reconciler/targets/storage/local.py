@@ -8,7 +8,7 @@ import os
 import posixpath
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,6 +24,7 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
 
 class LocalStorage:
     is_local = True
+    requests_at_once = 1
 
     def __init__(self, root: Path, name: str) -> None:
         self._root = os.fsencode(root)
@@ -136,6 +137,9 @@ class LocalStorage:
             os.replace(self._full(old), self._full(new, make_folder=True))
         except OSError as error:
             raise self._fault(error, new) from error
+
+    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
+        return nullcontext(self.rename)
 
     def delete(self, path: str) -> None:
         with self._translated(path), suppress(FileNotFoundError):

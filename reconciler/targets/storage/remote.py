@@ -17,6 +17,7 @@ from reconciler.targets.storage.base import NO_METADATA, Metadata
 class RemoteStorage(ABC):
     is_local = False
     name: str
+    requests_at_once = 1
 
     @abstractmethod
     def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None: ...
@@ -24,6 +25,12 @@ class RemoteStorage(ABC):
     @abstractmethod
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
         """Returns False if the file is not there."""
+
+    @abstractmethod
+    def rename(self, old: str, new: str) -> None: ...
+
+    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
+        return nullcontext(self.rename)
 
     def lock(self) -> AbstractContextManager[None]:
         return nullcontext()
