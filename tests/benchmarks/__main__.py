@@ -160,6 +160,14 @@ def forty_mappings(work, rounds, sizes=(400, 100_000)):
 
 
 @benchmark
+def native_loaders(work, rounds, rows=20_000_000):
+    folder = data.folder_of(work, 1, rows // 10, 10)
+    for to, goal in ((destinations.SQLITE, 1.0), (destinations.Duckdb(), 1.25), (destinations.Parquet(), 1.25)):
+        times = load_side_by_side(rounds, rows, ours=Reconciler(work, folder, to), native=Native(work, folder, to))
+        report(f"{rows:,} rows to {to.name}", times["ours"], to.loader, times["native"], goal)
+
+
+@benchmark
 def many_rows(work, rounds):
     rows = {"few": 2_000_000, "many": 20_000_000}
     loads = {name: Reconciler(work, data.folder_of(work, 1, 2_000_000, n // 2_000_000)) for name, n in rows.items()}
@@ -374,13 +382,22 @@ def merge(work, rounds, keys=10_000_000):
         for destination in (destinations.SQLITE, destinations.Duckdb(), destinations.Postgres(server)):
             merged, plain = merging.merged_and_plain(work, rounds, destination, keys)
             table = f"{keys:,} merged keys in {destination.name}"
-            for step, name, goal in (
-                ("load", f"Load {table}", None),
-                ("add", f"Add {delta} to {table}", None),
-                ("replace", f"Correct {delta} among {table}", None),
-                ("query", f"Query {table}", 1.5),
+            for step, name in (
+                ("load", f"Load {table}"),
+                ("add", f"Add {delta} to {table}"),
+                ("replace", f"Correct {delta} among {table}"),
             ):
-                report(name, merged[step], "a plain table", plain[step], goal)
+                report(name, merged[step], "a plain table", plain[step], None)
+
+
+@benchmark
+def merge_queries(work, rounds, keys=200_000):
+    with running_postgres(durable=True) as server:
+        for destination in (destinations.SQLITE, destinations.Duckdb(), destinations.Postgres(server)):
+            merged, plain = merging.queries_on_versions(work, rounds, destination, keys)
+            table = f"{keys:,} keys in {merging.VERSIONS} versions in {destination.name}"
+            for step, name in (("query", f"Query {table}"), ("look-up", f"Look up {merging.LOOK_UPS} of {table}")):
+                report(name, merged[step], "a plain table", plain[step], 1.5)
 
 
 @benchmark

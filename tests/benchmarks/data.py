@@ -25,8 +25,9 @@ _CITIES = ["Lisbon", "Oslo", "São Paulo", "New York", "Kraków", "Nairobi", "Os
 _START = datetime(2022, 1, 1)
 
 
-def rows(first, count):
-    chance = random.Random(first)
+def rows(first, count, seed=0):
+    """Another `seed` gives the same ids other values."""
+    chance = random.Random(first + seed)
     for number in range(first, first + count):
         moment = _START + timedelta(seconds=chance.randrange(90_000_000))
         yield (
@@ -36,11 +37,11 @@ def rows(first, count):
         )
 
 
-def write_file(path, count, first=1):
+def write_file(path, count, first=1, seed=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as stream:
         stream.write(HEADER)
-        stream.writelines(rows(first, count))
+        stream.writelines(rows(first, count, seed))
 
 
 def folder_of(work, files, rows_each, repeat=1):

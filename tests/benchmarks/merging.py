@@ -1,4 +1,4 @@
-"""What a merged table costs: its first load, a small delta into it, and a query, each beside a plain table's."""
+"""What a merged table costs: its first load, a small delta into it, and queries, each beside a plain table's."""
 
 import itertools
 import shutil
@@ -10,6 +10,10 @@ from tests.benchmarks import data
 from tests.benchmarks.contenders import Reconciler, side_by_side, timed
 
 DELTA_ROWS = 1000
+VERSIONS = 20
+LOOK_UPS = 200
+_SCANS = 20
+"""The client takes longer to start than one query does."""
 _QUERY = "SELECT count(DISTINCT city), sum(ratio), max(created_at) FROM {table} WHERE id % 7 = 0"
 
 
@@ -37,10 +41,41 @@ def _measure(work, rounds, destination, keys, **mapping):
         add=lambda: apply_delta(f"update-{len(deltas)}.csv"),
         # The rows that it beat have to be found again.
         replace=partial(apply_delta, "update-0.csv"),
-        query=lambda: timed(destination.query(ours.folder, _QUERY)),
     )
 
 
 def merged_and_plain(work, rounds, destination, keys):
     merged = _measure(work, rounds, destination, keys, mode="merge", key="id")
     return merged, _measure(work, rounds, destination, keys)
+
+
+def _versions_of(work, keys):
+    """A folder of files that each have all the keys, and one that has only the last of them."""
+    every, last = (Path(work) / f"data-{keys}-keys-{name}" for name in ("in-versions", "in-one"))
+    if not last.exists():
+        for version in range(VERSIONS):
+            file = every / f"dump-{version:02}.csv"
+            data.write_file(file, keys, seed=version)
+        last.mkdir()
+        shutil.copy(file, last)
+        time.sleep(data.SETTLE_SECONDS)
+    return every, last
+
+
+def _time_queries(work, rounds, destination, keys, folder, **mapping):
+    ours = Reconciler(work, folder, destination, **mapping)
+    ours.load(keys)
+    look_ups = (f"SELECT * FROM {{table}} WHERE id = {key}" for key in range(1, keys, keys // LOOK_UPS))
+    queries = {"query": [_QUERY] * _SCANS, "look-up": look_ups}
+    runs = {name: partial(timed, destination.query(ours.folder, "; ".join(own))) for name, own in queries.items()}
+    return side_by_side(rounds, **runs), destination.digest(ours.folder)
+
+
+def queries_on_versions(work, rounds, destination, keys):
+    """The times of a table that has merged many versions of each key, and of a plain one with the same rows."""
+    every, last = _versions_of(work, keys)
+    merged, ours = _time_queries(work, rounds, destination, keys, every, mode="merge", key="id")
+    plain, theirs = _time_queries(work, rounds, destination, keys, last)
+    if ours != theirs:
+        raise SystemExit(f"the merged table in {destination.name} does not have the rows of the last version")
+    return merged, plain

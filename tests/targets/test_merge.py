@@ -102,6 +102,24 @@ def test_a_look_up_by_key_uses_an_index(ws, pg):
     assert any(definition.endswith("(k)") for (definition,) in indexes)
 
 
+def test_duckdb_has_the_winners_in_the_order_of_their_keys(duck):
+    keys = random.Random(1).sample(range(4000), 4000)
+    for name, own in (("a.csv", keys[:2000]), ("b.csv", keys[2000:])):
+        duck.load("k,v\n" + "".join(f"{key},x\n" for key in own), name, **MERGE)
+    assert [key for (key,) in duck.query("SELECT k FROM t ORDER BY rowid")] == sorted(keys[:2000]) + sorted(keys[2000:])
+
+
+def test_a_backlog_of_versions_does_not_bloat_it_in_postgres(pg):
+    # Each file is large enough for a transaction of its own.
+    for version in "abcdef":
+        pg.write(f"{version}.csv", "k,v\n" + "".join(f"{key},{version * 800}\n" for key in range(1500)))
+    pg.spec(**MERGE)
+    pg.apply()
+    assert pg.query("SELECT count(*), min(v) FROM t") == [(1500, "f" * 800)]
+    [(shown, loaded)] = pg.query("SELECT pg_relation_size('t'), pg_relation_size('_reconciler_rows_t')")
+    assert shown < loaded * 0.4
+
+
 def test_a_key_may_have_more_columns_than_an_index(pg):
     names = [f"c{number}" for number in range(40)]
     lines = [",".join(names), *("x," * 39 + last for last in "aab")]

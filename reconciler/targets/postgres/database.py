@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 import platform
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +94,9 @@ WHERE nspname = ? AND relkind = 'r' AND relreplident = 'd' AND pg_has_role(relow
         JOIN pg_publication USING (pubname) WHERE pubupdate OR pubdelete)
 ORDER BY relname
 """
+_FEWEST_TO_VACUUM = 1000
+# A fifth of the rows is autovacuum's own default.
+_IS_BLOATED = "SELECT 1 FROM pg_class WHERE oid = to_regclass(?) AND reltuples / 5 <= ?"
 _TRIGGERS = """
 SELECT FROM pg_trigger WHERE NOT tgisinternal
     AND (tgrelid = to_regclass(?) OR tgrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(?)))) LIMIT 1
@@ -154,6 +158,8 @@ class PostgresDatabase(Database):
         self.name = f'the Postgres schema "{schema}"'
         self._begun = 0
         self._has_identified_rows = False
+        self._replaced: Counter[str] = Counter()
+        """By table, the rows that were replaced since it was last vacuumed."""
         self._open: WatchedConnection | None = None
 
     @property
@@ -238,6 +244,8 @@ class PostgresDatabase(Database):
 
     def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
         self.rollback()
+        if write:
+            self._vacuum()
         self._begun += 1
         mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
         self._connection.backend = None
@@ -378,8 +386,24 @@ class PostgresDatabase(Database):
             change = f"ADD {column} BIGINT GENERATED ALWAYS AS IDENTITY (CACHE 1000)" if is_needed else f"DROP {column}"
             self.execute(f"ALTER TABLE {self.dialect.quote(table)} {change}")
 
-    def analyze(self, table: str) -> None:
-        self.execute(f"ANALYZE {self.dialect.quote(table)}")
+    def analyze(self, table: str, columns: Collection[str] = ()) -> None:
+        self.execute(f"ANALYZE {self.dialect.into(table, columns) if columns else self.dialect.quote(table)}")
+
+    def note_replaced(self, table: str, rows: int) -> None:
+        self._replaced[table] += rows
+
+    def _vacuum(self) -> None:
+        """Autovacuum comes by once a minute, so a backlog would leave a table with the space of every version.
+
+        VACUUM runs in no transaction, so behind a pooler it could not be watched.
+        """
+        for table, replaced in list(self._replaced.items()):
+            name = f"{quote(self._schema)}.{self.dialect.quote(table)}"
+            if replaced >= _FEWEST_TO_VACUUM and self._is_direct and self.query(_IS_BLOATED, [name, replaced]):
+                del self._replaced[table]
+                # These options keep it from waiting for anyone, and no load fails for want of it.
+                with suppress(TargetError), self._translated():
+                    self._connection.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {name}")
 
     def require_retypable(self, name: str, rows_table: str, columns: Collection[str]) -> None:
         views_to_set_aside(self, name, rows_table, columns)

@@ -118,8 +118,11 @@ class Database(ABC):
     def keep_insertion_order(self, table: str, *, is_needed: bool) -> None:  # noqa: B027
         """Adds or drops the dialect's `insertion_order` column, in a database whose tables do not all have it."""
 
-    def analyze(self, table: str) -> None:  # noqa: B027
-        """Tells the query planner about a table that was just filled, in a database whose planner has to be told."""
+    def analyze(self, table: str, columns: Collection[str] = ()) -> None:  # noqa: B027
+        """Tells the query planner, if it has to be told, about a table that was just filled, or only these columns."""
+
+    def note_replaced(self, table: str, rows: int) -> None:  # noqa: B027
+        """Up to this many rows were replaced, which matters to a database that does not reuse their space at once."""
 
     def require_retypable(self, name: str, rows_table: str, columns: Collection[str]) -> None:  # noqa: B027
         """Raises if it is plain beforehand that `retyping` would. It only reads."""

@@ -56,6 +56,10 @@ class MergedTable:
     def _deciding(self) -> list[str]:
         return list(dict.fromkeys([*self._sql.key, *precedence(self.table), LINE]))
 
+    @property
+    def _identifying(self) -> set[str]:
+        return {*self._sql.key, FILE_ID, ROW}
+
     # Its shape
 
     def create(self, name: str) -> None:
@@ -161,12 +165,17 @@ class MergedTable:
     def _insert(self, table: str, columns: Sequence[str], select: str) -> None:
         self._database.execute(self._dialect.insert_selected(table, columns, select))
 
+    def _insert_winners(self, table: str, columns: Sequence[str], select: str) -> None:
+        """Without an index, the order of the rows is what lets a look-up by key skip most of them."""
+        order = f" ORDER BY {self._dialect.names(self._sql.key)}" if self._dialect.indexing == "never" else ""
+        self._insert(table, columns, select + order)
+
     def fill(self, name: str, parents: str | None) -> None:
         """Picks all the rows afresh. A child follows the table of `parents`."""
         database, columns = self._database, list(self._types)
         require_visible(database, self._rows[0].table)
         delete_where(database, name, [EVERY_ROW])
-        self._insert(name, columns, self._winners(columns, parents))
+        self._insert_winners(name, columns, self._winners(columns, parents))
         if parents:
             given = sum(count_where(database, rows.table, [rows.where]) for rows in self._children_of(parents))
         else:
@@ -182,7 +191,7 @@ class MergedTable:
         self._database.execute(create(name, columns))
         for select in selects:
             self._insert(name, list(columns), select)
-        self._database.analyze(name)
+        self._database.analyze(name, [column for column in columns if column in self._identifying])
 
     def decide(self, change: Change, parent: Outcome | None, outcome: Outcome, *, is_kept: bool) -> None:
         """Fills the outcome's tables, and changes no other. With `is_kept` they outlast the connection."""
@@ -199,7 +208,7 @@ class MergedTable:
             self._database.execute(self._dialect.drop_table(_CONTENDERS))
             losing = self._with_keys_of(Rows(outcome.entering)) if outcome.leaving else []
         if outcome.leaving:
-            named = {column: kind for column, kind in self._types.items() if column in (*self._sql.key, FILE_ID, ROW)}
+            named = {column: kind for column, kind in self._types.items() if column in self._identifying}
             selects = [self._dialect.select(name, named, where) for where in losing]
             self._create_scratch(outcome.leaving, named, selects, is_kept)
 
@@ -236,9 +245,10 @@ class MergedTable:
         if keys := self.make_room(file_ids, outcome):
             # If someone has dropped a column since a crash, the next plan finds that damage.
             columns = list(stored_types(database, name, self.table))
-            self._insert(name, columns, self._dialect.select(outcome.entering, columns))
+            self._insert_winners(name, columns, self._dialect.select(outcome.entering, columns))
             given = count_where(database, outcome.entering, [None])
             require_stored(database, name, count_where(database, name, keys), given)
+            database.note_replaced(name, given)
 
 
 def decide_family(family: Sequence[MergedTable], change: Change, *, is_kept: bool) -> list[tuple[MergedTable, Outcome]]:
