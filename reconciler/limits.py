@@ -33,6 +33,9 @@ FILES_IN_MEMORY = 20_000
 FILES_LISTED_IN_MEMORY = 200_000
 """It is higher because most listed files are unchanged, and are set aside at once."""
 
+DOWNLOAD_SPACE = 2_000_000_000
+"""Bytes of one command's downloads, beside its largest files."""
+
 RUNS_KEPT_WHOLE = 1000
 DAYS_OF_HISTORY = 400
 """For how long the runs before those are kept, if they have anything to tell."""

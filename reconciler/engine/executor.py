@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, Loader, LoadSettings, commit_atomically
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.listings import SharedListing, shared_listings
+from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.read.batches import FileLoad
 from reconciler.engine.read.dry_runs import OnOutcomes, Undeclared, dry_run_files
 from reconciler.engine.read.hashes import Hasher, HashRequest, OnAnswers
@@ -18,7 +19,9 @@ class Executor:
     loads_side_by_side = False
     """Whether a load cannot know what the others of its apply have loaded."""
 
-    def __init__(self, session: Session, *, will_load: bool = False) -> None:
+    def __init__(self, session: Session, *, will_load: bool = False, rounds: Rounds | None = None) -> None:
+        """With `rounds`, a plan may leave the rest of a backfill to the next one."""
+        self.rounds = rounds
         self._control = session.control
         self._open_target = session.open_target
         self.will_load = will_load

@@ -173,6 +173,8 @@ class MappingReport:
         self.actions = paged.collect(chain(earlier.actions, self.actions), ENTRIES)
         self.consumed = paged.collect(chain(earlier.consumed, self.consumed), ENTRIES)
         self.schema_changes = [*earlier.schema_changes, *self.schema_changes]
+        self.notes = folded([*earlier.notes, *self.notes])
+        self.files = max(self.files, earlier.files)
         self.unchanged = min(self.unchanged, earlier.unchanged)
 
     @property

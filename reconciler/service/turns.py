@@ -5,17 +5,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from reconciler.engine.apply.project import carry_out
+from reconciler.engine.apply.project import carry_out, in_rounds
 from reconciler.engine.apply.set_aside import finish_removals
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
+from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.notify import notify
 from reconciler.engine.observations import Observation, observe
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import describe, make_plan, targets_written
-from reconciler.engine.report import MappingReport
+from reconciler.engine.report import MappingReport, Result
 from reconciler.engine.session import Session
 from reconciler.ledger import lock_ledger
 from reconciler.net.stalls import STOP_GRACE
@@ -58,13 +60,30 @@ async def take_turn(
 
     `tell` hears how the mapping stands once it is planned, and again once that is carried out.
     """
+    [report] = (
+        await in_rounds(partial(_one_round, project, mapping, runtime, lock, last, tell), runtime.stop)
+    ).mappings
+    return report
+
+
+async def _one_round(
+    project: Project,
+    mapping: str,
+    runtime: Runtime,
+    lock: SharedLedgerLock,
+    last: MappingReport | None,
+    tell: Callable[[Observation], None] | None,
+    rounds: Rounds,
+) -> Result:
+    """Each round of a backfill has a session of its own, so that others can have the locks in between."""
     async with Session.open(project, replace(runtime, lock_timeout=math.inf)) as session:
-        configs, options, executor = [session.mappings[mapping]], PlanOptions(), Executor(session)
+        configs, options, executor = [session.mappings[mapping]], PlanOptions(), Executor(session, rounds=rounds)
         plan = await make_plan(session, executor, options, timestamp(), configs)
         [report] = describe(session, plan).mappings
         if tell:
             tell(observe(plan))
-        if report.has_changes or plan.needs_bookkeeping or last is None or report.error != last.error:
+        has_work = report.has_changes or plan.needs_bookkeeping or plan.mappings[0].scan.later
+        if has_work or last is None or report.error != last.error:
             if not report.error:
                 await session.acquire(lock.hold)
                 await session.lock_targets(written := targets_written(session, configs))
@@ -82,4 +101,4 @@ async def take_turn(
                 tell(observe(plan, report))
         else:
             await session.control.unless_stopped(notify(session, [report]), STOP_GRACE)
-        return report
+        return Result([report])

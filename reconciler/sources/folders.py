@@ -14,7 +14,7 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.files import names_to_try
 from reconciler.model import Stamp
 from reconciler.sources import Listing, SourceContext
-from reconciler.sources.remote import vanished
+from reconciler.sources.remote import removed_on_failure, vanished
 from reconciler.sources.selection import Selection
 
 _DEEPEST = 64
@@ -107,7 +107,8 @@ class FolderSource(ABC):
         return {path: stamp for path, stamp in zip(asked, found, strict=True) if stamp}
 
     async def fetch(self, path: str) -> Path:
-        await self.download(path, file := self.context.scratch())
+        with removed_on_failure(self.context.scratch()) as file:
+            await self.download(path, file)
         return file
 
     async def remove(self, path: str, stamp: Stamp, move_to: str | None) -> bool:

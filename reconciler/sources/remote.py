@@ -3,7 +3,8 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
@@ -73,6 +74,16 @@ async def save(chunks: AsyncIterable[bytes], into: Path) -> None:
     with DownloadFile(into) as file:
         async for data in chunks:
             file.write(data)
+
+
+@contextmanager
+def removed_on_failure(download: Path) -> Iterator[Path]:
+    """Otherwise what each broken transfer left would take up room until the command ends."""
+    try:
+        yield download
+    except SourceError:
+        download.unlink(missing_ok=True)
+        raise
 
 
 def not_saved(error: OSError) -> SourceError:

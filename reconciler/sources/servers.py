@@ -15,6 +15,7 @@ from reconciler.net.addresses import Host, TcpProxy
 from reconciler.options import Duration, Name, Options, Port
 from reconciler.sources import Listing, SourceContext, SourceOptions
 from reconciler.sources.folders import FolderSource, folder_and_file
+from reconciler.sources.remote import removed_on_failure
 from reconciler.sources.selection import Selection
 from reconciler.sources.withdrawn import WithdrawnFiles
 
@@ -112,15 +113,20 @@ class ServerSource(FolderSource):
         if path in self.withdrawn:
             return self.withdrawn.files[path]
         before = self.seen.get(path)
-        after = await self.download_and_stamp(path, file := self.context.scratch())
+        with removed_on_failure(self.context.scratch()) as file:
+            after = await self._download_as_seen(path, file, before)
+        if before and after is None and before.size in (None, file.stat().st_size):
+            return self.withdrawn.keep(path, file, before)
+        return file
+
+    async def _download_as_seen(self, path: str, file: Path, before: Stamp | None) -> Stamp | None:
+        after = await self.download_and_stamp(path, file)
         if before and after and after.token != before.token and (after.size or 0) <= (before.size or 0):
             raise ChangedError
         # Or it would pass for a file that is still being written, in every run and without a fault.
         if before and after and after.token == before.token and after.size not in (None, file.stat().st_size):
             raise PassingError(f"the server did not send the {after.size:,} bytes that it lists.", "Try again later.")
-        if before and after is None and before.size in (None, file.stat().st_size):
-            return self.withdrawn.keep(path, file, before)
-        return file
+        return after
 
     async def keep_if_withdrawn(self, downloads: Mapping[str, Path]) -> None:
         await self.end_session()

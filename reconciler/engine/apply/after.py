@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from reconciler import paged
 from reconciler.concurrency import retrying
@@ -40,7 +41,7 @@ class Markers:
         for other in (self._feeds[name] for name in feed.overlapping):
             if other.own_companions and other.name not in self._counted:
                 root, scan = other.source.root, self._scans.get(other.name)
-                for path in scan.stamps if scan else (await other.files.listing()).files:
+                for path in chain(scan.stamps, scan.later) if scan else (await other.files.listing()).files:
                     with suppress(PlaceholderError):
                         for name in other.own_companions:
                             self._needed_by[root + other.files.beside(path, name)].add(root + path)

@@ -63,8 +63,9 @@ class _ContentGoneError(SourceError):
 
 async def copy_to(session: Session, feed: Feed, path: str, read: Content, template: Template) -> None:
     folder = folder_for(session, feed, path, template, local=True)
+    files = []
     try:
-        file = await session.control.unless_stopped(feed.files.fetch_one(path, read.sha256))
+        files.append(file := await session.control.unless_stopped(feed.files.fetch_one(path, read.sha256)))
         # A log that has only grown since is still copied.
         found = await asyncio.to_thread(fingerprint, file, read.size, (), lambda _: session.control.check_stop())
         if found.sha256 != read.sha256:
@@ -79,6 +80,8 @@ async def copy_to(session: Session, feed: Feed, path: str, read: Content, templa
         if isinstance(error, SourceError):
             raise
         raise SourceError(f"it cannot be copied to {folder}: {error.strerror}.") from error
+    finally:
+        await feed.files.done_with(files)
 
 
 def folder_for(session: Session, feed: Feed, path: str, template: Template, *, local: bool) -> str:

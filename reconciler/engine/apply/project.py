@@ -1,7 +1,9 @@
 """An apply from end to end: lock, plan, ask, write, and record the run."""
 
+import asyncio
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,6 +18,7 @@ from reconciler.engine.apply.set_aside import finish_removals
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.control import POLL_SECONDS, timestamp
 from reconciler.engine.executor import Executor
+from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.notify import notify
 from reconciler.engine.open_target import Writer
 from reconciler.engine.options import LOADING, PlanOptions
@@ -27,7 +30,7 @@ from reconciler.engine.plan.verdicts import (
     apply_verdicts,
 )
 from reconciler.engine.projects import record_project
-from reconciler.engine.report import MappingReport, Plan, Result
+from reconciler.engine.report import Plan, Result
 from reconciler.engine.saved_plans import (
     not_among,
     pin_of,
@@ -61,31 +64,51 @@ async def apply_project(session: Session, saved: Plan | None, options: PlanOptio
 
         async with on_cluster(session, session.runtime.cluster, session.select(options)) as executor:
             return await _plan_and_apply(session, executor, saved, options, approve)
-    executor = Executor(session, will_load=True)
     # Nobody has seen a second plan, and a forced reload would start from the beginning each time.
     if saved or approve or options.initialize or options.reload:
-        return await _plan_and_apply(session, executor, saved, options, approve)
-    return await _apply_in_turn(session, executor, options)
+        return await _plan_and_apply(session, Executor(session, will_load=True), saved, options, approve)
+
+    async def one_round(rounds: Rounds) -> Result:
+        await session.downloads.clear()
+        # Behind a pooler no lock keeps applies apart. One that finds another's commit plans again, and goes on.
+        executor = Executor(session, will_load=True, rounds=rounds)
+        return await _plan_and_apply(session, executor, None, options, None, may_go_on=session.may_wait)
+
+    return await in_rounds(one_round, session.runtime.stop)
 
 
-class _Overtaken(Exception):
-    def __init__(self, result: Result) -> None:
+class _Unfinished(Exception):
+    """The apply has to plan again: a backfill has more files, or another apply has committed first."""
+
+    def __init__(self, result: Result, *, is_overtaken: bool) -> None:
         self.result = result
+        self.is_overtaken = is_overtaken
 
 
-async def _apply_in_turn(session: Session, executor: Executor, options: PlanOptions) -> Result:
-    """Behind a pooler no lock keeps applies apart. One that finds another's commit plans again, and goes on."""
-    earlier: list[MappingReport] = []
+async def in_rounds(plan_and_apply: Callable[[Rounds], Awaitable[Result]], stop: threading.Event) -> Result:
+    """Plans and applies until nothing is left, and reports all that was done."""
+    rounds, so_far = Rounds(), None
     while True:
         try:
-            result = await _plan_and_apply(session, executor, None, options, None, may_go_on=session.may_wait)
-            break
-        except _Overtaken as overtaken:
-            earlier += (report for report in overtaken.result.mappings if report.has_changes)
-            await session.control.pause(POLL_SECONDS)
+            return _following(so_far, await plan_and_apply(rounds))
+        except _Unfinished as unfinished:
+            so_far = _following(so_far, unfinished.result)
+            rounds.next()
+            if unfinished.is_overtaken:
+                await asyncio.sleep(POLL_SECONDS)
+        except StoppedError:
+            if so_far is None:
+                raise
+        if stop.is_set():
+            so_far.interrupted = True
+            return so_far
+
+
+def _following(earlier: Result | None, result: Result) -> Result:
     reports = {report.name: report for report in result.mappings}
-    for done in reversed(earlier):
-        reports[done.name].add_earlier(done)
+    for done in earlier.mappings if earlier else ():
+        if done.has_changes:
+            reports[done.name].add_earlier(done)
     return result
 
 
@@ -176,8 +199,9 @@ async def carry_out(
         status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
-        if may_go_on and any(tracker.is_overtaken for tracker in trackers):
-            raise _Overtaken(result)
+        is_overtaken = may_go_on and any(tracker.is_overtaken for tracker in trackers)
+        if is_overtaken or any(tracker.plan.scan.later and not tracker.report.error for tracker in trackers):
+            raise _Unfinished(result, is_overtaken=is_overtaken)
         with suppress(StoppedError):
             await session.control.unless_stopped(notify(session, result.mappings), STOP_GRACE)
     return result

@@ -112,4 +112,7 @@ async def holds(session: Session, feed: Feed, path: str, stamp: Stamp, receipt: 
         )
     except (ChangedError, OSError):
         return False
+    finally:
+        if not (feed.source_options.is_local or path in feed.files.withdrawn):
+            file.unlink(missing_ok=True)
     return now.sha256 == receipt.sha256

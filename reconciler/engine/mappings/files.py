@@ -2,8 +2,8 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -16,7 +16,7 @@ from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.mappings.downloads import Downloads, FileName
 from reconciler.errors import SourceError
 from reconciler.files import ASIDE_NAMES
-from reconciler.model import BOOKKEEPING, Content
+from reconciler.model import BOOKKEEPING, Content, Stamp
 from reconciler.placeholders import PlaceholderError, Template
 from reconciler.sources import BundlingSource, Listing, SourceOptions, WithdrawingSource
 from reconciler.sources.selection import Selection, literal_glob
@@ -151,7 +151,10 @@ class SourceFiles:
         return await (retrying(call) if self._options.is_local else call())
 
     async def fetch(self, versions: Mapping[str, str]) -> Mapping[str, FileName | SourceError]:
-        """`versions` has, for each path, the token or the hash of the version that is meant."""
+        """`versions` has, for each path, the token or the hash of the version that is meant.
+
+        Downloads take up room until they are given to `done_with`.
+        """
         if not self._options.is_local:
             return await self._downloads.fetch(self.source, versions)
         root = self.source.root
@@ -162,9 +165,27 @@ class SourceFiles:
             raise file
         return Path(os.fsdecode(file))
 
-    def hashed(self, file: Path, sha256: str) -> None:
-        """Records what a download holds, so that it is not fetched again."""
-        self._downloads.hashed(file, sha256)
+    async def done_with(self, files: Iterable[FileName | SourceError]) -> None:
+        """A source that is listed by downloading may answer otherwise next time, so its downloads stay."""
+        if not (self._options.is_local or self._options.downloads_to_list):
+            await self._downloads.done_with(files)
+
+    @asynccontextmanager
+    async def fetched(self, path: str, version: str) -> AsyncIterator[Path]:
+        file = await self.fetch_one(path, version)
+        try:
+            yield file
+        finally:
+            await self.done_with([file])
+
+    def reserving(self, space: int) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if self._options.is_local else self._downloads.reserving(space)
+
+    def hashed(self, file: Path, sha256: str, stamp: Stamp) -> None:
+        """Records what a download holds, so that it is not fetched again while there is room for it."""
+        # A file that has a version but no size, such as a Google Sheet, is made anew for each request.
+        is_made_on_request = bool(stamp.token) and stamp.size is None
+        self._downloads.hashed(file, sha256, must_stay=is_made_on_request or self._options.downloads_to_list)
 
     async def keep_if_withdrawn(self, contents: Mapping[str, Content]) -> None:
         """Call this for the files that were read but not loaded, once the command has finished reading."""

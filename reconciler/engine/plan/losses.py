@@ -149,6 +149,7 @@ class _Follower:
         self._now = now
         self._loading = paged.collect_dict((action.path, True) for action in plan.runnable if action.loads)
         self._unread = {entries.printable(path) for path in (*scan.failed, *(e.path for e in plan.report.waiting))}
+        self._unread |= {r.path for r in receipts}.intersection(scan.later)
         self._ignored = {entry.path for entry in plan.report.ignored}
         hashes, names = {r.sha256 for r in receipts}, {without_wrapper_endings(r.path) for r in receipts}
         self._by_content = {content.sha256: path for path, content in scan.files.items() if content.sha256 in hashes}
@@ -248,8 +249,9 @@ class _Follower:
     async def _starts_of(self, path: str, content: Content, earlier: Collection[EarlierContent]) -> Sequence[str]:
         control, size = self._session.control, max(e.size for e in earlier) + 1
         with suppress(OSError, SourceError, ChangedError):
-            file = await self._feed.files.fetch_one(path, content.sha256)
-            return (await asyncio.to_thread(fingerprint, file, size, earlier, lambda _: control.check_stop())).grew_from
+            async with self._feed.files.fetched(path, content.sha256) as file:
+                start = await asyncio.to_thread(fingerprint, file, size, earlier, lambda _: control.check_stop())
+                return start.grew_from
         return ()
 
     def _renamed(self, receipt: Receipt) -> str | None:

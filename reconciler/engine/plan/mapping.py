@@ -127,6 +127,8 @@ class MappingPlanner:
 
         _, known = await together([self._list(), read_stamps()])
         scan = self._plan.scan
+        # The copy of a withdrawn file is let go only by an apply that has looked at it.
+        sets_aside = sets_aside and not feed.files.withdrawn.files
         is_ordered = feed.mapping.mode == "snapshot" or feed.mapping.version_of or merges_by_name(feed)
         # The files at rest are about to be taken out of the scan.
         listed = dict(scan.stamps.items()) if is_ordered else {}
@@ -145,8 +147,25 @@ class MappingPlanner:
         versions = find_versions(feed, chain(scan.stamps, (receipt.path for receipt in receipts)))
         self._plan.versions = versions = with_times(versions, listed, receipts) if is_ordered else versions
         scan.failed |= {path: fault for path, fault in versions.faults.items() if path in scan.stamps}
-        await Scanner(session, self._executor, feed, receipts, scan, versions).run(checksum=self._options.checksum)
+        in_rounds = bool(self._executor.rounds) and not is_damaged and self._only_adds_downloads(receipts)
+        scanner = Scanner(session, self._executor, feed, receipts, scan, versions)
+        await scanner.run(checksum=self._options.checksum, in_rounds=in_rounds)
         return [*receipts, *(self._consumed_originals(receipts) if picks_consumed else self._originals(scan, receipts))]
+
+    def _only_adds_downloads(self, receipts: Sequence[Receipt]) -> bool:
+        """Whether the plan takes no rows away and misses no file. Any other plan has to be weighed as a whole."""
+        feed, plan, stamps = self._feed, self._plan, self._plan.scan.stamps
+        if feed.source_options.is_local or feed.source_options.downloads_to_list or self._needs_every_receipt():
+            return False
+
+        def is_settled(receipt: Receipt) -> bool:
+            if stamp := stamps.get(receipt.path):
+                return receipt.stamp == stamp.token and receipt.recipe == feed.settings.recipe_of(receipt.path)
+            is_kept = receipt.state == "gone" and feed.mapping.on_missing == "keep"
+            return is_kept or not feed.files.covers(receipt.path)
+
+        misses_a_file = not {r.path for r in plan.unloaded if r.state == "pending"}.issubset(plan.listed)
+        return not misses_a_file and all(is_settled(r) for r in receipts if r.state in CURRENT_STATES)
 
     async def _list(self) -> None:
         session, feed, group = self._session, self._feed, self._group
@@ -288,6 +307,7 @@ class MappingPlanner:
     def _describe(self, found: Diff) -> None:
         feed, scanned, report = self._feed, self._plan.scan, self._plan.report
         report.files = scanned.at_rest + len(scanned.stamps) + len([*paged.keys_not_in(scanned.files, scanned.stamps)])
+        report.files += len(scanned.later)
         report.unchanged = scanned.at_rest + found.unchanged
         newly_gone = sorted((r for r in found.gone if r.state != "gone"), key=lambda r: r.path)
         report.gone = [Entry(r.path, "gone", old_rows=r.row_count) for r in newly_gone]

@@ -125,10 +125,10 @@ class Readiness:
     async def _cut_short(self, paths: Sequence[str]) -> list[str]:
         feed, found = self._feed, []
         versions = {path: self._scan.files[path].sha256 for path in paths if path not in feed.files.withdrawn}
-        for path, file in (await feed.files.fetch(versions)).items():
-            with suppress(OSError, FileError):
-                if not isinstance(file, SourceError) and self._looks_cut_short(path, file):
-                    found.append(path)
+        for path, version in versions.items():
+            with suppress(OSError, FileError, SourceError):
+                async with feed.files.fetched(path, version) as file:
+                    found += [path] if self._looks_cut_short(path, file) else []
         return found
 
     def _may_be_written(self, path: str) -> bool:

@@ -1,7 +1,7 @@
 """What is known of a mapping's listed files: their stamps, their contents, and why any cannot be read."""
 
 import sys
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 
 from reconciler import limits, paged
@@ -28,6 +28,8 @@ class Scan:
     """Hashes that an apply saves in the ledger only at its end, since a file that loads has a receipt instead."""
     unfinished: set[str] = field(default_factory=set)
     """Files that load, but that `after` leaves for now, since their writer may add to them."""
+    later: Sequence[str] = ()
+    """New files that are left to the next round of a backfill. They are in none of the other fields."""
 
     def choose_storage(self, receipts: int) -> None:
         """Comes before any content is known. Files stay in memory if they are few beside the receipts in memory."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 
 from reconciler import paged, phrases
@@ -51,7 +51,7 @@ class Scanner:
         self._growing: set[str] = set()
         self._refuted: set[str] = set()
 
-    async def run(self, *, checksum: bool) -> None:
+    async def run(self, *, checksum: bool, in_rounds: bool) -> None:
         feed, scan = self._feed, self._scan
         listed = paged.sorted_keys(scan.stamps)
         usable = paged.collect(path for path in listed if path not in scan.failed and self._has_usable_name(path))
@@ -60,6 +60,8 @@ class Scanner:
         readiness = Readiness(feed, self._receipts, scan)
         if feed.mapping.ready_marker:
             pending = await readiness.with_marker(pending)
+        if in_rounds:
+            pending = self._in_this_round(pending, cached)
         unknown = await self._settled(
             paged.collect(p for p in pending if p not in scan.files) if scan.files else pending
         )
@@ -85,6 +87,19 @@ class Scanner:
         self._keep_hashes(pending, hashed, cached)
         if sidecars:
             await sidecars.attach()
+
+    def _in_this_round(self, paths: Sequence[str], cached: MutableMapping[str, Content]) -> Sequence[str]:
+        """Takes the other files out of the scan, as if they had not arrived yet. The ledger keeps their hashes."""
+        scan, rounds = self._scan, self._executor.rounds
+        assert rounds is not None
+        # A file without a stamp is downloaded for every plan, so it gains nothing from rounds.
+        new = paged.collect(path for path in paths if path not in self._current and scan.stamps[path].token)
+        scan.later = rounds.for_later(self._feed, new, scan.files, scan.stamps)
+        for path in scan.later:
+            del scan.stamps[path]
+            scan.files.pop(path, None)
+            cached.pop(path, None)
+        return paged.collect(path for path in paths if path in scan.stamps) if scan.later else paths
 
     def _recall(self, paths: Iterable[str]) -> Iterator[tuple[str, Content]]:
         for path, content in self._session.ledger.hashes(self._feed.name, self._feed.origin, paths):

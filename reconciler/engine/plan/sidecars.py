@@ -103,6 +103,7 @@ class Sidecars:
         if files:
             keys = self._feed.keys
             self._texts |= await asyncio.to_thread(lambda: {name: _text_of(file, keys) for name, file in files.items()})
+            await self._feed.files.done_with(files.values())
 
     def _stated_for(self, path: str) -> tuple[tuple[Checksum, ...], tuple[ControlFile, ...]] | None:
         """Returns None after moving the file to the scan's `waiting` or `failed`."""

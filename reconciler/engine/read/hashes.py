@@ -7,14 +7,15 @@ import os
 import time
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from functools import cached_property
+from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 from reconciler.concurrency import Prefetch, ahead
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
-from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.mappings.downloads import FileName, half_the_space, space_of
 from reconciler.engine.options import HASHING
 from reconciler.engine.read.pinned_file import CHUNK, PinnedFile, read_start
 from reconciler.engine.read.unwrapped import HashedPart, combined, head_of
@@ -112,6 +113,7 @@ def _chunks(file: FileName, size: int) -> Generator[bytes, None, None]:
 
 
 _FILES_AT_ONCE = 500
+_Files = Mapping[str, FileName | SourceError]
 
 
 class Unwrapping(NamedTuple):
@@ -154,21 +156,41 @@ class Hasher:
     ) -> None:
         """`meanwhile` is called whenever a thread has begun to hash, which leaves the interpreter free."""
 
-        async def fetched() -> AsyncIterator[tuple[list[HashRequest], Mapping[str, FileName | SourceError]]]:
-            remaining = iter(requests)
-            while some := list(itertools.islice(remaining, _FILES_AT_ONCE)):
+        source = self._feed.files
+
+        async def fetched() -> AsyncIterator[tuple[list[HashRequest], _Files, AsyncExitStack]]:
+            for some, space in self._in_groups(requests):
+                reservation = await reservations.enter_async_context(AsyncExitStack())
+                await reservation.enter_async_context(source.reserving(space))
                 versions = {q.path: q.known.sha256 if q.known else q.stamp.token for q in some}
-                yield some, await self._feed.files.fetch(versions)
+                yield some, await source.fetch(versions), reservation
 
-        async with ahead(fetched(), 1) as groups:
-            async for some, files in groups:
-                answers = asyncio.get_running_loop().run_in_executor(None, self._answers, some, files)
+        async with AsyncExitStack() as reservations, ahead(fetched(), 1) as groups:
+            async for some, files, reservation in groups:
+                hashing = asyncio.get_running_loop().run_in_executor(None, self._answers, some, files)
                 meanwhile()
-                on_answers(await answers)
+                answers = await hashing
+                for path, stamp, *_ in () if self._is_local else some:
+                    if isinstance(file := files[path], Path) and isinstance(content := answers[path], Content):
+                        source.hashed(file, content.sha256, stamp)
+                await source.done_with(files.values())
+                await reservation.aclose()
+                on_answers(answers)
 
-    def _answers(
-        self, requests: Sequence[HashRequest], files: Mapping[str, FileName | SourceError]
-    ) -> dict[str, Answer]:
+    def _in_groups(self, requests: Iterable[HashRequest]) -> Iterator[tuple[list[HashRequest], int]]:
+        """Each comes with the space that it takes. One is fetched while another is hashed, so two have to fit."""
+        group, total, most = list[HashRequest](), 0, half_the_space() // 2
+        for request in requests:
+            space = 0 if self._is_local else space_of(request.stamp.size)
+            if group and (len(group) == _FILES_AT_ONCE or total + space > most):
+                yield group, total
+                group, total = [], 0
+            group.append(request)
+            total += space
+        if group:
+            yield group, total
+
+    def _answers(self, requests: Sequence[HashRequest], files: _Files) -> dict[str, Answer]:
         answers: dict[str, Answer] = {}
         for request in requests:
             path = request.path
@@ -206,8 +228,6 @@ class Hasher:
             content = fingerprint(file, complete, earlier, self._on_read, growing=True)
         if known and known.sha256 != content.sha256:
             raise ChangedError
-        if not isinstance(file, bytes):
-            self._feed.files.hashed(file, content.sha256)
         if unwrapping:
             compared = content._replace(compared_with=content.compared_with + unwrapping.key)
             try:

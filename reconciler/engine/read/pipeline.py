@@ -54,7 +54,9 @@ async def read_batches(
         from reconciler.engine.read.rows import sample_columns
 
         files = await control.unless_stopped(feed.files.fetch({load.action.path: load.content.sha256 for load in some}))
-        return await loop.run_in_executor(thread, sample_columns, control, feed, some, files, tables)
+        found = await loop.run_in_executor(thread, sample_columns, control, feed, some, files, tables)
+        await feed.files.done_with(files.values())
+        return found
 
     def read(group: list[FileLoad], files: Files) -> Iterator[WriteBatch]:
         reader = reader_of(feed.settings.is_raw(group[0].action.path))
@@ -80,7 +82,8 @@ async def read_batches(
                     table.add({column: spelled for column, spelled in found[name].items() if column in table.names})
                 recalled[name] = dict(table.names)
         if len(loads) > 1 and (unknown := [name for name, table in tables.items() if table.needs_samples]):
-            samples = await sample(loads[:: math.ceil(len(loads) / _SAMPLES)])
+            chosen = in_groups(loads[:: math.ceil(len(loads) / _SAMPLES)], size_of, TRANSACTION)
+            samples = [found for some in chosen for found in await sample(some)]
             for name in unknown:
                 tables[name].start_from([found[name] for found in samples])
         # What is sent cannot be rolled back when another file of its group is refused.
@@ -89,9 +92,10 @@ async def read_batches(
             control.check_stop()
             # All at once, so that no transaction is kept open by a download.
             versions = {load.action.path: load.content.sha256 for load in group}
-            batches = read(group, await control.unless_stopped(feed.files.fetch(versions)))
+            batches = read(group, files := await control.unless_stopped(feed.files.fetch(versions)))
             while batch := await loop.run_in_executor(thread, next, batches, None):
                 yield batch
+            await control.unless_stopped(feed.files.done_with(files.values()))
 
     # Always the same one, since the allocators keep memory for each thread.
     thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()

@@ -123,7 +123,7 @@ def _hold_misordered(context: ReviewContext, group: GroupPlan, plan: MappingPlan
     """Under `merge` the later file wins, so a new one must have a sure place among the others."""
     feed = plan.feed
     if merges_by_name(feed) and (new := [action for action in plan.runnable if action.kind is Kind.ADD]):
-        paths = [*group.open_target.paths(feed.names), *(action.path for action in new)]
+        paths = [*group.open_target.paths(feed.names), *(action.path for action in new), *plan.scan.later]
         doubts = Versions(modified=plan.versions.modified).doubts(paths)
         yield from (HoldAction(a.id, doubt.hold_beside(doubt.other)) for a in new if (doubt := doubts.get(a.path)))
 

@@ -78,8 +78,10 @@ async def _may_be_cut(plan: MappingPlan, path: str, content: Content, receipt: R
     starts_alike = content.head is None or content.head == receipt.head
     if not (0 < content.size < receipt.size and starts_alike and plan.feed.settings.can_be_cut(path)):
         return False
-    with suppress(OSError, SourceError), open(await plan.feed.files.fetch_one(path, content.sha256), "rb") as stream:
-        return not ends_a_line(stream, content.size)
+    with suppress(OSError, SourceError):
+        async with plan.feed.files.fetched(path, content.sha256) as file:
+            with file.open("rb") as stream:
+                return not ends_a_line(stream, content.size)
     return False
 
 

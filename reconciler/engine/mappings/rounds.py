@@ -1,0 +1,50 @@
+"""Divides a backfill into rounds, each of which fits on the disk and is loaded before the next is downloaded."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from reconciler import paged
+from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import half_the_space, space_of
+from reconciler.model import Stamp
+from reconciler.order import revised_names
+
+
+class Rounds:
+    """The mappings of an apply share the room of a round. A file that several of them take counts once."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        """The addresses of this round's files."""
+        self._space = 0
+        self._starts: dict[str, str] = {}
+        """By mapping, the path that this round starts at. What was left before it, as by failing, is not counted."""
+        self._next_starts: dict[str, str] = {}
+
+    def next(self) -> None:
+        self._taken, self._space, self._starts = set(), 0, self._starts | self._next_starts
+
+    def for_later(
+        self, feed: Feed, new: Sequence[str], known: Container[str], stamps: Mapping[str, Stamp]
+    ) -> Sequence[str]:
+        """Returns those of the `new` paths that this round has no room for. `known` ones need no download to plan."""
+        start = self._starts.get(feed.name, "")
+        end = self._take(feed, (path for path in new if path >= start and path not in known), stamps)
+        if end is None:
+            return ()
+        self._next_starts[feed.name] = end
+        later = paged.collect(path for path in new if path >= end)
+        # A file and its revision are weighed together, whichever of their names comes first.
+        related = revised_names(paged.collect(path for path in new if path < end), later)
+        together = {path for others in related.values() for path in others}
+        return paged.collect(path for path in later if path not in together)
+
+    def _take(self, feed: Feed, paths: Iterable[str], stamps: Mapping[str, Stamp]) -> str | None:
+        """Returns the first path that does not fit."""
+        for path in paths:
+            if (address := feed.source.root + path) not in self._taken:
+                space = space_of(stamps[path].size)
+                if self._taken and self._space + space > half_the_space():
+                    return path
+                self._taken.add(address)
+                self._space += space
+        return None

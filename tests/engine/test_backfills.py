@@ -1,0 +1,155 @@
+"""More files than there is room to download. The limits are scaled down, so that four files make a round."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+import asyncssh
+import pytest
+
+import reconciler
+from reconciler import limits
+from reconciler.engine.read import pipeline
+from reconciler.service.turns import SharedLedgerLock, take_turn
+from tests.sources.conformance import ID
+from tests.sources.serving import ServedFolder
+from tests.sources.test_ssh import scripted
+
+SIZE = 20_000
+NAMES = [f"{number:02}.csv" for number in range(14)]
+COLUMNS = ID | {"text": "text"}
+
+pytestmark = pytest.mark.usefixtures("no_credentials_of_the_user")
+
+
+def content(number, letter="x"):
+    return f"id,text\n{number},".ljust(SIZE - 1, letter).encode() + b"\n"
+
+
+@pytest.fixture
+def served(ws, tmp_path, monkeypatch):
+    """It notes each download, with the rows that had landed and the most disk that downloads have taken."""
+    monkeypatch.setattr(limits, "DOWNLOAD_SPACE", 8 * SIZE)
+    monkeypatch.setattr(pipeline, "TRANSACTION", pipeline.TRANSACTION._replace(size=4 * SIZE))
+    served = ServedFolder(tmp_path / "served")
+    served.downloads, served.most_space, served.landed, served.withdraws, read = [], 0, [], False, []
+
+    class Handler(asyncssh.SFTPServer):
+        def __init__(self, channel):
+            super().__init__(channel)
+            while read:
+                os.unlink(read.pop())
+
+        def close(self, file):
+            served.downloads.append(os.path.basename(os.fsdecode(file.name)))
+            served.most_space = max(served.most_space, space_taken(ws))
+            served.landed.append(rows_landed(ws))
+            read.extend([file.name] if served.withdraws else [])
+            super().close(file)
+
+    for number, name in enumerate(NAMES):
+        served.put(name, content(number))
+    with scripted(served, Handler):
+        served.declare = lambda **mapping: ws.declare({"t": {"columns": COLUMNS} | mapping}, source=served.spec)
+        served.declare()
+        yield served
+    assert served.most_space <= limits.DOWNLOAD_SPACE + 2 * SIZE
+
+
+def space_taken(ws):
+    space = 0
+    for folder, _, names in os.walk(ws.folder / "state/downloads"):
+        for name in names:
+            with suppress(FileNotFoundError):
+                space += os.stat(f"{folder}/{name}").st_size
+    return space
+
+
+def rows_landed(ws):
+    with suppress(Exception):
+        return len(ws.values())
+    return 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"after": "delete", "success_dir": "ok"}, {"mode": "merge", "key": "id"}])
+def test_rows_land_as_files_arrive_and_each_is_downloaded_once(ws, served, settings):
+    served.declare(**settings)
+    assert (ws.apply().summary, ws.values()) == ({"add": 14}, [*range(14)])
+    assert (sorted(served.downloads), sorted(set(served.landed))) == (NAMES, [0, 4, 8, 12])
+    assert served.paths() == ([] if "after" in settings else NAMES)
+
+
+def test_the_loop_loads_a_backfill_in_one_turn(ws, served):
+    project = reconciler.load_project(ws.folder)
+    report = asyncio.run(
+        take_turn(project, "t", reconciler.Runtime(), SharedLedgerLock(project.ledger_path), None, None)
+    )
+    assert ([entry.path for entry in report.actions], sorted(served.downloads), served.landed[-1]) == (NAMES, NAMES, 12)
+
+
+def test_mappings_share_the_room_and_their_downloads(ws, served):
+    globs = {"t": "*", "u": "*", "v": "1*"}
+    ws.declare({name: {"columns": COLUMNS, "files": glob} for name, glob in globs.items()}, source=served.spec)
+    assert (ws.apply().summary, ws.values(table="u"), ws.values(table="v")) == (
+        {"add": 32},
+        [*range(14)],
+        [10, 11, 12, 13],
+    )
+    assert sorted(name for name in served.downloads if name < "10") == NAMES[:10]
+
+
+def test_a_file_larger_than_all_the_room_is_downloaded_once(ws, served, monkeypatch):
+    monkeypatch.setattr(limits, "DOWNLOAD_SPACE", SIZE // 2)
+    served.declare(files="1*")
+    assert (ws.apply().summary, served.downloads) == ({"add": 4}, NAMES[10:])
+
+
+def test_plans_are_bounded_too_and_a_saved_one_loads_everything(ws, served):
+    for flags in (["--checksum"], ["--check"], ["--out", "plan"]):
+        assert ws.plan(*flags).summary == {"add": 14}
+    ws.run("apply", "plan")
+    assert (ws.values(), space_taken(ws)) == ([*range(14)], 0)
+
+
+def test_files_that_fail_hold_up_no_later_round(ws, served):
+    for name in NAMES[:6]:
+        served.put(name, content(f"bad{name}"))
+    assert (ws.apply(status=1).summary, ws.values()) == ({"add": 8, "failed": 6}, [*range(6, 14)])
+
+
+def test_a_copy_in_a_later_round_is_held(ws, served):
+    served.put("99.csv", content(0))
+    assert (ws.apply(status=1).summary, ws.values()) == ({"add": 14, "held": 1}, [*range(14)])
+
+
+def test_a_revision_whose_name_comes_first_is_weighed_with_its_original(ws, served):
+    served.put("03 (1).csv", content(3))
+    assert [entry["path"] for entry in ws.apply(status=1).json["held"]] == ["03 (1).csv"]
+
+
+def test_a_plan_that_moves_and_deletes_is_weighed_as_a_whole(ws, served):
+    served.declare(files="0[0-3]*", on_missing="delete")
+    ws.apply()
+    served.declare(on_missing="delete")
+    os.rename(served.folder / "00.csv", served.folder / "99.csv")
+    os.unlink(served.folder / "01.csv")
+    assert (ws.apply().summary, sorted(ws.values())) == (
+        {"add": 10, "move": 1, "delete": 1, "unchanged": 2},
+        [0, *range(2, 14)],
+    )
+
+
+def test_a_marker_stays_for_the_files_of_a_later_round(ws, served):
+    os.rename(served.folder / "04.csv", served.folder / "03.txt")
+    for name in NAMES:
+        served.put(name.replace("csv", "done"), b"")
+    served.declare(files="0[0-3].*", format="csv", ready_marker="${FILE?keep_before('.')}.done", after="delete")
+    assert (ws.apply().summary["add"], ws.values()) == (5, [*range(5)])
+
+
+@pytest.mark.parametrize("command", [["plan"], ["apply", "--auto-approve"]], ids=lambda command: command[0])
+def test_no_download_is_dropped_that_a_server_withdraws_when_the_session_ends(ws, served, command):
+    served.withdraws = True
+    ws.run(*command)
+    ws.apply()
+    assert (ws.values(), sorted(served.downloads), ws.files("state/withdrawn")) == ([*range(14)], NAMES, [])
