@@ -3,12 +3,22 @@
 Given a folder, it saves every view there instead, light and dark, wide and on a phone.
 """
 
+import io
 import itertools
+import os
+import pty
 import random
+import shutil
+import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
 
 from tests.service.browser import chromium
 from tests.service.running import eventually, loop
@@ -16,6 +26,46 @@ from tests.workspace import ROOT, Workspace
 
 DAYS = [date.today() - timedelta(back) for back in range(20, -1, -1)]
 WIDTHS = {"wide": 1100, "phone": 375}
+CORRECTION = [
+    "sed -i.tmp s/48.90/49.90/ specs/data/orders/2024-01.csv  # the sender corrects a file",
+    "reconciler plan --diff",
+    "reconciler apply --auto-approve",
+]
+COLOURS = [(13, 17, 23), (255, 123, 114), (86, 211, 100), (227, 179, 65), *[(121, 192, 255)] * 3, (139, 148, 158)]
+TERMINAL = """<pre style="display: inline-block; margin: 0; padding: 20px 28px; border-radius: 8px; color: {foreground};
+background: {background}; font: 15px/1.5 'DejaVu Sans Mono', monospace">{code}</pre>"""
+
+
+def printed_on_a_terminal(command, folder):
+    environment = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTHONPATH": str(ROOT), "TERM": "xterm"}
+    screen, device = pty.openpty()
+    subprocess.run(command, shell=True, cwd=folder, env=environment, stdout=device, check=True)
+    os.close(device)
+    printed = b""
+    # A terminal that nobody has open any more ends in an error.
+    with open(screen, "rb", buffering=0) as stream, suppress(OSError):
+        while block := stream.read(4096):
+            printed += block
+    return printed.decode().replace("\r\n", "\n")
+
+
+def picture_the_correction(folder):
+    """The README's picture: the sample orders are loaded, and then one file is corrected."""
+    console = Console(file=io.StringIO(), record=True, width=200)
+    with tempfile.TemporaryDirectory() as project:
+        shutil.copytree(ROOT / "specs", Path(project, "specs"), ignore=shutil.ignore_patterns("examples"))
+        printed_on_a_terminal(CORRECTION[-1], project)
+        for number, command in enumerate(CORRECTION):
+            typed, mark, comment = command.partition("#")
+            console.print(
+                Text.assemble("\n" * (number > 0), ("$ ", "white"), (typed, "bold"), (mark + comment, "white"))
+            )
+            console.print(Text.from_ansi(printed_on_a_terminal(command, project)), end="")
+    theme = TerminalTheme(COLOURS[0], (230, 237, 243), COLOURS)
+    with chromium() as browser:
+        page = browser.new_page(device_scale_factor=2)
+        page.set_content(console.export_html(theme=theme, code_format=TERMINAL, inline_styles=True))
+        page.locator("pre").screenshot(path=Path(folder or ROOT / "docs") / "correction.png", omit_background=True)
 
 
 def play(ws):
@@ -43,6 +93,7 @@ def play(ws):
 
 
 def main(folder=None):
+    picture_the_correction(folder)
     with tempfile.TemporaryDirectory() as project:
         play(ws := Workspace(project))
         with loop(ws, "--listen", "0") as events, chromium() as browser:

@@ -88,6 +88,10 @@ class Project:
             return f'there is no mapping or tag "{label}".{hint}'
         return None
 
+    def has_variable_target(self, mapping: str) -> bool:
+        """Whether a placeholder picks the mapping's target, as between dev and prod."""
+        return ("mappings", mapping, "target") in self.made_from
+
     def table_of(self, mapping: str) -> str:
         """Returns the first of a mapping's tables."""
         return next(iter(self.outputs_of(mapping)))

@@ -19,24 +19,26 @@ from reconciler.extensions import EXTENSIONS
 from reconciler.uploads.settings import UploadSettings
 from tests import reference
 from tests.manual import DOCS, FENCED, anchor, blocks, prose, read
+from tests.screenshots import CORRECTION
+from tests.walkthrough import saved_blocks
 from tests.workspace import ROOT
 
 README = ROOT / "README.md"
-MANUAL = sorted(DOCS.glob("*.md"))
+MANUAL = sorted(DOCS.rglob("*.md"))
 PAGES = [README, *MANUAL, *sorted((ROOT / "specs").rglob("README.md"))]
 
 
 def test_the_readme_gets_a_new_user_from_nothing_to_rows(tmp_path):
     checkout = tmp_path / "checkout"
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "out", "state", "tests", "__pycache__"))
-    script = "\n".join(blocks(README, "sh"))
+    quickstart, own_files = blocks(README, "sh")
+    script = "\n".join([quickstart, *CORRECTION, own_files])
     environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
     shown = subprocess.run(["sh", "-e"], input=script, cwd=checkout, env=environment, capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
-    applied, planned = blocks(README, "")
-    assert applied in shown.stdout
-    assert planned in shown.stdout
-    assert re.search(r"1007 +2024-02-29 11:00:00 +Gärtnerei Süd", shown.stdout)
+    [pictured] = re.findall(r'correction.png" .* alt=".*: (total: .+)"', read(README))
+    assert shown.stdout.count("Applied: 3 added (10 rows).") == 2
+    assert pictured in shown.stdout
     assert shown.stdout.endswith("Applied: 3 added (10 rows).\n")
 
 
@@ -77,6 +79,9 @@ def completed(shown):
         for number, shown in enumerate(blocks(page, "yaml"), 1)
         # That page's spec needs its package, and test_extending.py applies it.
         if page.name != "extending.md"
+        # test_how_to.py applies the specs that a reader saves. A Kubernetes manifest is no spec.
+        and shown not in saved_blocks(page)
+        and not shown.startswith("apiVersion:")
     ],
 )
 def test_every_spec_that_is_shown_is_valid(ws, shown, monkeypatch):
@@ -127,7 +132,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in read(README)] == []
+    assert [page.name for page in MANUAL if f"({page.relative_to(ROOT)})" not in read(README)] == []
 
 
 def test_every_path_that_contributors_are_shown_exists():

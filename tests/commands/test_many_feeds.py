@@ -333,6 +333,20 @@ def test_a_secret_that_is_needed_is_named(ws, two_teams, command, named, unnamed
     assert ("specs/main.yaml:" in shown, named in shown, unnamed in shown) == (True, True, False), shown
 
 
+def test_the_rows_of_another_environment_are_no_orphans(ws):
+    def declare(target):
+        targets = {name: {"type": "sqlite", "path": f"out/{name}.db"} for name in ("dev", "prod")}
+        ws.declare({"t": {"target": target}}, targets=targets, variables={"env": "dev"})
+
+    ws.write("a.csv", "id\n1\n")
+    declare("${var.env}")
+    ws.apply("--var", "env=prod")
+    assert ws.apply().json["orphans"] == []
+    ws.run("drift", "--detailed-exitcode")
+    declare("dev")
+    assert [orphan["target"] for orphan in ws.plan().json["orphans"]] == ["prod"]
+
+
 def test_a_target_that_no_mapping_uses_needs_no_secret(ws):
     ws.write("a.csv", "id\n1\n")
     ws.declare({"t": {}}, targets={"warehouse": ws.warehouse.spec, "prod": {"type": "sqlite", "path": "${env.NO_DB}"}})

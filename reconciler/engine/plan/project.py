@@ -178,6 +178,9 @@ async def _refresh(session: Session, open_target: OpenTarget) -> None:
 def _orphans(session: Session, open_targets: Sequence[OpenTarget]) -> list[Orphan]:
     declared = {(f.mapping.target, name, t) for f in session.mappings.values() for name in f.names for t in f.tables}
     names = {name for _, name, _ in declared}
+    # A mapping whose target is a variable has not left its rows in the others: they are another environment's.
+    switching = [f for f in session.mappings.values() if session.project.has_variable_target(f.name)]
+    current = {name: f.mapping.target for f in switching for name in f.names}
     totals = {open_target.name: open_target.totals for open_target in open_targets}
     for target in session.ledger.targets():
         if target not in totals:
@@ -187,5 +190,6 @@ def _orphans(session: Session, open_targets: Sequence[OpenTarget]) -> list[Orpha
         for target in sorted(totals)
         for total in totals[target]
         if (target, total.mapping, total.table) not in declared
+        and current.get(total.mapping, target) == target
         and total.project in (None, session.project.spec.project)
     ]

@@ -67,13 +67,15 @@ class PurgePlan:
             *(f'it has hashes in "{name}", which is no longer masked, that no file replaces' for name in self.emptied),
             *(f'its rejects may have the values of "{name}"' for name in self.in_rejects),
         ]
-        yield from (Entry(table, reason, "purge", old_rows=rows or None, remedy=_FOR_GOOD) for reason in reasons)
+        yield from (
+            Entry(table, reason, "purge", old_rows=rows or None, remedy=_FOR_GOOD, cause="schema") for reason in reasons
+        )
         for name in self.rekeyed if stranded else ():
             reason = (
                 f"mask_key has changed, and {phrases.count(stranded, 'row')} that cannot be reloaded would keep "
                 f'the old hashes in "{name}", which join with no new ones'
             )
-            yield Entry(table, reason, "alter", old_rows=stranded, remedy=_OTHER_KEY)
+            yield Entry(table, reason, "alter", old_rows=stranded, remedy=_OTHER_KEY, cause="schema")
 
     def shape_after(self, existing: Table, wanted: Table) -> Table:
         if not self.takes_values:
