@@ -91,10 +91,12 @@ class BucketClient:
             self._watchdog.moved(len(data))
             yield memoryview(data)
 
-    async def create(self, key: str, data: bytes) -> bool:
+    async def create(self, key: str, data: bytes, metadata: dict[str, str] | None = None) -> bool:
         """Returns False if the key is taken."""
         with self._timed() as store, suppress(exceptions.AlreadyExistsError, exceptions.PreconditionError):
-            await self._patiently(lambda: store.put_async(key, data, mode="create", use_multipart=False))
+            await self._patiently(
+                lambda: store.put_async(key, data, attributes=metadata, mode="create", use_multipart=False)
+            )
             return True
         return False
 

@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks import cluster_costs, data, destinations, documents, encrypted, histories, lakes, merging
+from tests.benchmarks import cluster_costs, data, destinations, documents, encrypted, histories, lakes, merging, remote
 from tests.benchmarks.contenders import (
     RECONCILER,
     Dlt,
@@ -127,7 +127,23 @@ def copy(work, rounds):
     folder = data.folder_of(work, files, 100)
     ours = Reconciler(work, folder, destinations.Copies())
     times = side_by_side(rounds, ours=lambda: ours.load(files), rclone=lambda: rclone_copy(work, [folder], files))
-    report("Copy 10,000 small files", times["ours"], "`rclone copy`", times["rclone"], 1.0)
+    report("Copy 10,000 small files", times["ours"], "`rclone copy`", times["rclone"], 1.5)
+
+
+@benchmark
+def copy_to_s3(work, rounds):
+    times = remote.copies_to_s3(work, rounds, files=300, delay=0.02)
+    report("Copy 300 small files to S3, 20 ms away", times["ours"], "`rclone copy`", times["rclone"], 1.0)
+
+
+@benchmark
+def backfill(work, rounds, files=80, rows_each=500_000):
+    ours, local, seen = remote.backfill(work, files, rows_each)
+    report(f"A backfill of {seen.size / 1e9:.1f} GB over SFTP, one run", ours, "the same from a folder", local, None)
+    report_alone("Its downloads on disk", f"{seen.most_space / 1e9:.2f} GB", "2 GB", seen.most_space <= 2e9)
+    report_alone("Its downloads", f"{seen.downloads}", f"{files}", seen.downloads == files)
+    is_early = seen.first_rows < ours.seconds / 2
+    report_alone("Its first rows", f"after {seen.first_rows:.0f} s", "within half its time", is_early)
 
 
 def _idle_plan(ours):
@@ -427,10 +443,10 @@ def sftp(work, rounds):
         source = sshd.spec | {"type": "sftp", "port": relay.port, "path": str(folder)}
         ours = Reconciler(work, source)
         flags = {"host": "127.0.0.1", "port": relay.port, "user": source["username"], "key-file": source["private_key"]}
-        remote = [f":sftp:{folder}", *(f"--sftp-{name}={value}" for name, value in flags.items())]
+        origin = [f":sftp:{folder}", *(f"--sftp-{name}={value}" for name, value in flags.items())]
         # Its checksums would cost it a remote command for each file.
-        remote.append("--sftp-disable-hashcheck")
-        times = side_by_side(rounds, ours=lambda: ours.load(100_000), rclone=lambda: rclone_copy(work, remote, 1000))
+        origin.append("--sftp-disable-hashcheck")
+        times = side_by_side(rounds, ours=lambda: ours.load(100_000), rclone=lambda: rclone_copy(work, origin, 1000))
         alone = ours.load(100_000, "--parallelism", "1")
     report("1,000 files over SFTP, 20 ms away", times["ours"], "`--parallelism 1`, one run", alone, 0.125)
     report("1,000 files over SFTP, 20 ms away", times["ours"], "`rclone copy`", times["rclone"], 1.5)

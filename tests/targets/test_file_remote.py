@@ -209,6 +209,8 @@ class WatchedS3(Gateway):
             server.together[self.command, is_copy].wait(timeout=20)
         if self.command == "PUT" and server.refused and re.search(server.refused, path):
             return httpx.Response(403, text="<Error><Code>AccessDenied</Code></Error>")
+        if self.command == "PUT" and "/_reconciler/log/" in path and server.intruder:
+            server.store.put(server.intruder, b"theirs")
         return super().answer(headers, body)
 
 
@@ -224,7 +226,7 @@ class TestRequestsToS3:
         httpx.post(f"{moto}/moto-api/reset", trust_env=False)
         servers.make_bucket(moto, "bucket")
         with web_server(WatchedS3) as s3:
-            s3.behind, s3.downloads, s3.together, s3.refused = moto, [], None, None
+            s3.behind, s3.downloads, s3.together, s3.refused, s3.intruder = moto, [], None, None, None
             settings = {"region": "us-east-1", "access_key_id": "id", "secret_access_key": PASSWORD}
             s3.store = S3Store("bucket", endpoint=moto, client_options={"allow_http": True}, **settings)
             bucket = InBucket(s3.store, "s3://bucket/out", settings | {"endpoint": s3.url})
@@ -260,6 +262,11 @@ class TestRequestsToS3:
         ws.apply("--allow-destroy")
         assert sorted(s3.downloads) == ["d.csv", "e.csv"]
         assert s3.files() == {"a.csv": b"id\nnew\n", "moved.csv": b"id\nb\n", "e.csv": b"id\nx\n"}
+
+    def test_an_object_that_comes_during_the_commit_is_not_overwritten(self, ws, s3):
+        s3.intruder = "out/c.csv"
+        assert "something else is there" in ws.apply(status=1).json["mappings"][0]["error"]
+        assert (len(s3.files()), s3.files()["c.csv"]) == (5, b"theirs")
 
     @pytest.mark.parametrize(("refused", "delivered"), [("/staging/.*-4$", 0), ("/out/c.csv", 4)])
     def test_a_request_that_fails_among_others_is_made_good(self, ws, s3, refused, delivered):

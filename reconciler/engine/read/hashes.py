@@ -150,6 +150,7 @@ class Hasher:
         self._feed = feed
         self._is_local = feed.source_options.is_local
         self._last_byte = b""
+        self._untold = 0
 
     async def run(
         self, requests: Iterable[HashRequest], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
@@ -205,6 +206,7 @@ class Hasher:
                 answers[path] = Unready.REMOVED if is_removed else unreadable(error)
             except (SourceError, FileError) as error:
                 answers[path] = error
+        self._tell_progress()
         return answers
 
     def _content(self, request: HashRequest, file: FileName) -> Content:
@@ -289,5 +291,11 @@ class Hasher:
 
     def _on_read(self, data: bytes) -> None:
         self._last_byte = data[-1:]
+        self._untold += len(data)
+        if self._untold >= CHUNK:
+            self._tell_progress()
+
+    def _tell_progress(self) -> None:
         self._control.check_stop()
-        self._control.progress.advance(HASHING, 0, len(data))
+        self._control.progress.advance(HASHING, 0, self._untold)
+        self._untold = 0

@@ -3,9 +3,9 @@
 import asyncio
 import itertools
 import math
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ from reconciler.targets import Encode
 
 _BATCHES_AHEAD = 2
 _SAMPLES = 9
+_TINY_FILE = 64 << 10
 
 
 @asynccontextmanager
@@ -74,7 +75,7 @@ async def read_batches(
                 rows.batch = encode(rows.batch) if encode else rows.batch
             yield batch
 
-    async def produce() -> AsyncIterator[WriteBatch]:
+    async def produce() -> AsyncGenerator[WriteBatch, None]:
         for name, own in {**existing.others, feed.table: existing}.items():
             table = tables[name]
             for load in own.loaded:
@@ -82,7 +83,7 @@ async def read_batches(
                     table.add({column: spelled for column, spelled in found[name].items() if column in table.names})
                 recalled[name] = dict(table.names)
         if len(loads) > 1 and (unknown := [name for name, table in tables.items() if table.needs_samples]):
-            chosen = in_groups(loads[:: math.ceil(len(loads) / _SAMPLES)], size_of, TRANSACTION)
+            chosen = in_groups(_samples_of(loads), size_of, TRANSACTION)
             samples = [found for some in chosen for found in await sample(some)]
             for name in unknown:
                 tables[name].start_from([found[name] for found in samples])
@@ -100,11 +101,23 @@ async def read_batches(
     # Always the same one, since the allocators keep memory for each thread.
     thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()
     try:
-        async with ahead(produce(), _BATCHES_AHEAD) as batches:
+        async with (
+            aclosing(produce()) if _copies_tiny_files(feed, loads) else ahead(produce(), _BATCHES_AHEAD) as batches
+        ):
             yield batches
     finally:
         # A block that it is still at is waited for when the loop closes.
         loop.run_in_executor(None, thread.shutdown)
+
+
+def _samples_of(loads: Sequence[FileLoad]) -> Sequence[FileLoad]:
+    return loads[:: math.ceil(len(loads) / _SAMPLES) or 1]
+
+
+def _copies_tiny_files(feed: Feed, loads: Sequence[FileLoad]) -> bool:
+    """Reading those ahead is slower, as the reader and the writer swap the interpreter at every system call."""
+    is_local_copy = feed.mapping.is_raw and feed.source_options.is_local
+    return is_local_copy and all(size_of(load) <= _TINY_FILE for load in _samples_of(loads))
 
 
 def size_of(load: FileLoad) -> int:

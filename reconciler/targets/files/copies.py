@@ -39,6 +39,8 @@ def name_of(path: str, target_path: str, write_as: str | None) -> str:
         stem, extension = posixpath.splitext(path := without_wrapper_endings(path))
         is_known = extension.lower() in EXTENSIONS or extension.lower() in ARCHIVE_EXTENSIONS
         path = f"{stem if is_known else path}.{write_as}"
+    if not (target_path or "/" in path or path == "."):
+        return path
     return "/".join(part for part in f"{target_path}/{path}".split("/") if part not in ("", "."))
 
 

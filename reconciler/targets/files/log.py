@@ -53,7 +53,7 @@ class Entry(NamedTuple):
         return [output for output in self.outputs if output.table == table]
 
     def with_output(self, output: Output) -> "Entry":
-        return self._replace(outputs=(*self.outputs, output))
+        return Entry(self.receipt, (*self.outputs, output), *self[2:])
 
     def without(self, outputs: Collection[Output]) -> "Entry":
         return self._replace(outputs=tuple(output for output in self.outputs if output not in outputs))

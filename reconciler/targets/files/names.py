@@ -167,7 +167,7 @@ class Names:
         self._claimed.add(key)
         self._folders.update(folders)
         self.steps.place[name] = (staged.sha256, staged.name)
-        return staged._replace(name=name)
+        return Output(name, *staged[1:])
 
     def _exists(self, name: str) -> bool:
         """Asks about the first few names one by one. After that, listing a remote folder takes fewer requests."""

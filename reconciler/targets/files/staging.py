@@ -20,6 +20,7 @@ from reconciler.model import BOOKKEEPING
 from reconciler.targets.cluster_tasks import apply_id_of
 from reconciler.targets.files.log import Head, Output
 from reconciler.targets.storage import NO_METADATA, Metadata, Storage
+from reconciler.targets.storage.base import Place, check_and_rename
 from reconciler.targets.storage.requests import Requests, side_by_side
 
 STAGING = f"{BOOKKEEPING}/staging"
@@ -195,7 +196,7 @@ class _StepRunner:
         self._waiting: set[str] = set()
         self._unparked: dict[str, TargetError] = {}
         self._tried: set[str] = set()
-        self._rename: Callable[[str, str], None] = storage.rename
+        self._rename: Place = partial(check_and_rename, storage)
         self.left = Steps()
 
     def _succeeds(self, step: Callable[[str], None], name: str) -> bool:
@@ -235,10 +236,10 @@ class _StepRunner:
         self._waiting = set(self._storage.list(STAGING) if self._again else ())
         self._unparked = {parked: self.left.faults[name] for name, (_, parked) in self.left.park.items()}
         in_sequence = {name for going, coming in steps.sequences for name in coming}
-        with self._storage.renaming() as self._rename:
+        with self._storage.placing() as self._rename:
             side_by_side(self._storage, self._try_to_place, [name for name in steps.place if name not in in_sequence])
         # A sequence tells from a staged file's absence that it is in place.
-        self._rename = self._storage.rename
+        self._rename = partial(check_and_rename, self._storage)
         self._take_sequences()
 
     def _take_sequences(self) -> None:
@@ -301,14 +302,14 @@ class _StepRunner:
         return left.faults[name]
 
     def _place(self, name: str) -> None:
-        sha256, staged = self._steps.place[name]
-        replaced = self._steps.remove.get(name)
-        was_just_checked = replaced is not None and not self._again
-        if not was_just_checked and self._storage.has(name):
+        was_just_checked = name in self._steps.remove and not self._again
+        self._rename(self._steps.place[name][1], name, None if was_just_checked else self._require_free)
+
+    def _require_free(self, name: str) -> None:
+        if self._storage.has(name):
             found = content_of(self._storage, name)
-            if not found or found not in (sha256, replaced):
+            if not found or found not in (self._steps.place[name][0], self._steps.remove.get(name)):
                 raise RefusedError("something else is there.", "Move that away.")
-        self._rename(staged, name)
 
 
 def finish_last_commit(storage: Storage, head: Head) -> Steps:

@@ -1,7 +1,8 @@
 """What a file target needs of its folder, wherever that is."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, BinaryIO, NamedTuple, Protocol, Self
 
@@ -11,7 +12,7 @@ from reconciler.errors import RefusedError
 from reconciler.net.tls import TlsOptions
 from reconciler.options import Duration, Name
 
-_NO_NAMES = frozenset(("", ".", ".."))
+NO_NAMES = frozenset(("", ".", ".."))
 
 
 class Metadata(NamedTuple):
@@ -23,6 +24,12 @@ class Metadata(NamedTuple):
 
 
 NO_METADATA = Metadata()
+
+Place = Callable[[str, str, Callable[[str], None] | None], None]
+"""Takes the old path, the new one, and a check that raises if something is in the way there.
+
+The check is needless if the storage itself finds the path free. Without one, a file there is meant to be replaced.
+"""
 
 
 class Storage(Protocol):
@@ -60,8 +67,9 @@ class Storage(Protocol):
     def rename(self, old: str, new: str) -> None:
         """Replaces a file at the new path."""
 
-    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
-        """Gives a `rename` for many files. Each may keep its old name too until the block ends."""
+    def placing(self) -> AbstractContextManager[Place]:
+        """For renaming many files. Each may keep its old name too until the block ends."""
+        return nullcontext(partial(check_and_rename, self))
 
     def delete(self, path: str) -> None:
         """Does nothing if the file is missing."""
@@ -74,8 +82,14 @@ class Storage(Protocol):
     def close(self) -> None: ...
 
 
+def check_and_rename(storage: Storage, old: str, new: str, check: Callable[[str], None] | None) -> None:
+    if check:
+        check(new)
+    storage.rename(old, new)
+
+
 def checked(path: str) -> str:
-    if path and ("\0" in path or not _NO_NAMES.isdisjoint(path.split("/"))):
+    if path and ("\0" in path or not NO_NAMES.isdisjoint(path.split("/"))):
         raise RefusedError(f'"{path}" is not a path inside the target.', "Check target_path and the file's name.")
     return path
 

@@ -12,7 +12,7 @@ from reconciler.errors import PassingError, RefusedError, TargetError, Unreachab
 from reconciler.net.bucket_client import BucketClient
 from reconciler.net.buckets import Bucket
 from reconciler.net.stalls import run_until_stopped
-from reconciler.targets.storage.base import Metadata, checked
+from reconciler.targets.storage.base import Metadata, Place, checked
 from reconciler.targets.storage.remote import RemoteStorage
 
 T = TypeVar("T")
@@ -21,6 +21,8 @@ _LONGEST_KEY = 1024
 _HASHES = "reconciler"
 """The metadata in which an object has its MD5 and its SHA-256."""
 _BLOCK = 1 << 20
+_SMALL_OBJECT = 128 << 10
+_MOST_AT_HAND = 32 << 20
 
 
 class CloudStorage(RemoteStorage):
@@ -30,6 +32,9 @@ class CloudStorage(RemoteStorage):
         self._bucket = bucket
         self._client: BucketClient | None = None
         self.name = name
+        self._at_hand: dict[str, tuple[bytes, dict[str, str]]] = {}
+        """Small objects that were just uploaded, with their metadata."""
+        self._size_at_hand = 0
 
     def _ask(self, request: Callable[[BucketClient], Coroutine[Any, Any, T]]) -> T:
         try:
@@ -58,7 +63,15 @@ class CloudStorage(RemoteStorage):
 
     def upload(self, path: str, metadata: Metadata, content: BinaryIO) -> None:
         hashes = {_HASHES: _hashes_of(content)}
+        size, data = content.tell(), None
+        if size <= _SMALL_OBJECT and self._size_at_hand < _MOST_AT_HAND:
+            content.seek(0)
+            data = content.read()
+        self._at_hand.pop(path, None)
         self._ask(lambda client: client.upload(self._key(path), content, hashes))
+        if data is not None:
+            self._at_hand[path] = data, hashes
+            self._size_at_hand += size
 
     def sha256(self, path: str) -> str | None:
         """Metadata can outlive an edit, so it counts only if the store's own ETag is the MD5 that it states."""
@@ -82,21 +95,35 @@ class CloudStorage(RemoteStorage):
         return self._ask(lambda client: client.head(self._key(path))) is not None
 
     def rename(self, old: str, new: str) -> None:
-        with self.renaming() as rename:
-            rename(old, new)
+        self._copy(old, new)
+        self.delete(old)
+
+    def _copy(self, old: str, new: str) -> None:
+        self._ask(lambda client: client.copy(self._key(old), self._key(new)))
 
     @contextmanager
-    def renaming(self) -> Iterator[Callable[[str, str], None]]:
-        """The originals are deleted together, which takes far fewer requests."""
-        copied = []
+    def placing(self) -> Iterator[Place]:
+        """A look, a copy and a deletion are three requests for each file. This makes do with little more than one."""
+        placed = []
 
-        def copy(old: str, new: str) -> None:
-            self._ask(lambda client: client.copy(self._key(old), self._key(new)))
-            copied.append(self._key(old))
+        def place(old: str, new: str, check: Callable[[str], None] | None) -> None:
+            if not (check and self._upload_again_if_free(old, new)):
+                if check:
+                    check(new)
+                self._copy(old, new)
+            placed.append(self._key(old))
 
-        yield copy
-        if copied:
-            self._ask(lambda client: client.delete_all(copied))
+        try:
+            yield place
+        finally:
+            self._at_hand, self._size_at_hand = {}, 0
+        if placed:
+            self._ask(lambda client: client.delete_all(placed))
+
+    def _upload_again_if_free(self, old: str, new: str) -> bool:
+        if (found := self._at_hand.pop(old, None)) is None:
+            return False
+        return self._ask(lambda client: client.create(self._key(new), *found))
 
     def delete(self, path: str) -> None:
         self._ask(lambda client: client.delete(self._key(path)))

@@ -8,7 +8,7 @@ import os
 import posixpath
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,21 +16,22 @@ from reconciler import locking
 from reconciler.errors import RefusedError, TargetError
 from reconciler.files import with_descriptor
 from reconciler.model import BOOKKEEPING
-from reconciler.targets.storage.base import NO_METADATA, Metadata, checked
+from reconciler.targets.storage.base import NO_METADATA, NO_NAMES, Metadata, Storage, checked
 
 _OF_ONE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENOTEMPTY)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
 
 
-class LocalStorage:
+class LocalStorage(Storage):
     is_local = True
     requests_at_once = 1
 
     def __init__(self, root: Path, name: str) -> None:
         self._root = os.fsencode(root)
         self.name = name
-        self._inside: set[bytes] = set()
-        self._made: set[bytes] = set()
+        self._inside: dict[str, bytes] = {}
+        """The full paths of the folders that have been checked, each with a slash at its end."""
+        self._made: set[str] = set()
 
     def _fault(self, error: OSError, path: str) -> TargetError:
         if error.errno in _OF_ONE_NAME and os.path.isdir(self._root):
@@ -46,16 +47,18 @@ class LocalStorage:
             raise self._fault(error, path) from error
 
     def _full(self, path: str, *, make_folder: bool = False) -> bytes:
-        full = b"%s/%s" % (self._root, checked(path).encode("utf-8", "surrogateescape"))
-        folder = full.rpartition(b"/")[0]
-        if folder not in self._inside:
-            if not (os.path.realpath(folder) + b"/").startswith(self._root.rstrip(b"/") + b"/"):
+        name = path.rpartition("/")[2]
+        folder = path[: len(path) - len(name)]
+        if folder not in self._inside or name in NO_NAMES or "\0" in name:
+            checked(path)
+            full = b"%s/%s" % (self._root, folder.encode("utf-8", "surrogateescape"))
+            if not (os.path.realpath(full) + b"/").startswith(self._root.rstrip(b"/") + b"/"):
                 raise RefusedError(f'a link would lead "{path}" out of {self.name}.', "Remove that link.")
-            self._inside.add(folder)
+            self._inside[folder] = full
         if make_folder and folder not in self._made:
-            os.makedirs(folder, exist_ok=True)
+            os.makedirs(self._inside[folder][:-1], exist_ok=True)
             self._made.add(folder)
-        return full
+        return self._inside[folder] + name.encode("utf-8", "surrogateescape")
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -137,9 +140,6 @@ class LocalStorage:
             os.replace(self._full(old), self._full(new, make_folder=True))
         except OSError as error:
             raise self._fault(error, new) from error
-
-    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
-        return nullcontext(self.rename)
 
     def delete(self, path: str) -> None:
         with self._translated(path), suppress(FileNotFoundError):

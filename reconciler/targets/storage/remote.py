@@ -3,7 +3,7 @@
 import hashlib
 import io
 import tempfile
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from reconciler.errors import TargetError
-from reconciler.targets.storage.base import NO_METADATA, Metadata
+from reconciler.targets.storage.base import NO_METADATA, Metadata, Storage
 
 
-class RemoteStorage(ABC):
+class RemoteStorage(Storage):
     is_local = False
     name: str
     requests_at_once = 1
@@ -25,12 +25,6 @@ class RemoteStorage(ABC):
     @abstractmethod
     def download(self, path: str, write: Callable[[Any], object]) -> bool:
         """Returns False if the file is not there."""
-
-    @abstractmethod
-    def rename(self, old: str, new: str) -> None: ...
-
-    def renaming(self) -> AbstractContextManager[Callable[[str, str], None]]:
-        return nullcontext(self.rename)
 
     def lock(self) -> AbstractContextManager[None]:
         return nullcontext()
