@@ -58,6 +58,8 @@ def test_every_row_of_the_page_is_accounted_for():
     [
         (figures("a spreadsheet, or JSON"), [limits.DOCUMENT_SIZE]),
         (figures("columns"), [limits.COLUMNS]),
+        # tests/engine/test_backfills.py shows it enforced, scaled down.
+        (figures("downloads on disk"), [limits.DOWNLOAD_SPACE]),
         (figures("decompressed size"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),
         (figures("an answer with"), [limits.EXPANSION, limits.DECOMPRESSED_SIZE]),
         (figures("members of an archive"), [limits.MEMBERS]),
