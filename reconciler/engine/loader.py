@@ -17,6 +17,9 @@ from reconciler.model import BYTE_SUMS, OPEN_END, SETTINGS, SHARED_RECIPE, Deliv
 from reconciler.names import learn
 from reconciler.targets import DeliveryTransaction, MergingTransaction, RestoringTransaction, Transaction
 
+_MANY_FILES = 1000
+"""Recording this many outcomes takes long enough for the target to make a checkpoint meanwhile."""
+
 Conclude = Callable[[Sequence[Outcome], Sequence[str]], Awaitable[None]]
 """Given the outcomes of a transaction that is over, and the target's notes on it."""
 
@@ -79,11 +82,21 @@ class Loader:
                         refused += [group[: len(group) // 2], group[len(group) // 2 :]]
                         continue
                     outcomes, notes = [Failed(group[0], error)], ()
-                await conclude(outcomes, notes)
+                await self._conclude(conclude, outcomes, notes)
                 await self._writer.record([outcome.receipt for outcome in outcomes if isinstance(outcome, Held)])
         # Halving a refused group finds the files at fault in few transactions.
         for half in refused:
             await self.load(half, conclude)
+
+    async def _conclude(self, conclude: Conclude, outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
+        if len(outcomes) < _MANY_FILES or not _any_loaded(outcomes):
+            await conclude(outcomes, notes)
+            return
+        checkpoint = self._writer.start(self._writer.target.checkpoint)
+        try:
+            await conclude(outcomes, notes)
+        finally:
+            await checkpoint
 
     async def _commit_unit(
         self, first: WriteBatch, batches: AsyncIterator[WriteBatch], outcomes: list[Outcome]

@@ -42,9 +42,12 @@ class Writer(ABC):
     def _committed(self, commit: Commit) -> None: ...
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await self.start(function, *arguments)
+
+    def start(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         # The context has the limits on waiting for a server.
         run = partial(copy_context().run, function, *arguments)
-        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+        return asyncio.get_running_loop().run_in_executor(self._thread, run)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

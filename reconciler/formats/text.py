@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -24,6 +25,16 @@ class Block(NamedTuple):
     data: bytes
     line: int
     """The number of its first line."""
+
+
+def is_utf8(data: bytes) -> bool:
+    """Takes a third of the time of decoding, and lets the other threads run meanwhile."""
+    offsets = pa.py_buffer(array("q", (0, len(data))))
+    try:
+        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def count_line_ends(data: bytes) -> int:
@@ -131,6 +142,8 @@ class Lines:
 
     def _as_utf8(self, decoder: codecs.IncrementalDecoder, raw: bytes, after_return: bool) -> bytes:
         state = decoder.getstate()
+        if self.encoding == "utf-8" and not state[0] and is_utf8(raw):
+            return raw
         try:
             text = decoder.decode(raw, final=not raw)
         except UnicodeError as error:
@@ -142,9 +155,7 @@ class Lines:
                 line += count_line_ends(good.encode("utf-8", "replace")) - (after_return and good.startswith("\n"))
                 found = f"the byte 0x{error.object[error.start]:02X}"
             raise _not_valid(found, self.encoding, line) from None
-        # Encoding takes several times as long as decoding.
-        is_as_read = self.encoding == "utf-8" and not (state[0] or decoder.getstate()[0])
-        return raw if is_as_read else text.encode("utf-8", "replace")
+        return text.encode("utf-8", "replace")
 
 
 def _starts_like_utf16(raw: bytes) -> bool:

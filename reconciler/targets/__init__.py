@@ -209,6 +209,10 @@ class Target(Protocol):
         """Called before first use. A long commit should call `check_stop`, which raises once the work is to stop."""
         return
 
+    def checkpoint(self) -> None:
+        """May do now what `close` would have to. It is called while a load of many files is being recorded."""
+        return
+
     def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
         """Called after each apply with how many of a mapping's files it took."""
         return

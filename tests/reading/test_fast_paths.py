@@ -116,6 +116,25 @@ def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
     assert sum(bool(rows and rows.ragged) for rows in fast_blocks) > settings().max_examples
 
 
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.text(max_size=20), st.binary(max_size=4), st.sampled_from([b"", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90"]))
+def test_arrow_and_python_agree_on_what_is_utf8(start, middle, end):
+    data = start.encode() + middle + end
+    assert text.is_utf8(data) == (data.decode(errors="ignore").encode() == data)
+
+
+def test_a_small_file_that_is_not_utf8_fails_alone(ws):
+    for number in range(12):
+        # Far enough down for the search for the header not to reach it.
+        last = b"caf\xe9" if number == 5 else "café".encode()
+        ws.write(f"{number}.csv", b"id,v\n" + f"{number},x\n".encode() * 500 + b"0," + last + b"\n")
+    ws.spec()
+    result = ws.apply(status=1)
+    assert "5.csv" in result.out
+    assert "0xE9 is not valid utf-8" in result.out
+    assert ws.query("SELECT count(*) FROM t WHERE v = 'café'") == [(11,)]
+
+
 def test_small_files_read_together_give_what_they_give_alone():
     chance, joined_files = seeded(21), 0
     for _ in range(5 * settings().max_examples):
@@ -278,3 +297,15 @@ def test_arrow_and_python_agree_on_parents_and_children():
             with patch.object(table_lines, "parse_plain", return_value=None):
                 assert fast == read_tables(content), content
     assert sum(cells is not None for cells in fast_blocks) > len(fast_blocks) / 5
+
+
+@pytest.mark.parametrize("files", [1, 1001])
+def test_sqlite_gets_every_row_with_its_line_however_they_are_cut_into_statements(ws, files):
+    rows = 33_333 // files
+    for file in range(files):
+        ws.write(f"{file}.csv", "file,line\n" + "".join(f"{file},{line}\n" for line in range(2, rows + 2)))
+    ws.spec(columns={"file": "integer", "line": "integer"})
+    ws.apply()
+    right = "SELECT file, line FROM t JOIN _reconciler_files ON file_id = _file_id AND path = file || '.csv'"
+    expected = [(file, line) for file in range(files) for line in range(2, rows + 2)]
+    assert sorted(ws.query(f"{right} WHERE line = _line")) == expected

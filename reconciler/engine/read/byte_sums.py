@@ -105,7 +105,6 @@ def _sums_between(column: pa.Array, bounds: Sequence[int]) -> list[int]:
     words = pa.Array.from_buffers(kind, len(column) * each, [None, data], offset=column.offset * each)
     if len(bounds) == 2:
         return [pc.sum(words).as_py()]
-    running = pc.cumulative_sum(words.cast(pa.uint64()))
-    ends = running.take(pa.array([bound * each - 1 if bound else None for bound in bounds], pa.int64()))
-    ends = ends.fill_null(0)
-    return list(pc.subtract(ends[1:], ends[:-1]).to_pylist())
+    running = memoryview(pc.cumulative_sum(words.cast(pa.uint64())).buffers()[1]).cast("B").cast("Q")
+    ends = [running[bound * each - 1] if bound else 0 for bound in bounds]
+    return [(end - start) % _WORD for start, end in pairwise(ends)]

@@ -101,11 +101,11 @@ class RowReader(Reader):
     def _read_joined(self, loads: list[FileLoad], files: Files) -> Iterator[tuple[list[Rows], list[Loaded]]]:
         """The files that can be read together without a fault. Reading the others alone finds the fault."""
         by_parser: dict[PartParser, list[tuple[FileLoad, bytes]]] = {}
-        room, unpacked = _MOST_BUFFERED, {}
+        room, unpacked, skipping_faults = _MOST_BUFFERED, {}, suppress(ChangedError, FileError, OSError)
         for load in loads:
             path, file = load.action.path, files[load.action.path]
             if load.action.effect is Effect.LOAD_WHOLE and not isinstance(file, SourceError):
-                with suppress(ChangedError, FileError, OSError):
+                with skipping_faults:
                     parser, stored = self._parser.parser_for(path), read_pinned(file, load.content)
                     if (data := self._parser.plain_content(stored, path, parser, min(room, SMALL_FILE))) is None:
                         continue

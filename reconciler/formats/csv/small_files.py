@@ -63,8 +63,8 @@ def join_files(contents: Sequence[bytes], options: CsvOptions, wanted: WantedCol
 
 
 def _as_utf8(content: bytes, encoding: Encoding) -> tuple[bytes, str]:
+    """Text that is said to be UTF-8 is checked once it is joined."""
     if encoding == "utf-8":
-        content.decode()
         return content.removeprefix(codecs.BOM_UTF8), ""
     lines = text.Lines(io.BytesIO(content), encoding)
     data = b"".join(lines.pieces())
@@ -85,8 +85,9 @@ def _parse(layout: CsvLayout, files: Sequence[_File]) -> Iterator[Joined]:
         return
     bodies = [body if body.endswith(b"\n") else body + b"\n" for _, body, _ in files]
     lengths = [body.count(b"\n") for body in bodies]
-    fits = sum(lengths) <= text.BLOCK_LINES
-    rows = parse_plain(Block(b"".join(bodies), 0), layout.dialect, layout.usual) if fits else None
+    data = b"".join(bodies)
+    fits = sum(lengths) <= text.BLOCK_LINES and text.is_utf8(data)
+    rows = parse_plain(Block(data, 0), layout.dialect, layout.usual) if fits else None
     batch = batch_of_plain(rows, layout) if rows else None
     if batch is None or layout.repeats.found_in(batch):
         if len(files) >= _FEWEST_TO_SPLIT:

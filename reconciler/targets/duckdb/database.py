@@ -83,6 +83,12 @@ class DuckdbDialect(Dialect):
     # It skips row groups by their least and greatest `_file_id`.
     indexing = "never"
 
+    def among(self, column: str, file_ids: Collection[int]) -> list[str]:
+        # A long list is slow to plan, and the files of one load have consecutive ids.
+        if len(ids := set(file_ids)) > 1 and max(ids) - min(ids) < len(ids):
+            return [f"{self.quote(column)} BETWEEN {min(ids):d} AND {max(ids):d}"]
+        return super().among(column, ids)
+
 
 class DuckdbDatabase(DatabaseFile):
     dialect = DuckdbDialect()

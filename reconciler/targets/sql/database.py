@@ -62,6 +62,9 @@ class Database(ABC):
     def commit(self) -> None:
         self.execute(self.dialect.commit())
 
+    def checkpoint(self) -> None:  # noqa: B027
+        """Moves what is committed from the log to the file, in a database that would do so when it is closed."""
+
     @abstractmethod
     def rollback(self) -> None: ...
 

@@ -136,6 +136,11 @@ class SqlTarget(Target, PurgingTarget):
     def rejects(self, file_id: int) -> Iterator[Reject]:
         return bookkeeping.read_rejects(self._database, file_id)
 
+    def checkpoint(self) -> None:
+        # The commit is safe in the log, and `close` tries again.
+        with suppress(TargetError):
+            self._database.checkpoint()
+
     def report(self, mapping: str, loaded: int, failed: int, error: str | None) -> None:
         """Makes the view of the receipts after an apply that wrote. No load fails for a user who may not make one."""
         database, view = self._database, receipts_table.NAME

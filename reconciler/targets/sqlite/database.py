@@ -135,6 +135,9 @@ class SqliteDatabase(DatabaseFile):
             self.execute("PRAGMA journal_mode = WAL")
         self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
+    def checkpoint(self) -> None:
+        self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
     def rollback(self) -> None:
         with self._translated():
             self._connection.rollback()

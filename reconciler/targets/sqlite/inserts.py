@@ -10,6 +10,8 @@ from reconciler.model import FILE_ID, LINE
 
 _VALUES_PER_INSERT = 30_000
 """SQLite leaves the interpreter to the parser for as long as a statement runs."""
+_SIZES = 6
+"""Each is an eighth of the one before, so the last is always one row."""
 
 
 def statements(
@@ -22,17 +24,12 @@ def statements(
         columns = [FILE_ID, LINE, *rows.column_names]
     target, width = into(columns), rows.num_columns
     most = max(1, min(_VALUES_PER_INSERT, most_values - 2) // width)
-    # Few sizes, since a long statement is slow to prepare.
-    for count in (most, max(1, most // 20), 1):
-        sql, step = _statement(target, width, count, bool(first)), count * width
-        while taken := min(most, len(rows) - start) // count * count:
-            values = _flatten(rows.slice(start, taken))
-            for offset in range(0, len(values), step):
-                own = values[offset : offset + step]
-                if first:
-                    own[:0] = first[0], first[1] + start + offset // width
-                yield sql, own
-            start += taken
+    # Few sizes, since a long statement is slow to prepare, and few statements, since each waits for the interpreter.
+    for count in (max(1, most // 8**step) for step in range(_SIZES)):
+        while len(rows) - start >= count:
+            leading = [first[0], first[1] + start] if first else []
+            yield _statement(target, width, count, bool(first)), _flatten(leading, rows.slice(start, count))
+            start += count
 
 
 def _start_of_run(rows: pa.Table) -> tuple[int, int] | None:
@@ -55,9 +52,10 @@ def _statement(target: str, width: int, count: int, is_run: bool) -> str:
     return f"INSERT INTO {target} SELECT ?, ? + column1, {own} FROM (VALUES {rows})"
 
 
-def _flatten(rows: pa.Table) -> list[Any]:
-    """Row after row in one list."""
-    values: list[Any] = [None] * (rows.num_rows * rows.num_columns)
-    for index, column in enumerate(rows.columns):
+def _flatten(leading: list[int], rows: pa.Table) -> list[Any]:
+    """The leading values, and then row after row, in one list."""
+    values: list[Any] = [None] * (len(leading) + rows.num_rows * rows.num_columns)
+    values[: len(leading)] = leading
+    for index, column in enumerate(rows.columns, len(leading)):
         values[index :: rows.num_columns] = column.to_pylist()
     return values
