@@ -4,14 +4,17 @@ A block is saved as a file if the sentence before it ends like "as `specs/main.y
 a block of another kind right after it is what it has to print.
 """
 
+import io
 import os
 import re
 import shlex
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from reconciler import cli
 from tests.manual import FENCED, read
 
 _SAVED_AS = re.compile(r"\bas\s+`([\w./-]+)`:\s*\Z")
@@ -72,9 +75,11 @@ class Reader:
         for path in self._ws.files():
             if (changed := (self._ws.inbox / path).stat().st_mtime) > now - 60:
                 os.utime(self._ws.inbox / path, (changed - 60, changed - 60))
-        outcome = self._ws.run(*shlex.split(line, comments=True)[1:], status=None)
-        self._status = outcome.status
-        return outcome.out + outcome.err
+        # Errors are among the other lines, as on a terminal.
+        screen = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+        with redirect_stdout(screen), redirect_stderr(screen):
+            self._status = cli.run(["-C", str(self._ws.folder), *shlex.split(line, comments=True)[1:]])
+        return screen.buffer.getvalue().decode()
 
     def _shell(self, script, so_far):
         script = f"{script.replace('$?', str(self._status))}\nprintf '\\0'; env -0"
