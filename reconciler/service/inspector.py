@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from reconciler.engine.mappings.config import written_paths
 from reconciler.engine.observations import Holdings, Observation, look_at, read_holdings
 from reconciler.engine.session import Session
 from reconciler.ledger.browsing import Contents
-from reconciler.service.loop import Loop, Status, watch
+from reconciler.service.loop import Loop, Status
+from reconciler.service.watching import Watcher
 from reconciler.spec.project import Project
 
 _RENEWED_SECONDS = 60
@@ -39,8 +38,7 @@ class Inspector:
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._project: Project | None = None
-        self._watchers: list[asyncio.Task[None]] = []
-        self._local: set[str] = set()
+        self._watcher = Watcher(self._changed)
         self._looks: dict[str, _Job] = defaultdict(_Job)
         self._audits: dict[str, _Job] = defaultdict(_Job)
         self._seen: dict[str, tuple[float, Contents]] = {}
@@ -71,34 +69,23 @@ class Inspector:
             await asyncio.wait(started, timeout=_PATIENCE_SECONDS)
 
     def _follow(self, project: Project) -> None:
-        """Watches each local folder once, however many mappings take from it."""
-        for watcher in self._watchers:
-            watcher.cancel()
-        by_folder: dict[Path, list[str]] = defaultdict(list)
-        self._project, self._local, self.holdings = project, set(), {}
+        self._project, self.holdings = project, {}
         for name in self._loop.statuses:
-            mapping = project.spec.mappings[name]
             self._audits[name].is_stale = True
             self._looks[name].is_stale = not self._loop.observation_of(name)
-            if folder := project.spec.sources[mapping.source].local_folder(project.folder):
-                self._local.add(name)
-                if not mapping.watch:
-                    by_folder[folder].append(name)
-        self._watchers = [
-            asyncio.create_task(watch(folder, written_paths(project), partial(self._changed, names)))
-            for folder, names in by_folder.items()
-        ]
+        # The loop gives the others a turn when their folder changes.
+        self._watcher.follow(project, (name for name in self._loop.statuses if not project.spec.mappings[name].watch))
 
-    def _changed(self, names: list[str]) -> None:
-        for name in names:
-            self._looks[name].is_stale = True
+    def _changed(self, name: str) -> None:
+        self._looks[name].is_stale = True
 
     def _may_look(self, project: Project, name: str, status: Status) -> bool:
         """A server may charge for a listing. It is asked only if nothing is known, and cron's next turn may be far."""
         if status.running_since:
             return False
         if observation := self._loop.observation_of(name):
-            return name in self._local or bool(observation.report.error and not status.report)
+            is_local = project.spec.sources[project.spec.mappings[name].source].is_local
+            return is_local or bool(observation.report.error and not status.report)
         return bool(project.spec.mappings[name].schedule.cron)
 
     def _start(self, job: _Job, place: str, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:

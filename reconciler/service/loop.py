@@ -2,23 +2,18 @@
 
 import asyncio
 import gc
-import os
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
-
-import watchfiles
 
 from reconciler import phrases
 from reconciler.engine.control import timestamp
-from reconciler.engine.mappings.config import written_paths
 from reconciler.engine.notify import troubles_of
 from reconciler.engine.observations import Observation
 from reconciler.engine.options import PlanOptions, Runtime
@@ -26,43 +21,15 @@ from reconciler.engine.report import MappingReport
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.limits import MAPPINGS_AT_ONCE
 from reconciler.service.turns import SharedLedgerLock, take_turn
+from reconciler.service.watching import Watcher
 from reconciler.spec.project import Project
 from reconciler.views.logs import LoopLog
 
 T = TypeVar("T")
 
-_FOLDED_MILLISECONDS = 1000
-_RETRY_SECONDS = 1
-
-
-async def watch(folder: Path, written: Collection[Path], on_change: Callable[[], None]) -> None:
-    """Until cancelled. It outlasts the folder being removed or replaced. Changes to `written` paths do not count."""
-    root = os.path.realpath(folder)
-    own = tuple(place + "/" for place in map(os.path.realpath, written) if not f"{root}/".startswith(f"{place}/"))
-    while True:
-        with suppress(OSError, RuntimeError):
-            identity, is_armed = os.stat(folder).st_ino, False
-            batches = watchfiles.awatch(
-                root,
-                watch_filter=lambda _, path: not f"{path}/".startswith(own),
-                debounce=_FOLDED_MILLISECONDS,
-                rust_timeout=_RETRY_SECONDS * 500,
-                yield_on_timeout=True,
-                ignore_permission_denied=True,
-            )
-            async with aclosing(batches):
-                async for changes in batches:
-                    # What changed before the watch began gave no event.
-                    if changes or not is_armed:
-                        on_change()
-                    is_armed = True
-                    if os.stat(folder).st_ino != identity or (watchfiles.Change.deleted, root) in changes:
-                        break
-        await asyncio.sleep(_RETRY_SECONDS)
-
-
 _TICK_SECONDS = 0.25
 _LONGEST_BACK_OFF = 300
+_INVALID_SPECS_SECONDS = 2
 # Python's own. The command line collects far less often, but each turn leaves objects that refer to each other.
 _GC_THRESHOLDS = 700, 10, 10
 
@@ -101,7 +68,8 @@ class Loop:
         self._lock = SharedLedgerLock(self.project.ledger_path)
         self._threads = ThreadPoolExecutor(MAPPINGS_AT_ONCE, "mapping")
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._watchers: list[asyncio.Task[None]] = []
+        self._watcher = Watcher(lambda name: self.statuses[name].wake.set())
+        self._reloaded_at = 0.0
 
     @property
     def is_healthy(self) -> bool:
@@ -143,7 +111,9 @@ class Loop:
                     # A mapping must not stop in silence, so a fault of the loop itself ends it.
                     if task.done():
                         task.result()
-                if seen != (seen := self.project.files.stamps()):
+                # Invalid specs may be mended in a file that the last good ones did not read.
+                is_due = self.spec_fault and time.monotonic() > self._reloaded_at + _INVALID_SPECS_SECONDS
+                if seen != (seen := self.project.files.stamps()) or is_due:
                     self._reload()
             ran_its_time = not self.runtime.stop.is_set()
         self.log.event("info", "stopped", "Stopped.")
@@ -151,9 +121,7 @@ class Loop:
 
     async def _stop(self) -> None:
         self.runtime.stop.set()
-        for watcher in self._watchers:
-            watcher.cancel()
-        await asyncio.gather(*self._watchers, return_exceptions=True)
+        await self._watcher.stop()
         await asyncio.gather(*self._tasks.values())
         self._threads.shutdown()
 
@@ -162,9 +130,12 @@ class Loop:
             project = self._load()
             names = self.options.select(project)
         except ReconcilerError as error:
+            if str(error) != self.spec_fault:
+                self.log.event("error", "invalid_specs", f"The last good specs stay in use, since {error}")
             self.spec_fault = str(error)
-            self.log.event("error", "invalid_specs", f"The last good specs stay in use, since {error}")
             return
+        finally:
+            self._reloaded_at = time.monotonic()
         was_faulty, self.spec_fault = self.spec_fault, None
         # Equality overlooks the order of columns, and the text masks credentials.
         new, old = ((p.spec, repr(p.spec), p.spec_files) for p in (project, self.project))
@@ -176,19 +147,7 @@ class Loop:
             self._start_tasks()
 
     def _start_tasks(self) -> None:
-        for watcher in self._watchers:
-            watcher.cancel()
-        spec = self.project.spec
-        watched = {
-            name: folder
-            for name in self.statuses
-            if spec.mappings[name].watch
-            and (folder := spec.sources[spec.mappings[name].source].local_folder(self.project.folder))
-        }
-        self._watchers = [watcher for watcher in self._watchers if not watcher.done()] + [
-            asyncio.create_task(watch(folder, written_paths(self.project), self.statuses[name].wake.set))
-            for name, folder in watched.items()
-        ]
+        self._watcher.follow(self.project, (name for name in self.statuses if self.project.spec.mappings[name].watch))
         for name in self.statuses:
             if name not in self._tasks or self._tasks[name].done():
                 self._tasks[name] = asyncio.create_task(self._work(name))

@@ -25,15 +25,15 @@ _GRACE_SECONDS = 5
 
 
 def application(loop: Loop, *, is_loopback: bool, token: str | None) -> Starlette:
-    monitoring, desk = Monitoring(loop), UploadRoutes(loop)
-    desk.resume()
+    monitoring, uploads = Monitoring(loop), UploadRoutes(loop)
+    uploads.resume()
     return Starlette(
         routes=[
             Route("/", LiveReport(loop, is_loopback=is_loopback, token=token).page),
             Route("/healthz", monitoring.health),
             Route("/metrics", monitoring.metrics),
-            Route("/upload_data", desk.upload_data, methods=["GET", "POST"]),
-            Route("/api", desk.status),
+            Route("/upload_data", uploads.upload_data, methods=["GET", "POST"]),
+            Route("/api", uploads.status),
         ]
     )
 

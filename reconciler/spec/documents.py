@@ -48,6 +48,10 @@ class Places:
             key = key[:-1]
         return self.lines.get(key, ("specs", 0))
 
+    def where(self, key: Key) -> str:
+        """Such as `specs/main.yaml:7`."""
+        return "{}:{}".format(*self.of(key))
+
     def report(self, key: Key, message: str) -> None:
         """One problem for a value is enough: the later ones would only follow from it."""
         if not any(key[:length] in self.faulty for length in range(1, len(key) + 2)):

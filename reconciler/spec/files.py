@@ -189,15 +189,14 @@ def _merge(document: dict[str, Any], own: Places, merged: dict[str, Any], places
     for section, entries in document.items():
         if section not in Spec.model_fields:
             merged[section] = entries
-        elif section == "project":
+        elif section in ("project", "renamed_from"):
             if merged.setdefault(section, entries) != entries:
-                own.report((section,), "the project has another name at {}:{}.".format(*places.of((section,))))
+                own.report((section,), f"the project has another name at {places.where((section,))}.")
         elif not isinstance(entries, dict | None):
             own.report((section,), "this must be a set of `name: settings` lines.")
         else:
             for name, entry in (entries or {}).items():
                 if name in merged.setdefault(section, {}):
-                    first = ":".join(map(str, places.of((section, name))))
-                    own.report((section, name), f"this is already declared at {first}.")
+                    own.report((section, name), f"this is already declared at {places.where((section, name))}.")
                 merged[section].setdefault(name, entry)
     places.lines = own.lines | places.lines

@@ -1,6 +1,7 @@
 """Finds, merges and checks a project's spec files, and writes its first one."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -66,23 +67,27 @@ def load_project(
     except ValidationError as error:
         report_validation(error, document, places)
     else:
-        in_credentials = (found.variables for key, found in made_from.items() if is_credential(spec, key))
-        withheld = sorted(given.keys() & set[str]().union(*in_credentials))
-        shareable = {name: value for name, value in given.items() if name not in withheld}
-        plain = {name: value for name, value in substitution.plain_variables.items() if name not in withheld}
+        in_credentials = {key: found.variables for key, found in made_from.items() if is_credential(spec, key)}
+        withheld = sorted(given.keys() & set[str]().union(*in_credentials.values()))
+        hidden = {
+            name
+            for key, names in in_credentials.items()
+            for name in names
+            if substitution.variables[name] not in _names_of_database(spec, key, root)
+        }
         project = Project(
-            root,
-            root / state,
-            files,
-            spec,
-            places,
-            shareable,
-            withheld,
-            substitution.secrets,
-            made_from,
-            unset,
-            written,
-            plain,
+            folder=root,
+            ledger_path=root / state,
+            files=files,
+            spec=spec,
+            places=places,
+            given_variables={name: value for name, value in given.items() if name not in withheld},
+            withheld_variables=withheld,
+            secrets=substitution.secrets,
+            made_from=made_from,
+            unset_secrets=unset,
+            document=written,
+            plain_variables=substitution.plain_variables(hidden),
         )
         check_project(project)
         if not places.all_problems() and any(mapping.overrides for mapping in spec.mappings.values()):
@@ -94,6 +99,14 @@ def load_project(
     if problems := places.all_problems():
         raise _refusal(problems, substitution)
     return project
+
+
+def _names_of_database(spec: Spec, key: Key, root: Path) -> list[str]:
+    """A database's `url` is a credential as a whole, but the words in its host and its name are no secret."""
+    target = spec.targets[str(key[1])] if (key[0], *key[2:]) == ("targets", "url") else None
+    if not (target and target.capabilities.is_database):
+        return []
+    return re.findall(r"[^\W_]+", target.address(root).removeprefix(target.type))
 
 
 def _refusal(problems: Iterable[SpecProblem], substitution: Substitution) -> SpecError:

@@ -19,7 +19,7 @@ from reconciler.spec.project import Project
 from reconciler.spec.table_format import TableFormat
 
 _OF_A_TABLE = ("columns", "where", "unpivot", "extra_columns", "checks")
-_OF_A_MAPPING = (
+OVERRIDABLE = (
     *("format", "members", "timezone", "dst", *_OF_A_TABLE),
     *("on_bad_row", "max_bad_rows", "max_bad_percent", "tables"),
 )
@@ -90,7 +90,7 @@ def _refused_keys(mapping: Mapping, settings: dict[str, Any]) -> Problems:
 
     if not settings:
         yield (), "this changes nothing. Beside files, give the settings that are to differ."
-    yield from refused(settings, _OF_A_MAPPING, ())
+    yield from refused(settings, OVERRIDABLE, ())
     if not isinstance(tables := settings.get("tables", {}), dict):
         yield ("tables",), "this must be a set of `key: value` lines."
         return
@@ -164,7 +164,7 @@ class MappingOverrides(FileOverrides):
         places = self._project.places.without_problems()
         if variant := _variant(self._project, self._name, indexes, places):
             return variant
-        lines = ["{}:{}".format(*places.of(("mappings", self._name, "overrides", index))) for index in indexes]
+        lines = [places.where(("mappings", self._name, "overrides", index)) for index in indexes]
         raise FileError(
             f"the overrides that take it do not go together: {places.all_problems()[0].message}",
             f"Mend them, or narrow their files ({phrases.listed(lines)}).",

@@ -116,8 +116,8 @@ class Project:
         for index, override in reversed(list(enumerate(self.spec.mappings[mapping].overrides if path else ()))):
             key: Key = ("mappings", mapping, "overrides", index, *setting)
             if setting[0] in override.settings and override.takes(path or ""):
-                return "{}:{}".format(*self.places.of(key))
-        return "{}:{}".format(*self.places.of(("mappings", mapping, *setting)))
+                return self.places.where(key)
+        return self.places.where(("mappings", mapping, *setting))
 
     def redact(self, text: str) -> str:
         return redact(text, self._everything_secret)

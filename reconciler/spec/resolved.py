@@ -36,8 +36,7 @@ def _shown(project: Project, value: Any, key: Key) -> Any:
         return [_shown(project, item, (*key, index)) for index, item in enumerate(value)]
     if value is None:
         return None
-    # A mapping has no `decrypt` while one of its secrets is not set.
-    if is_credential(project.spec, key) or (key[0], *key[2:3]) == ("mappings", "decrypt"):
+    if is_credential(project.spec, key):
         return value if re.fullmatch(r"\$\{[^}]*\}", value) else _only_placeholders(value)
     for found in reversed(list(_VARIABLE.finditer(value))):
         placeholder, end = parse_at(value, found.end())

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from reconciler.spec.models import FAMILIES, Spec, documented_mapping
+from reconciler.spec.overrides import OVERRIDABLE
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{"}
 _OF_KEYS = ("properties", "patternProperties")
@@ -29,12 +30,12 @@ def json_schema() -> dict[str, Any]:
     definitions["DeclaredColumn"] = {"anyOf": [definitions["DeclaredColumn"], {"type": "string"}]}
     spec = definitions.pop("Spec")
     spec["properties"]["variables"]["additionalProperties"] = {"type": ["string", "number", "boolean", "null"]}
-    _allow_templates(spec["properties"], definitions)
+    _allow_partial_settings(spec["properties"], definitions)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **spec, "$defs": definitions}
 
 
-def _allow_templates(sections: dict[str, Any], definitions: dict[str, Any]) -> None:
-    """In a template, and in a mapping that uses one or has items, any key may be absent, empty or a placeholder."""
+def _allow_partial_settings(sections: dict[str, Any], definitions: dict[str, Any]) -> None:
+    """Any key may be absent, empty or a placeholder in an override, a template, and a mapping that is made from one."""
 
     def partial(schema: Any) -> Any:
         if isinstance(schema, list):
@@ -59,6 +60,9 @@ def _allow_templates(sections: dict[str, Any], definitions: dict[str, Any]) -> N
 
     items = {"type": "array", "items": {"type": ["object", "string", "number", "boolean"]}}
     definitions["Mapping"]["properties"]["for_each"]["anyOf"] = [items, {"type": "string"}]
+    overridable = {key: loosened(definitions["Mapping"]["properties"][key]) for key in OVERRIDABLE}
+    definitions["Override"]["properties"] |= overridable
+    definitions["Override"]["additionalProperties"] = False
     whole = {"$ref": "#/$defs/Mapping"}
     lists, templates, mappings = (sections[name]["patternProperties"] for name in ("lists", "templates", "mappings"))
     [name] = mappings

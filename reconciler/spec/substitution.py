@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,11 +59,15 @@ class Substitution:
                     self._places.report(("variables", name), "a variable is one piece of text, the same for all files.")
                 self.variables[name] = str(value)
 
-    @property
-    def plain_variables(self) -> dict[str, str]:
-        """Those that no secret went into."""
-        made_from = ((name, self.made_from.get(("variables", name), Ingredients())) for name in self.variables)
-        return {name: self.variables[name] for name, own in made_from if not (own.secrets or own.unset)}
+    def plain_variables(self, hidden: Set[str]) -> dict[str, str]:
+        """Those in use that neither a secret nor a `hidden` variable went into."""
+        used = (name for name in self.variables if name in self.used_variables - hidden)
+        made_from = ((name, self.made_from.get(("variables", name), Ingredients())) for name in used)
+        return {
+            name: self.variables[name]
+            for name, own in made_from
+            if not (own.secrets or own.unset or own.variables & hidden)
+        }
 
     def with_variables(self, text: str, key: Key, places: Places) -> str | None:
         """Fills in text that decides what the specs hold, and so cannot wait for a secret. None if that fails."""
@@ -200,6 +204,9 @@ def hide(text: str, secrets: Mapping[str, str]) -> str:
 
 def is_credential(spec: BaseModel, key: Key) -> bool:
     """Where the key cannot be followed to its end, as with a shorthand, any credential below there counts."""
+    # A mapping has no `decrypt` while one of its secrets is not set.
+    if (key[0], *key[2:3]) == ("mappings", "decrypt"):
+        return True
     value: Any = spec
     for step in key:
         fields: Any = vars(value) if isinstance(value, BaseModel) else value

@@ -117,8 +117,7 @@ class _Writer:
     def _name(self, pattern: str, key: Key, item: _Item, taken: dict[str, Key]) -> str:
         name = self._filled_name(pattern, key, item)
         if name in taken:
-            first = "{}:{}".format(*self._as_written.of(taken[name]))
-            raise _Fault(key, f'the name "{name}" is already declared at {first}.')
+            raise _Fault(key, f'the name "{name}" is already declared at {self._as_written.where(taken[name])}.')
         taken[name] = item.written.key
         return name
 
@@ -150,8 +149,7 @@ class _Writer:
         if not 0 < len(items) <= _MOST_ITEMS:
             raise _Fault(for_each.key, f"this has {len(items):,} items, and takes from 1 to {_MOST_ITEMS:,}.")
         return [
-            _Item(item, "item {} at {}:{}".format(number, *self._as_written.of(item.key)))
-            for number, item in enumerate(items, 1)
+            _Item(item, f"item {number} at {self._as_written.where(item.key)}") for number, item in enumerate(items, 1)
         ]
 
     def _named_list(self, for_each: _Written) -> Any:

@@ -7,7 +7,7 @@ from reconciler import phrases
 from reconciler.engine.preview import FirstRows
 from reconciler.init.draft import Draft
 from reconciler.init.structure import Doubt
-from reconciler.views.report import hold_remedies
+from reconciler.views.report import remedies
 from reconciler.views.report_terminal import show_faults
 from reconciler.views.rows import shown_value
 from reconciler.views.terminal import safe, say, say_error, say_table, width_of
@@ -25,7 +25,7 @@ def show_doubts(draft: Draft) -> None:
     for report in draft.trial.mappings:
         for entry in report.held[:_MOST_LISTED]:
             say_error(f"{entry.path} will be held: {entry.reason}.")
-        for remedy in hold_remedies(report):
+        for remedy in remedies(report.held):
             say(f"  {remedy}", error=True)
     _warn([f"{path} is left out: {reason.rstrip('.')}." for path, reason in draft.left_out.items()])
     # Each of these is of another kind or mapping, so none is dropped.

@@ -1,13 +1,10 @@
 """A drift report as one web page, which makes no request, and what the live page shares with it."""
 
-import base64
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -110,10 +107,8 @@ def _templates() -> "Environment":
     templates.filters |= {
         "abbreviated": _abbreviated,
         "ago": _ago,
-        "asset": _asset,
         "axis_step": _axis_step,
         "brief": _brief,
-        "digest": _digest,
         "embedded": _embedded,
         "grid": grid_of,
         "label": label,
@@ -132,16 +127,6 @@ def _templates() -> "Environment":
 def _with_controls_escaped(value: object) -> object:
     """Shows the control characters of any text in the page as the terminal does."""
     return safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-@cache
-def _asset(name: str) -> Markup:
-    return Markup(resources.files("reconciler.views.templates").joinpath(name).read_text(encoding="utf-8"))
-
-
-def _digest(source: str) -> str:
-    """Names a style or a script in the content security policy."""
-    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
 def _column_of(reject: RejectedRow) -> str:

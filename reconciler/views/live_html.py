@@ -16,13 +16,12 @@ from reconciler.engine.report import MappingReport, Report
 from reconciler.ledger.browsing import BrowsedLedger
 from reconciler.views.drift import MENDED_BY_APPLY, MENDED_BY_REPAIR
 from reconciler.views.drift_html import TONES, listings, render
-from reconciler.views.report import MISSING_ADVICE, advice_on_holds, hold_remedies, lost_advice
+from reconciler.views.report import MISSING_ADVICE, TROUBLES, advice_on_holds, lost_advice, remedies
 
 _FILES_A_PAGE = 25
 _MOST_ACTIONS = 8
 _MOST_EVENTS = 100
 _MOST_LISTED = 2000
-_MOST_REMEDIES = 3
 _MOST_RUNS = 60
 _MOST_VERSIONS = 20
 
@@ -103,8 +102,7 @@ def of_file(ledger: BrowsedLedger, mapping: LiveMapping, path: str, spec_fault: 
     if not mapping.is_cleared:
         events = [event._replace(reason="(private)") if event.outcome == "failed" else event for event in events]
     lists: dict[str, Any] = {
-        name: [entry for entry in getattr(mapping.report, name) if entry.path == path]
-        for name in ("failed", "held", "lost", "missing")
+        name: [entry for entry in getattr(mapping.report, name) if entry.path == path] for name in TROUBLES
     }
     own = replace(
         mapping,
@@ -150,11 +148,12 @@ def _steps(report: MappingReport, kinds: Counter[str]) -> Iterator[Step]:
     if report.error:
         yield Step("error", ["Mend this, and the next turn tries again."], report.error)
     if kinds["failed"]:
-        remedies = list(dict.fromkeys(entry.remedy for entry in report.failed if entry.remedy))[:_MOST_REMEDIES]
-        yield Step("failed", ["Have the file sent again, or change the spec so that it loads.", *remedies])
+        yield Step(
+            "failed", ["Have the file sent again, or change the spec so that it loads.", *remedies(report.failed)]
+        )
     if kinds["held"]:
         look = f"`reconciler plan {only} --diff` shows what is held, row by row."
-        yield Step("held", [look, *hold_remedies(report), *advice_on_holds(Report([report]))])
+        yield Step("held", [look, *remedies(report.held), *advice_on_holds(Report([report]))])
     if report.lost:
         yield Step("lost", [lost_advice(report.name, [entry.path for entry in report.lost])])
     if report.missing:

@@ -16,6 +16,8 @@ _DOUBLING = {"repeat", "duplicate", "revision"}
 _DESTROYING_NOTHING = {*_DOUBLING, "order", "full_reload"}
 MISSING_ADVICE = "Have a missing file sent or, if none is to come, list its date under except in the mapping's expect."
 _MOST_REMEDIES = 3
+TROUBLES = ("held", "failed", "lost", "missing")
+"""The lists of a mapping's report that someone has to act on."""
 MOST_LINES = 12
 _DONE = {"add": "added", "replace": "replaced", "extend": "extended", "move": "moved", "delete": "deleted"}
 
@@ -65,8 +67,8 @@ def held_detail(entry: Entry) -> str:
     return f"{entry.action} held: {entry.reason}{cost}"
 
 
-def hold_remedies(mapping: MappingReport) -> list[str]:
-    return list(dict.fromkeys(entry.remedy for entry in mapping.held if entry.remedy))[:_MOST_REMEDIES]
+def remedies(entries: Sequence[Entry]) -> list[str]:
+    return list(dict.fromkeys(entry.remedy for entry in entries if entry.remedy))[:_MOST_REMEDIES]
 
 
 def advice_on_holds(report: Report) -> list[str]:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from reconciler import paged, phrases
 from reconciler.engine.report import ENTRIES, LISTS, MappingReport, Report, Result
-from reconciler.views.report import SIGNS, action_counts, loaded_rows, newly_ignored, remarks, with_diffs
+from reconciler.views.report import SIGNS, TROUBLES, action_counts, loaded_rows, newly_ignored, remarks, with_diffs
 
 _MOST_UNFOLDED = 5
 _FEWEST_SHARING = 3
 _MOST_NAMED = 4
-_TROUBLES = ("held", "failed", "lost", "missing")
 _NEW_TABLE = "schema: create table "
 
 
@@ -74,7 +73,7 @@ def errors_of(mappings: Sequence[MappingReport]) -> dict[str, list[str]]:
 
 
 def _has_trouble(mapping: MappingReport) -> bool:
-    return bool(mapping.overdue or any(getattr(mapping, name) for name in _TROUBLES))
+    return bool(mapping.overdue or any(getattr(mapping, name) for name in TROUBLES))
 
 
 def _has_routine(mapping: MappingReport) -> bool:
@@ -83,7 +82,7 @@ def _has_routine(mapping: MappingReport) -> bool:
 
 
 def _only_trouble(mapping: MappingReport) -> MappingReport:
-    routine: dict[str, Any] = {name: [] for name in LISTS if name not in _TROUBLES}
+    routine: dict[str, Any] = {name: [] for name in LISTS if name not in TROUBLES}
     return replace(mapping, **routine, setting_changes=[], schema_changes=[], notes=[])
 
 

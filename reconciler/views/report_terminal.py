@@ -68,7 +68,7 @@ def _show_mapping(mapping: MappingReport, advised: set[str], *, done: bool) -> N
     say(words.heading(mapping), bold=True)
     for group in troubles:
         _show_files(group, group[3].count, width, is_brief=is_brief)
-    for remedy in words.hold_remedies(mapping):
+    for remedy in words.remedies(mapping.held):
         if _once(remedy, advised):
             say(f"  {remedy}", "magenta")
     if mapping.overdue:

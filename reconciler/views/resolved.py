@@ -25,13 +25,21 @@ def _lines(project: Project, value: Any, key: Key) -> Iterator[tuple[str, str]]:
     """Yields each line with its comment, which says where a mapping's setting was written."""
     start = f"{'  ' * (len(key) - 1)}{scalar(str(key[-1]))}:"
     is_as_above = key[3:] and project.places.of(key) == project.places.of(key[:-1])
-    place = "{}:{}".format(*project.places.of(key)) if key[0] == "mappings" and key[1:] and not is_as_above else ""
+    place = project.places.where(key) if key[0] == "mappings" and key[1:] and not is_as_above else ""
     line = f"{start} {_flow(value)}"
     is_outline = len(key) == 1 or (key[0] == "mappings" and (len(key) == 2 or key[-1] in ("columns", "tables")))
     if isinstance(value, dict) and value and (is_outline or len(line) > _WIDEST_LINE):
         yield start, place
         for name, item in value.items():
             yield from _lines(project, item, (*key, name))
+    elif key[2:] == ("overrides",) and isinstance(value, list) and value:
+        yield start, place
+        for index, override in enumerate(value):
+            first, *rest = (
+                line for name, own in override.items() for line in _lines(project, own, (*key, index, name))
+            )
+            yield re.sub(r"  (?=\S)", "- ", first[0], count=1), first[1]
+            yield from rest
     else:
         yield line, place
 

@@ -1,12 +1,9 @@
 """The pages of an upload from a browser. They work without their script, which adds the preview."""
 
-import base64
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import resources
 from typing import Any, NamedTuple
 
 from markupsafe import Markup, escape
@@ -79,8 +76,10 @@ def no_status(reason: str) -> str:
 
 @cache
 def policy() -> str:
-    digest = base64.b64encode(hashlib.sha256(_script().encode()).digest()).decode()
-    allowed = f"script-src 'sha256-{digest}'; style-src 'unsafe-inline'; connect-src 'self'; form-action 'self'"
+    from reconciler.views.templates import asset, digest
+
+    script = digest(asset("upload.js"))
+    allowed = f"script-src '{script}'; style-src 'unsafe-inline'; connect-src 'self'; form-action 'self'"
     return f"default-src 'none'; {allowed}"
 
 
@@ -99,15 +98,10 @@ def _in_form_words(message: str) -> Markup:
 
 
 @cache
-def _script() -> str:
-    return resources.files("reconciler.views.templates").joinpath("upload.js").read_text(encoding="utf-8")
-
-
-@cache
 def _pages() -> Any:
     """Each page is a macro. Jinja is imported here, since most uploads come from programs and get JSON."""
-    from reconciler.views.templates import environment
+    from reconciler.views.templates import asset, environment
 
     templates = environment()
     templates.filters |= {"in_form_words": _in_form_words, "letters": column_letters}
-    return templates.get_template("upload.html").make_module({"labels": LABELS, "script": Markup(_script())})
+    return templates.get_template("upload.html").make_module({"labels": LABELS, "script": asset("upload.js")})

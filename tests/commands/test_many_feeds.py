@@ -199,6 +199,21 @@ def test_the_schema_takes_partial_settings_only_where_templates_do(ws):
         assert not is_valid(wrong)
 
 
+def test_an_override_has_its_keys_in_the_schema_and_its_lines_in_resolve(ws):
+    schema = ws.run("schema").json
+    is_valid = jsonschema.Draft202012Validator(schema).is_valid
+    override = {"files": "new/*", "format": {"delimiter": ";"}, "columns": {"day": {"format": "%d/%m/%Y"}}}
+    mapping = {"source": "inbox", "target": "warehouse", "format": "csv", "columns": {"day": "date"}}
+    assert "timezone" in schema["$defs"]["Override"]["properties"]
+    for section in ("mappings", "templates"):
+        assert is_valid({section: {"t": mapping | {"overrides": [override]}}})
+        assert not is_valid({section: {"t": mapping | {"overrides": [override | {"mode": "merge"}]}}})
+    ws.spec(**mapping, overrides=[override] * 2)
+    shown = ws.run("resolve").out
+    assert YAML(typ="safe").load(shown)["mappings"]["t"]["overrides"] == [override] * 2
+    assert shown.count("      - files: ") == 2
+
+
 def test_resolve_prints_a_spec_with_each_line_and_no_secret(ws, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2-token")
     ws.write_spec(f"""{ENDS}{FEED}variables: {{env: dev, token: "${{env.TOKEN}}"}}

@@ -82,6 +82,21 @@ def test_holds_and_failures_are_never_cut(ws, column):
     assert (len(markdown) < 65_536, "Also **failed**" in markdown) == (True, column != "id")
 
 
+@pytest.mark.parametrize(("mappings", "files"), [(1, 300), (70, 1)])
+def test_like_holds_fold_to_fit_a_comment(ws, mappings, files):
+    names = [f"{'_' * 200}/{'_' * 200}/{'_' * 200}/{number}{'_' * 200}.csv" for number in range(files)]
+    ws.declare({f"t{number}": {"on_duplicate": "load"} for number in range(mappings)})
+    for name in names:
+        ws.write(name, numbered(1, 30))
+    ws.apply()
+    for name in names:
+        ws.write(name, "id\n")
+    markdown = ws.run("plan", "--markdown", status=1).out
+    assert len(markdown) < 65_536
+    assert all(f"`t{number}" in markdown for number in range(mappings))
+    assert ("299 more like it" if files > 1 else "**held**: `t0` (1), ") in markdown
+
+
 def test_on_a_terminal_no_is_no_error_and_yes_does_not_repeat_the_plan(ws):
     ws.write("a.csv", "id\n1\n"), ws.write("b.csv", "id\nx\n")
     ws.spec(columns={"id": "integer"})
@@ -149,6 +164,17 @@ def test_a_plan_foresees_no_column_that_would_not_be_added(ws, mapping, content)
     ws.load("id\n0\n", **mapping)
     ws.write("b.csv", content)
     assert ws.plan().json["mappings"][0]["schema_changes"] == []
+
+
+def test_history_has_no_variable_that_a_credential_is_made_from(ws):
+    ws.write("a.csv", "id\n1\n")
+    variables = {"env": "dev", "password": "hunter2-typed", "zip": "none", "unused": None, "copy": "${var.password}!"}
+    url = "postgresql://loader:${var.password}@127.0.0.1:1/shop_${var.env}"
+    other = {"target": "other", "tags": "${var.copy}", "decrypt": {"password": ["${var.zip}", "${env.NOT_SET}"]}}
+    targets = {"warehouse": ws.warehouse.spec, "other": {"type": "postgres", "url": url}}
+    ws.declare({"t": {}, "u": other}, variables=variables, targets=targets)
+    ws.apply("--only", "t", "--var", "env=prod", "--var", "zip=hunter2-zip", "--var", "unused=hunter2-unused")
+    assert ws.run("history", "--json").json["runs"][0]["variables"] == {"env": "prod"}
 
 
 def test_history_tells_dev_from_prod(ws, monkeypatch):

@@ -70,6 +70,23 @@ def test_naming_a_project_later_reloads_nothing_and_marks_its_receipts(ws):
     assert ws.generation() == before
 
 
+def test_a_project_is_renamed_as_its_refusal_says_and_nothing_reloads(ws):
+    ws.write("a.csv", numbered(1, 2)), ws.write("bad.csv", "id\nx\n")
+    mappings = {"t": {"columns": {"id": "integer"}}, "u": {"files": "a.csv"}}
+    ws.declare(mappings, project="old")
+    ws.apply(status=1)
+    ws.declare(mappings, project="new")
+    assert 'renamed_from: "old"' in ws.run("plan", status=1).err
+    ws.declare({"t": mappings["t"]}, project="new", renamed_from="old")
+    assert [orphan["mapping"] for orphan in ws.plan(status=None).json["orphans"]] == ["u"]
+    ws.declare(mappings, project="new", renamed_from="old")
+    assert ws.apply(status=1).actions == []
+    assert ws.query("SELECT project FROM _reconciler_files") == [("new",)] * 3
+    ws.declare(mappings, project="new")
+    ws.write("bad.csv", "id\n3\n")
+    assert (ws.apply().actions, ws.values()) == ([("add", "bad.csv")], [1, 2, 3])
+
+
 def test_init_gives_folders_of_one_name_different_projects_and_keeps_its_own(tmp_path):
     def name_in(ws):
         ws.write("a.csv", numbered(1, 2))

@@ -1,5 +1,7 @@
+import json
 import shutil
 import socket
+import subprocess
 from datetime import datetime
 
 import pytest
@@ -97,6 +99,28 @@ def test_included_files_and_the_lists_of_for_each_are_watched(ws):
         eventually(lambda: ws.values(table="u"))
         (ws.folder / "names.txt").write_text("u\nv\n")
         eventually(lambda: ws.values(table="v"))
+
+
+def test_a_newly_included_file_is_read_once_it_is_mended(ws):
+    ws.write("a.csv", "id\n1\n")
+    ws.declare({"t": {}})
+    (more := ws.folder / "more.yaml").write_text("mappings: [")
+    with loop(ws) as events:
+        ws.declare({"t": {}}, include="../more.yaml")
+        eventually(lambda: any("more.yaml" in json.dumps(event) for event in events("invalid_specs")))
+        more.write_text("mappings: {u: {source: inbox, target: warehouse, settle: 0}}")
+        eventually(lambda: ws.values(table="u"))
+
+
+def test_mappings_that_share_a_folder_share_its_watcher(ws):
+    """Linux allows a user 128 watchers by default."""
+    ws.declare({name: {"files": f"{name}.csv", "watch": True, "schedule": "1d"} for name in "abc"})
+    with loop(ws) as events:
+        for name in "abc":
+            ws.write(f"{name}.csv", "id\n1\n")
+            eventually(lambda name=name: ws.values(table=name))
+        opened = subprocess.run(["ls", "-l", f"/proc/{events.pid}/fd"], capture_output=True, text=True, check=False)
+        assert opened.stdout.count("inotify") == 1
 
 
 def test_a_new_order_of_columns_is_picked_up(ws):

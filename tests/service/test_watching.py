@@ -1,6 +1,6 @@
 import asyncio
 
-from reconciler.service.loop import watch
+from reconciler.service.watching import watch
 
 
 def test_a_burst_of_events_is_folded_together(tmp_path):

@@ -191,5 +191,5 @@ def _orphans(session: Session, open_targets: Sequence[OpenTarget]) -> list[Orpha
         for total in totals[target]
         if (target, total.mapping, total.table) not in declared
         and current.get(total.mapping, target) == target
-        and total.project in (None, session.project.spec.project)
+        and session.project.spec.owns(total.project)
     ]

@@ -45,6 +45,8 @@ class Spec(Options):
 
     project: Name | None = None
     """A name that the receipts record, so that another project cannot take this one's mappings for its own."""
+    renamed_from: OneOrMany[Name] = ()
+    """The project's former names. The next apply puts its new name in their receipts."""
     include: OneOrMany[Name] = ()
     """Globs of more spec files, from the specs folder. One that starts with `!` leaves files out."""
     variables: dict[Name, str | None] = Field(default_factory=dict)
@@ -61,6 +63,10 @@ class Spec(Options):
     """Which files of a source go to which target, and how they are read, by name."""
     notify: dict[Name, AnyWebhook] = Field(default_factory=dict)
     """Webhooks that are told when a mapping starts or stops failing, by name."""
+
+    def owns(self, project: str | None) -> bool:
+        """Whether receipts that name this project are ours. Those that name none are anyone's."""
+        return project in (None, self.project, *self.renamed_from)
 
     @model_validator(mode="after")
     def _take_defaults_from_sources_and_targets(self) -> Self:
