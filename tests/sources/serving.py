@@ -1,5 +1,6 @@
 """What the conformance suite needs of a source's server, and helpers for starting servers on loopback."""
 
+import atexit
 import itertools
 import os
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from http.server import ThreadingHTTPServer
 
 PASSWORD = "hunter2-s3cret"
@@ -66,13 +68,24 @@ class ServedFolder(Served):
         return sorted(str(path.relative_to(self.folder)) for path in self.folder.rglob("*") if path.is_file())
 
 
-# Each worker has its own, below the range from which outgoing connections could take one meanwhile.
-_FIRST_PORT = 10_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw20")[2:]) % 22)
-_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
+_PORTS_EACH = 500
+
+
+@cache
+def _own_ports():
+    """This process holds the first port of a range, so that no other worker or run of the tests takes that range."""
+    holder = socket.socket()
+    atexit.register(holder.close)
+    # Outgoing connections take their ports from above these.
+    for first in range(10_000, 32_000, _PORTS_EACH):
+        with suppress(OSError):
+            holder.bind(("127.0.0.1", first))
+            return itertools.cycle(range(first + 1, first + _PORTS_EACH))
+    raise RuntimeError("no range of ports is free")
 
 
 def free_port():
-    for port in itertools.islice(_PORTS, 1000):
+    for port in itertools.islice(_own_ports(), _PORTS_EACH):
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
