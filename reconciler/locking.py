@@ -15,6 +15,11 @@ def lock_files(guarded: Path) -> tuple[Path, Path]:
     return guarded.with_name(f".{guarded.name}.lock"), guarded.with_name(f".{guarded.name}.holder")
 
 
+def this_holder() -> str:
+    """How a lock that is taken now names its holder."""
+    return f"process {os.getpid()} on {os.uname().nodename}, since {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 @contextmanager
 def exclusive(guarded: Path, subject: str) -> Iterator[None]:
     """Takes the lock now, or raises `LockedError`."""
@@ -32,8 +37,7 @@ def exclusive(guarded: Path, subject: str) -> Iterator[None]:
                 "Wait for it with --lock-timeout. The lock ends with its process, so it never needs removing.",
             ) from None
         try:
-            since = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-            note.write_text(f"process {os.getpid()} on {os.uname().nodename}, since {since}", encoding="utf-8")
+            note.write_text(this_holder(), encoding="utf-8")
             yield
         finally:
             with suppress(OSError):

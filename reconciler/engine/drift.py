@@ -15,6 +15,7 @@ from reconciler.engine.plan.audit import Audit
 from reconciler.engine.plan.group import unrestored
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.project import ProjectPlan, make_plan
+from reconciler.engine.plan.purges import is_cleared
 from reconciler.engine.plan.reviews.calendar import Calendar, Timeline
 from reconciler.engine.report import FORMAT_VERSION, MappingReport, folded
 from reconciler.engine.session import Session
@@ -123,7 +124,7 @@ async def find_drift(session: Session, options: PlanOptions) -> Drift:
         for mapping in group.mappings:
             found = list(_findings(group, mapping))
             drift.findings += found
-            drift.mappings.append(await _health(group, mapping, found, drift.rejects))
+            drift.mappings.append(await _health(session, group, mapping, found, drift.rejects))
             if calendar := calendar_of(group, mapping, plan.now):
                 drift.calendars[mapping.feed.name] = calendar
     for orphan in plan.orphans:
@@ -254,13 +255,19 @@ async def first_rejects(
     return rejects
 
 
-async def _health(group: GroupPlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]) -> Health:
+async def _health(
+    session: Session, group: GroupPlan, plan: MappingPlan, found: list[Finding], rejects: list[RejectedRow]
+) -> Health:
     """Adds to `rejects` while there is room."""
     feed, open_target, mapping = plan.feed, group.open_target, plan.feed.mapping
     receipts = open_target.receipts(table_name=feed.tables, mapping=feed.names)
     # Until a purge is allowed, the rejects may quote a column that has become private.
     awaits_purge = any(entry.action == "purge" for own in group.mappings for entry in own.report.held)
-    if not (open_target.error or awaits_purge):
+    # A mapping that could not be planned has no holds to go by.
+    may_await_one = any(
+        own.report.error and not is_cleared(session.ledger, session.project, own.feed.name) for own in group.mappings
+    )
+    if not (open_target.error or awaits_purge or may_await_one):
         rejects += await first_rejects(open_target, feed.name, receipts, _MOST_REJECTS - len(rejects))
     drifted = any(finding.is_drift for finding in found)
     fails = not plan.held_report().ok or any(unrestored(open_target, t) for t in feed.declared_tables.values())

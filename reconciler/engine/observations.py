@@ -20,12 +20,11 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.audit import audit_table
 from reconciler.engine.plan.project import ProjectPlan, make_plan
-from reconciler.engine.plan.purges import private_names
+from reconciler.engine.plan.purges import is_cleared
 from reconciler.engine.plan.reviews.calendar import Calendar
 from reconciler.engine.report import MappingReport
 from reconciler.engine.session import Session
 from reconciler.errors import ReconcilerError
-from reconciler.ledger import Ledger
 from reconciler.spec.project import Project
 
 MOST_OF_A_KIND = 500
@@ -96,12 +95,6 @@ async def look_at(session: Session, name: str) -> Observation:
     [mapping] = plan.mappings
     await session.control.unless_stopped(mapping.feed.files.keep_if_withdrawn(mapping.scan.files))
     return observe(plan)
-
-
-def is_cleared(ledger: Ledger, project: Project, mapping: str) -> bool:
-    """Whether its stored faults and rejects quote no private column. They may until a new one has been purged."""
-    private = private_names(project.outputs_of(mapping))
-    return not private or private <= ledger.private_columns(mapping)
 
 
 @dataclass

@@ -12,7 +12,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from reconciler.engine.drift import Finding, Health, report_findings
-from reconciler.engine.observations import Findings, Holdings, is_cleared
+from reconciler.engine.observations import Findings, Holdings
+from reconciler.engine.plan.purges import is_cleared
 from reconciler.engine.report import MappingReport, folded
 from reconciler.errors import ReconcilerError
 from reconciler.ledger.browsing import BrowsedLedger, Contents

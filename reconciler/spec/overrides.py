@@ -48,8 +48,9 @@ def _variant(project: Project, name: str, indexes: Iterable[int], places: Places
         return None
     for key, message in _differences(project.spec.mappings[name], variant):
         places.report(("mappings", name, *key), message)
-    alone = project.spec.model_copy(update={"mappings": {name: variant}, "notify": {}})
-    check_project(replace(project, spec=alone, places=places))
+    if len(places.faulty) == before:
+        alone = project.spec.model_copy(update={"mappings": {name: variant}, "notify": {}})
+        check_project(replace(project, spec=alone, places=places))
     return variant if len(places.faulty) == before else None
 
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import BinaryIO, NamedTuple, cast
 
@@ -12,7 +12,7 @@ from reconciler.formats.csv import CsvOptions
 from reconciler.formats.grid import GridFormat, GridRow
 from reconciler.formats.wrappers.chain import Part, open_parts
 from reconciler.sources.selection import Selection
-from reconciler.uploads.overrides import format_of, members_of
+from reconciler.uploads.overrides import MISSING_WORDS, format_of, members_of
 from reconciler.uploads.settings import UploadSettings
 
 _ROWS_ABOVE, _ROWS_BELOW = 50, 100
@@ -91,3 +91,12 @@ def has_time(row: GridRow, position: int | None) -> bool:
 
 def has_number(row: GridRow, other_than: int | None = None) -> bool:
     return any(_NUMBER.fullmatch(cell_of(row, at)) for at in range(len(row.cells)) if at != other_than)
+
+
+def is_data(rows: Sequence[GridRow], time: int | None) -> bool:
+    """Whether the first of these rows is. A header may start with a date too, but it has only words above numbers."""
+    first, *below = rows
+    if not has_time(first, time) or has_number(first, time) or not below:
+        return has_time(first, time)
+    numeric = (at for at in range(len(first.cells)) if at != time and _NUMBER.fullmatch(cell_of(below[0], at)))
+    return all(cell_of(first, at) in ("", *MISSING_WORDS) for at in numeric)

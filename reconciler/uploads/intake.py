@@ -12,7 +12,7 @@ from reconciler.spec.project import Project
 from reconciler.uploads.first_rows import DataFile
 from reconciler.uploads.folder import Upload, UploadFolder, new_id
 from reconciler.uploads.form import Refusal
-from reconciler.uploads.layout import check_rows, check_sheets, with_columns_found, with_header_found
+from reconciler.uploads.layout import check_rows, check_sheets, check_skipped, with_columns_found, with_header_found
 from reconciler.uploads.overrides import format_of
 from reconciler.uploads.settings import DATE, UploadSettings
 from reconciler.uploads.status import Outcome, status_of, with_feeds
@@ -31,6 +31,8 @@ class Intake:
     namespace: str
     name: str
     content: BinaryIO
+    warning: str | None = None
+    """Once it is stored: what a program should know of the rows that it has asked to skip."""
 
     def data_file(self, settings: UploadSettings) -> DataFile | None:
         """None unless a mapping reads it as one plain table."""
@@ -46,7 +48,7 @@ class Intake:
         A program learns of a bad file from its status, as with Skyline. A person is told at once, and nothing is kept.
         """
         if file := self.data_file(settings):
-            settings = _fitted(settings, file, is_from_form=is_from_form)
+            settings = self._fitted(settings, file, is_from_form=is_from_form)
         failed = [] if settings.dryrun else self._failed_earlier()
         if (is_from_form or failed) and (trial := self._dry_run(settings))["status"] == "failed":
             if is_from_form:
@@ -60,6 +62,24 @@ class Intake:
                 self.uploads.hide(earlier)
                 replaced.append(earlier)
         return upload, replaced
+
+    def _fitted(self, settings: UploadSettings, file: DataFile, *, is_from_form: bool) -> UploadSettings:
+        # A file that cannot be read fails when it is parsed, with its cause.
+        with suppress(FileError):
+            tables = file.first_rows(settings)
+            if is_from_form:
+                check_sheets(settings, file.feed.mapping, tables)
+            try:
+                check_skipped(settings, tables)
+            except Refusal as refusal:
+                if is_from_form:
+                    raise
+                # Skyline skips whatever it is told to, and its clients may mean it.
+                settings, self.warning = settings.model_copy(update={"header": True}), refusal.reason
+            settings = with_header_found(settings, tables)
+            if is_from_form:
+                check_rows(settings, file.feed.mapping, tables)
+        return with_columns_found(settings, file) if settings.columns_to_process else settings
 
     def _status(self, upload: Upload) -> Outcome:
         return status_of(self.project, self.source, upload, self.uploads.folder / upload.path, self.reports)
@@ -83,18 +103,6 @@ class Intake:
         except ReconcilerError:
             # A ledger that cannot be read is no reason to turn an upload away.
             return []
-
-
-def _fitted(settings: UploadSettings, file: DataFile, *, is_from_form: bool) -> UploadSettings:
-    # A file that cannot be read fails when it is parsed, with its cause.
-    with suppress(FileError):
-        tables = file.first_rows(settings)
-        if is_from_form:
-            check_sheets(settings, file.feed.mapping, tables)
-        settings = with_header_found(settings, tables)
-        if is_from_form:
-            check_rows(settings, file.feed.mapping, tables)
-    return with_columns_found(settings, file) if settings.columns_to_process else settings
 
 
 def _advice(status: Outcome) -> str:

@@ -9,14 +9,14 @@ from reconciler.errors import FileError
 from reconciler.formats import Ending, NoColumns
 from reconciler.formats.grid import GridRow
 from reconciler.spec import models
-from reconciler.uploads.first_rows import DataFile, FirstRows, cell_of, has_number, has_time, width_of
+from reconciler.uploads.first_rows import DataFile, FirstRows, cell_of, has_number, has_time, is_data, width_of
 from reconciler.uploads.form import Refusal
 from reconciler.uploads.overrides import format_of
 from reconciler.uploads.settings import DATE, UploadSettings
 
 
 def with_header_found(settings: UploadSettings, tables: Sequence[FirstRows]) -> UploadSettings:
-    """Returns settings under which no row of data is skipped. Their `header_row` counts blank rows."""
+    """Returns settings under which no row of data is taken for the header. Their `header_row` counts blank rows."""
     places = {_header_place(table, settings) for table in tables}
     if settings.header is False or places == {None}:
         if settings.columns_to_process:
@@ -27,25 +27,39 @@ def with_header_found(settings: UploadSettings, tables: Sequence[FirstRows]) -> 
     return settings.model_copy(update={"header_row": places.pop()}) if len(places) == 1 else settings
 
 
-def _header_place(table: FirstRows, settings: UploadSettings) -> int | None:
-    """Counts from the first row that is not skipped. None if a row of data stands where the header should."""
-    rows, time = table.rows, _time_position(settings)
+def _around_header(table: FirstRows, settings: UploadSettings) -> tuple[list[GridRow], GridRow | None, list[GridRow]]:
+    """Returns the rows that are skipped, the row that the settings make the header, and those below it."""
+    rows = table.rows
     above = [row for row in rows if row.line <= settings.skip_rows + settings.header_row]
-    header, below = next(iter(rows[len(above) :]), None), rows[len(above) + 1 :]
     if not table.sheet:
         # Skyline does not count a CSV file's blank lines. A client that does would have a row of data there.
         counted = [row for row in rows if row.line > settings.skip_rows][settings.header_row :]
-        if counted and not (has_number(counted[0]) or has_time(counted[0], time)):
-            header, *below = counted
-    is_data = header is not None and has_time(header, time)
-    if settings.header is None:
-        is_amid_data = not below or is_data or (header and above and has_number(header) and has_number(above[-1]))
-        if above and has_time(above[-1], time) and is_amid_data:
-            raise _skips_data(table, settings)
-        if is_data:
-            return None
-        if not rows and settings.skip_rows > 1:
+        if counted and not (has_number(counted[0]) or is_data(counted, _time_position(settings))):
+            return above, counted[0], counted[1:]
+    return above, next(iter(rows[len(above) :]), None), rows[len(above) + 1 :]
+
+
+def check_skipped(settings: UploadSettings, tables: Sequence[FirstRows]) -> None:
+    """Refuses settings that pass over rows of data, unless they say whether there is a header."""
+    time = _time_position(settings)
+    for table in tables if settings.header is None else ():
+        above, header, below = _around_header(table, settings)
+        if above and has_time(above[-1], time):
+            if (
+                not (header and below)
+                or is_data([header, *below], time)
+                or (has_number(header) and has_number(above[-1]))
+            ):
+                raise _skips_data(table, settings)
+        elif not table.rows and settings.skip_rows > 1:
             raise Refusal(f"skip_rows is {settings.skip_rows:,}, but {_named(table)} has no rows below those.")
+
+
+def _header_place(table: FirstRows, settings: UploadSettings) -> int | None:
+    """Counts from the first row that is not skipped. None if a row of data stands where the header should."""
+    _, header, below = _around_header(table, settings)
+    if settings.header is None and header and is_data([header, *below], _time_position(settings)):
+        return None
     if header is None:
         return settings.header_row
     # A name in quotes may run over several lines.

@@ -20,7 +20,7 @@ _BY_ORDER = {
     "month_first": ("iso", "epoch_s", *_MONTH_FIRST),
 }
 _ORDER_HINT = "Upload it again with date_order set to day_first or month_first."
-_MISSING = (
+MISSING_WORDS = (
     *("NA", "N/A", "n/a", "#N/A", "#N/A N/A", "#NA", "<NA>", "NULL", "null", "None"),
     *("NaN", "-NaN", "nan", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
@@ -95,7 +95,7 @@ def _for_upload(mapping: Mapping, target: TargetOptions, upload: UploadSettings)
     }
     if series:
         keys["series"] = series
-    missing = {"null_values": (*keys["format"].null_values, *_MISSING)}
+    missing = {"null_values": (*keys["format"].null_values, *MISSING_WORDS)}
     parsed = columns | {
         name: column.model_copy(update=missing)
         for name, column in columns.items()

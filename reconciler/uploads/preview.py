@@ -15,10 +15,10 @@ from reconciler.model import LINEAGE
 from reconciler.names import normalise
 from reconciler.row_diff import WITHHELD
 from reconciler.spec import models
-from reconciler.uploads.first_rows import DataFile, FirstRows, cell_of, has_number, has_time, width_of
+from reconciler.uploads.first_rows import DataFile, FirstRows, cell_of, has_number, has_time, is_data, width_of
 from reconciler.uploads.form import Refusal, settings_from
 from reconciler.uploads.intake import SAVE_AS_UTF8, Intake
-from reconciler.uploads.layout import check_rows, check_sheets, with_header_found
+from reconciler.uploads.layout import check_rows, check_sheets, check_skipped, with_header_found
 from reconciler.uploads.settings import DATE, EXAMPLE, NAMESPACE, UploadSettings
 from reconciler.views.upload_html import Preview, PreviewRow
 
@@ -53,7 +53,7 @@ def _fill_in(preview: Preview, intake: Intake, given: Mapping[str, Any]) -> None
         tables = [table for table in tables if table.sheet == given["sheet"]]
     check_sheets(settings, mapping, tables)
     if not (tables and (rows := tables[0].rows)):
-        check_rows(with_header_found(settings, tables), mapping, tables)
+        _check(settings, mapping, tables)
         return
 
     time = _likely_time(rows)
@@ -61,7 +61,7 @@ def _fill_in(preview: Preview, intake: Intake, given: Mapping[str, Any]) -> None
         preview.suggested["skip_rows"] = _likely_header(rows, time).line - 1
     settings = settings_with(_LAYOUT)
     below = [row for row in rows if row.line > settings.skip_rows + settings.header_row]
-    header = below.pop(0) if below and settings.header is not False and not has_time(below[0], time) else None
+    header = below.pop(0) if below and settings.header is not False and not is_data(below, time) else None
     if below and not set(_COLUMNS) & given.keys():
         preview.suggested |= _likely_columns(_with_names(header, rows), below, time, mapping)
     _add_rows(preview, tables[0], header, below, is_shown=may_show_any_cell(mapping))
@@ -69,6 +69,11 @@ def _fill_in(preview: Preview, intake: Intake, given: Mapping[str, Any]) -> None
         settings = settings_with((*_LAYOUT, *_COLUMNS))
         preview.names, preview.is_picked = _names_by_position(settings, header), bool(settings.columns_to_process)
         preview.width = max(preview.width, min(max(preview.names, default=0) + 1, _COLUMNS_SHOWN))
+    _check(settings, mapping, tables)
+
+
+def _check(settings: UploadSettings, mapping: models.Mapping, tables: Sequence[FirstRows]) -> None:
+    check_skipped(settings, tables)
     check_rows(with_header_found(settings, tables), mapping, tables)
 
 

@@ -129,6 +129,8 @@ class UploadRoutes:
             upload, replaced = await asyncio.to_thread(intake.store, settings, is_from_form=is_from_form)
         self._loop.wake(intake.source)
         self._loop.log.event("info", "uploaded", f"Received {name} for {namespace}.", path=upload.path)
+        if intake.warning:
+            self._loop.log.event("warning", "upload_skips_rows", f"{name}: {intake.warning}", path=upload.path)
         for earlier in replaced:
             message = f"{name} takes the place of an upload that failed, which will not be loaded."
             self._loop.log.event("warning", "upload_replaced", message, path=earlier.path)
@@ -142,6 +144,7 @@ class UploadRoutes:
             "parent_metric_namespace": namespace,
             "data file": name,
             **({"info file": info.filename or ""} if info else {}),
+            **({"warning": intake.warning} if intake.warning else {}),
             "feature maturity": "stable",
         }
 

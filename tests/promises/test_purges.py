@@ -181,6 +181,19 @@ def test_a_purge_covers_the_rows_of_every_mapping_and_of_consumed_files(ws):
     assert ws.values("ssn") == [hashed(MARKER)] * 2
 
 
+@pytest.mark.parametrize("source", ["inbox", "nowhere"])
+def test_the_drift_report_withholds_rejects_while_a_purge_is_held(ws, source):
+    def report():
+        ws.run("drift", "--html", "report.html", status=None)
+        return (ws.folder / "report.html").read_text()
+
+    ws.load("id,age\n1,30\n2,zq7\n", columns={"id": "integer", "age": "integer"}, on_bad_row="reject")
+    assert "zq7" in report()
+    columns = {"id": "integer", "age": {"type": "integer", "load": False}}
+    ws.declare({"t": {"columns": columns, "on_bad_row": "reject"}}, source=source)
+    assert "zq7" not in report()
+
+
 def test_a_column_that_was_dropped_by_hand_is_purged_from_the_rejects(ws):
     ws.load(f"id,ssn\n1,{MARKER}\noops,{MARKER}\n", columns={"id": "integer"}, on_bad_row="reject")
     ws.query("ALTER TABLE t DROP ssn")

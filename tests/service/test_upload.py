@@ -254,6 +254,8 @@ WAYS = {
     "the header is skipped too": (CSV, "a.csv", {"skip_rows": 1}),
     "the header of a sheet is skipped too": (SHEET, "a.xlsx", {"skip_rows": 3}),
     "rows of data are skipped on purpose": (CSV + BARE * 2, "a.csv", {"skip_rows": 2, "header": "true"}),
+    "a date in the header": (b"16-05-2020,Roof\n" + BARE, "a.csv", {}),
+    "a serial number in the header": (b"title\n1234579853,Roof\n" + BARE, "a.csv", {"skip_rows": 1}),
     "numbers in the header": (b"16-05-2020,Warehouse\nWhen,1\n" + BARE, "a.csv", {"skip_rows": 1}),
     "a name of two lines": (b'When,"Roof\n(C)"\n' + BARE, "a.csv", {}),
     "many titles": (b"a title\n" * 300 + CSV, "a.csv", {"skip_rows": 300}),
@@ -269,6 +271,24 @@ def test_each_way_of_sending_a_point_gives_the_same_row(server, way):
     status = server.upload(content, name, **settings)
     assert status["status"] == "complete", status
     assert server.rows(status) == [("2020-05-16 11:00:00", 1.5)]
+
+
+@pytest.mark.parametrize(
+    ("content", "skipped", "rows", "warning"),
+    [
+        (CSV + BARE * 3, 2, 2, "Set it to 0"),
+        (CSV + BARE * 300, 200, 101, "too high"),
+        (CSV, 200, 0, "no rows below"),
+        (b"16-05-2020,Warehouse\nWhen,Roof\n", 1, 0, "too high"),
+        (b"16-05-2020 10:00,NaN\n" + BARE, 0, 2, None),
+    ],
+    ids=["some", "many", "all", "a day without rows", "none"],
+)
+def test_a_program_has_the_rows_skipped_that_it_asks_for_as_with_skyline(server, content, skipped, rows, warning):
+    reply = server.offer(content, skip_rows=skipped).json()
+    assert warning in reply["data"]["warning"] if warning else "warning" not in reply["data"]
+    status = server.outcome(reply)
+    assert (status["status"], len(server.rows(status))) == ("complete", rows)
 
 
 def test_what_pandas_takes_for_missing_is_null_and_other_words_fail(server):
@@ -378,9 +398,6 @@ def test_a_dry_run_loads_nothing_whichever_part_asks_for_it(server):
         ({"name": "a.pdf"}, 400, "Set format"),
         ({"content": zipped({"a.csv": CSV, "b.xlsx": SHEET}), "name": "a.zip"}, 400, "csv and xlsx files"),
         ({"content": zipped({"a.csv": CSV, "b.csv": BARE}), "name": "a.zip"}, 400, "some have none"),
-        ({"content": CSV + BARE * 3, "skip_rows": 2}, 400, "Set it to 0"),
-        ({"content": CSV + BARE * 300, "skip_rows": 200}, 400, "too high"),
-        ({"skip_rows": 200}, 400, "no rows below"),
         ({"content": BARE, "columns_to_process": "A:B"}, 400, "no header"),
         ({"name": "a.part"}, 400, "unfinished"),
         ({"name": "a.zip"}, 400, "not a zip"),

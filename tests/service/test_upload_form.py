@@ -278,17 +278,22 @@ def test_the_form_is_legible_and_fits_a_phone(form):
     assert fits_a_phone(form.page)
 
 
-def test_a_failed_upload_stays_out_once_another_has_taken_its_place(form, server):
+def test_a_failed_upload_stays_out_once_another_has_taken_its_place(form, server, browser):
     """The form refuses a bad file outright, so the one that fails comes from a program."""
     bad = CSV.replace(",1,", ",100,") + "16-05-2020 12:00,warm,1\n"
     fields = {"key": f"key-{form.namespace}", "parent_metric_namespace": form.namespace, "timezone": "UTC"}
     reply = server.offer(bad, fields=fields, columns_to_metrics="date,roof,floor").json()
     eventually(lambda: server.get("/healthz").json()["mappings"]["t"] == "failing")
+    live = browser.new_page()
+    live.goto(f"{server.base_url}/?mapping=t")
+    expect(live.locator("#verdict")).to_contain_text("t is failing.", timeout=60_000)
     form.choose_and_look(bad)
     form.upload("is not a number")
     form.choose_and_look(CSV, "corrected.csv")
     form.upload("3 rows loaded")
     eventually(lambda: server.get("/healthz").json()["status"] == "ok")
+    expect(live.locator("#verdict")).to_contain_text("t is in step.", timeout=60_000)
+    live.close()
 
     declare(server.ws, on_bad_row="reject")
     server.ws.apply("--lock-timeout", "1m")

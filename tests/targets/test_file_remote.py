@@ -6,6 +6,7 @@ import re
 import shutil
 import threading
 import uuid
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 from azure.storage.blob import BlobServiceClient
 from obstore.store import AzureStore, S3Store
 
+import reconciler
 from reconciler import limits
 from tests.sources import servers
 from tests.sources.gateways import Gateway, GcsAsS3
@@ -140,6 +142,25 @@ def test_copies(ws, place):
     assert place.files("copies") == {"a": b"2", "b": b"1", "c": b"6", "é x": b"", "large": large, "taken": b"theirs"}
     ws.run("destroy", "t", "--auto-approve")
     assert place.files("copies") == {"taken": b"theirs"}
+
+
+def test_applies_on_separate_runners_take_turns(ws, place):
+    ws.warehouse.spec = place.spec | {"type": "directory", "path": f"{place.spec['path']}/turns"}
+    ws.declare({name: {"files": f"{name}.txt"} for name in "ab"})
+    ws.write("a.txt", "1"), ws.write("b.txt", "2")
+    # This is what a runner leaves when it is killed.
+    place.put("turns/_reconciler/lease/7", b'{"holder": "process 1 on lost", "until": 1}')
+    other = ["--only", "b", "--state", "runner/ledger.db"]
+    with ExitStack() as stack:
+
+        def approve(_):
+            waiting.append(stack.enter_context(ws.start("apply", "--auto-approve", *other)))
+            return f"locked by process {os.getpid()}" in waiting[0].stderr.readline()
+
+        waiting, options = [], reconciler.PlanOptions(only=("a",))
+        assert reconciler.apply(reconciler.load_project(ws.folder), options=options, approve=approve).ok
+        assert (waiting[0].communicate()[1], waiting[0].returncode) == ("", 0)
+    assert place.files("turns") == {"a.txt": b"1", "b.txt": b"2"}
 
 
 def test_the_copies_of_several_tables(ws, place):
@@ -302,7 +323,8 @@ class TestHttpFs:
     def test_it_is_replaced_after_a_crash_between_the_removal_and_the_rename(self, ws, gateway):
         def die_after_the_removal(operation, path, _):
             if operation == "DELETE" and path.endswith("/a"):
-                gateway.meddle = lambda *_: httpx.Response(503)
+                # The lease is still given up, or the next apply would wait for it to run out.
+                gateway.meddle = lambda _, path, __: None if "/lease" in path else httpx.Response(503)
 
         gateway.meddle = die_after_the_removal
         ws.apply(status=1)

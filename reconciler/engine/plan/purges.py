@@ -8,10 +8,12 @@ from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.report import Entry
 from reconciler.errors import TargetError
+from reconciler.ledger import Ledger
 from reconciler.model import Table
 from reconciler.spec.models import DeclaredColumn
 from reconciler.spec.models.tables import Output
 from reconciler.spec.private_fields import PrivateFields
+from reconciler.spec.project import Project
 from reconciler.spec.recipe import fingerprint
 from reconciler.targets.purges import PurgingTarget, without_columns
 
@@ -22,6 +24,12 @@ _OTHER_KEY = "If the key was not meant to change, correct mask_key. If it was, p
 def private_names(outputs: Mapping[str, Output]) -> set[str]:
     """A mapping's private columns, as the ledger records those that it has been cleared of."""
     return {f"{table}.{name}" for table, own in outputs.items() for name in own.private_columns}
+
+
+def is_cleared(ledger: Ledger, project: Project, mapping: str) -> bool:
+    """Whether its stored faults and rejects quote no private column. They may until a new one has been purged."""
+    private = private_names(project.outputs_of(mapping))
+    return not private or private <= ledger.private_columns(mapping)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import Capabilities, DeliveryTransaction, Target, TargetState
 from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files import notices, receipt_parts, staging
+from reconciler.targets.files.lease import Lease
 from reconciler.targets.files.log import Log, Output
 from reconciler.targets.files.names import Listings
 from reconciler.targets.files.staging import Steps, contents_of
@@ -44,7 +45,7 @@ class FolderTarget(Target, PurgingTarget):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        with self._storage.lock():
+        with self._storage.lock() if self._storage.is_local else Lease(self._storage).held():
             left = staging.finish_last_commit(self._storage, self._log.refresh())
             staging.sweep(self._storage, self._log.head, left)
             self._log.sweep()

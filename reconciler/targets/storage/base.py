@@ -39,7 +39,7 @@ class Storage(Protocol):
     name: str
     """How messages refer to it."""
     requests_at_once: int
-    """How many threads may call it at a time."""
+    """How many requests are worth making at a time."""
 
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out of a local folder. Remote storage has no lock."""
