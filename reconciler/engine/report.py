@@ -173,6 +173,12 @@ class MappingReport:
         self.actions = paged.collect(chain(earlier.actions, self.actions), ENTRIES)
         self.consumed = paged.collect(chain(earlier.consumed, self.consumed), ENTRIES)
         self.schema_changes = [*earlier.schema_changes, *self.schema_changes]
+        self.setting_changes = list(dict.fromkeys([*earlier.setting_changes, *self.setting_changes]))
+        # The later plan has counted these among the files that went before.
+        named = {entry.path for entry in self.gone}
+        went = [entry for entry in earlier.gone if entry.path not in named]
+        self.gone = sorted([*went, *self.gone], key=attrgetter("path"))
+        self.gone_earlier = max(0, self.gone_earlier - len(went))
         self.notes = folded([*earlier.notes, *self.notes])
         self.files = max(self.files, earlier.files)
         self.unchanged = min(self.unchanged, earlier.unchanged)

@@ -118,6 +118,8 @@ def _prune(connection: sqlite3.Connection, last_run: int, now: datetime) -> None
         "DELETE FROM events WHERE run_id IN (SELECT id FROM runs WHERE id <= :last AND started_at < :day)",
         f"""DELETE FROM events WHERE run_id <= :last AND {_TROUBLES}
             AND rowid NOT IN (SELECT min(rowid) {alike} UNION ALL SELECT max(rowid) {alike})""",
-        "DELETE FROM runs WHERE id <= :last AND NOT EXISTS (SELECT 1 FROM events WHERE run_id = id)",
+        # In the loop, one long load can outlast any number of other mappings' runs.
+        """DELETE FROM runs WHERE id <= :last AND (finished_at IS NOT NULL OR started_at < :day)
+            AND NOT EXISTS (SELECT 1 FROM events WHERE run_id = id)""",
     ):
         connection.execute(statement, values)

@@ -153,3 +153,41 @@ def test_no_download_is_dropped_that_a_server_withdraws_when_the_session_ends(ws
     ws.run(*command)
     ws.apply()
     assert (ws.values(), sorted(served.downloads), ws.files("state/withdrawn")) == ([*range(14)], NAMES, [])
+
+
+def test_files_that_never_get_hashed_do_not_take_the_room_of_every_round(ws, served):
+    waiting = {"columns": COLUMNS, "files": "0[0-3].csv", "checks": {"checksum_file": "${FILE}.sha256"}}
+    ws.declare({"a": waiting, "t": {"columns": COLUMNS, "files": "1*"}}, source=served.spec)
+    assert (ws.apply(status=1).summary, ws.values()) == ({"add": 4, "failed": 4}, [10, 11, 12, 13])
+
+
+def test_no_period_is_missing_whose_file_is_left_to_a_later_round(ws, served):
+    day = {"type": "date", "value": "2020-01-${FILE?keep_before('.')}"}
+    served.declare(
+        exclude="00.csv",
+        columns=COLUMNS | {"day": day},
+        expect={"every": "day", "column": "day", "except": ["2020-01-14..2999-01-01"]},
+    )
+    assert ws.apply().summary == {"add": 13}
+    assert [run["status"] for run in ws.run("history", "--json").json["runs"]] == ["ok"] * 4
+
+
+def beside_a_local_mapping(ws, served, **local):
+    ws.write("old.csv", "id,text\n101,a\n102,b\n103,c\n")
+    sources = {"inbox": {"type": "local", "path": "inbox"}, "server": served.spec}
+    mappings = {"a": {"columns": COLUMNS} | local, "t": {"columns": COLUMNS, "source": "server"}}
+    ws.declare(mappings, sources=sources)
+    ws.apply("--only", "a")
+    ws.remove("old.csv")
+
+
+def test_a_file_that_goes_during_a_backfill_is_named(ws, served):
+    beside_a_local_mapping(ws, served)
+    result = ws.apply()
+    assert (result.summary, [entry["path"] for entry in result.json["gone"]]) == ({"add": 14, "gone": 1}, ["old.csv"])
+
+
+def test_a_revision_of_a_file_that_left_another_mapping_of_the_table_is_held(ws, served):
+    beside_a_local_mapping(ws, served, table="t")
+    served.put("99.csv", b"id,text\n101,a\n102,b\n103,corrected\n")
+    assert [entry["path"] for entry in ws.apply(status=1).json["held"]] == ["99.csv"]

@@ -64,3 +64,37 @@ def test_a_consumed_file_is_known_again_after_its_run_has_gone(ws, monkeypatch):
     assert (ws.files(), runs(ws)) == ([], [3, 4, 5])
     ws.write("again.csv", "id\n1\n2\n")
     assert [held["duplicate_of"] for held in ws.apply(status=1).json["held"]] == ["a.csv"]
+
+
+def test_a_run_that_is_still_going_stays_however_many_follow_it(ws):
+    ws.spec()
+    ws.apply()
+    in_ledger(ws, "UPDATE runs SET finished_at = NULL, status = 'unfinished'")
+    for _ in range(4):
+        ws.apply()
+    assert runs(ws) == [1, 3, 4, 5]
+
+
+def test_a_name_that_is_not_utf8_fails_alone_beside_consumed_files(ws):
+    ws.spec(after="delete")
+    ws.write("a.csv", "id\n1\n", mtime=1e9)
+    ws.apply()
+    ws.write("b\udcff.csv", "id\n2\n", mtime=1e9), ws.write("c.csv", "id\n3\n", mtime=1e9)
+    assert (ws.apply(status=1).summary, ws.values()) == ({"add": 1, "failed": 1}, ["1", "3"])
+
+
+def test_a_consumed_version_is_replaced_by_a_later_one_and_outranks_an_earlier(ws):
+    ws.spec(after="delete", version_of="${FILE?keep_before('_')}")
+    for name, value in (("a_2.csv", 1), ("b_2.csv", 2), ("c_2.csv", 3)):
+        ws.write(name, f"id\n{value}\n", mtime=1e9)
+    ws.apply()
+    ws.write("a_3.csv", "id\n4\n", mtime=1e9), ws.write("b_1.csv", "id\n5\n", mtime=1e9)
+    assert (ws.apply().actions, ws.values()) == ([("replace", "a_3.csv")], ["4", "2", "3"])
+
+
+def test_consumed_files_that_turn_out_to_be_versions_are_found_by_an_idle_plan(ws):
+    ws.spec(after="delete")
+    ws.write("a_1.csv", "id\n1\n", mtime=1e9), ws.write("a_2.csv", "id\n2\n", mtime=1e9)
+    ws.apply()
+    ws.spec(after="delete", version_of="${FILE?keep_before('_')}")
+    assert [entry["path"] for entry in ws.plan(status=None).json["held"]] == ["a_1.csv"]

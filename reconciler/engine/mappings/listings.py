@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 
+from reconciler import paged
 from reconciler.engine.mappings import Feed
 from reconciler.errors import SourceError
 from reconciler.sources import Listing
@@ -30,8 +31,10 @@ class SharedListing:
             # The fault may be in a folder that only some of them take, and the others must go on.
             return await feed.files.listing()
         selection, stamps = feed.files.selected.selection, self._whole.files
-        own = {path: stamps[path] for path in selection.matching(stamps)}
-        return Listing(own, list(filter(selection.passes_over, self._whole.passed_over)))
+        own = Listing(passed_over=list(filter(selection.passes_over, self._whole.passed_over)))
+        for paths in paged.chunks(stamps):
+            own.add({path: stamps[path] for path in selection.matching(paths)})
+        return own
 
 
 def shared_listings(feeds: Iterable[Feed]) -> dict[Feed, SharedListing]:

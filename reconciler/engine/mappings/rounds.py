@@ -26,10 +26,16 @@ class Rounds:
     def for_later(
         self, feed: Feed, new: Sequence[str], known: Container[str], stamps: Mapping[str, Stamp]
     ) -> Sequence[str]:
-        """Returns those of the `new` paths that this round has no room for. `known` ones need no download to plan."""
+        """Returns those of the `new` paths, which are in order, that this round has no room for.
+
+        The `known` ones need no download to be planned.
+        """
         start = self._starts.get(feed.name, "")
         end = self._take(feed, (path for path in new if path >= start and path not in known), stamps)
         if end is None:
+            if new:
+                # Files that stay unread, as for want of a sidecar, must not take the others' room in every round.
+                self._next_starts[feed.name] = max(start, new[-1] + "\0")
             return ()
         self._next_starts[feed.name] = end
         later = paged.collect(path for path in new if path >= end)

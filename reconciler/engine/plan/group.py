@@ -105,8 +105,21 @@ class GroupPlanner:
         await self._find_purges()
         self._find_losses()
         plan.orphaned = [receipt for name in plan.tables for receipt in self._orphaned(name)]
-        await together(map(self._plan_mapping, plan.mappings))
+        for mapping in plan.mappings:
+            mapping.report.error = self._start(mapping)
+        await self._plan_mappings([mapping for mapping in plan.mappings if not mapping.report.error])
         return plan
+
+    async def _plan_mappings(self, plans: Sequence[MappingPlan]) -> None:
+        planners = [MappingPlanner(self._session, self._executor, self._plan, plan, self._options) for plan in plans]
+        await together(planner.list_files() for planner in planners)
+        # A new file may be a revision of one that has left any mapping of its table.
+        in_rounds = (
+            self._executor.rounds is not None
+            and any(planner.has_downloads for planner in planners)
+            and all(planner.only_adds() for planner in planners)
+        )
+        await together(planner.plan(in_rounds=in_rounds) for planner in planners)
 
     async def _audit(self) -> None:
         open_target = self._open_target
@@ -175,18 +188,16 @@ class GroupPlanner:
         undeclared = {total.mapping for total in open_target.totals if total.table == table} - declared
         return open_target.receipts(table_name=[table], mapping=undeclared)
 
-    async def _plan_mapping(self, plan: MappingPlan) -> None:
+    def _start(self, plan: MappingPlan) -> str | None:
+        """Gives the plan its receipts without rows. Returns what keeps the mapping from being planned."""
         feed, open_target = plan.feed, self._open_target
         undone = (r for r in self._session.ledger.undone(open_target.name, feed.names) if r.table_name in feed.tables)
         try:
             require_own(feed.project, open_target, *feed.names)
         except UsageError as error:
-            plan.report.error = str(error)
-            return
+            return str(error)
         plan.unloaded = [*lost_by_target(undone), *open_target.unloaded(feed.names)]
-        plan.report.error = self._obstacle(plan.feed)
-        if plan.report.error is None:
-            await MappingPlanner(self._session, self._executor, self._plan, plan, self._options).plan()
+        return self._obstacle(feed)
 
     def _obstacle(self, feed: Feed) -> str | None:
         open_target = self._open_target

@@ -1,6 +1,7 @@
 """Plans one mapping: scans its files and diffs them with their receipts."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
@@ -19,7 +20,7 @@ from reconciler.engine.plan.verdicts import (
     FailMapping,
     apply_verdicts,
 )
-from reconciler.engine.plan.versions import find_versions, merges_by_name, with_times
+from reconciler.engine.plan.versions import delivery_of, find_versions, merges_by_name, with_times
 from reconciler.engine.read.batches import FileLoad, Loaded, Outcome
 from reconciler.engine.report import Entry
 from reconciler.engine.session import Session
@@ -43,6 +44,8 @@ def reloads_of(options: PlanOptions) -> Callable[[str], bool] | None:
 
 
 class MappingPlanner:
+    """`list_files` comes first, for all the mappings of a group, and then `plan`."""
+
     def __init__(
         self, session: Session, executor: Executor, group: GroupPlan, plan: MappingPlan, options: PlanOptions
     ) -> None:
@@ -53,19 +56,35 @@ class MappingPlanner:
         self._feed = plan.feed
         self._options = options
         self._reloads = reloads_of(options)
+        self._receipts: Sequence[Receipt] = ()
+        """Those that the listed files can concern."""
+        self._picks_consumed = False
+        self._is_damaged = any(receipt.mapping in plan.feed.names for receipt in (*group.expired, *group.voided))
 
-    async def plan(self) -> None:
-        plan, feed, options = self._plan, self._feed, self._options
+    @contextmanager
+    def _failing_the_mapping(self) -> Iterator[None]:
         try:
-            receipts = await self._scan()
-            if options.deep and not self._group.has_lost_a_column:
-                await self._compare_values(receipts)
+            yield
         except TargetError as error:
-            apply_verdicts(plan, [FailMapping(feed.target_fault(error))])
-            return
+            apply_verdicts(self._plan, [FailMapping(self._feed.target_fault(error))])
         except SourceError as error:
-            apply_verdicts(plan, [FailMapping(feed.source_fault(error))])
-            return
+            apply_verdicts(self._plan, [FailMapping(self._feed.source_fault(error))])
+
+    async def list_files(self) -> None:
+        with self._failing_the_mapping():
+            await self._list_with_receipts()
+
+    async def plan(self, *, in_rounds: bool) -> None:
+        if not self._plan.report.error:
+            with self._failing_the_mapping():
+                receipts = await self._scan(in_rounds=in_rounds and self.has_downloads)
+                if self._options.deep and not self._group.has_lost_a_column:
+                    await self._compare_values(receipts)
+        if not self._plan.report.error:
+            await self._diff(receipts)
+
+    async def _diff(self, receipts: Sequence[Receipt]) -> None:
+        plan, feed, options = self._plan, self._feed, self._options
         rules = Rules(
             feed.mapping,
             feed.origin,
@@ -114,11 +133,9 @@ class MappingPlanner:
         intact = [receipt for receipt in receipts if receipt.file_id not in damage]
         damage |= await compare_values(self._session, self._group.open_target, self._plan, intact)
 
-    async def _scan(self) -> Sequence[Receipt]:
-        """Fills in the scan, and returns the receipts that the diff has to see."""
+    async def _list_with_receipts(self) -> None:
         session, feed, group = self._session, self._feed, self._group
-        is_damaged = any(receipt.mapping in feed.names for receipt in (*group.expired, *group.voided))
-        sets_aside = not (is_damaged or self._needs_every_file())
+        sets_aside = not (self._is_damaged or self._needs_every_file())
 
         async def read_stamps() -> Iterable[_Known]:
             return (
@@ -132,30 +149,39 @@ class MappingPlanner:
         is_ordered = feed.mapping.mode == "snapshot" or feed.mapping.version_of or merges_by_name(feed)
         # The files at rest are about to be taken out of the scan.
         listed = dict(scan.stamps.items()) if is_ordered else {}
-        picks_consumed = not (is_damaged or sets_aside) and self._can_pick_consumed()
+        self._picks_consumed = not (self._is_damaged or sets_aside) and self._can_pick_consumed()
         receipts: Sequence[Receipt]
-        if is_damaged:
+        if self._is_damaged:
             receipts = self._surviving_receipts()
-        elif picks_consumed:
-            receipts = self._with_consumed_at_listed_paths()
+        elif self._picks_consumed:
+            receipts = self._with_related_consumed()
         elif not sets_aside:
             receipts = group.open_target.receipts(table_name=feed.tables, mapping=feed.names)
         else:
             receipts = self._set_aside_files_at_rest(scan, known or ())
-        receipts = self._without_limits(self._adopted(receipts))
+        self._receipts = receipts = self._without_limits(self._adopted(receipts))
         scan.choose_storage(len(receipts))
         versions = find_versions(feed, chain(scan.stamps, (receipt.path for receipt in receipts)))
         self._plan.versions = versions = with_times(versions, listed, receipts) if is_ordered else versions
         scan.failed |= {path: fault for path, fault in versions.faults.items() if path in scan.stamps}
-        in_rounds = bool(self._executor.rounds) and not is_damaged and self._only_adds_downloads(receipts)
-        scanner = Scanner(session, self._executor, feed, receipts, scan, versions)
-        await scanner.run(checksum=self._options.checksum, in_rounds=in_rounds)
-        return [*receipts, *(self._consumed_originals(receipts) if picks_consumed else self._originals(scan, receipts))]
 
-    def _only_adds_downloads(self, receipts: Sequence[Receipt]) -> bool:
+    async def _scan(self, *, in_rounds: bool) -> Sequence[Receipt]:
+        """Fills in the scan, and returns the receipts that the diff has to see."""
+        scan, receipts = self._plan.scan, self._receipts
+        scanner = Scanner(self._session, self._executor, self._feed, receipts, scan, self._plan.versions)
+        await scanner.run(checksum=self._options.checksum, in_rounds=in_rounds)
+        originals = self._consumed_originals(receipts) if self._picks_consumed else self._originals(scan, receipts)
+        return [*receipts, *originals]
+
+    @property
+    def has_downloads(self) -> bool:
+        """Whether its files are downloaded once they are listed, so that rounds can spare the disk."""
+        return not (self._feed.source_options.is_local or self._feed.source_options.downloads_to_list)
+
+    def only_adds(self) -> bool:
         """Whether the plan takes no rows away and misses no file. Any other plan has to be weighed as a whole."""
         feed, plan, stamps = self._feed, self._plan, self._plan.scan.stamps
-        if feed.source_options.is_local or feed.source_options.downloads_to_list or self._needs_every_receipt():
+        if self._is_damaged or self._needs_every_receipt() or feed.mapping.version_of:
             return False
 
         def is_settled(receipt: Receipt) -> bool:
@@ -165,7 +191,7 @@ class MappingPlanner:
             return is_kept or not feed.files.covers(receipt.path)
 
         misses_a_file = not {r.path for r in plan.unloaded if r.state == "pending"}.issubset(plan.listed)
-        return not misses_a_file and all(is_settled(r) for r in receipts if r.state in CURRENT_STATES)
+        return not misses_a_file and all(is_settled(r) for r in self._receipts if r.state in CURRENT_STATES)
 
     async def _list(self) -> None:
         session, feed, group = self._session, self._feed, self._group
@@ -188,8 +214,9 @@ class MappingPlanner:
 
     def _needs_every_file(self) -> bool:
         """Whether a file's own stamp and receipt are too little to tell that it needs nothing done."""
-        feed = self._feed
-        return self._needs_every_receipt() or feed.mapping.on_duplicate == "skip" or feed.may_be_consumed
+        mapping = self._feed.mapping
+        compares_files = mapping.on_duplicate == "skip" or mapping.version_of is not None
+        return self._needs_every_receipt() or compares_files or self._feed.may_be_consumed
 
     def _needs_every_receipt(self) -> bool:
         """Whether the plan can concern a receipt that no listed file has anything to do with."""
@@ -201,12 +228,11 @@ class MappingPlanner:
             or options.deep
             or self._group.damage
             or mapping.mode == "snapshot"
-            or mapping.version_of
             or any(total.mapping in mapping.renamed_from for total in self._group.open_target.totals)
         )
 
     def _can_pick_consumed(self) -> bool:
-        """Whether there are consumed files, of which only those with a listed file's path or hash can matter.
+        """Whether there are consumed files, of which only a few can matter.
 
         They add up for ever. But a wrapped file may hold any of them, and a merge by name has to rank them all.
         """
@@ -219,18 +245,24 @@ class MappingPlanner:
             return False
         return not any(has_wrapper_ending(feed.files.name_of(path)) for path in paths)
 
-    def _with_consumed_at_listed_paths(self) -> list[Receipt]:
+    def _with_related_consumed(self) -> list[Receipt]:
         """Has all receipts but those of consumed files, and of those the ones that a listed file may follow or mend."""
         feed, listed = self._feed, self._plan.scan.stamps
         others = [state for state in get_args(State) if state not in _CONSUMED]
         found = self._group.open_target.receipts(table_name=feed.tables, mapping=[feed.name], state=others)
-        if listed:
-            logs = (rotated_from(receipt.path) for receipt in found)
-            found += {
-                *self._consumed(path=paged.collect(chain(listed, logs))),
-                *self._consumed(recipe=[Expiry.LOST.value]),
-            }
-        return sorted(found, key=itemgetter(0))
+        paths = map(entries.printable, chain(listed, (rotated_from(r.path) for r in found))) if listed else ()
+        consumed = set(self._consumed(path=paged.collect(chain(paths, self._paths_with_other_versions()))))
+        consumed.update(self._consumed(recipe=[Expiry.LOST.value]) if listed else ())
+        return sorted([*found, *consumed], key=itemgetter(0))
+
+    def _paths_with_other_versions(self) -> Iterator[str]:
+        """Yields the loaded paths whose delivery has another version, whether that is loaded or listed."""
+        feed, open_target = self._feed, self._group.open_target
+        if feed.mapping.version_of:
+            loaded = paged.collect((path, delivery_of(feed, path)) for path in open_target.paths([feed.name]))
+            listed = (delivery_of(feed, path) for path in self._plan.scan.stamps)
+            repeated = paged.repeated(filter(None, chain(map(itemgetter(1), loaded), listed)))
+            yield from (path for path, delivery in loaded if delivery in repeated)
 
     def _consumed_originals(self, known: Sequence[Receipt]) -> list[Receipt]:
         """Returns the consumed files that are sent again, under whatever name."""

@@ -6,35 +6,23 @@ import io
 import os
 import posixpath
 import time
-from collections.abc import Collection, MutableMapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Protocol
 
 from reconciler import limits, phrases
 from reconciler.concurrency import retrying
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.plan.scan import Scan
 from reconciler.engine.read.checksums import Checksums
 from reconciler.engine.read.hashes import unreadable
-from reconciler.errors import FileError, ReconcilerError, SourceError
+from reconciler.errors import FileError, SourceError
 from reconciler.extensions import has_wrapper_ending
 from reconciler.files import LONGEST_PAUSE
 from reconciler.formats.wrappers.keys import Keys
-from reconciler.model import CURRENT_STATES, Checksum, Content, ControlFile, Receipt, Stamp
+from reconciler.model import CURRENT_STATES, Checksum, ControlFile, Receipt
 from reconciler.placeholders import PlaceholderError, Template
-
-
-class Listed(Protocol):
-    """The parts of a `Scan` that sidecars bear on."""
-
-    stamps: MutableMapping[str, Stamp]
-    files: MutableMapping[str, Content]
-    waiting: dict[str, str]
-    failed: dict[str, ReconcilerError]
-    markers: dict[str, Stamp]
-
-    def wait(self, path: str, reason: str) -> None: ...
 
 
 class _NotYet(Exception):
@@ -44,7 +32,7 @@ class _NotYet(Exception):
 class Sidecars:
     """What they state goes with the file's `Content`, so a corrected one makes another attempt of a failed load."""
 
-    def __init__(self, feed: Feed, receipts: Sequence[Receipt], scan: Listed) -> None:
+    def __init__(self, feed: Feed, receipts: Sequence[Receipt], scan: Scan) -> None:
         self._feed = feed
         self._scan = scan
         self._loaded = [receipt for receipt in receipts if receipt.state in CURRENT_STATES]

@@ -90,13 +90,11 @@ def find_versions(feed: Feed, paths: Iterable[str]) -> Versions:
     mapping = feed.mapping
     if not (mapping.version_of or mapping.mode == "snapshot"):
         return Versions()
-    delivery_of = cache(partial(_delivery_of, feed)) if mapping.version_of else Versions.delivery_of
-    return (
-        Versions(delivery_of, *_order_values(feed, list(set(paths)))) if mapping.file_order else Versions(delivery_of)
-    )
+    of_path = cache(partial(delivery_of, feed)) if mapping.version_of else Versions.delivery_of
+    return Versions(of_path, *_order_values(feed, list(set(paths)))) if mapping.file_order else Versions(of_path)
 
 
-def _delivery_of(feed: Feed, path: str) -> str | None:
+def delivery_of(feed: Feed, path: str) -> str | None:
     try:
         return feed.mapping.version_of.fill(feed.files.scope_of(path)) if feed.mapping.version_of else None
     except PlaceholderError:

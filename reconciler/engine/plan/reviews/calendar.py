@@ -52,12 +52,13 @@ def _files_of(group: GroupPlan, plan: MappingPlan) -> Iterator[_File]:
     feed, report = plan.feed, plan.report
     leaving = {a.receipt.file_id for a in plan.runnable_with_receipt if a.receipt and a.effect is Effect.DROP}
     leaving |= {receipt.file_id for receipt in group.voided}
-    for stored in group.open_target.receipts(table_name=feed.tables, mapping=feed.names):
+    for stored in group.open_target.each_receipt(table_name=feed.tables, mapping=feed.names):
         if stored.file_id not in leaving:
             yield _File(plan.receipt_updates.get(stored.file_id, stored).path, "loaded", stored.row_count)
     for action in plan.actions:
         if action.hold or (action.loads and not action.receipt):
             yield _File(action.path, "held" if action.hold else "new")
+    yield from (_File(path, "new") for path in plan.scan.later)
     yield from (
         _File(r.path, "lost" if r.state == "lost" else "accepted") for r in plan.unloaded if r.state != "pending"
     )
