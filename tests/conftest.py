@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from functools import partial
@@ -10,6 +11,7 @@ pytest.register_assert_rewrite(
     "tests.workspace", "tests.fuzz.targets", "tests.sources.conformance", "tests.targets.conformance"
 )
 
+from tests import quick_run  # noqa: E402
 from tests.formats.encrypting import has_tools, senders_gpg  # noqa: E402
 from tests.service.browser import chromium  # noqa: E402
 from tests.targets import journaled_sqlite  # noqa: E402
@@ -24,17 +26,38 @@ from tests.targets.warehouses import DuckdbWarehouse, PostgresWarehouse  # noqa:
 from tests.workspace import Workspace  # noqa: E402
 
 _SHARED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", derandomize=True, max_examples=100, **_SHARED)
+settings.register_profile("quick", derandomize=True, max_examples=25, **_SHARED)
+settings.register_profile("full", derandomize=True, max_examples=100, **_SHARED)
 settings.register_profile("long", max_examples=3000, print_blob=True, **_SHARED)
 
 
 def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="every test, the slow ones too")
     parser.addoption("--long", action="store_true", help="many more histories, examples and kills, with fresh seeds")
     parser.addoption("--histories", type=int, help="with --long: how many for each mode and target, in place of 600")
 
 
 def pytest_configure(config):
-    settings.load_profile("long" if config.getoption("--long") else "quick")
+    config.addinivalue_line("markers", "slow: it takes seconds, so the quick run leaves it to --all")
+    settings.load_profile("long" if config.getoption("--long") else "quick" if quick_run.is_quick(config) else "full")
+    # As in the command itself, collecting garbage often only costs time.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(config, items):
+    if quick_run.is_quick(config):
+        picked = quick_run.pick(items)
+        config.hook.pytest_deselected(items=[item for item in items if item not in picked])
+        items[:] = [item for item in items if item in picked]
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if quick_run.is_quick(config):
+        terminalreporter.write_line("This was the quick run. --all runs every test.")
 
 
 @pytest.fixture
@@ -71,15 +94,14 @@ def sql(request):
 
 
 @pytest.fixture(scope="session")
-def corpus():
-    if not os.environ.get("RECONCILER_CORPUS"):
-        pytest.skip("RECONCILER_CORPUS is not set")
+def corpus(require):
+    require(os.environ.get("RECONCILER_CORPUS"), "RECONCILER_CORPUS")
     return Path(os.environ["RECONCILER_CORPUS"])
 
 
 @pytest.fixture(scope="session")
 def require():
-    """Skips a test whose server or tool is missing, except in CI, where that is a failure."""
+    """Skips a test whose server, tool or data is missing, except in CI, where that is a failure."""
 
     def check(available, what):
         if not available:

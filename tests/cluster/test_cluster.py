@@ -26,6 +26,8 @@ from tests.targets.file_warehouses import CopyFolder, CsvFolderWarehouse, Parque
 from tests.targets.warehouses import PostgresWarehouse
 from tests.workspace import Workspace, numbered
 
+pytestmark = pytest.mark.slow
+
 TYPED = {"columns": {"id": "integer", "note": {"type": "text", "optional": True}}, "on_bad_row": "reject"}
 
 
@@ -437,7 +439,8 @@ def test_local_starts_a_cluster_and_shows_none_of_dasks_warnings(tmp_path, monke
     ws.spec(columns={"id": "integer"})
     with ws.start("apply", "--auto-approve", "--cluster", "local") as process:
         out, err = process.communicate()
-    assert (process.returncode, err) == (0, "")
+    # On a busy machine, the load lasts long enough to show its progress.
+    assert (process.returncode, [line for line in err.splitlines() if not line.startswith("Loading: ")]) == (0, [])
     assert "4 added" in out
     assert ws.values() == [0, 1, 2, 3]
 

@@ -28,6 +28,7 @@ MANUAL = sorted(DOCS.rglob("*.md"))
 PAGES = [README, *MANUAL, *sorted((ROOT / "specs").rglob("README.md"))]
 
 
+@pytest.mark.slow
 def test_the_readme_gets_a_new_user_from_nothing_to_rows(tmp_path):
     checkout = tmp_path / "checkout"
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "out", "state", "tests", "__pycache__"))

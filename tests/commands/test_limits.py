@@ -131,7 +131,7 @@ def test_the_digits_of_a_decimal(ws, size, is_past):
 
 def files_in_each_commit(ws, sizes):
     """Loads files of these sizes, while a trigger notes the number of receipts at each commit."""
-    ws.load("id\n1\n", "first.csv", on_duplicate="load")
+    ws.load("id\n1\n", "first.csv", columns={"id": "text"}, on_duplicate="load")
     ws.query("CREATE TABLE commits AS SELECT count(*) AS receipts FROM _reconciler_files")
     ws.query(
         "CREATE TRIGGER noted AFTER UPDATE OF generation ON _reconciler_meta "
@@ -152,11 +152,13 @@ def test_the_size_of_a_file_that_shares_a_transaction(ws):
     assert files_in_each_commit(ws, [SHARING_SIZE, SHARING_SIZE, SHARING_SIZE + 1]) == [2, 1]
 
 
+@pytest.mark.slow
 def test_the_bytes_in_one_transaction(ws):
     fitting = TRANSACTION_SIZE // SHARING_SIZE
     assert files_in_each_commit(ws, [SHARING_SIZE] * fitting + [10]) == [fitting, 1]
 
 
+@pytest.mark.slow
 def test_the_files_in_one_transaction(ws):
     assert files_in_each_commit(ws, [10] * (TRANSACTION_FILES + 1)) == [TRANSACTION_FILES, 1]
 
@@ -199,6 +201,7 @@ def test_the_depth_of_placeholders(ws, size, is_past):
     assert ("can be nested only" in ws.run("validate", status=None).err) == is_past
 
 
+@pytest.mark.slow
 @at_and_past("dates in")
 def test_the_dates_in_a_range(ws, size, is_past):
     ws.spec(files=f'${{DATE_ITEM("today - {size - 1} * second", "today", 1, "second", "yyyy")}}.csv')

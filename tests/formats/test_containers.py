@@ -89,6 +89,7 @@ def test_a_tar_that_is_cut_between_members_is_not_taken_for_whole(ws):
     assert "cut short" in ws.fault(as_tar({"a.csv": b"id\n1\n", "b.csv": b"id\n2\n"})[:1024], "a.tar")["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.zip"])
 def test_what_inflates_past_the_limit_is_refused_before_it_is_loaded(ws, name):
     # A load that got as far as the byte that is not UTF-8 would fail for that instead.

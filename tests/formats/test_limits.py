@@ -46,6 +46,7 @@ def with_new_keys(record, head="", tail="", count=100_000):
     return lambda stream: stream.write(f"{head}{''.join(record.format(n // 2) for n in range(count))}{tail}".encode())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has another unit")
 @pytest.mark.parametrize(
     ("name", "write", "refusal"),

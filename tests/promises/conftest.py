@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from tests.quick_run import is_quick
 from tests.targets.file_warehouses import CsvFolderWarehouse, ParquetWarehouse
 from tests.targets.lake_warehouses import DeltaWarehouse, IcebergWarehouse
 from tests.targets.mariadb_server import MysqlWarehouse
@@ -39,5 +40,7 @@ def warehouse(request):
 
 @pytest.fixture
 def is_brief(request, warehouse):
-    """Without --long, only SQLite gets more than a few histories and kills."""
+    """Without --long, only SQLite gets more than a few histories and kills, and in the quick run none does."""
+    if is_quick(request.config):
+        return True
     return warehouse is not SqliteWarehouse and not request.config.getoption("--long")

@@ -20,6 +20,8 @@ from pathlib import Path
 import reconciler
 from reconciler import cli
 
+_NEEDED = ("api", "engine", "formats.csv", "sources.local", "targets.sqlite", "views.progress", "views.report")
+
 
 def apply_until_step(ws, step, *arguments, steps="files"):
     """Returns whether there were that many steps."""
@@ -39,7 +41,7 @@ def _parent():
 
 def _serve():
     for module in pkgutil.walk_packages(reconciler.__path__, "reconciler."):
-        if module.name.startswith(("reconciler.engine", "reconciler.formats.csv")) and "cluster" not in module.name:
+        if module.name.removeprefix("reconciler.").startswith(_NEEDED) and "cluster" not in module.name:
             importlib.import_module(module.name)
     for line in sys.stdin:
         if child := os.fork():

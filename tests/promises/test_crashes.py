@@ -22,6 +22,8 @@ from tests.targets.postgres_server import postgres_programs, running_postgres
 from tests.targets.warehouses import PostgresWarehouse, SqlWarehouse
 from tests.workspace import COMMAND, Workspace
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = {"file": "integer", "version": "integer", "n": "integer"}
 SIZES = [90_000 if number % 15 == 7 else 200 for number in range(45)]
 PATIENT = ("--lock-timeout", "1m")

@@ -12,12 +12,15 @@ import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import reconciler
 from tests.workspace import Workspace
+
+pytestmark = pytest.mark.slow
 
 HEALTHY = ["deliver", "deliver_nothing", "correct", "send_version", "repack", "rename", "expire", "bring_back"]
 HEALTHY += ["write_log", "rotate", "rotate", "delete_ledger", "settle", "settle", "settle"]

@@ -21,6 +21,8 @@ from tests.promises.sender import Sender
 from tests.targets.warehouses import SqlWarehouse
 from tests.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 PATHS = st.sampled_from(["a.csv", "b.csv", "c.csv", "d/e.csv"])
 SIZES = st.sampled_from([0, 1, 3, 30, 300])
 PICK = st.integers(0, 3)

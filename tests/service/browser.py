@@ -29,7 +29,7 @@ def chromium():
 
     arguments = [argument.replace("=MAP", "=MAP reports.test 127.0.0.1, MAP") for argument in ONLY_LOOPBACK]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*arguments, "--disable-gpu"])
 
 
 class SpawningWorkspace(Workspace):

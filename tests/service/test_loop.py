@@ -11,6 +11,8 @@ from tests.service.running import eventually, loop
 from tests.targets.warehouses import DuckdbWarehouse
 from tests.workspace import Workspace, numbered
 
+pytestmark = pytest.mark.slow
+
 ID = {"id": "integer"}
 
 

@@ -17,6 +17,8 @@ from tests.service.running import eventually, loop
 from tests.sources.serving import web_server
 from tests.workspace import numbered
 
+pytestmark = pytest.mark.slow
+
 CUT_OFF = "made no progress"
 IMPATIENT = ("--stall-timeout", "0.5s")
 APPLY = ("apply", "--auto-approve", "--json")

@@ -89,7 +89,7 @@ class SourceConformance:
         ws.plan(), ws.apply()
         generation = ws.generation()
         assert ws.apply().summary == ws.apply("--state", "fresh/ledger.db").summary == {"unchanged": 2}
-        assert (ws.generation(), len(ws.values())) == (generation, 400_001)
+        assert (ws.generation(), ws.query("SELECT count(*) FROM t")) == (generation, [(400_001,)])
         assert served.downloads is None or served.downloads() == (2 if served.has_stamps else 8)
 
     def test_odd_names(self, ws, served):
@@ -126,14 +126,15 @@ class SourceConformance:
         assert served.paths() == ([] if after == "delete" else ["done/in/a.1.csv", "done/in/a.csv"])
         assert (ws.values(), ws.files("copies")) == ([1, 2], ["in/a.1.csv", "in/a.csv"])
 
-    def test_the_covid_corpus_gives_the_same_rows_as_from_a_folder(self, ws, served, corpus):
-        files = sorted((corpus / "covid-jhu/daily").iterdir())
+    def test_the_covid_corpus_gives_the_same_rows_as_from_a_folder(self, ws, served, corpus, request):
+        step, rows = (1, 11_963) if request.config.getoption("--long") else (4, 409)
+        files = sorted((corpus / "covid-jhu/daily").iterdir())[::step]
         for file in files:
             served.put(file.name, file.read_bytes())
         names = {"files": [file.name for file in files]}
         sources = {"inbox": served.spec, "folder": {"type": "local", "path": str(files[0].parent)}}
         ws.declare({"t": names, "local": names | {"source": "folder"}}, sources=sources)
         ws.apply()
-        assert (len(ws.rows()), ws.rows()) == (11_963, ws.rows(table="local"))
-        assert ws.apply().summary == {"unchanged": 24}
-        assert served.downloads is None or served.downloads() == (12 if served.has_stamps else 24)
+        assert (len(ws.rows()), ws.rows()) == (rows, ws.rows(table="local"))
+        assert ws.apply().summary == {"unchanged": 2 * len(files)}
+        assert served.downloads is None or served.downloads() == len(files) * (1 if served.has_stamps else 2)

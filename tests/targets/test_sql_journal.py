@@ -13,6 +13,8 @@ from tests.targets.families import TABLES, families, in_jsonl
 from tests.targets.journaled_sqlite import JournaledSqlite
 from tests.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 INTEGERS, TEXTS = {"k": "integer", "v": "integer"}, {"k": "integer", "v": "text"}
 
 

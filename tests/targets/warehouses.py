@@ -2,7 +2,8 @@
 
 import sqlite3
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import cache
 
 
 class Warehouse:
@@ -106,6 +107,28 @@ class SqliteWarehouse(SqlWarehouse):
         return super().relations() if self.path.exists() else {}
 
 
+_DUCKDB_SETTINGS = {"autoinstall_known_extensions": False, "threads": 1}
+
+
+@cache
+def _duckdb():
+    import duckdb
+
+    return duckdb.connect(config=_DUCKDB_SETTINGS)
+
+
+@contextmanager
+def _attached(path):
+    """Attaching a file to a DuckDB that is running takes a fifth of the time of starting one."""
+    literal = str(path).replace("'", "''")
+    _duckdb().execute(f"ATTACH '{literal}' AS warehouse (READ_ONLY)")
+    try:
+        with _duckdb().cursor() as connection:
+            yield connection.execute("USE warehouse")
+    finally:
+        _duckdb().execute("DETACH warehouse")
+
+
 class DuckdbWarehouse(SqlWarehouse):
     is_live = False
 
@@ -118,8 +141,7 @@ class DuckdbWarehouse(SqlWarehouse):
 
         self.path.parent.mkdir(exist_ok=True)
         reading = sql.startswith("SELECT") and self.path.exists()
-        settings = {"autoinstall_known_extensions": False, "threads": 1}
-        with duckdb.connect(self.path, read_only=reading, config=settings) as connection:
+        with _attached(self.path) if reading else duckdb.connect(self.path, config=_DUCKDB_SETTINGS) as connection:
             if (result := connection.sql(sql, params=values)) is None:
                 return [], []
             table = result.to_arrow_table()

@@ -46,7 +46,8 @@ async def _new_columns(session: Session, group: GroupPlan, plan: MappingPlan) ->
     may_grow = any(name in shapes and output.adds_columns for name, output in feed.outputs.items())
     if plan.report.error or feed.mapping.is_raw or feed.adopts or feed.columns_vary or not may_grow:
         return []
-    if not (loads := list(_samples(plan))):
+    # The start of an encrypted file cannot be trusted until all of it is decrypted, which takes too long for a plan.
+    if feed.keys or not (loads := list(_samples(plan))):
         return []
     # A file that cannot be fetched, or does not belong in its table, is for the apply to report.
     try:
