@@ -1,14 +1,19 @@
 """What a caller can ask of a plan or an apply."""
 
 import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from reconciler.errors import UsageError
+from reconciler.model import Batch
 from reconciler.net.stalls import STALL_TIMEOUT
 
 if TYPE_CHECKING:
     from reconciler.spec.project import Project
+
+Parsed = Callable[[str, str | None], Iterator[Sequence[Batch]] | None]
+"""Given a file's path and member, it returns the groups of batches that the format would give, if it has them."""
 
 
 @dataclass(frozen=True)
@@ -73,3 +78,5 @@ class Runtime:
     """For an apply: the address of a Dask scheduler whose workers are to read and write, or `local` to start some."""
     stall_timeout: float = STALL_TIMEOUT
     """Seconds for which a server may make no progress before it is cut off."""
+    parsed: Mapping[str, Parsed] = field(default_factory=dict)
+    """By mapping, for a caller that has parsed some files already and stores nothing of them."""

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
@@ -90,7 +91,8 @@ class Session:
         configs = [self.mappings[name] for name in dict.fromkeys(names)]
         require_to_list(self.project, [config.name for config in configs])
         opening = open_feeds(configs, self.downloads, datetime.fromisoformat(now), read)
-        self.feeds |= await self.control.unless_stopped(opening)
+        for name, feed in (await self.control.unless_stopped(opening)).items():
+            self.feeds[name] = replace(feed, parsed=parsed) if (parsed := self.runtime.parsed.get(name)) else feed
 
     async def open_feed(self, mapping: str) -> Feed:
         """Opens one mapping in order to look at its files. Raises if its paths cannot be worked out."""

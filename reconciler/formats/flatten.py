@@ -18,6 +18,7 @@ from reconciler.formats.records import OWN_VALUE, BrokenText, Key, as_cells, is_
 from reconciler.model import BadRow, Batch
 from reconciler.names import loosely
 
+MayBeObject = Callable[[Key], bool]
 _Columns = dict[Key, tuple[list[Any], set[type]]]
 """Each column's values, and their types."""
 _NO_FIELDS: Mapping[str, Any] = {}
@@ -29,6 +30,8 @@ class Flattener:
 
     `all_records` are the whole file's. They are gone through only if there turn out to be very many keys.
     `aliases` are the names of the columns that are not named by their keys.
+    `may_be_object` tells whether the file may have an object under a key. While such a key has been only null, it has
+    no column, so that the columns do not depend on where a batch ends.
     """
 
     def __init__(
@@ -39,6 +42,7 @@ class Flattener:
         picked_keys: Sequence[Key] = (),
         note: str = "[]",
         aliases: Mapping[Key, str] | None = None,
+        may_be_object: MayBeObject = lambda _: False,
     ) -> None:
         self._options = options
         self._wanted = wanted
@@ -51,6 +55,10 @@ class Flattener:
         self._stand_ins: dict[str, Key] = {}
         """The declared columns that only those could hold, which are NULL rather than missing."""
         self._uncounted = all_records
+        self._may_be_object = may_be_object
+        self._withheld: dict[Key, None] = {}
+        """The keys that have been null in all of a batch, and may be objects."""
+        self._objects: set[Key] = set()
 
     @property
     def note(self) -> str | None:
@@ -61,7 +69,16 @@ class Flattener:
     @property
     def is_settled(self) -> bool:
         """Whether the batches have just a column for each key."""
-        return not self._stand_ins
+        return not (self._stand_ins or self._undecided)
+
+    @property
+    def _undecided(self) -> list[Key]:
+        return [key for key in self._withheld if key not in self._keys and key not in self._objects]
+
+    def end(self) -> bool:
+        """Follows the last record. Returns whether keys that were never objects are still owed a batch."""
+        self._keys |= dict.fromkeys(undecided := self._undecided)
+        return bool(undecided)
 
     @property
     def keys(self) -> Collection[Key]:
@@ -231,9 +248,13 @@ class Flattener:
             kinds = set(map(type, values))
             if kinds == {NoneType} and self._has_fields(key):
                 continue
+            if kinds == {NoneType} and self._is_withheld(key):
+                self._withheld[key] = self._empty[key] = None
+                continue
             if dict not in kinds or self._stays_whole(key):
                 yield from self._whole(key, values, kinds)
                 continue
+            self._objects.add(key)
             nested = [value if type(value) is dict else _NO_FIELDS for value in values]
             own = [value.get(OWN_VALUE) if type(value) is dict else value for value in values]
             if own.count(None) < len(own):
@@ -252,6 +273,11 @@ class Flattener:
             yield key, values, kinds
         elif kinds == {NoneType} and key not in self._keys:
             self._empty[key] = None
+
+    def _is_withheld(self, key: Key) -> bool:
+        if key in self._keys or self._stays_whole(key) or not self._fields.takes_value(key):
+            return False
+        return not self._wanted.found_in([self._name_of(key)])[1] and self._may_be_object(key)
 
     def _is_taken(self, key: Key) -> bool:
         return key not in self._picked_keys and self._fields.takes(key)

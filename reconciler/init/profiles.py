@@ -20,6 +20,8 @@ class Profile:
 
     def __init__(self) -> None:
         self.shapes: Counter[str] = Counter()
+        self.native: Counter[str] = Counter()
+        """The shapes of the values that the file typed itself."""
         self.examples: dict[str, str] = {}
         self.null_words: set[str] = set()
         self.is_free_text = False
@@ -28,7 +30,7 @@ class Profile:
         self.points: set[str] | None = set()
         """Its values, as long as all could be the numbers of an outline, such as 1.9 and 1.10."""
 
-    def add(self, cells: pa.Array) -> None:
+    def add(self, cells: pa.Array, *, is_native: bool = False) -> None:
         cells = pc.utf8_trim_whitespace(cells.drop_null())
         is_word = pc.is_in(cells, pa.array(["", *NULL_WORDS]))
         self.null_words.update(word for word in cells.filter(is_word).unique().to_pylist() if word)
@@ -46,6 +48,8 @@ class Profile:
         for group in groups.slice(0, _MOST_SHAPES + 1).to_pylist():
             shape = re.sub("9", "0", group["shape"], count=1) if group["zero"] else group["shape"]
             self.shapes[shape] += group["value_count"]
+            if is_native:
+                self.native[shape] += group["value_count"]
             self.examples.setdefault(shape, group["value_min"])
         self.is_free_text = len(self.shapes) > _MOST_SHAPES
         if not self.exceeds_float and any(shape.count("9") > _DIGITS_OF_A_FLOAT for shape in self.shapes):

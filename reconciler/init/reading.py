@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property, reduce
+from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from reconciler.columns.unpivot import TOTAL_NAME
 from reconciler.errors import FileError
 from reconciler.formats import FORMATS, Ending, FormatOptions, WantedTable
 from reconciler.init.samples import Sample
-from reconciler.init.spool import Spool
+from reconciler.init.spool import Group
 from reconciler.init.structure import FoundTable, Structure
 from reconciler.model import Batch
 from reconciler.sources.selection import Selection
@@ -28,7 +28,6 @@ from reconciler.spec.table_format import TableFormat
 
 _NOT_NULL = re.compile(r'"?(\w+)"? IS NOT NULL', re.IGNORECASE)
 _LOCATING = ("from", "path", "cell", "at")
-_SPOOLED_SIZE = 1 << 20
 
 
 class Read(NamedTuple):
@@ -158,32 +157,32 @@ class Reader:
         return self._totals[key]
 
     def _batches(self, sample: Sample) -> Iterator[tuple[int, Batch]]:
-        # What was encrypted stays off the disk.
-        if not sample.table.outline or sample.keys or sample.file.stat().st_size < _SPOOLED_SIZE:
-            return self._parsed(sample)
-        return self._spool.batches_of(id(sample), self._parsed(sample))
+        return chain.from_iterable(self._structure.spool.groups_of(sample, self._parsed(sample)))
 
-    @cached_property
-    def _spool(self) -> Spool:
-        return Spool()
-
-    def _parsed(self, sample: Sample) -> Iterator[tuple[int, Batch]]:
+    def _parsed(self, sample: Sample) -> Iterator[Group]:
         """A fault ends the file here. The trial of the spec reports it."""
-        with suppress(FileError):
-            if self._structure.as_sampled:
-                yield from ((0, batch) for batch in sample.batches())
-                return
-            options, tables = self._format_of(sample), list[WantedTable]()
-            for output in self._outputs:
-                if not output.members or Selection(output.members).covers(sample.member or ""):
-                    own, columns = output.options_for(options), self._readings[int(str(output.table)[1:])].columns
-                    wanted = Shaper(columns, {}, Column(), "add", by_position=own.by_position)
-                    tables.append(WantedTable(str(output.table), own, wanted, output.parent, Ending()))
-            with sample.open() as stream:
-                if self._structure.is_short:
-                    [only] = tables
-                    batches = only.options.open().read(stream, only.wanted, only.ending)
-                else:
-                    batches = (b for group in options.open().read_tables(stream, tables, Ending()) for b in group)
-                for batch in batches:
-                    yield int((batch.table or "t0")[1:]), sample.left_out.removed_from(batch)
+        try:
+            for group in self._groups(sample):
+                yield [(int((batch.table or "t0")[1:]), batch) for batch in group]
+        except FileError:
+            self._structure.spool.faulty.add(sample.path)
+
+    def _groups(self, sample: Sample) -> Iterator[Sequence[Batch]]:
+        if self._structure.as_sampled:
+            yield from ([batch] for batch in sample.batches())
+            return
+        options, tables = self._format_of(sample), list[WantedTable]()
+        for output in self._outputs:
+            if not output.members or Selection(output.members).covers(sample.member or ""):
+                own, columns = output.options_for(options), self._readings[int(str(output.table)[1:])].columns
+                wanted = Shaper(columns, {}, Column(), "add", by_position=own.by_position)
+                tables.append(WantedTable(str(output.table), own, wanted, output.parent, Ending()))
+        with sample.open() as stream:
+            groups: Iterator[Sequence[Batch]]
+            if self._structure.is_short:
+                [only] = tables
+                groups = ([batch] for batch in only.options.open().read(stream, only.wanted, only.ending))
+            else:
+                groups = options.open().read_tables(stream, tables, Ending())
+            for group in groups:
+                yield list(map(sample.left_out.removed_from, group))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from reconciler.init.completeness import DraftChecks
 from reconciler.init.samples import Sample
+from reconciler.init.spool import Spool
 from reconciler.init.types import Guess
 
 
@@ -60,6 +61,7 @@ class Structure:
     """Whether even one table has to be written under `tables`."""
     as_sampled: bool = False
     """Whether each sample's own settings read it just as these do, so that it need not be gone through again."""
+    spool: Spool = field(default_factory=Spool)
 
     @property
     def is_short(self) -> bool:

@@ -1,8 +1,9 @@
 """Tries a drafted spec on the files that it was drafted from, with the engine that will load them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +15,7 @@ from reconciler.engine.report import Entry, MappingReport, Plan
 from reconciler.engine.session import Session
 from reconciler.init.deliveries import settle_holds
 from reconciler.init.draft import Draft, DraftMapping
+from reconciler.model import Batch
 from reconciler.sources.selection import literal_glob
 from reconciler.spec.loader import load_project
 from reconciler.spec.project import Project
@@ -45,17 +47,18 @@ class Trial:
                 link.symlink_to(file.resolve())
             only = [literal_glob(path.strip("/") or "file") for path in files] if is_one else None
             draft.trial = await self._plan(draft, scratch, only, kept)
+            unspooled = [_stop_using_spool(mapping, _report_of(draft, mapping)) for mapping in draft.mappings]
             settled = [settle_holds(mapping, _report_of(draft, mapping)) for mapping in draft.mappings]
-            if any(settled):
+            if any(unspooled) or any(settled):
                 draft.trial = await self._plan(draft, scratch, only, kept)
-            async with Session.open(self._project(draft, scratch, only, kept), None) as session:
+            async with Session.open(self._project(draft, scratch, only, kept), _runtime(draft, Progress())) as session:
                 for mapping in draft.mappings:
                     await _take_rows(session, mapping, _report_of(draft, mapping))
         for _, entry in draft.trial.entries("failed"):
             draft.left_out.pop(entry.path, None)
 
     async def _plan(self, draft: Draft, scratch: Path, only: list[str] | None, kept: Mapping[str, Any]) -> Plan:
-        async with Session.open(self._project(draft, scratch, only, kept), Runtime(progress=self.progress)) as session:
+        async with Session.open(self._project(draft, scratch, only, kept), _runtime(draft, self.progress)) as session:
             plan = await plan_project(session, PlanOptions(check=True))
         for report in plan.mappings:
             report.failed = [replace(e, remedy=self._placed(e.remedy or "", scratch)) for e in report.failed]
@@ -78,6 +81,25 @@ class Trial:
         project = load_project(self.project, specs=scratch / "spec.yaml", state=scratch / "state/ledger.db")
         mappings = {name: own.model_copy(update={"settle": 0, **kept}) for name, own in project.spec.mappings.items()}
         return replace(project, spec=project.spec.model_copy(update={"mappings": mappings}))
+
+
+def _runtime(draft: Draft, progress: Progress) -> Runtime:
+    # The settings of a declared table may make its format read a file otherwise than it was read for its types.
+    found = {own.name: own for own in draft.mappings if not any(table.is_declared for table in own.structure.tables)}
+    return Runtime(progress=progress, parsed={name: partial(_parsed, mapping) for name, mapping in found.items()})
+
+
+def _parsed(mapping: DraftMapping, path: str, member: str | None) -> Iterator[list[Batch]] | None:
+    tables = [None if mapping.structure.is_short else table.name for table in mapping.tables]
+    return mapping.structure.spool.as_parsed(path, member, tables)
+
+
+def _stop_using_spool(mapping: DraftMapping, report: MappingReport) -> bool:
+    """Only a file's own text can describe its fault. Returns whether a file failed on batches from the spool."""
+    spool = mapping.structure.spool
+    failed = spool.sound & {entry.path for entry in report.failed}
+    spool.faulty |= failed
+    return bool(failed)
 
 
 def _report_of(draft: Draft, mapping: DraftMapping) -> MappingReport:

@@ -37,6 +37,7 @@ _CODE_NAME = re.compile(
 )
 _ID_NAME = re.compile(r"(^|_)(id|ref|version)$")
 _DIGITS_OF_AN_INTEGER = 19
+_LONGEST_NUMBER = 1000
 _UNITS = ("$", "€", "£", "¥", "₹", "%")
 _WITH_WORD = re.compile(r"([^\W\d_]{1,3}) ([-+(]?[09][9.,' ]*\)?)|([-+(]?[09][9.,' ]*\)?) ?([^\W\d_]{1,3})")
 _MOST_WORDS = 3
@@ -76,13 +77,10 @@ class _Spelling:
 def guess_columns(chunks: Chunks, given: CellOptions, *, commas_separate: bool) -> dict[ColumnKey, Guess]:
     """Shapes suggest types. Each is then tried on every value, so that what is guessed will load."""
     profiles: dict[ColumnKey, Profile] = defaultdict(Profile)
-    natives: dict[ColumnKey, Profile] = defaultdict(Profile)
     for chunk in chunks():
         for (name, is_native), cells in chunk.items():
-            profiles[name].add(values := _without(cells, given))
-            if is_native:
-                natives[name].add(values)
-    spellings = {name: _Spelling(profile.shapes, natives[name].shapes) for name, profile in profiles.items()}
+            profiles[name].add(_without(cells, given), is_native=is_native)
+    spellings = {name: _Spelling(profile.shapes, profile.native) for name, profile in profiles.items()}
     proven = {spelling.conventions[0][0] for spelling in spellings.values() if spelling.proves_mark}
     usual_mark = given.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     candidates = {
@@ -225,6 +223,8 @@ def _times(profile: Profile) -> list[Guess]:
 
 
 def _fits(shape: str, marks: Marks) -> bool:
+    if len(shape) > _LONGEST_NUMBER:
+        return False
     return bool(re.fullmatch(number_regex(*marks), signed_in_front(shape, _UNITS)) or INFINITY.fullmatch(shape))
 
 

@@ -285,6 +285,7 @@ def json_document(work, rounds, rows=525_000):
         report(f"{rows:,} JSON records, {what}, to DuckDB", times["ours"], to.loader, times["native"], 1.0)
         _report_memory(f"against {times['native'].megabytes:.0f} MB for DuckDB", times["ours"])
     _document(work, rounds, "object.json", rows, "JSON")
+    _document(work, rounds, "nested.json", rows // 3, "nested JSON")
 
 
 @benchmark
@@ -294,6 +295,7 @@ def xml_document(work, rounds, rows=300_000):
     times = load_side_by_side(rounds, rows, ours=ours, csv=Reconciler(work, data.folder_of(work, 1, rows)))
     report(f"{rows:,} XML records to SQLite", times["ours"], "the same as CSV", times["csv"], None)
     _document(work, rounds, "export.xml", rows, "XML")
+    _document(work, rounds, "nested.xml", rows // 3, "nested XML")
 
 
 @benchmark

@@ -21,7 +21,18 @@ def _as_item(line, number):
     return ",\n" * bool(number) + data.as_json(line, number).rstrip()
 
 
+def _as_item_with_lines(line, number):
+    return _as_item(line, number)[:-1] + ', "lines": [{"sku": "pen", "qty": 2}, {"sku": "ink", "qty": 1}]}'
+
+
+def _as_xml_with_lines(line, number):
+    lines = "<line><sku>pen</sku><qty>2</qty></line><line><sku>ink</sku><qty>1</qty></line>"
+    return _as_xml(line, number).replace("</event>", f"<lines>{lines}</lines></event>")
+
+
 _FORMS = {
+    "nested.json": ('{"events": [', _as_item_with_lines, "]}"),
+    "nested.xml": ("<events>\n", _as_xml_with_lines, "</events>"),
     "array.json": ("[", _as_item, "]"),
     "object.json": ('{"source": "shop", "events": [', _as_item, '], "sent": "2024-01-02"}'),
     "export.xml": ('<export source="shop"><events>\n', _as_xml, "</events><sent>2024-01-02</sent></export>"),

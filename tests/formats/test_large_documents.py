@@ -68,6 +68,7 @@ def test_what_has_to_be_read_whole_is_refused_past_the_limit(ws, kind):
     assert "all at once" in ws.fault(write(COUNT), f"a.{kind}", format={"type": kind, "root": searching})["text"]
 
 
+@pytest.mark.usefixtures("few_pieces")
 @each_kind
 def test_init_types_a_column_from_its_last_value(ws, kind):
     note = "x" * 4000
@@ -79,6 +80,68 @@ def test_init_types_a_column_from_its_last_value(ws, kind):
     ws.write(f"orders.{kind}", content[kind], mtime=1_700_000_000)
     assert "301 rows" in ws.run("init", "inbox").out
     assert "size: float" in (ws.folder / "specs/main.yaml").read_text()
+
+
+@each_kind
+@pytest.mark.parametrize(("bad", "on_bad_row"), [(None, "reject"), (250, "reject"), (250, "empty")])
+def test_a_document_that_is_one_family_loads_as_it_would_in_memory(ws, monkeypatch, kind, bad, on_bad_row):
+    write, orders, lines, *_ = KINDS[kind]
+    tables = {
+        "file": {"root": "$" if kind == "json" else "/export"},
+        "orders": {
+            "parent": "file",
+            "root": orders if kind == "json" else "orders/order",
+            "columns": {"id": "integer"},
+        },
+        "lines": {"parent": "orders", "root": lines},
+    }
+    content = write(COUNT).replace(f'"id": {bad},', '"id": "x",').replace(f"<id>{bad}<", "<id>x<")
+    monkeypatch.setattr(limits, "DOCUMENT_SIZE", 1 << 20)
+    ws.spec(format=kind, tables=tables, on_bad_row=on_bad_row, max_bad_percent=100, on_duplicate="load")
+    outcomes = []
+    for block_size in (12_000, 1 << 20):
+        monkeypatch.setattr(text, "BLOCK_SIZE", block_size)
+        ws.write(f"a.{kind}", content + " " * len(outcomes))
+        ws.run("apply", "--auto-approve", "--allow-destroy")
+        rows = ws.query("SELECT id, sku FROM orders JOIN lines ON orders._row = lines._parent_row ORDER BY 1, 2")
+        outcomes.append((rows, ws.query("SELECT line, reason, raw FROM _reconciler_rejects ORDER BY 1, 2, 3")))
+    assert outcomes[0] == outcomes[1]
+    rows, rejects = outcomes[0]
+    is_set_aside = bad is not None and on_bad_row == "reject"
+    assert (len(rows), len(rejects)) == ((0, 1 + 3 * COUNT) if is_set_aside else (2 * COUNT, bad is not None))
+
+
+@pytest.fixture
+def few_pieces(small_limits, monkeypatch):
+    """For documents of over 1 MiB, whose batches `init` keeps."""
+    monkeypatch.setattr(text, "BLOCK_SIZE", 800_000)
+
+
+@pytest.mark.usefixtures("few_pieces")
+@each_kind
+def test_init_counts_and_shows_the_rows_of_linked_tables(ws, kind):
+    ws.write(f"a.{kind}", KINDS[kind][0](COUNT).replace("pen", "pen" * 1200), mtime=1_700_000_000)
+    shown = ws.run("init", "inbox").out
+    assert all(text in shown for text in ("300 rows", "600 rows", "2024-01-02", "s1"))
+    assert "900 rows" in ws.run("apply", "--auto-approve").out
+
+
+@pytest.mark.usefixtures("few_pieces")
+@pytest.mark.parametrize("last", ["Total", r"\udc00"], ids=["row of totals", "broken record"])
+def test_init_fails_a_document_just_as_the_apply_does(ws, last):
+    content = json.dumps([{"note": "x" * 4000, "amount": 2} for _ in range(COUNT)] + [{"note": "?", "amount": 600}])
+    ws.write("a.json", content.replace("?", last), mtime=1_700_000_000)
+    tried, applied = ws.run("init", "inbox", status=1), ws.run("apply", "--auto-approve", status=1)
+    assert "301" in tried.err
+    assert tried.err.strip() in applied.err
+
+
+@pytest.mark.parametrize("tables", [None, {"t": {"root": "data"}}], ids=["one table", "tables"])
+def test_a_field_that_is_always_null_has_a_column_though_an_object_has_its_name(ws, tables):
+    ws.spec(**({"format": "json", "tables": tables} if tables else {"format": {"type": "json", "root": "data"}}))
+    ws.write("a.json", json.dumps({"data": [{"id": n, "page": None} for n in range(600)], "page": {"next": None}}))
+    ws.apply()
+    assert ws.query("SELECT count(*), count(page) FROM t") == [(600, 0)]
 
 
 def test_an_object_that_is_null_in_the_first_pieces_is_no_column(ws):

@@ -48,7 +48,9 @@ def read(content, options, tables):
         ]
         batches = [batch for group in reader.read_tables(io.BytesIO(content), own, ending) for batch in group]
     rows = [(batch.table or "", *row) for batch in batches for row in rows_of(batch)]
-    return sorted(rows, key=lambda row: (row[0], row[1], row[2] or 0, str(row))), sorted(ending.notes), ending.frame
+    columns = {(batch.table, name) for batch in batches for name in batch.names}
+    rows.sort(key=lambda row: (row[0], row[1], row[2] or 0, str(row)))
+    return rows, columns, sorted(ending.notes), ending.frame
 
 
 def outline(content, options):
@@ -116,9 +118,11 @@ JSON_READS = [
 
 def random_json(chance):
     wildness, has_lines = chance.choice([0, 0, 0.1]), chance.random() < 0.5
+    late, late_value = chance.choice(["bill", "data", 'é"']), chance.choice([{"city": "Oslo"}, {"at": None}, {}, 1])
 
     def order(number):
         own = {"id": number, "note": chance.choice(JSON_VALUES), "to": {"city": chance.choice(JSON_VALUES)}}
+        own[late] = late_value if number == 11 else None
         if has_lines:
             count = 70 if chance.random() < 0.05 else chance.randrange(3)
             own["lines"] = [{"sku": chance.choice(JSON_VALUES)} for _ in range(count)]
@@ -160,6 +164,14 @@ def test_json_in_pieces_agrees_with_the_whole():
     assert all(streamed.values()), streamed
 
 
+def test_lists_in_pieces_of_the_real_size_agree_with_the_whole():
+    orders = [{"id": n, "note": "x, " * 500, "lines": [{"qty": qty} for qty in range(n % 3)]} for n in range(1800)]
+    content, options = json.dumps(orders).encode(), JsonOptions(type="json")
+    tables = [("orders", None, None, {}), ("lines", "orders", "lines", {})]
+    whole = read(content, options, tables)
+    assert read(content + b" " * text.BLOCK_SIZE, options, tables) == whole
+
+
 XML_TEXTS = ["", "1", " x ", "é", "a &amp; b", "<![CDATA[</order>]]]>", "<!-- <order> -->", "<?to </order>?>", "a\nb"]
 XML_READS = [
     ("order", {}),
@@ -183,6 +195,7 @@ XML_READS = [
 
 def random_xml(chance):
     wildness, gap = chance.choice([0, 0, 0.1]), chance.choice(["", "\n", "\r\n  "])
+    late = chance.choice(["<city>Oslo</city>", "<note/>", "1"])
 
     def element(name, *children, attributes=""):
         return f"<{name}{attributes}>{gap}{gap.join(children)}{gap}</{name}>"
@@ -195,6 +208,7 @@ def random_xml(chance):
         own = [
             f"<id>{number}</id>",
             leaf("note"),
+            f"<bill>{late * (number == 7)}</bill>",
             element("lines", *(element("line", leaf("sku")) for _ in range(count))),
         ]
         if chance.random() < wildness:

@@ -9,6 +9,7 @@ from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.mappings.downloads import Downloads
 from reconciler.engine.mappings.files import SelectedPaths, SourceFiles
 from reconciler.engine.mappings.settings import Settings
+from reconciler.engine.options import Parsed
 from reconciler.errors import SourceError
 from reconciler.spec.calendar import Calendar
 from reconciler.spec.item_lists import ItemList
@@ -26,6 +27,7 @@ class Feed(MappingConfig):
     """The files of the overlapping mappings that have `after`, which may include this one."""
     is_previewed: bool = False
     """Whether what is read of it is only shown, and none of it stored."""
+    parsed: Parsed | None = None
 
     def is_consumed(self, path: str) -> bool:
         """Whether any mapping's `after` is to remove this file."""

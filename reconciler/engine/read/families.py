@@ -1,28 +1,20 @@
 """Keeps a record and its descendants together: they are linked, filtered and set aside as one family."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.columns.bad_rows import bad_row_at
-from reconciler.engine.read.bad_rows import BadRowPolicy
-from reconciler.engine.read.batches import Rows
+from reconciler.engine.read.waiting_rows import Shaped, WaitingRows
 from reconciler.model import PARENT_ROW, ROW, Batch
 from reconciler.spec.models import Output
 
 _NO_ROWS = pa.array([], pa.int64())
-
-
-class Shaped(NamedTuple):
-    """A batch, and the rows that came of it."""
-
-    batch: Batch
-    rows: Rows
-    policy: BadRowPolicy
 
 
 class Families:
@@ -30,11 +22,20 @@ class Families:
 
     `numbered` says how many records each table had in earlier parts, and is kept up to date.
     Where bad rows are put up with, rows wait here until no more of their family can follow.
+    `read_again` gives all the batches once more, for the text of those that waited on disk.
     """
 
-    def __init__(self, outputs: Mapping[str, Output], numbered: dict[str, int], *, sets_aside: bool) -> None:
+    def __init__(
+        self,
+        outputs: Mapping[str, Output],
+        numbered: dict[str, int],
+        read_again: Callable[[], Generator[Batch, None, None]],
+        *,
+        sets_aside: bool,
+    ) -> None:
         self._outputs = {table: output for table, output in outputs.items() if output.links}
         self._numbered, self._before = numbered, dict(numbered)
+        self._read_again = read_again
         self._sets_aside = sets_aside
         self._tops: dict[str, str] = {}
         for table, output in self._outputs.items():
@@ -43,7 +44,7 @@ class Families:
         """The records that `where` left out, as far as they may still get children."""
         self._aside: dict[str, dict[int, str]] = defaultdict(dict)
         """By table and number, the records that are set aside, each with the reason for its relatives."""
-        self._waiting: dict[str, list[Shaped]] = defaultdict(list)
+        self._waiting: dict[str, WaitingRows] = defaultdict(WaitingRows)
         """By the table at the top."""
 
     def admit(self, table: str, batch: Batch) -> tuple[Batch, pa.Array | None]:
@@ -65,7 +66,7 @@ class Families:
 
     def observe(self, shaped: Shaped) -> None:
         """Follows each batch, before its children are admitted."""
-        batch, rows, _ = shaped
+        batch, rows = shaped.batch, shaped.rows
         if (output := self._outputs.get(table := rows.table)) is None:
             return
         assert batch.rows is not None
@@ -93,29 +94,32 @@ class Families:
         for top, new in arrived.items():
             if any(shaped.rows.table == top and len(shaped.batch.lines) for shaped in new):
                 # A new record at the top ends the family that earlier groups left open.
-                yield from self._settled(self._waiting.pop(top, []), new)
-            self._waiting[top] += new
+                yield from self._settled(self._waiting.pop(top, WaitingRows()), new)
+            self._waiting[top].add(new)
 
     def finish(self) -> Iterator[Shaped]:
         for waiting in self._waiting.values():
             yield from self._settled(waiting, [])
 
-    def _settled(self, complete: Sequence[Shaped], later: Sequence[Shaped]) -> Iterator[Shaped]:
-        if any(self._aside.values()):
-            order = list(self._outputs)
-            children = [each for each in (*complete, *later) if self._outputs[each.rows.table].parent]
-            children.sort(key=lambda each: order.index(each.rows.table))
-            for shaped in reversed(children):
-                self._spread(shaped, upwards=True)
-            for shaped in children:
-                self._spread(shaped, upwards=False)
-        for shaped in complete:
-            self._set_aside(shaped)
-            yield self._linked(shaped)
-        for batch, rows, _ in complete:
-            if aside := self._aside[rows.table]:
-                for row in _among(batch.rows, aside, batch.rows):
-                    del aside[row]
+    def _settled(self, complete: WaitingRows, later: Sequence[Shaped]) -> Iterator[Shaped]:
+        if not any(self._aside.values()):
+            yield from map(self._linked, complete)
+            return
+        children = [table for table, output in self._outputs.items() if output.parent]
+        for tables, upwards in ((children[::-1], True), (children, False)):
+            for table in tables:
+                for shaped in chain(complete.of(table), (each for each in later if each.rows.table == table)):
+                    self._spread(shaped, upwards=upwards)
+        with closing(self._read_again()) as batches:
+            numbered = enumerate(batches)
+            for shaped in complete:
+                aside = self._aside[shaped.rows.table]
+                own = _among(shaped.batch.rows, aside, shaped.batch.rows)
+                if (own or shaped.rows.rejects) and not shaped.has_text:
+                    shaped = shaped._replace(batch=next(batch for at, batch in numbered if at == shaped.number))
+                if own:
+                    self._set_aside(shaped, {row: aside.pop(row) for row in own})
+                yield self._linked(shaped)
 
     def _spread(self, shaped: Shaped, *, upwards: bool) -> None:
         """Sets aside the parents of a batch's records that are set aside, or else the reverse."""
@@ -126,10 +130,8 @@ class Families:
             for row, relative in zip(_among(own, known, own), _among(own, known, theirs), strict=True):
                 reached.setdefault(relative, known[row])
 
-    def _set_aside(self, shaped: Shaped) -> None:
-        batch, rows, policy = shaped
-        if not (aside := self._aside[rows.table]):
-            return
+    def _set_aside(self, shaped: Shaped, aside: Mapping[int, str]) -> None:
+        batch, rows, policy = shaped.batch, shaped.rows, shaped.policy
         goes = pc.is_in(rows.batch[ROW], pa.array(aside, pa.int64()))
         if not goes.true_count:
             return

@@ -1,6 +1,7 @@
 """Parses one part of a file, and hands each batch to the output that it is for."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,9 +17,10 @@ from reconciler.engine.read.bad_rows import BadRowPolicy
 from reconciler.engine.read.batches import ReadResult, Rows
 from reconciler.engine.read.checks import OutputRead
 from reconciler.engine.read.control_lines import PartLines
-from reconciler.engine.read.families import Families, Shaped
+from reconciler.engine.read.families import Families
 from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.engine.read.second_pass import SecondPass
+from reconciler.engine.read.waiting_rows import Shaped
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, WantedTable, concerning
 from reconciler.formats.wrappers.chain import Part
@@ -72,10 +74,6 @@ class PartParser:
             t.name: t.ending for t in tables
         }
 
-    def batches_for(self, table: str, stream: BinaryIO, lines: PartLines) -> Iterator[Batch]:
-        groups, _ = self.read(stream, Ending(), lines)
-        return (batch for group in groups for batch in group if batch.table in (None, table))
-
     def join(self, contents: Sequence[bytes]) -> Iterator[Joined]:
         first = self.pipelines[0]
         is_alone = self._parents or first.has_fills or first.control
@@ -103,20 +101,19 @@ class PartRead:
         for pipeline in parser.pipelines:
             self.outputs[pipeline.table].start_part(pipeline, stream, lines.of(pipeline))
         groups, endings = parser.read(stream, ending, lines, resume)
+        groups = (self.feed.parsed and self.feed.parsed(self.path, self.part.member)) or groups
         policies: dict[str, BadRowPolicy] = {}
         with_rejects: dict[tuple[str, str | None], Batch] = {}
         with closing(Prefetch(groups, _BATCHES_AHEAD)) as ahead:
+            again = partial(self._read_again, ahead, lines, is_resumed=bool(resume))
             for pipeline in parser.pipelines:
                 table = pipeline.table
-                again = partial(parser.batches_for, table, stream, lines)
-                second_pass = SecondPass(
-                    again, pipeline.shaper, stream, ahead.settle, resuming=bool(resume), order_hint=parser.order_hint
-                )
+                second_pass = SecondPass(partial(again, table), pipeline.shaper, parser.order_hint)
                 counts, named = self.outputs[table].counts, table if len(self.outputs) > 1 else None
                 policies[table] = BadRowPolicy(
                     pipeline, second_pass, endings[table], counts, self.file_id, self.part.member, named, self.lenient
                 )
-            for batch, rows, policy in self._shaped(ahead, policies, result):
+            for batch, rows, policy, *_ in self._shaped(ahead, policies, result, partial(again, None)):
                 policy.counts.rows += rows.batch.num_rows
                 result.columns[rows.table] = data_columns(rows.batch)
                 is_nested = parser.options.nests_children and batch.parent_rows is not None
@@ -139,14 +136,34 @@ class PartRead:
             result.frames[part_name(self.part.member, inner), policy.reject_table] = frame
         result.notes.update(f"{self.path}: {note}" for note in ending.notes)
 
+    def _read_again(
+        self, ahead: Prefetch[Sequence[Batch]], lines: PartLines, table: str | None, *, is_resumed: bool
+    ) -> Generator[Batch, None, None]:
+        """Yields one table's batches or all, from the start. The first read can go on afterwards."""
+        if is_resumed:
+            raise CannotResume
+        ahead.settle()
+        position = (stream := self.part.stream).tell()
+        stream.seek(0)
+        groups, _ = self.parser.read(stream, Ending(), lines)
+        try:
+            yield from (batch for group in groups for batch in group if not table or batch.table in (None, table))
+        finally:
+            if not stream.closed:
+                stream.seek(position)
+
     def _shaped(
-        self, groups: Iterable[Sequence[Batch]], policies: Mapping[str, BadRowPolicy], result: ReadResult
+        self,
+        groups: Iterable[Sequence[Batch]],
+        policies: Mapping[str, BadRowPolicy],
+        result: ReadResult,
+        read_again: Callable[[], Generator[Batch, None, None]],
     ) -> Iterator[Shaped]:
         """Yields each batch with its rows, once it is known which of their families load."""
         sets_aside = self.lenient or self.feed.settings.for_file(self.path).mapping.on_bad_row != "fail"
-        families = Families(self.feed.outputs, result.numbered, sets_aside=sets_aside)
+        families = Families(self.feed.outputs, result.numbered, read_again, sets_aside=sets_aside)
         fills = {table: policy.pipeline.start_fills() for table, policy in policies.items()}
-        constants = {}
+        constants, numbers = {}, itertools.count()
         for table, policy in policies.items():
             with concerning(policy.reject_table):
                 constants[table] = policy.pipeline.constants_of([self.path])
@@ -159,7 +176,7 @@ class PartRead:
                     rows = _rows_of(
                         batch, policies[table], constants[table], self.outputs[table], with_parent, fills[table]
                     )
-                shaped.append(Shaped(batch, rows, policies[table]))
+                shaped.append(Shaped(batch, rows, policies[table], next(numbers)))
                 families.observe(shaped[-1])
             yield from families.release(shaped)
         yield from families.finish()

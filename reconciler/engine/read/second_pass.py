@@ -3,33 +3,19 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
-from typing import BinaryIO
 
 from reconciler.columns.options import Column
 from reconciler.columns.shaper import Shaper
 from reconciler.columns.totals import Mismatch, Totals, check_totals
-from reconciler.formats import CannotResume
 from reconciler.model import Batch
 
 
 class SecondPass:
     """Indexes are into the current batch."""
 
-    def __init__(
-        self,
-        read: Callable[[], Iterator[Batch]],
-        shaper: Shaper,
-        stream: BinaryIO,
-        free_stream: Callable[[], None],
-        *,
-        resuming: bool,
-        order_hint: str = "",
-    ) -> None:
-        self._free_stream = free_stream
-        self._read = read
+    def __init__(self, all_batches: Callable[[], Iterator[Batch]], shaper: Shaper, order_hint: str = "") -> None:
+        self._all_batches = all_batches
         self._shaper = shaper
-        self._stream = stream
-        self._resuming = resuming
         self._instants: dict[str, dict[int, datetime]] = {}
         self._order_hint = order_hint
         self._orders: dict[str, Column] = {}
@@ -65,12 +51,3 @@ class SecondPass:
     @cached_property
     def _totals(self) -> Totals:
         return check_totals(map(self._shaper.cast, self._all_batches()))
-
-    def _all_batches(self) -> Iterator[Batch]:
-        if self._resuming:
-            raise CannotResume
-        self._free_stream()
-        position = self._stream.tell()
-        self._stream.seek(0)
-        yield from self._read()
-        self._stream.seek(position)

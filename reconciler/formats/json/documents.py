@@ -29,7 +29,14 @@ from reconciler.formats.json.quick import batch_of, parse_listed, plain_layout, 
 from reconciler.formats.json.roots import Record, Root
 from reconciler.formats.json.scanner import Scanner
 from reconciler.formats.json.search import Listed, Run, Search, gathered, in_memory, joined, records_of
-from reconciler.formats.json.table_documents import frame_of, groups_of, left_out, narrow_record, places_of
+from reconciler.formats.json.table_documents import (
+    frame_of,
+    groups_of,
+    last_group_of,
+    left_out,
+    narrow_record,
+    places_of,
+)
 from reconciler.formats.json.tables import JsonTable, all_of, decoder_of, top_tables
 from reconciler.formats.json.values import decoder_for, narrow_json, picks_for
 from reconciler.formats.nesting import outside_root
@@ -73,7 +80,8 @@ class JsonDocuments(Format):
 
         with scanner.documents() as documents:
             all_records = (as_record(whole(record.found.value)) for record in records_of(runs()))
-            flattener = Flattener(self._options, wanted, all_records, [pick.key for pick in picks.values()])
+            picked_keys = [pick.key for pick in picks.values()]
+            flattener = Flattener(self._options, wanted, all_records, picked_keys, may_be_object=scanner.may_be_object)
             for some in gathered(runs(), quickly):
                 if isinstance(some, list):
                     some[0] = in_memory(some[0])
@@ -81,6 +89,8 @@ class JsonDocuments(Format):
                 for batch in exactly(some) if isinstance(some, list) else [some]:
                     yield replace(batch, counts="record")
                 count += len(some if isinstance(some, list) else some.lines)
+            if flattener.end():
+                yield from (replace(batch, counts="record") for batch in exactly([]))
         # Beside rows that are arrays, a list of objects is their header.
         ending.notes += [] if has_arrays else outside_root(beside, wanted)
         opening = "".join(f"{{{as_json(name)}: " for name in names)
@@ -89,10 +99,13 @@ class JsonDocuments(Format):
     def read_tables(
         self, stream: BinaryIO, tables: Sequence[WantedTable], ending: Ending, resume: Resume | None = None
     ) -> Iterator[Sequence[Batch]]:
-        tops, unread = top_tables(tables), dict[str, None]()
+        def may_be_object(key: Key) -> bool:
+            return scanner.may_be_object(key)
+
+        tops, unread = top_tables(tables, may_be_object=may_be_object), dict[str, None]()
+        scanner = Scanner(stream, self._options.encoding, decoder_of(tops))
         for table in all_of(tops):
             table.ending.narrow = partial(narrow_record, table)
-        scanner = Scanner(stream, self._options.encoding, decoder_of(tops))
         with scanner.documents() as documents:
             for some in documents.pieces():
                 taken = {id(document): set[Key]() for document in some}
@@ -100,6 +113,7 @@ class JsonDocuments(Format):
                     yield from groups_of(top, joined(some, partial(_runs_of, top, taken)))
                 unread |= {path: None for document in some for path in left_out(document, taken[id(document)])}
         for top in tops:
+            yield from last_group_of(top)
             top.ending.frame = frame_of(top, tops, scanner.encoding)
         ending.notes += [note for table in all_of(tops) for note in table.search.conclude()]
         ending.notes += [f"no table takes {phrases.listed(list(unread))}"] if unread else []

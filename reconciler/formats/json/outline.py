@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
 from types import NoneType
 from typing import Any
 
+import orjson
 import pyarrow.compute as pc
 
 from reconciler import limits
@@ -21,7 +23,7 @@ _LINES_AT_ONCE = 100
 _MOST_KEYS = 5000
 _MOST_PARTS = 4
 _ARRAYS = (list, LongList)
-_PLAIN = {str, bytes, bool, NoneType}
+_PLAIN = {str, bytes, int, float, bool, NoneType}
 
 
 def outline_of(some: Iterable[list[Any]]) -> Node:
@@ -90,7 +92,7 @@ def _part(node: Node, part: Any, depth: int) -> None:
         return
     keys = keys_of_first(data := part.read())
     if not (keys and depth + max(map(len, keys)) <= limits.DEPTH and (columns := parse_uniform(data, keys))):
-        _occurrences(node, values := part.values(data), set(map(type, values)), depth)
+        _occurrences(node, values := _values_of(part, data), set(map(type, values)), depth)
         return
     part.count = rows = columns.rows
     nodes: dict[Key, Node] = {(): node}
@@ -111,8 +113,21 @@ def _part(node: Node, part: Any, depth: int) -> None:
         inner.is_unwrapped |= cells.null_count < rows
 
 
+def _values_of(part: Items, data: bytes) -> list[Any]:
+    """An outline needs no number's own spelling, so a quicker parser will do unless it drops a repeated key."""
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        values: list[Any] = orjson.loads(b"[%b]" % data)
+        if orjson.dumps(values).count(b'":') == data.count(b'":'):
+            part.count = len(values)
+            return values
+    return part.values(data)
+
+
 def _occurrences(node: Node, values: list[Any], kinds: set[type], depth: int) -> None:
     node.count += len(values)
+    if bool in kinds and not kinds.isdisjoint((int, float)):
+        # Or true and 1 would be one value.
+        values = [str(value) if type(value) is bool else value for value in values]
     if kinds <= _PLAIN:
         node.note_all([value for value in values if value is not None] if NoneType in kinds else values, _text_of)
         return

@@ -61,7 +61,9 @@ class Found(NamedTuple):
 
 def _matches(path: jsonpath.JSONPath, value: Any) -> list[jsonpath.JSONPathMatch]:
     # The library would parse text as JSON, and no selector selects anything from text.
-    return [] if isinstance(value, str) else list(path.finditer(value))
+    matches = () if isinstance(value, str) else path.finditer(value)
+    # It would also take the digits of a number for an array.
+    return [match for match in matches if not (match.parent and isinstance(match.parent.obj, bytes))]
 
 
 def _as_found(match: jsonpath.JSONPathMatch, start: Found) -> Found:

@@ -8,9 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from reconciler.formats.json.scanner import in_runs
 from reconciler.formats.records import Key
 
 _DEEPEST = 4
+_LONGEST_LINE = 600_000
+"""Arrow refuses a line of over 1 MB, and rewriting its bare values can make one 1.6 times as long."""
 # No string starts with a colon or has one after an escaped quote, so `":` and `" :` are always the end of a key.
 _ESCAPE = r'\\[^"\n]'
 _REST = rf'(?:[^"\\\r\n]|{_ESCAPE})*'
@@ -21,6 +24,8 @@ _TOKEN = rf"{_STRING}(?: ?: ?(?:{BARE}|null)?)?|[][{{}}, ]"
 # These prove what the tokens are, and Arrow how they nest. With no comma between them, lines are separate values.
 _LINES = rf"\A(?:\{{(?:{_TOKEN})*\}}\r?\n)+\z"
 _ITEMS = rf"\A(?:{_TOKEN}|[\t\r\n])*\z"
+_LOOK_ALIKE = rf'"(?:{BARE})"|\\u00[2-7]'
+"""A string that reads like a bare value, or an escape with which one could."""
 _BARE_VALUE = r'" ?: ?([-0-9tf][-+.0-9A-Za-z]*)'
 
 
@@ -72,7 +77,8 @@ def parse_plain(data: bytes, layout: Layout, lines: int) -> list[Columns] | None
 
 def parse_items(data: bytes, layout: Layout) -> list[Columns] | None:
     """The same for some items of an array, with commas between them."""
-    found = _parse(b'{"items":[%b]}\n' % data, Layout((), {("items",): layout}), _ITEMS) if layout.depth else None
+    lines = b"".join(b'{"items":[%b]}\n' % some for some in in_runs(data, _LONGEST_LINE))
+    found = _parse(lines, Layout((), {("items",): layout}), _ITEMS) if layout.depth else None
     return found and found[1:]
 
 
@@ -85,8 +91,13 @@ def _parse(data: bytes, layout: Layout, pattern: str) -> list[Columns] | None:
     except pa.ArrowInvalid:
         return None
     only_strings = cache(lambda: _read(whole, layout, '":null'))
+    has_look_alikes = cache(lambda: pc.match_substring_regex(whole, _LOOK_ALIKE)[0].as_py())
 
     def native(table: int, position: int) -> pa.Array:
+        """It takes a second parse only if some string reads like a bare value."""
+        if not has_look_alikes():
+            cells = tables[table].cells[position].dictionary_encode()
+            return pc.match_substring_regex(cells.dictionary, rf"\A(?:{BARE})\z").take(cells.indices).fill_null(True)
         return only_strings()[table].cells[position].is_null()
 
     return [Columns(own.rows, own.cells, partial(native, at), own.parents) for at, own in enumerate(tables)]

@@ -6,8 +6,8 @@ A pattern that follows just strings and brackets finds where items end. The item
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial, reduce
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial, reduce
 from typing import Any, BinaryIO
 
 from reconciler import limits, phrases
@@ -16,6 +16,7 @@ from reconciler.formats import text
 from reconciler.formats.charsets import Encoding
 from reconciler.formats.json.long_values import Items, LongList, LongObject, is_long, whole
 from reconciler.formats.json.values import describe
+from reconciler.formats.records import Key
 from reconciler.formats.spans import DocumentText, longest_match, span_of, span_size
 
 _LEVELS_MATCHED = 24
@@ -26,12 +27,15 @@ _PLAIN = rf'(?:[^]["{{}}]|{_STRING})'
 _NESTED = reduce(lambda inner, _: rf"[[{{](?:{_PLAIN}|{inner})*[]}}]", range(_LEVELS_MATCHED), rf"[[{{]{_PLAIN}*[]}}]")
 _ITEMS = rf"(?:{_PLAIN}|{_NESTED})*[]}},]"
 """Whole items or members, and the comma or the bracket that follows the last of them."""
+_ITEMS_AND_COMMA = rf"(?:{_PLAIN}|{_NESTED})*,"
 _DOCUMENTS = rf"(?:{_PLAIN}*{_NESTED})*"
 
 _BLANK = b" \t\r\n"
 _BEFORE_AN_ITEM = re.compile(rb"[ \t\r\n]*(?=[\[{])")
 _BEFORE_A_MEMBER = re.compile(rb'[ \t\r\n]*("(?:[^"\\]|\\.)*+")[ \t\r\n]*:[ \t\r\n]*(?=[\[{])', re.DOTALL)
 _BEFORE_A_DOCUMENT = re.compile(rb'(?:[^]["{}]|"(?:[^"\\]|\\.)*+")*+(?=[\[{])', re.DOTALL)
+_OBJECT_BACKWARDS = re.compile(rb'{\s*+:\s*+("(?:[^"]|"\\)*+")')
+"""A member's name and its opening brace. Text has far fewer braces than quotes for a search to start from."""
 _SPACE = re.compile(r"\s*")
 _CONTEXT = 1000
 """Bytes around a fault, enough for its message."""
@@ -58,6 +62,23 @@ class Scanner:
     @property
     def encoding(self) -> str:
         return self._text.encoding
+
+    def may_be_object(self, key: Key) -> bool:
+        """Whether an object has the key's last name anywhere in the file."""
+        return key[-1] in self._names_of_objects
+
+    @cached_property
+    def _names_of_objects(self) -> set[str]:
+        written, start, size = set[bytes](), 0, text.BLOCK_SIZE
+        before, names = b"", set[str]()
+        while data := self._text.again(start, size):
+            written.update(_OBJECT_BACKWARDS.findall((before := before[-_CONTEXT:] + data)[::-1]))
+            start += size
+        for name in written:
+            # What only looks like a member, within a string, may be no JSON.
+            with suppress(ValueError):
+                names.add(json.loads(name[::-1], strict=False))
+        return names
 
     @contextmanager
     def documents(self, *, checks_all: bool = True) -> Iterator[LongList]:
@@ -228,6 +249,16 @@ class Scanner:
             placed.colno = column + error.pos - len(prefix) + 1
         placed.lineno += line - context.count("\n")
         return _not_json(placed)
+
+
+def in_runs(items: bytes, size: int) -> Iterator[bytes]:
+    """Cuts the text of some items at commas between them, into runs of about `size` bytes at most where it can."""
+    while len(items) > size and (length := longest_match(_ITEMS_AND_COMMA, items[:size])):
+        if not (items[: length - 1].strip(_BLANK) and items[length:].strip(_BLANK)):
+            break
+        yield items[: length - 1]
+        items = items[length:]
+    yield items
 
 
 def _documents_in(source: str, decoder: json.JSONDecoder) -> Iterator[Any]:

@@ -52,6 +52,13 @@ def _children_of(table: JsonTable, record: Record) -> Iterator[list[Batch]]:
             yield _by_record(child.batches(Records([], None, [])))
 
 
+def last_group_of(top: JsonTable) -> Iterator[list[Batch]]:
+    """It has no rows, and gives the columns that turned out to be empty."""
+    owed = [table.flattener.end() for table in top.family()]
+    if any(owed):
+        yield _by_record(top.batches(Records([])))
+
+
 def _by_record(batches: Iterable[Batch]) -> list[Batch]:
     return [replace(batch, counts="record") for batch in batches]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from reconciler.formats import NoColumns, WantedTable, concerning
-from reconciler.formats.flatten import Flattener
+from reconciler.formats.flatten import Flattener, MayBeObject
 from reconciler.formats.json import JsonLinesOptions, JsonOptions, JsonRecords
 from reconciler.formats.json.long_values import whole
 from reconciler.formats.json.paths import Found
@@ -36,13 +36,14 @@ class Records(NamedTuple):
 class JsonTable:
     """One table during one read. `note` is its flattener's, from where an earlier read ended."""
 
-    def __init__(self, table: WantedTable, parent: "JsonTable | None", note: str) -> None:
+    def __init__(self, table: WantedTable, parent: "JsonTable | None", note: str, may_be_object: MayBeObject) -> None:
         assert isinstance(table.options, JsonOptions | JsonLinesOptions)
         self.name, self.options, self.wanted, self.ending = table.name, table.options, table.wanted, table.ending
         is_columnar = isinstance(self.options, JsonOptions) and self.options.columnar
         self.root = Root(self.options.root, is_child=parent is not None, is_columnar=is_columnar)
         self.picks = picks_for(self.options, self.wanted)
-        self.flattener = Flattener(self.options, self.wanted, iter(()), [p.key for p in self.picks.values()], note)
+        picked_keys = [pick.key for pick in self.picks.values()]
+        self.flattener = Flattener(self.options, self.wanted, iter(()), picked_keys, note, may_be_object=may_be_object)
         self.children: list[JsonTable] = []
         self.count = 0
         """How many records it has had."""
@@ -164,12 +165,14 @@ def _in_memory(rest: Any) -> Any:
     return list(map(_in_memory, rest)) if isinstance(rest, list) else whole(rest)
 
 
-def top_tables(tables: Sequence[WantedTable], notes: Mapping[str, str] | None = None) -> list[JsonTable]:
+def top_tables(
+    tables: Sequence[WantedTable], notes: Mapping[str, str] | None = None, may_be_object: MayBeObject = lambda _: False
+) -> list[JsonTable]:
     """Returns the tables that have no parent. The others are their `children`."""
     made: dict[str, JsonTable] = {}
     for table in with_parents_exclusions(tables, names_in):
         parent = made[table.parent] if table.parent else None
-        made[table.name] = JsonTable(table, parent, (notes or {}).get(table.name, "[]"))
+        made[table.name] = JsonTable(table, parent, (notes or {}).get(table.name, "[]"), may_be_object)
         if parent:
             parent.children.append(made[table.name])
     return [made[table.name] for table in tables if not table.parent]
@@ -181,6 +184,6 @@ def all_of(tops: Sequence[JsonTable]) -> list[JsonTable]:
 
 def decoder_of(tops: Sequence[JsonTable]) -> json.JSONDecoder:
     tables = all_of(tops)
-    may_compare = any(table.picks or table.root.steps is None for table in tables)
+    paths = {path: path for table in tables for path in (table.root.text, *table.wanted.paths.values())}
     excluded = tuple(name for table in tables for name in table.options.exclude_fields)
-    return decoder_for(JsonRecords(root="$" if may_compare else None, exclude_fields=excluded), NoColumns())
+    return decoder_for(JsonRecords(exclude_fields=excluded), NoColumns(paths))

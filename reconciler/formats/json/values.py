@@ -19,7 +19,8 @@ Keeps = Callable[[Location, Any], bool]
 
 def decoder_for(options: JsonRecords, wanted: WantedColumns) -> json.JSONDecoder:
     """NaN and Infinity, which are not JSON but common, come out as text."""
-    number = Number.read if options.root or wanted.paths else str.encode
+    # Only a filter compares numbers.
+    number = Number.read if "?" in "".join((options.root or "", *wanted.paths.values())) else str.encode
     hook = partial(_object, exclusions_at_any_level(options)) if options.exclude_fields else from_pairs
     return json.JSONDecoder(
         object_pairs_hook=hook, parse_float=number, parse_int=number, parse_constant=str, strict=False

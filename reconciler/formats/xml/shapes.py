@@ -93,6 +93,8 @@ class Shape:
         self.aliases: dict[Key, str] = {}
         """The fields that are declared without their prefix, and the name by which they are."""
         self.picked_keys: list[Key] = []
+        self.objects: set[Key] = set()
+        """The fields that have wanted fields of their own."""
 
     def visit(self, records: list[Element], taken: Collection[Element]) -> None:
         for start in range(0, len(records), _VISITED_AT_ONCE):
@@ -104,6 +106,7 @@ class Shape:
         self.aliases = self._find_aliases()
         self.picked_keys = [each.key for path in self._wanted.paths.values() for each in self._picked_by(path)]
         self._choose_arrays(self.top, FieldNames(self._options.repeated))
+        self.objects = {own.key for own in self.top.walk() if any(f.is_taken and f.takes_value for f in own.walk())}
 
     def _visit(self, elements: list[Element], own: Field, taken: Collection[Element]) -> None:
         """Of the elements that have the same attributes and children, it looks closely at only the first."""

@@ -199,7 +199,14 @@ class Records:
         if table.flattener is None:
             # The shape has left out the fields that are not wanted.
             flattening = Flattening(depth=table.options.depth)
-            table.flattener = Flattener(flattening, wanted, self._sound(), shape.picked_keys, aliases=shape.aliases)
+            table.flattener = Flattener(
+                flattening,
+                wanted,
+                self._sound(),
+                shape.picked_keys,
+                aliases=shape.aliases,
+                may_be_object=shape.objects.__contains__,
+            )
         for start in range(0, len(records), _BATCH_ROWS):
             kept, values, broken = [], [], []
             for index in range(start, min(len(records), start + _BATCH_ROWS)):
