@@ -37,8 +37,9 @@ def init(
 
     from reconciler.init import draft_project
     from reconciler.init.decryption import GivenKeys
+    from reconciler.init.spec_file import new_spec_file, write_spec
     from reconciler.init.trial import Trial
-    from reconciler.spec.loader import new_spec_file, project_folder, write_spec
+    from reconciler.spec.loader import project_folder
     from reconciler.views.draft import spec_text
     from reconciler.views.draft_report import show_doubts, show_written
     from reconciler.views.progress import ShownProgress

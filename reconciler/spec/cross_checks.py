@@ -1,83 +1,18 @@
-"""The checks that need more than one setting: between mappings, sources and targets, and of expressions."""
+"""The checks that need more than one setting: between mappings, sources and targets."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from reconciler.options import did_you_mean, require_extra
 from reconciler.placeholders import DATES_EXAMPLE, Template, filled
-from reconciler.spec.documents import Places
+from reconciler.spec.documents import Places, undeclared
 from reconciler.spec.expect_checks import check_calendars
+from reconciler.spec.expressions import check_expressions
 from reconciler.spec.models import Mapping, Output, Spec
 from reconciler.spec.placeholder_checks import check_placeholders
 from reconciler.spec.private_checks import check_private_columns
 from reconciler.spec.project import Project
 from reconciler.spec.rename_checks import check_renamed_columns
-from reconciler.spec.substitution import redact
 from reconciler.spec.table_checks import check_own_tables
 from reconciler.targets import DeliveredTable, TargetOptions
-
-if TYPE_CHECKING:
-    from reconciler.columns.expressions import Expression
-
-
-def check_expressions(spec: Spec, places: Places) -> None:
-    for name, mapping in spec.mappings.items():
-        for output in mapping.outputs:
-            key = ("mappings", name, *output.place)
-            for column in output.computed:
-                _check_expression(output, column, mapping.timezone, (*key, "columns", column, "expr"), places)
-            if output.where:
-                _check_expression(output, None, mapping.timezone, (*key, "where"), places)
-
-
-def _check_expression(output: Output, column: str | None, zone: str, key: tuple[str, ...], places: Places) -> None:
-    try:
-        require_extra("duckdb", "duckdb")
-        expression_of(output, column, zone)
-    except ValueError as error:
-        secrets = places.secrets_in(*key)
-        places.report(key, _fault_without(secrets, output, column, zone) if secrets else str(error))
-
-
-def _fault_without(secrets: dict[str, str], output: Output, column: str | None, zone: str) -> str:
-    """DuckDB quotes an expression in pieces and in other spellings, so it is asked again with 0 for each secret."""
-    try:
-        require_extra("duckdb", "duckdb")
-        _compile(redact(_text_of(output, column), dict.fromkeys(secrets.values(), "0")), output, column, zone)
-    except ValueError as error:
-        return str(error)
-    return (
-        f"the value of {' or '.join(secrets)} does not fit in this expression. "
-        "Text needs 'single quotes' around it, and a single quote within it has to be doubled."
-    )
-
-
-def _text_of(output: Output, column: str | None) -> str:
-    return output.computed[column] if column else output.where or ""
-
-
-def expression_of(output: Output, column: str | None, zone: str) -> Expression:
-    """Compiles that column's `expr`, or else the output's `where`. Raises `ValueError`."""
-    return _compile(_text_of(output, column), output, column, zone)
-
-
-def _compile(text: str, output: Output, column: str | None, zone: str) -> Expression:
-    from reconciler.columns.expressions import columns_used, compile_expression
-
-    computed = list(output.computed)
-    later = computed[computed.index(column) :] if column else []
-    for name in (name for name in later if name.lower() in columns_used(text)):
-        if name == column:
-            raise ValueError("a column cannot use itself. Declare the file's column under another name, with from.")
-        raise ValueError(f'"{name}" is computed after this column. Move it above.')
-    types = {name: declared.type for name, declared in output.columns.items() if name not in later}
-    any_column = not any(declared.is_read for declared in output.columns.values())
-    expression = compile_expression(text, types, zone, any_column=any_column)
-    if column is None and expression.gives != "BOOLEAN":
-        raise ValueError(f"this must be true or false for each row, but it gives {expression.gives}.")
-    return expression
-
 
 _RESERVED_TABLES = ("_reconciler", "sqlite_")
 
@@ -86,10 +21,10 @@ def check_project(project: Project) -> None:
     check_own_tables(project)
     check_private_columns(project)
     check_renamed_columns(project)
-    _check_tables(project, project.places)
+    _check_tables(project)
     for check in (_check_formats, check_placeholders, check_expressions, check_calendars, _check_sources):
         check(project.spec, project.places)
-    _check_targets(project, project.places)
+    _check_targets(project)
     _check_receipts(project.spec, project.places)
     _check_webhooks(project)
 
@@ -99,8 +34,7 @@ def _check_receipts(spec: Spec, places: Places) -> None:
         if (wanted := target.receipts_target) is None:
             continue
         if (keeper := spec.targets.get(wanted)) is None:
-            hint = did_you_mean(wanted, list(spec.targets)) or " Declare it under targets."
-            places.report(("targets", name, "receipts"), f'there is no target "{wanted}".{hint}')
+            places.report(("targets", name, "receipts"), undeclared("target", wanted, spec.targets))
         elif not keeper.capabilities.keeps_records:
             message = f'receipts needs a SQL database, and "{wanted}" is a target of type {keeper.type}.'
             places.report(("targets", name, "receipts"), message)
@@ -120,8 +54,7 @@ def check_references(document: dict[str, Any], places: Places) -> None:
         for kind in ("source", "target"):
             known, wanted = list(document.get(f"{kind}s", ())), mapping.get(kind)
             if isinstance(wanted, str) and wanted not in known:
-                hint = did_you_mean(wanted, known) or f" Declare it under {kind}s."
-                places.report(("mappings", name, kind), f'there is no {kind} "{wanted}".{hint}')
+                places.report(("mappings", name, kind), undeclared(kind, wanted, known))
 
 
 def _check_sources(spec: Spec, places: Places) -> None:
@@ -144,8 +77,8 @@ def _check_sources(spec: Spec, places: Places) -> None:
             places.report((*key, "files"), message)
 
 
-def _check_targets(project: Project, places: Places) -> None:
-    spec = project.spec
+def _check_targets(project: Project) -> None:
+    spec, places = project.spec, project.places
     for name, mapping in spec.mappings.items():
         target, key = spec.targets.get(mapping.target), ("mappings", name)
         if target is None:
@@ -219,8 +152,9 @@ def _check_formats(spec: Spec, places: Places) -> None:
                 places.report((*key, *output.place, "columns", column), str(error))
 
 
-def _check_tables(project: Project, places: Places) -> None:
+def _check_tables(project: Project) -> None:
     """Mappings may share a table if they agree on what it is."""
+    places = project.places
     databases: dict[str, str] = {}
     for name, target in project.spec.targets.items():
         if (first := databases.setdefault(target.address(project.folder), name)) != name:

@@ -4,6 +4,7 @@ Scalars stay text, so that `007`, `1.10` and `no` reach the models as written; t
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,11 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from reconciler.errors import SpecProblem
+from reconciler.options import did_you_mean
 
 Key = tuple[str | int, ...]
+Problems = Iterator[tuple[Key, str]]
+"""What a check finds: each message, with the key that it is about."""
 
 _MOST_VALUES = 1_000_000
 MOST_DEPTH = 32
@@ -85,6 +89,11 @@ class Places:
 
 def _problem(place: tuple[str, int], key: Key, message: str) -> SpecProblem:
     return SpecProblem(*place, f"{'.'.join(step for step in key if isinstance(step, str))}: {message}")
+
+
+def undeclared(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that its section of the specs lacks."""
+    return f'there is no {kind} "{name}".{did_you_mean(name, list(known)) or f" Declare it under {kind}s."}'
 
 
 class _TooLarge(Exception):

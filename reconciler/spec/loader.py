@@ -1,4 +1,4 @@
-"""Finds, merges and checks a project's spec files, and writes its first one."""
+"""Reads a project's specs, fills them in and checks them."""
 
 import os
 import re
@@ -144,22 +144,3 @@ def _read_variable_files(root: Path, files: Iterable[AnyPath], places: Places) -
             else:
                 own.report((name,), "a variable is one piece of text.")
     return variables
-
-
-def new_spec_file(root: Path, specs: str, *, overwrite: bool) -> str:
-    """Where `init` writes, relative to the project folder."""
-    name = specs if specs.lower().endswith((".yaml", ".yml")) else f"{specs.rstrip('/')}/main.yaml"
-    if (root / name).exists() and not overwrite:
-        raise UsageError(
-            f"{name} exists already.",
-            "Overwrite it with --force, start in another folder, or use `reconciler guess MAPPING` for one mapping.",
-        )
-    return name
-
-
-def write_spec(root: Path, name: str, text: str) -> None:
-    try:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise UsageError(f"cannot write {name}: {error.strerror}.") from error

@@ -11,9 +11,10 @@ from reconciler.errors import FileError
 from reconciler.options import did_you_mean
 from reconciler.overrides import NO_OVERRIDES, FileOverrides, Overrides
 from reconciler.spec.cross_checks import check_project
-from reconciler.spec.documents import Key, Places
+from reconciler.spec.documents import Key, Places, Problems
 from reconciler.spec.inheritance import merged
 from reconciler.spec.models import Mapping, Output, Spec, documented_mapping
+from reconciler.spec.private_checks import check_private_columns
 from reconciler.spec.problems import report_validation
 from reconciler.spec.project import Project
 from reconciler.spec.table_format import TableFormat
@@ -25,8 +26,6 @@ OVERRIDABLE = (
 )
 """The keys that an override can have. They say how a file is read, and the others what its table is."""
 _OF_THE_STORED_COLUMN = ("type", "load", "mask", "renamed_from")
-
-Problems = Iterator[tuple[Key, str]]
 
 
 def _document(project: Project, name: str, indexes: Iterable[int]) -> dict[str, Any]:
@@ -51,6 +50,11 @@ def _variant(project: Project, name: str, indexes: Iterable[int], places: Places
     if len(places.faulty) == before:
         alone = project.spec.model_copy(update={"mappings": {name: variant}, "notify": {}})
         check_project(replace(project, spec=alone, places=places))
+        outputs = zip(project.spec.mappings[name].outputs, variant.outputs, strict=True)
+        if any(own.adds_columns and not usual.adds_columns for usual, own in outputs):
+            # A column that it now adds may be one that another mapping keeps out of their table.
+            among_others = project.spec.model_copy(update={"mappings": project.spec.mappings | {name: variant}})
+            check_private_columns(replace(project, spec=among_others, places=places))
     return variant if len(places.faulty) == before else None
 
 

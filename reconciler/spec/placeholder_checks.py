@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from reconciler.options import did_you_mean
 from reconciler.placeholders import DATES_EXAMPLE, Placeholder, PlaceholderError, Template
 from reconciler.spec.calendar import Calendar
-from reconciler.spec.documents import Key, Places
+from reconciler.spec.documents import Key, Places, undeclared
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.models import Mapping, Spec
 from reconciler.spec.scope import Scope, index_of
@@ -51,7 +50,7 @@ def check_placeholders(spec: Spec, places: Places) -> None:
     for name, mapping in spec.mappings.items():
         if isinstance(mapping.items, str):
             if mapping.items not in spec.lists:
-                places.report(("mappings", name, "items"), _no_list(mapping.items, spec))
+                places.report(("mappings", name, "items"), undeclared("list", mapping.items, spec.lists))
         elif mapping.items:
             lists["mappings", name, "items"] = mapping.items
         if mapping.items and not any("ITEM" in template.names for _, template in templates_of(mapping)):
@@ -94,10 +93,6 @@ def _is_literal(placeholder: Placeholder) -> bool:
     return all(isinstance(argument, str) for argument in placeholder.arguments)
 
 
-def _no_list(name: str, spec: Spec) -> str:
-    return f'there is no list "{name}".{did_you_mean(name, list(spec.lists)) or " Declare it under lists."}'
-
-
 def _check(placeholder: Placeholder, in_files: bool, mapping: Mapping, spec: Spec, scope: Scope) -> None:
     name, arguments, _ = placeholder
     if in_files and name in ("FILE", "PATH", "DIRECTORY"):
@@ -113,7 +108,7 @@ def _check(placeholder: Placeholder, in_files: bool, mapping: Mapping, spec: Spe
         if not isinstance(arguments[0], str):
             raise PlaceholderError("the first argument of LOOKUP is the name of a list, in quotes.")
         if arguments[0] not in spec.lists:
-            raise PlaceholderError(_no_list(arguments[0], spec))
+            raise PlaceholderError(undeclared("list", arguments[0], spec.lists))
         index_of((), [argument if isinstance(argument, str) else "1" for argument in arguments[2:]])
     if name in ("TIME", "DATE_ITEM") and _is_literal(placeholder):
         # Whether ?match and ?split succeed can depend on the day.

@@ -1,13 +1,9 @@
 """Refuses the settings that need what `load: false` or `mask` keeps out, or that would give it away."""
 
-from collections.abc import Iterator
-
 from reconciler.model import SECTION
-from reconciler.spec.documents import Key
+from reconciler.spec.documents import Problems
 from reconciler.spec.models import Mapping, Output
 from reconciler.spec.project import Project
-
-Problems = Iterator[tuple[Key, str]]
 
 
 def check_private_columns(project: Project) -> None:

@@ -1,10 +1,8 @@
 """Checks a mapping's `tables` against each other, and against its other keys."""
 
-from collections.abc import Iterator
-
 from reconciler.errors import FileError
 from reconciler.options import did_you_mean
-from reconciler.spec.documents import Key
+from reconciler.spec.documents import Problems
 from reconciler.spec.models import Mapping, Output
 from reconciler.spec.project import Project
 
@@ -12,8 +10,6 @@ TABLE_ONLY = ("columns", "where", "unpivot", "key", "order_by", "partition_by")
 """The keys that a mapping with `tables` cannot have itself."""
 
 _FOR_ONE_RECORD_TYPE = ("records", "pattern", "total_rows")
-
-Problems = Iterator[tuple[Key, str]]
 
 
 def check_own_tables(project: Project) -> None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from reconciler.errors import SourceError
 from reconciler.options import did_you_mean
 from reconciler.placeholders import Placeholder, PlaceholderError, parse_at
-from reconciler.spec.documents import MOST_DEPTH, Key, Places
+from reconciler.spec.documents import MOST_DEPTH, Key, Places, undeclared
 from reconciler.spec.files import SpecFiles
 from reconciler.spec.inheritance import merged
 from reconciler.spec.item_lists import ItemList, written_out
@@ -207,8 +207,7 @@ class _Writer:
 
     def _template(self, name: str, key: Key, below: Key) -> _Written:
         if name not in self._templates:
-            hint = did_you_mean(name, list(self._templates)) or " Declare it under templates."
-            raise _Fault(key, f'there is no template "{name}".{hint}')
+            raise _Fault(key, undeclared("template", name, self._templates))
         if name in below:
             raise _Fault(key, f"a template cannot extend itself: {' -> '.join(map(str, (*below, name)))}.")
         if len(below) >= MOST_DEPTH:

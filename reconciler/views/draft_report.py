@@ -10,7 +10,7 @@ from reconciler.init.structure import Doubt
 from reconciler.views.report import remedies
 from reconciler.views.report_terminal import show_faults
 from reconciler.views.rows import shown_value
-from reconciler.views.terminal import safe, say, say_error, say_table, width_of
+from reconciler.views.terminal import safe, say, say_error, say_table, shortened, width_of
 
 _MOST_LISTED = 10
 _WIDTH = 80
@@ -104,13 +104,7 @@ def _show_rows(first: FirstRows, declared: Sequence[str]) -> None:
 
 
 def _cut(text: str) -> str:
-    text = safe(" ".join(text.split()))
-    if width_of(text) <= _WIDEST_CELL:
-        return text
-    text = text[:_WIDEST_CELL]
-    while width_of(text) > _WIDEST_CELL - 3:
-        text = text[:-1]
-    return f"{text}..."
+    return shortened(safe(" ".join(text.split())), _WIDEST_CELL)
 
 
 def _say_wrapped(text: str, most: int | None = None) -> None:

@@ -93,10 +93,14 @@ def _fitting(widths: Sequence[int]) -> Sequence[Sequence[int]]:
 
 def _cell(value: Any, *, cut: bool) -> str:
     text = f"{value:,}" if type(value) is int else "" if value is None else safe(str(value))
-    if not cut or width_of(text) <= WIDEST_CELL:
+    return shortened(text, WIDEST_CELL) if cut else text
+
+
+def shortened(text: str, width: int) -> str:
+    if width_of(text) <= width:
         return text
-    start = text[: WIDEST_CELL - 3]
-    while width_of(start) > WIDEST_CELL - 3:
+    start = text[: width - 3]
+    while width_of(start) > width - 3:
         start = start[:-1]
     return f"{start}..."
 

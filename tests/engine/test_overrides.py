@@ -154,3 +154,12 @@ def test_what_cannot_differ_is_refused_at_the_override(ws, settings, message):
     assert message in error
     line = int(error.partition("main.yaml:")[2].partition(":")[0])
     assert '"overrides"' in "".join((ws.folder / "specs/main.yaml").read_text().splitlines()[:line])
+
+
+@pytest.mark.parametrize(("extra_columns", "status"), [("add", 1), ("fail", 0)])
+def test_an_override_cannot_add_a_column_that_another_mapping_masks(ws, extra_columns, status):
+    masked = {"table": "t", "mask_key": "k" * 32, "columns": {"email": {"type": "text", "mask": "hash"}}}
+    overrides = [{"files": "new/*", "extra_columns": extra_columns}]
+    other = {"table": "t", "columns": {"id": "integer"}, "extra_columns": "ignore", "overrides": overrides}
+    ws.declare({"a": masked, "b": other})
+    assert ('b.overrides.columns: "a" declares "email"' in ws.run("validate", status=status).err) == bool(status)

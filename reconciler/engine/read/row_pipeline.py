@@ -25,7 +25,7 @@ from reconciler.formats import FormatOptions
 from reconciler.formats.options import TableOptions
 from reconciler.model import FILE_ID, LINE, PARENT_ROW, ROW, BadRow, Batch, Reject
 from reconciler.spec import models
-from reconciler.spec.cross_checks import expression_of
+from reconciler.spec.expressions import expression_of
 from reconciler.spec.private_fields import PrivateFields
 from reconciler.targets.adoption import UserTable
 
