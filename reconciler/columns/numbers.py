@@ -146,7 +146,7 @@ class NumberReader:
         number = Decimal(plain)
         if self._type == "float":
             return _as_float(number, written_whole=bool(re.fullmatch(r"[+-]?[0-9]+(\.0*)?", plain)))
-        whole, places = digits_needed(number)
+        whole, places = _digits_needed(number)
         if self._digits is None:
             if places:
                 raise BadValue("is not an integer.", _remedy(text) if self._is_grouped(text) else _FRACTION)
@@ -199,7 +199,7 @@ class NumberReader:
 _FRACTION = "Declare the column float or decimal to keep the fraction."
 
 
-def digits_needed(number: Decimal) -> tuple[int, int]:
+def _digits_needed(number: Decimal) -> tuple[int, int]:
     """How many digits the number has before and after the point, leaving out idle zeros."""
     if not number:
         return 0, 0

@@ -368,3 +368,96 @@ def test_a_nameless_column_of_days_is_not_called_year(ws, put):
     put(",gain,rate\n20240105,1.5,3\n20240106,2.5,4\n")
     init(ws)
     assert ws.values("date") == ["2024-01-05", "2024-01-06"]
+
+
+@as_both
+def test_subtotals_without_a_label_are_left_out(ws, put):
+    put("account,order,amount\nrent,a,12\nrent,b,7\nrent,,19\nfuel,c,5\nfuel,d,6\nfuel,,11\n,,30\n")
+    assert "where leaves out the totals" in init(ws)
+    assert ws.values("amount") == [12, 7, 5, 6]
+
+
+def test_totals_and_the_profit_from_them_are_left_out(ws, put):
+    income = "Income,,\nFees,50,5\nSales,20,3\nTotal Income,70,8\n"
+    put(f"Results\n\n,plan,actual\n{income}Costs,,\nRent,11,1\nFuel,4,2\nTotal Costs,15,3\nOwner's profit,55,5\n")
+    init(ws)
+    assert ws.values("label") == ["Fees", "Sales", "Rent", "Fuel"]
+
+
+def test_a_record_that_is_named_like_the_subtotals_is_kept(ws, put):
+    put("shop,n\nAldi,50\nLidl,20\nTotal North,70\nTotal Wine,9\nSpar,4\nTotal South,13\nCoop,3\n")
+    assert "Totals count twice" in init(ws)
+    assert "Total Wine" in ws.values("shop")
+
+
+def test_several_totals_at_the_end_are_a_footer(ws, put):
+    put("name,unit,clicks\na,USD,41210\nb,USD,1333\nc,USD,7\nTotal: Shown,USD,42550\nTotal: Account,USD,90000\n")
+    init(ws)
+    assert ws.values("name") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "note", ["(p) : données provisoires", "注）単位未満は四捨五入", "単位未満は四捨五入してある。"]
+)
+def test_notes_of_other_countries_end_a_table(ws, put, note):
+    put(f"area,men,women\nnorth,1,2\nsouth,3,5\n{note},,\n")
+    init(ws)
+    assert ws.values("area") == ["north", "south"]
+
+
+def test_a_figure_that_is_repeated_for_each_period_is_named(ws, put):
+    put("area,2021,2022,2023,weight\nnorth,1,2,3,40\nsouth,3,5,8,60\n")
+    assert '"weight" is repeated in the row of each period' in init(ws)
+
+
+@pytest.mark.parametrize(
+    ("sheet", "text", "count"),
+    [
+        ("Cover", "People in work by industry\nMarch 2024", 1),
+        ("Contents", "Sheet,Subject,Series\nData,Work,2", 1),
+        ("Summary", "Sheet,Subject,Sum\nData,Work,11", 2),
+        ("Areas", "area\nnorth\nsouth", 2),
+    ],
+)
+def test_a_short_cover_is_no_table_but_a_short_list_is(ws, sheet, text, count):
+    ws.write("t.xlsx", as_xlsx({sheet: cells(text), "Data": cells("area,men,women\nnorth,1,2\nsouth,3,5")}), mtime=0)
+    init(ws)
+    assert len(tables(ws)) == count
+
+
+def test_details_in_several_columns_are_no_table(ws, put):
+    top = "Date:,02/04/2024,Shop,Page:,1\nTime:,10:11:12,Balances,,\n\nTo:,March,,,\n\n"
+    put(f"{top}code,name,kind,debit,credit\n20,Plant,a,5,1\n30,Rent,b,7,2\n")
+    init(ws)
+    assert tables(ws) == [[(20, "Plant", "a", 5, 1), (30, "Rent", "b", 7, 2)]]
+
+
+def test_the_row_that_names_the_dates_is_the_header_rather_than_the_codes_above_it(ws, put):
+    put("Key,RW,RB\nDate,Price of oil in Texas,Price of oil in Europe\n2024-01-02,70,75\n2024-01-03,71,77\n")
+    init(ws)
+    assert ws.rows("date, price_of_oil_in_texas") == [("2024-01-02", 70), ("2024-01-03", 71)]
+
+
+def test_a_count_that_is_too_small_to_publish_is_null(ws, put):
+    put("school,boys,girls\na,<10,25\nb,31,<10\nc,12,40\nd,15,17\n")
+    assert '"<10" in place of a figure loads as NULL' in init(ws)
+    assert ws.values("boys") == [None, 31, 12, 15]
+
+
+def test_small_counts_that_happen_to_add_up_are_kept(ws, put):
+    put("item,note,n\na,x,1\nb,y,1\nc,,2\nd,z,1\ne,w,2\nf,,3\n")
+    init(ws)
+    assert len(ws.rows()) == 6
+
+
+@pytest.mark.parametrize(("key", "count"), [("-,nil\n..,not known", 1), ("m,men\nw,women", 2)])
+def test_a_key_to_the_marks_is_left_out_and_other_words_are_named(ws, key, count):
+    sheets = {"Data": cells("area,men,women\nnorth,1,2\nsouth,3,5"), "Key": cells(f"sign,meaning\n{key}")}
+    ws.write("t.xlsx", as_xlsx(sheets), mtime=0)
+    assert ("If they are notes" in init(ws), len(tables(ws))) == (count == 2, count)
+
+
+def test_months_stay_columns_beside_other_figures(ws, put):
+    put("year,Jan,Feb,Mar,Winter\n2023,1,2,6,3\n2024,3,5,7,5\n")
+    init(ws)
+    assert ws.rows() == [(2023, 1, 2, 6, 3), (2024, 3, 5, 7, 5)]

@@ -274,3 +274,15 @@ def test_one_header_names_the_cells_of_several_lists_in_turn(ws):
 
 def test_a_few_rows_of_cells_get_a_table_if_they_are_most_of_their_record(ws):
     assert init(ws, {"t.json": [{"job": "a", "points": [[10, 1], [20, 2]]}]}) == {"t": None, "points": "t"}
+
+
+def test_records_with_parallel_arrays_are_parents_of_their_items(ws):
+    five = [1, 2, 3, 4, 5]
+    records = [
+        {"id": "a", "cost": 7, "hour": five, "heat": [None, *five[1:]]},
+        {"id": "b", "cost": 8, "hour": [], "heat": []},
+        {"id": "c", "cost": 9, "hour": [None, *five * 2], "heat": [6, *five * 2]},
+    ]
+    assert init(ws, {"t.json": records}) == {"t": None, "series": "t"}
+    assert ws.rows("id, cost") == [("a", 7), ("b", 8), ("c", 9)]
+    assert ws.rows("hour, heat", table="series")[:6] == [(1, None), (2, 2), (3, 3), (4, 4), (5, 5), (None, 6)]

@@ -1,7 +1,7 @@
 """Finds the tables in CSV files and workbooks, however they are laid out.
 
 Each cell gets a kind (cells.py), and each row is compared with the columns under it (rows.py). That cuts a grid
-into strips side by side (strips.py), and those into blocks with a header each (cuts.py, headers.py). A block's rows
+into strips side by side (strips.py), and those into blocks with a header each (blocks.py, headers.py). A block's rows
 are sorted into records, headings and notes (bodies.py), and it is judged to be a table or not (verdicts.py). Like
 tables are gathered (runs.py), and settings are written that suit all their files (table_drafts.py, column_drafts.py).
 """

@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from reconciler.init.grids.cells import PERIODS, VALUES, Kind, is_rule, names_total
+from reconciler.init.grids.blocks import Block, cut
+from reconciler.init.grids.cells import PERIODS, VALUES, Kind, is_rule, names_time, names_total
 from reconciler.init.grids.columns import periods_across
-from reconciler.init.grids.cuts import Block, cut
 from reconciler.init.grids.endings import count_to_notes
 from reconciler.init.grids.headers import Header, header_of
 from reconciler.init.grids.layouts import Layout
@@ -20,7 +20,8 @@ _NO_FIGURE = re.compile(
     r"not (?:available|applicable|reported)|no data(?: reported)?|withheld|suppressed", re.IGNORECASE
 )
 """These need no note."""
-_TIME = re.compile(r"(?:date|datetime|time|time.period|period|year|quarter|month)s?", re.IGNORECASE)
+_SUPPRESSED = re.compile(r"[<≤]=? ?\d\d?")
+"""A count that is too small to publish."""
 
 
 def layouts_in(strip: Strip, has_header: bool | None = None) -> list[Layout]:
@@ -65,7 +66,7 @@ def _with_names_of_labels(layout: Layout, header: Header) -> Header:
 
     Unlike a heading, that row has none like it further down.
     """
-    if header.skipped or not _TIME.fullmatch(header.names[layout.first_column]) or not periods_across(layout):
+    if header.skipped or not names_time(header.names[layout.first_column]) or not periods_across(layout):
         return header
     runs = itertools.groupby(layout.body, lambda row: row.filled[-1] < layout.labels and not row.has_values)
     first, *later = (len(list(rows)) if is_bare else 0 for is_bare, rows in runs)
@@ -78,15 +79,17 @@ def _with_names_of_labels(layout: Layout, header: Header) -> Header:
 def _words_for_figures(records: Sequence[Row], columns: Columns, notes: Sequence[Row]) -> set[str]:
     """Words such as "withheld" count as marks if several columns of numbers have them, or a note explains them."""
     places, numbers = defaultdict(set), columns.numbers
-    for row in (row for row in records if Kind.TEXT in row.kinds[numbers[0] :]) if numbers else ():
-        for at in (at for at in numbers if row.kinds[at] is Kind.TEXT and at != columns.used[0]):
-            places[row.texts[at]].add(at)
+    for row in records if numbers else ():
+        if Kind.TEXT in (kinds := row.kinds[numbers[0] :]) or Kind.CODE in kinds:
+            for at in (at for at in numbers if at != columns.used[0]):
+                if row.kinds[at] is Kind.TEXT or _SUPPRESSED.fullmatch(row.texts[at]):
+                    places[row.texts[at]].add(at)
     if not 0 < len(places) <= _MOST_WORDS:
         return set()
     said = "\n".join(" ".join(row.words) for row in notes if row not in records[:20])
     explained = {word for pair in _EXPLAINED.findall(said) for word in pair}
     explained.update(filter(_NO_FIGURE.fullmatch, places))
-    is_plain = re.compile(r"\D{1,20}").fullmatch
+    is_plain = re.compile(rf"\D{{1,20}}|{_SUPPRESSED.pattern}").fullmatch
     return {word for word, own in places.items() if is_plain(word) and (len(own) > 1 or word in explained)}
 
 
@@ -154,7 +157,7 @@ def _skip_caption(layout: Layout, header: Header) -> None:
     is_over_periods = row.is_lone and layout.columns.kind(row.filled[0]) in PERIODS and not row.has_values
     if not (layout.strays or is_over_periods):
         return
-    of_labels = row if is_over_periods and _TIME.fullmatch(row.first) else header.of_labels
+    of_labels = row if is_over_periods and names_time(row.first) else header.of_labels
     if header.skipped or all(header.names[at] or len(layout.strip.span_of(row, at)) > 1 for at in row.filled):
         layout.header = Header(header.rows, [*header.skipped, row], header.names, of_labels)
     else:

@@ -1,6 +1,7 @@
 """What a cell's text looks like, whatever stands around it."""
 
 import re
+from decimal import Decimal
 from enum import IntEnum, auto
 from functools import lru_cache
 
@@ -46,7 +47,7 @@ _THOUSANDS = re.compile(r"[(\[]?(?:[$€£¥]['’ ]?|['’])000[)\]]?")
 _CODE = re.compile(r"[-+(<>]? ?9[9\s.,:/TZ+–-]*(?:[AP]M)?|true|false|[9A-F]{8}(?:-[9A-F]+){4}", re.IGNORECASE)
 _DATE = re.compile(r"(?:99?([-/.])99?\1(?:9999|99)|9999([-/.])99?\2+99?)\.?(?:[ T,].*9:99.*)?")
 _YEAR = re.compile(r"1[89]\d\d|20\d\d|2100|(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])?")
-_PART = r"(?:[QTHS][1-4]|[1-4][QH]|(?:M|W|KW|CW|Wk|Week|Quarter|Qtr) ?\d\d?)"
+_PART = r"(?:[QTHS][1-4]|[1-4][QH]|Half ?[12]|(?:M|W|KW|CW|Wk|Week|Quarter|Qtr) ?\d\d?)"
 _CENTURY = r"(?:1[89]|20)\d\d"
 _PERIOD = re.compile(
     rf"(?:FY|CY) ?'?\d\d(?:\d\d)?(?:[-/–]\d{{2,4}})?|{_CENTURY}(?: ?[-/–] ?| to )(?:\d\d|{_CENTURY})|\d\d?/{_CENTURY}"
@@ -70,9 +71,11 @@ _UNIT = re.compile(
 )
 _TOTAL = "|".join((*TOTAL_WORDS, "sub-total"))
 _NAMES_TOTAL = re.compile(rf"(?:{_TOTAL})\b|.*\W(?:sub)?totals?\W*$", re.IGNORECASE)
+_TIME = re.compile(r"(?:date|datetime|time|time.period|period|year|quarter|month)s?", re.IGNORECASE)
 _NOTE = re.compile(
-    r"[*#†‡]+\s|[*=_-]{3}|```|©|\(c\) |[(\[]\w[)\]] +\w|https?://"
-    r"|(?:(?:foot)?notes?|sources?|quelle|hinweis|fuente|fonte|end of|generated|exported|printed)\b.*[: ]",
+    r"[*#†‡]+\s|[*=_-]{3}|```|©|\(c\) |[(\[]\w[)\]][ :]+\w|https?://|※|[(（]?(?:注|資料|出典)\d?[)）:： ]"
+    r"|(?:(?:foot)?notes?|sources?|quelle|hinweis|fuente|fonte|end of|generated|exported|printed)\b.*[: ]"
+    r"|(?:foot)?notes$",
     re.IGNORECASE,
 )
 
@@ -116,6 +119,12 @@ def footnote_marks_in(text: str) -> list[str]:
     return [mark for mark in FOOTNOTE_MARKS if re.search(mark, text)]
 
 
+def number_in(text: str) -> Decimal | None:
+    """For the sums that tell a total from a record. A load reads numbers by their column's settings."""
+    digits = re.sub(r"^\((.+)\)$", r"-\1", re.sub(r"[,\s$€£%]", "", text))
+    return Decimal(digits) if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", digits) else None
+
+
 def is_rule(text: str) -> bool:
     """Whether it is a line drawn with characters."""
     return len(text) > 2 and not text.strip("-=_")
@@ -130,9 +139,14 @@ def names_total(text: str) -> bool:
     return bool(_NAMES_TOTAL.match(text))
 
 
+def names_time(text: str) -> bool:
+    return bool(_TIME.fullmatch(text))
+
+
 def starts_note(text: str) -> bool:
     return bool(_NOTE.match(text))
 
 
 def is_prose(text: str) -> bool:
-    return len(text.split()) > 7
+    """Chinese and Japanese have no spaces to count words by."""
+    return len(text.split()) > 7 or text.endswith("。")

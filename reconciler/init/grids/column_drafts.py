@@ -23,6 +23,8 @@ from reconciler.init.grids.layouts import Layout
 from reconciler.init.grids.ragged import split_numbers
 from reconciler.init.grids.remarks import Remark, columns_named, rows_named
 from reconciler.init.grids.runs import Run
+from reconciler.init.grids.subtotals import without_subtotals
+from reconciler.init.grids.totals import TO_LEAVE_OUT
 from reconciler.init.structure import FoundTable
 from reconciler.model import HEADINGS, NULL_WORDS, SECTION
 from reconciler.names import normalise, signs_in
@@ -49,6 +51,7 @@ class ColumnDraft:
             self._draft_fills(layout)
             self._draft_values(layout, marks)
             self._draft_strays(layout)
+        self._draft_subtotals()
         if self._across:
             self._draft_unpivot()
 
@@ -72,6 +75,10 @@ class ColumnDraft:
         # Q1 and Q2 may be questions, and as quarters they will be the same in every file.
         headings = {tuple(layout.names[at] for at in own) for layout, own in across.items()}
         if len(headings) == 1 and all(re.fullmatch(r"[A-Za-z]\d\d?", name) for name in min(headings)):
+            return {}
+        # Months without a year are the same in every file too, so figures beside them need not be repeated.
+        beside = (layout.names[at] for layout, own in across.items() for at in layout.figures if at not in own)
+        if not re.search(r"\d", "".join(map("".join, headings))) and not all(map(names_total, beside)):
             return {}
         return {layout: sorted({*own, *_among_periods(layout, own)}) for layout, own in across.items()}
 
@@ -121,11 +128,15 @@ class ColumnDraft:
             if across is not None and at not in across and (name or is_used):
                 self._column(layout, at)
                 if at in layout.figures:
-                    self._table.reasons[self._name(layout, at)] = (
-                        "the same in each of a record's rows; do not add it up"
-                    )
+                    self._note_repeated(layout, at)
             elif is_used and at < layout.labels and (not name or is_renamed):
                 self._column(layout, at)
+
+    def _note_repeated(self, layout: Layout, at: int) -> None:
+        self._table.reasons[self._name(layout, at)] = "the same in each of a record's rows; do not add it up"
+        if not names_total(layout.names[at]):
+            text = f"{phrases.quoted(layout.names[at])} is repeated in the row of each period"
+            self._remark(layout, text, "Do not add it up. To give it rows of its own, remove its column.")
 
     def _draft_fills(self, layout: Layout) -> None:
         filled = dict(written_once(layout)) if layout.records else {}
@@ -174,9 +185,8 @@ class ColumnDraft:
             at for at in layout.columns.used if at < layout.labels and all(row.texts[at] for row in layout.records)
         ]
         if whole and layout not in self._across:
-            self._column(layout, whole[0])
-            self._table.keys["where"] = f"{self._name(layout, whole[0])} IS NOT NULL"
-            self._table.reasons["where"] = "some rows have only words among the figures"
+            test = f"{self._in_sql(layout, whole[0])} IS NOT NULL"
+            self._add_where(test, "some rows have only words among the figures")
         else:
             for row in layout.strays:
                 for at in row.filled:
@@ -184,6 +194,32 @@ class ColumnDraft:
         example = phrases.quoted(layout.strays[0].first)
         text = f"words among the figures, such as {example}, are left out of {rows_named(layout.strip, layout.strays)}"
         self._remark(layout, text, "If they head groups of rows, only _line tells those apart.")
+
+    def _draft_subtotals(self) -> None:
+        if not (totalled := [layout for layout in self._layouts if layout.subtotals]):
+            return
+        has_names = all(layout.header for layout in self._layouts)
+        test, left_out = (has_names and without_subtotals(self._layouts, self._in_sql)) or ("", set())
+        if test:
+            self._add_where(test, "the other rows are totals")
+        for layout in totalled:
+            rows = rows_named(layout.strip, left_out.intersection(layout.records) or layout.subtotals)
+            if test:
+                remedy = "Check that every record of a later file will pass it. To load the totals, remove it."
+                self._remark(layout, f"where leaves out the totals in {rows}", remedy)
+            else:
+                self._remark(layout, f"the rows above are added up in {rows}, and all of them are loaded", TO_LEAVE_OUT)
+
+    def _in_sql(self, layout: Layout, at: int) -> str:
+        """Declares a column, and returns its name in quotes, since it may be a word of SQL's such as `order`."""
+        self._column(layout, at)
+        return f'"{self._name(layout, at)}"'
+
+    def _add_where(self, test: str, reason: str) -> None:
+        keys = self._table.keys
+        if test not in keys.get("where", ""):
+            keys["where"] = f"{keys['where']} AND {test}" if "where" in keys else test
+            self._table.reasons["where"] = reason
 
     def _draft_unpivot(self) -> None:
         headings = [layout.names[at] for layout, own in self._across.items() for at in own]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from reconciler import formats
 from reconciler.formats.header_rows import counts_up, joined_names
-from reconciler.init.grids.cells import PERIODS, VALUES, Kind, is_unit
+from reconciler.init.grids.cells import PERIODS, VALUES, Kind, is_unit, names_time
 from reconciler.init.grids.rows import Columns, Row, Strip
 
 MOST_ROWS = 12
@@ -142,7 +142,7 @@ def _explains(upper: Row, lower: Row) -> bool:
     """Whether one row has short codes for the columns, and the next says at length what they mean."""
     if upper.filled != lower.filled or len(upper.filled) < 3 or lower.gap or any(" " in text for text in upper.words):
         return False
-    if lower.has_values:
+    if lower.has_values or (names_time(lower.first) and not names_time(upper.first)):
         return False
     return len(set(upper.words)) == len(upper.words) and len("".join(lower.words)) > 2 * len("".join(upper.words))
 

@@ -10,6 +10,8 @@ from reconciler.init.grids.headers import Header
 from reconciler.init.grids.rows import Columns, Row, Strip
 from reconciler.model import HEADINGS
 
+_COLUMNS_ADDED = 6
+
 
 @dataclass(eq=False)
 class Layout:
@@ -27,6 +29,8 @@ class Layout:
     """Rows of the body that have no label, and only words where the numbers are."""
     last_total: Row | None = None
     """The last row of the body, if that is a total which is not loaded."""
+    subtotals: Sequence[Row] = ()
+    """The records that are worked out from others, if it takes a `where` to leave them out."""
     above: Sequence[Row] = field(default_factory=list)
     """The rows since the table before, or the top."""
     below: Sequence[Row] = field(default_factory=list)
@@ -43,9 +47,8 @@ class Layout:
 
     @property
     def bottom(self) -> Row:
-        return [*(self.header.rows if self.header else ()), *(self.header.skipped if self.header else ()), *self.body][
-            -1
-        ]
+        header = [*self.header.rows, *self.header.skipped] if self.header else []
+        return (self.body or header)[-1]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -75,6 +78,11 @@ class Layout:
         return [
             at for at in self.columns.used if at >= self.labels and self.columns.kind(at) in (Kind.NUMBER, Kind.MARK)
         ]
+
+    @property
+    def added_figures(self) -> list[int]:
+        """The first few are enough to tell a total from a record."""
+        return self.figures[:_COLUMNS_ADDED]
 
     @property
     def heading_levels(self) -> int:

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from reconciler import phrases
 from reconciler.init.completeness import Trailers, may_label_trailer
+from reconciler.init.flat import doubts_of
 from reconciler.init.grids.column_drafts import ColumnDraft
 from reconciler.init.grids.ragged import can_cut_long_rows, has_short_rows
-from reconciler.init.grids.reports import doubts_in, left_out_of
+from reconciler.init.grids.remarks import Remark, sheets_named
 from reconciler.init.grids.runs import Run
 from reconciler.init.grids.surveys import Survey
 from reconciler.init.grids.table_drafts import REASONS, TOTAL_REASONS, TableDraft
-from reconciler.init.structure import FoundTable, Structure
+from reconciler.init.structure import Doubt, FoundTable, Structure
 from reconciler.init.tables import by_settings
+
+_MOST_PLACES = 4
 
 
 def sheet_of(own: Survey, runs: Sequence[Run]) -> tuple[str, ...]:
@@ -100,10 +104,10 @@ class AlikeFiles:
         for own in surveys:
             if any(can_cut_long_rows(layout) for run in own.runs for layout in run.layouts):
                 own.sample.table.found["long_rows"] = "cut"
-        structure.left_out = left_out_of(surveys)
+        structure.left_out = _left_out_of(surveys)
         remarks = [remark for draft in self._drafts for remark in draft.remarks]
         remarks += (remark for draft in self._columns for remark in draft.remarks)
-        structure.doubts = doubts_in(surveys, remarks)
+        structure.doubts = _doubts_in(surveys, remarks)
         structure.checks = partial(self._trailers.draft, samples)
         return structure
 
@@ -115,6 +119,34 @@ class AlikeFiles:
             into[name] = list(dict.fromkeys([*into.get(name, ()), *value])) if name == "ignore_sections" else value
             reasons = structure.reasons if is_of_format else self._tables[table].reasons
             reasons[name] = TOTAL_REASONS[value] if name == "total_rows" else REASONS.get(name, "")
+
+
+def _left_out_of(surveys: Sequence[Survey]) -> list[str]:
+    """Of the first file that has any. The others are counted."""
+    with_any = [(own, parts) for own in surveys if (parts := own.left_out())]
+    if not with_any or len(surveys) == 1:
+        return [part for _, parts in with_any for part in parts]
+    (first, parts), *others = with_any
+    more = [f"the like in {phrases.count(len(others), 'more file')}"] if others else []
+    return [*(f"{part} in {first.sample.shown}" for part in parts), *more]
+
+
+def _doubts_in(surveys: Sequence[Survey], remarks: Sequence[Remark]) -> list[Doubt]:
+    """A doubt is worded as it is for the first grid that it concerns."""
+    owners = {id(grid): own for own in surveys for grid in own.grids}
+    alike: dict[str, list[Remark]] = defaultdict(list)
+    for remark in (*(remark for own in surveys for remark in own.remarks), *remarks):
+        if id(remark.grid) in owners:
+            alike[remark.remedy].append(remark)
+    doubts = doubts_of([own.sample for own in surveys])
+    for remedy, own in alike.items():
+        texts = list(dict.fromkeys(remark.text for remark in own if remark.grid is own[0].grid))
+        text = "; ".join(texts[:_MOST_PLACES]) + ", and more like this" * (len(texts) > _MOST_PLACES)
+        if len(owners[id(own[0].grid)].grids) > 1:
+            first, *others = dict.fromkeys(remark.grid.sheet or "" for remark in own)
+            text = f"in {sheets_named([first])}, {text}" + f"; likewise in {sheets_named(others)}" * bool(others)
+        doubts.append(Doubt(text, remedy, list(dict.fromkeys(owners[id(each.grid)].sample.shown for each in own))))
+    return doubts
 
 
 def _names(own: Survey) -> list[str]:

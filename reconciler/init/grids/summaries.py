@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import accumulate
 
 from reconciler import phrases
-from reconciler.init.grids.cells import Kind, names_total
+from reconciler.init.grids.cells import Kind, names_total, number_in
 from reconciler.init.grids.layouts import Layout
 from reconciler.init.grids.remarks import Remark, rows_named
 from reconciler.init.grids.rows import Row
@@ -17,7 +17,6 @@ _AVERAGE = re.compile(
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(r"median|m(?:in|ax)(?:imum)?\.?|st(?:d|andard)?\.? ?dev\w*\.?|std|count", re.IGNORECASE)
-_COLUMNS_ADDED = 6
 _MOST_RECORDS = 1000
 _MOST_ADDED = 60
 
@@ -51,13 +50,13 @@ def _is_named(layout: Layout, row: Row, *patterns: re.Pattern[str]) -> bool:
 
 def _is_mean(layout: Layout, row: Row, others: Sequence[Row]) -> bool:
     """Whether each of its figures is, to the places that it shows. One round figure may be so by chance."""
-    stated = {at: own for at in layout.figures if (own := _number(row.texts[at])) is not None}
+    stated = {at: own for at in layout.figures if (own := number_in(row.texts[at])) is not None}
     for at, own in stated.items():
-        values = [value for other in others if (value := _number(other.texts[at])) is not None]
+        values = [value for other in others if (value := number_in(other.texts[at])) is not None]
         half = Decimal("0.51").scaleb(max(-6, int(own.as_tuple().exponent)))
         if len(values) < 2 or abs(sum(values, Decimal()) / len(values) - own) > half:
             return False
-    return _digits(list(stated.values())) > 2 and not layout.strip.grid.unseen
+    return significant_digits(list(stated.values())) > 2 and not layout.strip.grid.unseen
 
 
 def sums_by_other_names(layout: Layout) -> list[Row]:
@@ -65,10 +64,10 @@ def sums_by_other_names(layout: Layout) -> list[Row]:
     records = layout.records
     if len(records) > _MOST_RECORDS or layout.columns.kind(layout.first_column) not in (Kind.TEXT, Kind.NUMBER):
         return []
-    figures = layout.figures[:_COLUMNS_ADDED]
+    figures = layout.added_figures
     matches: dict[tuple[int, int], list[Decimal]] = defaultdict(list)
     for at in figures:
-        values = [_number(row.texts[at]) or Decimal() for row in records]
+        values = [number_in(row.texts[at]) or Decimal() for row in records]
         counts = Counter(values)
         for index, value in enumerate(values):
             runs = {1: values[index + 1 : index + _MOST_ADDED], -1: values[max(0, index - _MOST_ADDED) : index][::-1]}
@@ -77,15 +76,12 @@ def sums_by_other_names(layout: Layout) -> list[Row]:
                     if total == value and value not in run[:length]:
                         matches[index, step * length].append(value)
     fewest = 3 + len(str(len(records)))
-    found = {at for (at, _), own in matches.items() if 2 * len(own) >= len(figures) and _digits(own) >= fewest}
+    found = {
+        at for (at, _), own in matches.items() if 2 * len(own) >= len(figures) and significant_digits(own) >= fewest
+    }
     return [records[at] for at in sorted(found) if Kind.PERIOD not in records[at].kinds]
 
 
-def _digits(numbers: Sequence[Decimal]) -> int:
-    """How many are significant. A column that is ten times another proves nothing more."""
+def significant_digits(numbers: Sequence[Decimal]) -> int:
+    """A column that is ten times another proves nothing more."""
     return sum(map(len, {number.normalize().as_tuple().digits for number in numbers}))
-
-
-def _number(text: str) -> Decimal | None:
-    digits = re.sub(r"[,\s$€£%]", "", text)
-    return Decimal(digits) if re.fullmatch(r"-?[0-9]{1,20}(\.[0-9]+)?", digits) else None

@@ -13,7 +13,7 @@ from reconciler.init.grids.remarks import Remark, columns_named, rows_named, she
 from reconciler.init.grids.rows import Row, Strip, several_cells
 from reconciler.init.grids.runs import Run, runs_in, tables_of
 from reconciler.init.grids.strips import strips_in
-from reconciler.init.grids.verdicts import describes_series, is_table
+from reconciler.init.grids.verdicts import describes_series, is_table, may_be_notes
 from reconciler.init.samples import Sample
 
 _ADD_A_TABLE = "If that is a table, add it to tables with its sheet, section or column_range."
@@ -78,6 +78,8 @@ def survey(sample: Sample, most_cells: int) -> Survey:
     for layout in (layout for layouts in chosen.values() for layout in layouts):
         layout.below = list(itertools.takewhile(lambda row: row not in starts, layout.below))
     result.remarks += (remark for strip in found for remark in _data_left_out(strip, chosen.get(strip, ()), starts))
+    if any(run.first.figures for run in result.runs):
+        result.remarks += (_as_table(run.first) for run in result.runs if may_be_notes(run.first))
     result.remarks += (_hidden(grid) for grid in grids if grid.is_hidden)
     return result
 
@@ -133,6 +135,11 @@ def _data_left_out(strip: Strip, tables: Sequence[Layout], titles: set[Row]) -> 
     if below:
         text = f"the table is taken to end above {rows_named(strip, below)}, whose values are left out"
         yield Remark(strip.grid, text, f"If those are records, remove the footer's setting. {_ADD_A_TABLE}")
+
+
+def _as_table(layout: Layout) -> Remark:
+    text = f"a table is made of the few words in {rows_named(layout.strip, [layout.top, *layout.body])}"
+    return Remark(layout.strip.grid, text, "If they are notes, remove it from tables.")
 
 
 def _hidden(grid: Grid) -> Remark:

@@ -1,8 +1,6 @@
 """Decides what becomes of a table's rows of totals."""
 
-import itertools
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -11,31 +9,30 @@ import pyarrow as pa
 from reconciler import phrases
 from reconciler.columns.shaper import Typed
 from reconciler.columns.totals import check_totals, labelled_rows
-from reconciler.init.grids.cells import Kind, names_total
+from reconciler.init.grids.cells import Kind, names_total, number_in
 from reconciler.init.grids.layouts import Layout
 from reconciler.init.grids.remarks import Remark, rows_named
 from reconciler.init.grids.rows import Row
+from reconciler.init.grids.subtotals import are_beyond_chance, subtotals_in
 from reconciler.init.grids.summaries import sums_by_other_names
 from reconciler.model import TOTAL_LABEL
 
-_COLUMNS_ADDED = 6
-_LONGEST_GROUP = 500
-_TO_LEAVE_OUT = "Totals count twice in a sum. To leave them out, set where."
-_TO_LOAD = "To load it, remove the footer's setting and set total_rows: load."
+TO_LEAVE_OUT = "Totals count twice in a sum. To leave them out, set where."
+_TO_LOAD = "To load the rest, remove the footer's setting and set total_rows: load."
 
 
-class Totals(NamedTuple):
+class Settled(NamedTuple):
     setting: str | None = None
     """What `total_rows` has to be."""
     remark: Remark | None = None
 
 
-def settle_totals(layout: Layout) -> Totals:
+def settle_totals(layout: Layout) -> Settled:
     """They are skipped only if all of them add up. A lone last one that does not becomes part of the footer."""
     strip, grid, records = layout.strip, layout.strip.grid, layout.records
     labelled = [row for row in records if _is_labelled(row)]
     if not labelled:
-        return _settle_unlabelled(layout)
+        return _settle_subtotals(layout) or _settle_unlabelled(layout)
     typed = _as_typed(layout, records)
     found, mismatches = check_totals([typed])
     # The sums of a long table cannot be checked here, but its load will do so.
@@ -44,7 +41,7 @@ def settle_totals(layout: Layout) -> Totals:
     if sums and (grid.unseen or not mismatches) and are_all_sums and not _have_marks_for_words(layout, sums):
         layout.last_total = records[-1] if records[-1] in sums else None
         text = f"the totals in {rows_named(strip, sums)} are left out"
-        return Totals("skip", Remark(grid, text, "To load them, set total_rows: load."))
+        return Settled("skip", Remark(grid, text, "To load them, set total_rows: load."))
     last = records[-1]
     is_among_dates = names_total(last.first) and layout.columns.kind(last.filled[0]) is Kind.PERIOD
     is_footer = last in sums or is_among_dates or TOTAL_LABEL.fullmatch(last.first.rstrip(": "))
@@ -54,16 +51,30 @@ def settle_totals(layout: Layout) -> Totals:
         for mismatch in mismatches.values():
             stated, above = (f"{number:,.15g}" for number in (mismatch.stated, mismatch.sum_above))
             text = f"a total says {stated}, but the rows above it add up to {above}, and it is left out"
-        return Totals(None, Remark(grid, text, _TO_LOAD))
+        return Settled(None, Remark(grid, text, _TO_LOAD))
+    are_last = 1 < len(labelled) < len(records) - 1 and labelled == records[-len(labelled) :]
+    if are_last and labelled[0] in sums_by_other_names(layout):
+        layout.end_before(labelled[0].line)
+        return Settled(None, Remark(grid, f"the totals in {rows_named(strip, labelled)} are left out", _TO_LOAD))
+    if settled := _settle_subtotals(layout):
+        return settled
     if not (found or mismatches or any(map(_is_surely_total, labelled))):
         return _settle_other_names(layout)
-    return Totals("load" if found or mismatches or len(labelled) > 1 else None, loaded_totals(layout))
+    return Settled("load" if found or mismatches or len(labelled) > 1 else None, loaded_totals(layout))
+
+
+def _settle_subtotals(layout: Layout) -> Settled | None:
+    """What becomes of them is said when the columns have their names, which a `where` needs."""
+    if not are_beyond_chance(layout, subtotals := subtotals_in(layout)):
+        return None
+    layout.subtotals = subtotals
+    return Settled("load")
 
 
 def loaded_totals(layout: Layout) -> Remark:
     rows = rows_named(layout.strip, filter(_is_labelled, layout.records))
     text = f"the totals in {rows} are loaded, as not all of the table's are sums of the rows above"
-    return Remark(layout.strip.grid, text, _TO_LEAVE_OUT)
+    return Remark(layout.strip.grid, text, TO_LEAVE_OUT)
 
 
 def _is_labelled(row: Row) -> bool:
@@ -93,35 +104,31 @@ def _as_typed(layout: Layout, records: Sequence[Row]) -> Typed:
     )
 
 
-def _settle_unlabelled(layout: Layout) -> Totals:
+def _settle_unlabelled(layout: Layout) -> Settled:
     """The first or last record may be a total by another name, as a country is above its regions, or by none."""
     records, strip = layout.records, layout.strip
     if len(records) < 3 or strip.grid.unseen:
-        return Totals()
-    columns = [[_number(row.texts[at]) for row in records] for at in layout.figures[:_COLUMNS_ADDED]]
+        return Settled()
+    columns = [[number_in(row.texts[at]) or 0 for row in records] for at in layout.added_figures]
     for index, row in ((-1, records[-1]), (0, records[0])):
         sums = sum(bool(own[index]) and math.isclose(2 * own[index], sum(own), rel_tol=0.001) for own in columns)
         place = rows_named(strip, [row])
         if sums and index and row.filled[0] >= layout.labels and all(r.filled[0] < layout.labels for r in records[:-1]):
             layout.end_before(row.line)
-            return Totals(None, Remark(strip.grid, f"the total in {place} is left out", _TO_LOAD))
+            return Settled(None, Remark(strip.grid, f"the total in {place} is left out", _TO_LOAD))
         if 3 * sums >= len(columns) and (sums > 1 or (sums and len(records) > 5)) and len(records) > 3:
             text = (
                 f"{place}, {phrases.quoted(max(row.texts[: layout.labels], key=len))}, adds up the others and is loaded"
             )
-            return Totals(None, Remark(strip.grid, text, _TO_LEAVE_OUT))
-    if subtotals := _subtotals(records, columns):
-        subtotals = sorted({*subtotals, *_called_totals(layout)}, key=lambda row: row.line)
-        text = f"the rows above are added up in {rows_named(strip, subtotals)}, and all of them are loaded"
-        return Totals(None, Remark(strip.grid, text, _TO_LEAVE_OUT))
+            return Settled(None, Remark(strip.grid, text, TO_LEAVE_OUT))
     return _settle_other_names(layout)
 
 
-def _settle_other_names(layout: Layout) -> Totals:
-    if not (sums := sums_by_other_names(layout) or _called_totals(layout)):
-        return Totals(None, _set_apart(layout))
+def _settle_other_names(layout: Layout) -> Settled:
+    if not (sums := sums_by_other_names(layout) or subtotals_in(layout) or _called_totals(layout)):
+        return Settled(None, _set_apart(layout))
     text = f"other rows are added up in {rows_named(layout.strip, sums)}, and all of them are loaded"
-    return Totals(None, Remark(layout.strip.grid, text, _TO_LEAVE_OUT))
+    return Settled(None, Remark(layout.strip.grid, text, TO_LEAVE_OUT))
 
 
 def _called_totals(layout: Layout) -> list[Row]:
@@ -147,19 +154,3 @@ def _lacking(rows: Sequence[Row], others: Collection[Row]) -> list[Row]:
     """Those of the rows that lack a cell which all the others have."""
     always = set.intersection(*(set(row.filled) for row in others)) if others else set()
     return [row for row in rows if not always.issubset(row.filled)]
-
-
-def _subtotals(records: Sequence[Row], columns: Sequence[Sequence[float]]) -> list[Row]:
-    """The rows that lack a label which the one above has, and have the sum of the rows since the last such one."""
-    found, start = [], 0
-    for index, (above, row) in enumerate(itertools.pairwise(records), 1):
-        if 1 < index - start < _LONGEST_GROUP and (Kind.TEXT, Kind.BLANK) in zip(above.kinds, row.kinds, strict=True):
-            is_sum = any(own[index] and math.isclose(own[index], sum(own[start:index])) for own in columns)
-            found += [row] * is_sum
-            start = index + 1 if is_sum else start
-    return found
-
-
-def _number(text: str) -> float:
-    digits = text.replace(",", "").replace(" ", "")
-    return float(digits) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", digits) else 0

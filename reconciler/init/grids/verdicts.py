@@ -1,5 +1,6 @@
 """Tells tables from what only has their shape: details such as `Account: 12`, notes, and lists of contents."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from reconciler.init.grids.cells import PERIODS, Kind, is_prose
@@ -9,22 +10,27 @@ from reconciler.init.grids.rows import Row, several_cells
 _SURELY_A_TABLE = 15
 """With this many rows of figures, nothing else has to speak for it."""
 _ROWS_JUDGED = 200
+_CONTENTS = re.compile(r"(?:table.of.)?contents?|index|inhalt\w*|sommaire|[ií]ndice|inhoud|目次", re.IGNORECASE)
 
 
 def is_table(layout: Layout, sheets: Collection[str] = (), *, is_alone: bool = False) -> bool:
     """`sheets` are the workbook's others, and `is_alone` says that its strip has no other layout."""
     columns, records = layout.columns, layout.records[:_ROWS_JUDGED]
-    if not records or (sheets and _lists_sheets(records, sheets)):
+    if not records or (sheets and _lists_sheets(layout, sheets)):
         return False
     if len(columns.used) == 1:
-        is_unbroken = len(layout.body) + 1 >= len(layout.strip.rows) and not any(row.gap for row in layout.body)
-        return is_unbroken and not any(is_prose(row.first) for row in [layout.top, *records])
+        return _is_list(layout, records, is_among_sheets=bool(sheets))
     rows = several_cells(records)
     if _is_details(layout, rows, is_alone=is_alone):
         return False
     if any(at != columns.used[0] or len(columns.used) > 2 for at in columns.numbers):
         return len(rows) >= _SURELY_A_TABLE or _is_regular(layout, rows)
     return _is_table_of_words(layout, rows, is_alone=is_alone)
+
+
+def may_be_notes(layout: Layout) -> bool:
+    """Beside tables of figures, a few rows of words are as often a cover or a key as they are data."""
+    return len(layout.columns.used) < 3 and not layout.columns.typed and len(layout.records) < _SURELY_A_TABLE
 
 
 def describes_series(layout: Layout, below: Layout) -> bool:
@@ -36,18 +42,35 @@ def describes_series(layout: Layout, below: Layout) -> bool:
     return is_series and own.kind(own.used[0]) is Kind.TEXT and not own.numbers and layout.top.line < below.top.line
 
 
-def _lists_sheets(records: Sequence[Row], sheets: Collection[str]) -> bool:
+def _lists_sheets(layout: Layout, sheets: Collection[str]) -> bool:
+    """With figures beside the names, it may be a summary of the sheets."""
+
     def plain(text: str) -> str:
         return text.casefold().replace("_", " ").strip()
 
-    starts = tuple(map(plain, sheets))
+    records, starts = layout.records[:_ROWS_JUDGED], tuple(map(plain, sheets))
     naming = [row for row in records if any(plain(text).startswith(starts) for text in row.words)]
-    return 2 * len(naming) >= len(records) and sum(Kind.NUMBER in row.kinds[1:] for row in naming) < len(naming)
+    has_figures = all(Kind.NUMBER in row.kinds[1:] for row in naming)
+    return 2 * len(naming) >= len(records) and (
+        not has_figures or bool(_CONTENTS.fullmatch(layout.strip.grid.sheet or ""))
+    )
+
+
+def _is_list(layout: Layout, records: Sequence[Row], *, is_among_sheets: bool) -> bool:
+    """Whether a single column is data. A workbook's cover and notes are a few lines of several words."""
+    rows = [layout.top, *records]
+    is_wordy = 2 * sum(len(row.first.split()) > 2 for row in rows) >= len(rows)
+    if is_among_sheets and is_wordy and len(records) < _SURELY_A_TABLE:
+        return False
+    is_unbroken = len(layout.body) + 1 >= len(layout.strip.rows) and not any(row.gap for row in layout.body)
+    return is_unbroken and not any(is_prose(row.first) for row in rows)
 
 
 def _is_details(layout: Layout, rows: Sequence[Row], *, is_alone: bool) -> bool:
     """Details are a few labels, each with one value, and the values are of all kinds."""
     used = layout.columns.used
+    if not is_alone and all(row.first.endswith(":") for row in [layout.top, *rows]):
+        return True
     if len(used) != 2 or layout.columns.kind(used[0]) is not Kind.TEXT or len(rows) >= _SURELY_A_TABLE:
         return False
     if layout.header is None or any(row.first.endswith(":") for row in [layout.top, *rows[:3]]):
@@ -69,7 +92,8 @@ def _is_regular(layout: Layout, rows: Sequence[Row]) -> bool:
 def _is_table_of_words(layout: Layout, rows: Sequence[Row], *, is_alone: bool) -> bool:
     """It needs a full header. Under a title it also has to be dense, and more than terms with their explanations."""
     used = layout.columns.used
-    if not all(layout.names[at] for at in used) or 2 * len(rows) <= min(len(layout.body), _ROWS_JUDGED):
+    is_legend = len(used) == 2 and 2 * sum(row.kinds[used[0]] is Kind.MARK for row in rows) >= len(rows)
+    if is_legend or not all(layout.names[at] for at in used) or 2 * len(rows) <= min(len(layout.body), _ROWS_JUDGED):
         return False
     if not is_alone and len(rows) < 2 and not layout.columns.typed:
         return False

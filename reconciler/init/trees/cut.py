@@ -73,6 +73,11 @@ def ends_in(way: Way) -> Iterator[Way]:
             yield from ends_in((*way, inner))
 
 
+def shared_length(record: Way, value: Way) -> int:
+    """How far the way to some records is also the way to a value's holder."""
+    return sum(one is other for one, other in zip(record, value[:-1], strict=False))
+
+
 def bag_names(node: Node) -> Node | None:
     """For elements such as `<field name="city">`, the attribute that makes each a field of their holder."""
     attributes = list(node.within.values())

@@ -92,7 +92,7 @@ def _has_keyed_columns(node: Node) -> bool:
     return has_names and are_plain and len({(own.count, own.first[0]) for own in cells}) == 1
 
 
-def _has_parallel_arrays(node: Node) -> bool:
+def has_parallel_arrays(node: Node) -> bool:
     arrays = [inner for inner in node.within.values() if inner.is_array and inner.kind is Kind.FIELD]
     if len(arrays) < 2 or node.is_ragged or any(inner.within for inner in node.within.values()):
         return False
@@ -105,7 +105,7 @@ def _has_parallel_arrays(node: Node) -> bool:
 
 def mark_columnar(top: Node) -> None:
     for node in top.walk():
-        if _has_parallel_arrays(node) or _has_keyed_columns(node):
+        if has_parallel_arrays(node) or _has_keyed_columns(node):
             node.is_columnar = node.is_list = True
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from itertools import pairwise
 
 from reconciler.formats.outline import Kind, Node
-from reconciler.init.trees.cut import Way
+from reconciler.init.trees.cut import Way, shared_length
 
 
 class Paths(ABC):
@@ -26,10 +26,6 @@ class Paths(ABC):
         """The value of one item of a list, counted from 0."""
 
 
-def _shared_by(record: Way, value: Way) -> int:
-    return sum(one is other for one, other in zip(record, value[:-1], strict=False))
-
-
 def _without_start(steps: str) -> str:
     """A JSONPath that starts with a plain name needs no `$.`."""
     return steps[1:] if steps.startswith(".") and not steps.startswith(".*") else f"${steps}"
@@ -44,7 +40,7 @@ class JsonPaths(Paths):
         return _without_start(path.removeprefix("$"))
 
     def outward(self, record: Way, value: Way) -> str:
-        shared = _shared_by(record, value)
+        shared = shared_length(record, value)
         levels = sum((node.kind is not Kind.ITEMS) + node.is_array + node.is_columnar for node in record[shared:])
         # An array on the way has one item.
         steps = (
@@ -75,7 +71,7 @@ class XmlPaths(Paths):
         return self.within(way, start) if start else f"/{way[0].name}/{self.within(way, 1)}".rstrip("/")
 
     def outward(self, record: Way, value: Way) -> str:
-        shared = _shared_by(record, value)
+        shared = shared_length(record, value)
         return "../" * (len(record) - shared) + self.within(value, shared)
 
     def within(self, way: Way, start: int) -> str:

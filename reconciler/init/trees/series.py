@@ -1,10 +1,11 @@
-"""Finds the arrays that run in parallel although they are in different objects, as a chart's times and prices do."""
+"""Finds the arrays that run in parallel in different objects, as a chart's times and prices do, or in each record."""
 
 from collections.abc import Iterator
 
 from reconciler.formats.outline import Kind, Node
 from reconciler.init.trees import words
-from reconciler.init.trees.cut import Way, size_of
+from reconciler.init.trees.cut import Way, shared_length, size_of
+from reconciler.init.trees.lists import has_parallel_arrays
 
 _LONG = 5
 _MANY = 4
@@ -19,7 +20,7 @@ def join_series(way: Way) -> dict[Node, list[Way]]:
     series = list(_series_in(way))
     for rows in sorted(series, key=lambda own: (-own[-1].count, len(own))):
         beside = [own for own in series if own is not rows and _runs_beside(own, rows, len(way))]
-        if _are_one_table([rows, *beside], series):
+        if _are_one_table([rows, *beside], series) or _are_children(way[-1], [rows, *beside]):
             for own in beside:
                 _take_out(own)
             # As a field of the items, they make the array a list of records, and count towards its size.
@@ -43,7 +44,7 @@ def _series_in(way: Way) -> Iterator[Way]:
 
 def _runs_beside(own: Way, rows: Way, start: int) -> bool:
     """Whether each of the arrays with the rows has just one of these near it, and that is as long."""
-    shared = max(start, sum(one is other for one, other in zip(own, rows, strict=False)))
+    shared = max(start, shared_length(rows, own))
     is_only = all(not node.is_list or node.lengths == {1} for node in own[shared:-1])
     is_only &= all(node.kind is Kind.FIELD for node in own[shared:])
     node, other = own[-1], rows[-1]
@@ -59,6 +60,13 @@ def _are_one_table(group: list[Way], series: list[Way]) -> bool:
     has_axis = any(sum(other[-2] is way[-2] for other in series) == 1 for way in group)
     has_figures = any(node.texts and all(map(words.is_number, node.texts)) for node in nodes)
     return has_axis and has_figures and (max(nodes[0].lengths) >= _LONG or len(nodes) >= _MANY)
+
+
+def _are_children(record: Node, group: list[Way]) -> bool:
+    """In one table with the arrays, a record's other values would be repeated, or lost if its arrays are empty."""
+    arrays = {inner for inner in record.within.values() if inner.is_array}
+    has_others = len(arrays) < len(record.within)
+    return record.is_list and has_others and has_parallel_arrays(record) and arrays == {way[-1] for way in group}
 
 
 def _take_out(way: Way) -> None:
