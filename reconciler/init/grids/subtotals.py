@@ -30,7 +30,7 @@ def subtotals_in(layout: Layout) -> list[Row]:
     columns, previous = layout.added_figures, None
     found: dict[Row, _Figures] = {}
     parts: list[_Figures] = []
-    counts = []
+    counts: list[int] = []
     for row in layout.records:
         figures = [number_in(row.texts[at]) or Decimal() for at in columns]
         may_be_sum = previous and (any(map(names_total, row.words)) or _has_less(layout, row, previous, found))
