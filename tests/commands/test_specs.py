@@ -140,6 +140,7 @@ def test_aliases_that_expand_without_end_are_refused(ws):
     assert "aliases" in problems(ws)[0]
 
 
+@pytest.mark.slow
 def test_the_schema_accepts_what_validate_does_and_no_unknown_key(ws):
     import jsonschema
     from ruamel.yaml import YAML

@@ -223,6 +223,7 @@ class History(RuleBasedStateMachine):
 def test_any_history_converges(warehouse, is_brief, tmp_path, request, mode):
     if mode == "merge" and not warehouse(tmp_path).can_merge:
         pytest.skip("it has no views")
-    examples = 2 if is_brief else request.config.getoption("--histories") or settings().max_examples // 5
+    usual = 600 if request.config.getoption("--long") else 10
+    examples = 2 if is_brief else request.config.getoption("--histories") or usual
     budget = settings(max_examples=examples, stateful_step_count=20 if is_brief else 40)
     run_state_machine_as_test(lambda: History(warehouse, mode), settings=budget)

@@ -148,7 +148,7 @@ def random_json(chance):
 
 def test_json_in_pieces_agrees_with_the_whole():
     chance, streamed = seeded(30), Counter()
-    for number in range(2 * settings().max_examples):
+    for number in range(max(2 * settings().max_examples, 5 * len(JSON_READS))):
         root, tables = JSON_READS[number % len(JSON_READS)]
         encoding = chance.choice(["utf-8", "utf-8", "utf-16"])
         content = random_json(chance).encode(chance.choice(["utf-8", "utf-8-sig"]) if encoding == "utf-8" else encoding)
@@ -227,6 +227,7 @@ def random_xml(chance):
     return prolog + element("export", *children, attributes=' source="shop" xmlns:x="urn:x"') + gap
 
 
+@pytest.mark.slow
 def test_xml_in_pieces_agrees_with_the_whole():
     chance, streamed = seeded(31), Counter()
     for number in range(2 * settings().max_examples):
