@@ -4,6 +4,7 @@ import errno
 import fcntl
 import filecmp
 import hashlib
+import io
 import itertools
 import os
 import posixpath
@@ -13,7 +14,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from reconciler.locking import lock_files
 
@@ -21,6 +22,21 @@ LONGEST_NAME = 255
 """In bytes, of one file or folder."""
 ASIDE_NAMES = ".reconciler-*.tmp"
 """The glob of files that reconciler is in the middle of copying or removing. No source lists them."""
+
+
+class SeekableReader(io.RawIOBase):
+    """The base of a stream that wraps another. A subclass has `read`, `seek` and `tell`."""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer)) or b""
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def deposit(original: Path, destination: Path) -> Path:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from reconciler import limits
 from reconciler.errors import ReconcilerError
+from reconciler.model import Action, Content, Receipt, Stamp
 
 T = TypeVar("T")
 
@@ -23,31 +24,31 @@ _PAGES_CACHED = 8
 _key_of = itemgetter(0)
 
 
-class Packing(NamedTuple):
+class Codec(NamedTuple):
     """Turns a page's items into plain values and back. Those are pickled several times as fast as objects are."""
 
     pack: Callable[[Sequence[Any]], Any]
     unpack: Callable[[Any], Iterable[Any]]
 
 
-PLAIN = Packing(list, iter)
+PLAIN = Codec(list, iter)
 
 
-def named_tuples(kind: type[Any], **nested: Packing) -> Packing:
-    """`nested` has the packings of the fields that are never None, and are not plain values."""
+def named_tuples(kind: type[Any], **nested: Codec) -> Codec:
+    """`nested` has the codecs of the fields that are never None, and are not plain values."""
     by_field = [nested.get(name, PLAIN) for name in kind._fields]
 
     def pack(items: Sequence[Any]) -> Any:
-        return [packing.pack(column) for packing, column in zip(by_field, zip(*items, strict=True), strict=False)]
+        return [codec.pack(column) for codec, column in zip(by_field, zip(*items, strict=True), strict=False)]
 
     def unpack(columns: Any) -> Iterable[Any]:
-        unpacked = (packing.unpack(column) for packing, column in zip(by_field, columns, strict=False))
+        unpacked = (codec.unpack(column) for codec, column in zip(by_field, columns, strict=False))
         return map(tuple.__new__, repeat(kind), zip(*unpacked, strict=True))
 
-    return Packing(pack, unpack)
+    return Codec(pack, unpack)
 
 
-def slotted(kind: type[Any]) -> Packing:
+def slotted(kind: type[Any]) -> Codec:
     """For a dataclass with slots. Filling one slot of all the objects at a time is quicker than their constructor."""
     slots = [getattr(kind, name) for name in kind.__slots__]
 
@@ -57,15 +58,21 @@ def slotted(kind: type[Any]) -> Packing:
             deque(map(slot.__set__, items, column), 0)
         return items
 
-    return Packing(lambda items: list(zip(*map(attrgetter(*kind.__slots__), items), strict=True)), unpack)
+    return Codec(lambda items: list(zip(*map(attrgetter(*kind.__slots__), items), strict=True)), unpack)
 
 
-def or_none(packing: Packing) -> Packing:
+def or_none(codec: Codec) -> Codec:
     def unpack(packed: Any) -> Iterable[Any]:
-        are_set, items = packed[0], iter(packing.unpack(packed[1]))
+        are_set, items = packed[0], iter(codec.unpack(packed[1]))
         return items if all(are_set) else [next(items) if is_set else None for is_set in are_set]
 
-    return Packing(lambda items: (bytes(map(bool, items)), packing.pack([*filter(None, items)])), unpack)
+    return Codec(lambda items: (bytes(map(bool, items)), codec.pack([*filter(None, items)])), unpack)
+
+
+STAMPS = named_tuples(Stamp)
+CONTENTS = named_tuples(Content)
+RECEIPTS = named_tuples(Receipt)
+ACTIONS = named_tuples(Action, content=or_none(CONTENTS))
 
 
 def chunks(items: Iterable[T], size: int | None = None) -> Iterator[list[T]]:
@@ -119,18 +126,18 @@ class _PageFile:
         assert self._descriptor is not None
         return pickle.loads(os.pread(self._descriptor, page.size, page.offset))
 
-    def write_all(self, items: Iterable[Any], packing: Packing) -> list[_Page]:
-        return [self.write(packing.pack(chunk)) for chunk in chunks(items, _page_size())]
+    def write_all(self, items: Iterable[Any], codec: Codec) -> list[_Page]:
+        return [self.write(codec.pack(chunk)) for chunk in chunks(items, _page_size())]
 
-    def read_all(self, pages: Iterable[_Page], packing: Packing) -> Iterator[Any]:
-        return chain.from_iterable(map(packing.unpack, map(self.read, pages)))
+    def read_all(self, pages: Iterable[_Page], codec: Codec) -> Iterator[Any]:
+        return chain.from_iterable(map(codec.unpack, map(self.read, pages)))
 
 
 class PagedList(Sequence[T]):
     """It can only be added to."""
 
-    def __init__(self, items: Iterable[T] = (), packing: Packing = PLAIN) -> None:
-        self._packing = packing
+    def __init__(self, items: Iterable[T] = (), codec: Codec = PLAIN) -> None:
+        self._codec = codec
         self._file = _PageFile()
         self._pages: list[_Page] = []
         self._page_size = _page_size()
@@ -142,7 +149,7 @@ class PagedList(Sequence[T]):
             self._last += chunk
             if self._pages or len(self._last) > limits.FILES_IN_MEMORY:
                 whole = len(self._last) - len(self._last) % self._page_size
-                self._pages += self._file.write_all(self._last[:whole], self._packing)
+                self._pages += self._file.write_all(self._last[:whole], self._codec)
                 self._last = self._last[whole:]
 
     def compact(self) -> Sequence[T]:
@@ -153,7 +160,7 @@ class PagedList(Sequence[T]):
         return len(self._pages) * self._page_size + len(self._last)
 
     def __iter__(self) -> Iterator[T]:
-        return chain(self._file.read_all(self._pages[:], self._packing), self._last)
+        return chain(self._file.read_all(self._pages[:], self._codec), self._last)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -170,7 +177,7 @@ class PagedList(Sequence[T]):
 
     def _page(self, number: int) -> list[T]:
         if number < len(self._pages):
-            return list(self._packing.unpack(self._file.read(self._pages[number])))
+            return list(self._codec.unpack(self._file.read(self._pages[number])))
         start = (number - len(self._pages)) * self._page_size
         return self._last[start : start + self._page_size]
 
@@ -182,18 +189,18 @@ class PagedList(Sequence[T]):
         return list, (), None, iter(self)
 
 
-def collect(items: Iterable[T], packing: Packing = PLAIN, most: int | None = None) -> Sequence[T]:
+def collect(items: Iterable[T], codec: Codec = PLAIN, most: int | None = None) -> Sequence[T]:
     """Returns a plain list if the items are few."""
     rest, most = iter(items), most or limits.FILES_IN_MEMORY
     first = list(islice(rest, most + 1))
-    return first if len(first) <= most else PagedList(chain(first, rest), packing)
+    return first if len(first) <= most else PagedList(chain(first, rest), codec)
 
 
-def sort(items: Iterable[T], key: Callable[[T], Any] | None = None, packing: Packing = PLAIN) -> Iterator[T]:
+def sort(items: Iterable[T], key: Callable[[T], Any] | None = None, codec: Codec = PLAIN) -> Iterator[T]:
     """It is stable. Long inputs are sorted in runs, which are then merged."""
     file, runs, last = _PageFile(), [], list[Any]()
     for chunk in chunks(items):
-        runs.append(file.read_all(file.write_all(last, packing), packing))
+        runs.append(file.read_all(file.write_all(last, codec), codec))
         last = sorted(chunk, key=key)
     return heapq.merge(*runs, last, key=key) if len(runs) > 1 else iter(last)
 
@@ -209,8 +216,8 @@ def repeated(items: Iterable[T]) -> set[T]:
 class PagedDict(MutableMapping[str, T]):
     """Its keys are in order, and no value is None. A loop over it does not see the changes that are made meanwhile."""
 
-    def __init__(self, items: Iterable[tuple[str, T]] = (), packing: Packing = PLAIN) -> None:
-        self._packing = packing
+    def __init__(self, items: Iterable[tuple[str, T]] = (), codec: Codec = PLAIN) -> None:
+        self._codec = codec
         self._file = _PageFile()
         self._pages: list[tuple[str, int, _Page, _Page]] = []
         """Each page's first key and length, and where its keys and its values are."""
@@ -219,7 +226,7 @@ class PagedDict(MutableMapping[str, T]):
         """Changes that are on disk, but have yet to be merged into the pages."""
         self._changes: dict[str, T | None] = {}
         """The latest ones. None stands for a removal."""
-        self._read = lru_cache(_PAGES_CACHED)(partial(_read_items, self._file, packing))
+        self._read = lru_cache(_PAGES_CACHED)(partial(_read_items, self._file, codec))
         for chunk in chunks(items):
             self._changes.update(chunk)
             self._make_room()
@@ -271,7 +278,7 @@ class PagedDict(MutableMapping[str, T]):
         return _Items(self)
 
     def each_value(self) -> Iterator[T]:
-        return self._file.read_all([values for _, _, _, values in self._merge()], self._packing)
+        return self._file.read_all([values for _, _, _, values in self._merge()], self._codec)
 
     def _make_room(self) -> None:
         """Changes among the pages are merged only when something is read, which then touches each page once."""
@@ -279,8 +286,8 @@ class PagedDict(MutableMapping[str, T]):
         if not self._runs and (not self._pages or keys[0] >= self._first_keys[-1]):
             self._merge()
             return
-        packing = PLAIN if self._packing is PLAIN else or_none(self._packing)
-        values = file.read_all(file.write_all(map(self._changes.get, keys), packing), packing)
+        codec = PLAIN if self._codec is PLAIN else or_none(self._codec)
+        values = file.read_all(file.write_all(map(self._changes.get, keys), codec), codec)
         self._runs.append(zip(file.read_all(file.write_all(keys, PLAIN), PLAIN), values, strict=True))
         self._changes = {}
 
@@ -300,7 +307,7 @@ class PagedDict(MutableMapping[str, T]):
     def _write(self, items: Iterable[tuple[str, T | None]]) -> Iterator[tuple[str, int, _Page, _Page]]:
         for page in _latest_in_pages(items):
             if kept := {key: value for key, value in page.items() if value is not None}:
-                keys, values = list(kept), self._packing.pack(list(kept.values()))
+                keys, values = list(kept), self._codec.pack(list(kept.values()))
                 yield keys[0], len(keys), self._file.write(keys), self._file.write(values)
 
 
@@ -315,8 +322,8 @@ def _latest_in_pages(items: Iterable[tuple[str, T]]) -> Iterator[dict[str, T]]:
     yield page
 
 
-def _read_items(file: _PageFile, packing: Packing, page: tuple[str, int, _Page, _Page]) -> dict[str, Any]:
-    return dict(zip(file.read(page[2]), packing.unpack(file.read(page[3])), strict=True))
+def _read_items(file: _PageFile, codec: Codec, page: tuple[str, int, _Page, _Page]) -> dict[str, Any]:
+    return dict(zip(file.read(page[2]), codec.unpack(file.read(page[3])), strict=True))
 
 
 class _Values(ValuesView[T]):
@@ -333,12 +340,12 @@ class _Items(ItemsView[str, T]):
         return zip(self._mapping, self._mapping.each_value(), strict=True)
 
 
-def collect_dict(items: Iterable[tuple[str, T]], packing: Packing = PLAIN) -> MutableMapping[str, T]:
+def collect_dict(items: Iterable[tuple[str, T]], codec: Codec = PLAIN) -> MutableMapping[str, T]:
     """Returns a plain dictionary if the items are few."""
     rest = iter(items)
     first = dict(islice(rest, limits.FILES_IN_MEMORY + 1))
     following = list(islice(rest, 1))
-    return PagedDict(chain(first.items(), following, rest), packing) if following else first
+    return PagedDict(chain(first.items(), following, rest), codec) if following else first
 
 
 def keys_not_in(mapping: Mapping[str, Any], other: Mapping[str, Any]) -> Iterator[str]:

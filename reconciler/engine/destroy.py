@@ -38,7 +38,7 @@ class Removal:
     """How many of those the next apply loads again, as they were in the source at the last one."""
 
 
-class _Doomed(NamedTuple):
+class _ReceiptsToRemove(NamedTuple):
     """The receipts that go in one transaction."""
 
     open_target: OpenTarget
@@ -59,7 +59,7 @@ async def destroy(
     # With a new ledger, the targets' receipts can show rows where the specs no longer send any.
     targets = targets_used(session, mapping) | known
     await session.lock_targets(targets - known)
-    doomed: list[_Doomed] = []
+    doomed: list[_ReceiptsToRemove] = []
     is_named = named_by(files)
     for open_target in map(session.open_target, sorted(targets)):
         if open_target.error:
@@ -70,10 +70,10 @@ async def destroy(
         receipts = [receipt for receipt in receipts if not files or is_named(receipt.path)]
         config = session.mappings.get(mapping)
         if config and table and table not in config.tables and (staying := [r for r in receipts if r.tables]):
-            doomed.append(_Doomed(open_target, staying, table))
+            doomed.append(_ReceiptsToRemove(open_target, staying, table))
             receipts = [receipt for receipt in receipts if not receipt.tables]
         # A file has one receipt, so it goes from all its mapping's tables or from none.
-        doomed += (_Doomed(open_target, own) for own in connected(receipts, lambda receipt: receipt.counts))
+        doomed += (_ReceiptsToRemove(open_target, own) for own in connected(receipts, lambda receipt: receipt.counts))
     if not doomed:
         _explain_nothing(session, mapping, table)
         if files:
@@ -125,7 +125,7 @@ def _with_paths(session: Session, removal: Removal, receipts: Sequence[Receipt])
     return replace(removal, paths=sorted({receipt.path for receipt in own}), still_selected=selected)
 
 
-async def _remove(doomed: _Doomed, mapping: str, tables: list[str], *, drops: bool) -> Sequence[str]:
+async def _remove(doomed: _ReceiptsToRemove, mapping: str, tables: list[str], *, drops: bool) -> Sequence[str]:
     """Returns the target's notes. With `drops`, a table that is left empty goes too."""
     open_target, receipts, only = doomed
     file_ids = [receipt.file_id for receipt in receipts]

@@ -16,7 +16,7 @@ from reconciler.engine.plan.group import unrestored
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.project import ProjectPlan, make_plan
 from reconciler.engine.plan.purges import is_cleared
-from reconciler.engine.plan.reviews.calendar import Calendar, Timeline
+from reconciler.engine.plan.reviews.calendar import Calendar, FilesByPeriod
 from reconciler.engine.report import FORMAT_VERSION, MappingReport, folded
 from reconciler.engine.session import Session
 from reconciler.errors import LockedError
@@ -142,7 +142,11 @@ def gravest_first(finding: Finding) -> tuple[bool, int, str, str]:
 
 def calendar_of(group: GroupPlan, plan: MappingPlan, now: str) -> Calendar | None:
     expect = plan.feed.mapping.expect
-    return Timeline(group, plan, expect, now).calendar() if expect and expect.every and not plan.report.error else None
+    return (
+        FilesByPeriod(group, plan, expect, now).calendar()
+        if expect and expect.every and not plan.report.error
+        else None
+    )
 
 
 async def _plan_at_one_moment(session: Session, options: PlanOptions) -> ProjectPlan:

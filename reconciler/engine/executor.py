@@ -8,9 +8,8 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.listings import SharedListing, shared_listings
 from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.read.batches import FileLoad
-from reconciler.engine.read.dry_runs import OnOutcomes, Undeclared, dry_run_files
-from reconciler.engine.read.hashes import Hasher, HashRequest, OnAnswers
-from reconciler.engine.read.pipeline import reader_class
+from reconciler.engine.read.hashes import Hasher, HashRequest, OnHashOutcomes
+from reconciler.engine.read.pipeline import OnOutcomes, Undeclared, dry_run_files, reader_class
 from reconciler.engine.session import Session
 from reconciler.sources import Listing, Source
 
@@ -53,12 +52,12 @@ class Executor:
     async def _list_by_downloading(self, feed: Feed, known: Mapping[str, str]) -> Listing:
         return await feed.files.listing(known)
 
-    async def hash_files(self, feed: Feed, requests: Iterable[HashRequest], on_answers: OnAnswers) -> None:
+    async def hash_files(self, feed: Feed, requests: Iterable[HashRequest], on_outcomes: OnHashOutcomes) -> None:
         def import_reader() -> None:
             if self.will_load:
                 reader_class(feed.mapping.is_raw)
 
-        await Hasher(self._control, feed).run(requests, on_answers, import_reader)
+        await Hasher(self._control, feed).run(requests, on_outcomes, import_reader)
 
     async def dry_run_files(
         self, feed: Feed, loads: Sequence[FileLoad], on_outcomes: OnOutcomes, *, allow_destroy: bool

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.engine.control import Control, timestamp
 from reconciler.engine.mappings import Feed
-from reconciler.engine.open_target import Undo, Writer, notes_of
+from reconciler.engine.open_target import Rollback, Writer, notes_of
 from reconciler.engine.options import LOADING
 from reconciler.engine.read.batches import Failed, FileLoad, Held, Loaded, Outcome, WriteBatch
 from reconciler.engine.read.pipeline import read_batches
@@ -105,11 +105,11 @@ class Loader:
             self._control.progress.advance(LOADING, len(first.outcomes), first.size)
             outcomes += first.outcomes
             return ()
-        with suppress(Undo):
+        with suppress(Rollback):
             async with self._writer.transaction() as transaction:
                 await self._write_unit(transaction, first, batches, outcomes)
                 if not _any_loaded(outcomes):
-                    raise Undo
+                    raise Rollback
             outcomes[:] = as_delivered(transaction, outcomes)
             return notes_of(transaction)
         return ()
@@ -275,14 +275,14 @@ async def commit_atomically(
 ) -> AtomicResult:
     """Rolls back unless every file is loaded."""
     outcomes: dict[str, Sequence[Outcome]] = {}
-    with suppress(Undo):
+    with suppress(Rollback):
         async with writer.transaction() as transaction:
             await writer.call(_prepare, transaction, change)
             for mapping, loads in change.loads.items():
                 loader = Loader(control, feeds[mapping], writer, change.load_settings)
                 outcomes[mapping] = await loader.load_within(transaction, loads)
             if not all(isinstance(outcome, Loaded) for own in outcomes.values() for outcome in own):
-                raise Undo
+                raise Rollback
         delivered = {mapping: as_delivered(transaction, own) for mapping, own in outcomes.items()}
         return AtomicResult(True, delivered, notes_of(transaction))
     return AtomicResult(False, outcomes)

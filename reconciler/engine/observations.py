@@ -55,7 +55,7 @@ class Findings:
 
 
 @dataclass
-class Observation:
+class MappingStatus:
     """How a mapping stood when it was last planned or applied."""
 
     at: str
@@ -66,7 +66,7 @@ class Observation:
     calendar: Calendar | None = None
 
     @classmethod
-    def of_failure(cls, project: Project, name: str, error: Exception) -> "Observation":
+    def of_failure(cls, project: Project, name: str, error: Exception) -> "MappingStatus":
         mapping = project.spec.mappings[name]
         cause = str(error)
         if not isinstance(error, ReconcilerError):
@@ -77,7 +77,7 @@ class Observation:
         return cls(timestamp(), project, report, Findings.of(report_findings(report)))
 
 
-def observe(plan: ProjectPlan, applied: MappingReport | None = None) -> Observation:
+def observe(plan: ProjectPlan, applied: MappingReport | None = None) -> MappingStatus:
     """The plan is of one mapping. `applied` is what came of carrying it out."""
     [group], [mapping] = plan.groups, plan.mappings
     if applied:
@@ -86,10 +86,10 @@ def observe(plan: ProjectPlan, applied: MappingReport | None = None) -> Observat
         mapping = replace(mapping, report=applied, actions=actions)
     report = replace(applied or mapping.held_report(), actions=[], left=[], consumed=[])
     findings = Findings.of(file_findings(group, mapping))
-    return Observation(timestamp(), mapping.feed.project, report, findings, calendar_of(group, mapping, plan.now))
+    return MappingStatus(timestamp(), mapping.feed.project, report, findings, calendar_of(group, mapping, plan.now))
 
 
-async def look_at(session: Session, name: str) -> Observation:
+async def look_at(session: Session, name: str) -> MappingStatus:
     """Plans a mapping, and applies nothing."""
     plan = await make_plan(session, Executor(session), PlanOptions(), timestamp(), [session.mappings[name]])
     [mapping] = plan.mappings
@@ -98,7 +98,7 @@ async def look_at(session: Session, name: str) -> Observation:
 
 
 @dataclass
-class Holdings:
+class TargetContents:
     """What a mapping's target has."""
 
     findings: Findings = field(default_factory=Findings)
@@ -108,7 +108,7 @@ class Holdings:
     """Why the target could not be read."""
 
 
-async def read_holdings(session: Session, mapping: str) -> Holdings | None:
+async def read_target_contents(session: Session, mapping: str) -> TargetContents | None:
     """Asks nothing of the source. Returns None if a commit came in between, since that would look like tampering."""
     config = session.mappings[mapping]
     open_target = session.open_target(config.mapping.target)
@@ -132,4 +132,4 @@ async def read_holdings(session: Session, mapping: str) -> Holdings | None:
     rejects = await first_rejects(open_target, mapping, reversed(receipts), room)
     if findings and not await open_target.is_current():
         return None
-    return Holdings(Findings.of(findings), rows_shown(audits, receipts), rejects)
+    return TargetContents(Findings.of(findings), rows_shown(audits, receipts), rejects)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Undo(Exception):
+class Rollback(Exception):
     """Raised inside a transaction to roll it back."""
 
 

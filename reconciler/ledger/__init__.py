@@ -39,16 +39,16 @@ class Ledger(Receipts, Hashes, History):
 
     # What a review found by parsing files, where that was a hold
 
-    def finding(self, mapping: str, review: str) -> tuple[str, Any] | None:
+    def found_holds(self, mapping: str, review: str) -> tuple[str, Any] | None:
         """Returns what was attempted, and what was found."""
         rows = self._rows("SELECT attempt, found FROM findings WHERE mapping = ? AND review = ?", mapping, review)
         return next(((attempt, orjson.loads(found)) for attempt, found in rows), None)
 
-    def keep_finding(self, mapping: str, review: str, attempt: str, found: Any) -> None:
+    def keep_found_holds(self, mapping: str, review: str, attempt: str, found: Any) -> None:
         values = mapping, review, attempt, orjson.dumps(found, default=list).decode()
         self._rows("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)", *values)
 
-    def forget_finding(self, mapping: str, review: str) -> None:
+    def forget_found_holds(self, mapping: str, review: str) -> None:
         self._rows("DELETE FROM findings WHERE mapping = ? AND review = ?", mapping, review)
 
     # Faults may quote a column that has since become private

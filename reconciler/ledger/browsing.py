@@ -19,7 +19,6 @@ class Contents(NamedTuple):
     rows: int
     rejected_rows: int
     last_arrival: str | None
-    last_load: str | None
 
 
 class PastEvent(NamedTuple):
@@ -40,8 +39,7 @@ class BrowsedLedger(Ledger):
     def contents(self, target: str, mappings: Collection[str]) -> Contents:
         where, values = self._matching(target, mappings)
         query = f"""
-            SELECT count(*), coalesce(sum(row_count), 0), coalesce(sum(rejected_count), 0), max(arrived_at),
-                max(loaded_at)
+            SELECT count(*), coalesce(sum(row_count), 0), coalesce(sum(rejected_count), 0), max(arrived_at)
             FROM receipts WHERE {where}"""
         return Contents(*self._rows(query, *values)[0])
 

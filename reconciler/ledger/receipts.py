@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import orjson
 
 from reconciler import limits, paged
-from reconciler.ledger.rollbacks import undone
 from reconciler.ledger.state_file import StateFile, translated
 from reconciler.model import UNLOADED_STATES, Commit, Receipt, State, as_rows
 
@@ -210,7 +209,7 @@ class Receipts(StateFile):
         if self._rows("SELECT 1 FROM addresses WHERE target = ? AND address != ?", target, address):
             connection.execute("DELETE FROM undone WHERE target = ?", [target])
         else:
-            forgotten = undone([*self.receipts(target), *self.unloaded(target)], receipts, next_file_id)
+            forgotten = _rolled_back([*self.receipts(target), *self.unloaded(target)], receipts, next_file_id)
             rows = ((target, r.mapping, _encoded(r)) for r in forgotten)
             connection.executemany("INSERT INTO undone VALUES (?, ?, ?)", rows)
         connection.execute("INSERT OR REPLACE INTO addresses VALUES (?, ?)", [target, address])
@@ -235,3 +234,19 @@ def _store_receipts(
             "DELETE FROM hashes WHERE mapping = ? AND path = ? AND stamp = ? AND sha256 = ?", vouched
         )
     connection.execute("INSERT OR REPLACE INTO targets VALUES (?, ?, NULL)", [target, generation])
+
+
+def _rolled_back(earlier: Iterable[Receipt], receipts: Collection[Receipt], next_file_id: int) -> Iterator[Receipt]:
+    """Yields the earlier receipts that no apply or destroy can have turned into today's.
+
+    A target never takes a file id back, and never goes back to an earlier load. So the work of another runner is
+    not mistaken for a rollback.
+    """
+    by_id = {receipt.file_id: receipt for receipt in receipts}
+    for old in earlier:
+        new = by_id.get(old.file_id)
+        if new is None:
+            if old.file_id >= next_file_id:
+                yield old
+        elif new.sha256 != old.sha256 and (new.loaded_at < old.loaded_at or old.state in ("consumed", "superseded")):
+            yield old

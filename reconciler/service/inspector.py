@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from reconciler.engine.observations import Holdings, Observation, look_at, read_holdings
+from reconciler.engine.observations import MappingStatus, TargetContents, look_at, read_target_contents
 from reconciler.engine.session import Session
 from reconciler.ledger.browsing import Contents
 from reconciler.service.loop import Loop, Status
@@ -44,7 +44,7 @@ class Inspector:
         self._seen: dict[str, tuple[float, Contents]] = {}
         self._room: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _JOBS_AT_ONCE))
         """For each source and each target, so that one that hangs holds up no other."""
-        self.holdings: dict[str, Holdings] = {}
+        self.holdings: dict[str, TargetContents] = {}
 
     async def prompt(self, contents: Mapping[str, Contents]) -> None:
         """Starts whatever is due for these mappings, and gives it a moment, so that a first page is seldom blank."""
@@ -101,7 +101,7 @@ class Inspector:
         return job.task
 
     async def _look(self, project: Project, name: str, status: Status) -> None:
-        async def work() -> Observation:
+        async def work() -> MappingStatus:
             async with Session.open(project, self._loop.runtime) as session:
                 return await look_at(session, name)
 
@@ -109,20 +109,20 @@ class Inspector:
         try:
             observation = await self._loop.in_thread(work)
         except Exception as error:
-            observation = Observation.of_failure(project, name, error)
+            observation = MappingStatus.of_failure(project, name, error)
         # A turn that came in between knows better.
         if status.observation is before:
             status.observation = observation
 
     async def _audit(self, project: Project, name: str) -> None:
-        async def work() -> Holdings | None:
+        async def work() -> TargetContents | None:
             async with Session.open(project, self._loop.runtime) as session:
-                return await read_holdings(session, name)
+                return await read_target_contents(session, name)
 
         try:
             holdings = await self._loop.in_thread(work)
         except Exception as error:
-            holdings = Holdings(error=project.redact(str(error)))
+            holdings = TargetContents(error=project.redact(str(error)))
         if holdings and project is self._project:
             self.holdings[name] = holdings
         else:

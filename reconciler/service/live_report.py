@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from reconciler.engine.drift import Finding, Health, report_findings
-from reconciler.engine.observations import Findings, Holdings
+from reconciler.engine.observations import Findings, TargetContents
 from reconciler.engine.plan.purges import is_cleared
 from reconciler.engine.report import MappingReport, folded
 from reconciler.errors import ReconcilerError
@@ -92,7 +92,7 @@ class LiveReport:
 
     def _mapping(self, name: str, contents: Contents, *, is_cleared: bool) -> LiveMapping:
         project, status, observation = self._loop.project, self._loop.statuses[name], self._loop.observation_of(name)
-        mapping, holdings = project.spec.mappings[name], self._inspector.holdings.get(name) or Holdings()
+        mapping, holdings = project.spec.mappings[name], self._inspector.holdings.get(name) or TargetContents()
         tables = list(project.outputs_of(name))
         report = observation.report if observation else MappingReport(name, mapping.source, mapping.target, tables[0])
         findings = (observation.findings if observation else Findings()) + holdings.findings

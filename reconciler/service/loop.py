@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from reconciler import phrases
 from reconciler.engine.control import timestamp
 from reconciler.engine.notify import troubles_of
-from reconciler.engine.observations import Observation
+from reconciler.engine.observations import MappingStatus
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
 from reconciler.errors import ReconcilerError, StoppedError
@@ -40,7 +40,7 @@ class Status:
 
     report: MappingReport | None = None
     """Of its last turn."""
-    observation: Observation | None = None
+    observation: MappingStatus | None = None
     """The latest that is known of it. It is kept only for the live page, as the next two are."""
     running_since: str | None = None
     due_at: str | None = None
@@ -79,7 +79,7 @@ class Loop:
     def reports(self) -> dict[str, MappingReport | None]:
         return {name: status.report for name, status in self.statuses.items()}
 
-    def observation_of(self, name: str) -> Observation | None:
+    def observation_of(self, name: str) -> MappingStatus | None:
         """None if it was made under other settings, since it may then quote a column that is private by now."""
         found = self.statuses[name].observation
         return found if found and found.project.spec.mappings[name] == self.project.spec.mappings[name] else None
@@ -185,7 +185,7 @@ class Loop:
         except StoppedError:
             return
         except Exception as error:
-            status.observation = Observation.of_failure(project, name, error)
+            status.observation = MappingStatus.of_failure(project, name, error)
             report = status.observation.report
         finally:
             status.running_since = None

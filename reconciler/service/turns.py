@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from reconciler.engine.apply.project import carry_out, in_rounds
-from reconciler.engine.apply.set_aside import finish_removals
+from reconciler.engine.apply.removals import finish_removals
 from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.notify import notify
-from reconciler.engine.observations import Observation, observe
+from reconciler.engine.observations import MappingStatus, observe
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import describe, make_plan, targets_written
 from reconciler.engine.report import MappingReport, Result
@@ -54,7 +54,7 @@ async def take_turn(
     runtime: Runtime,
     lock: SharedLedgerLock,
     last: MappingReport | None,
-    tell: Callable[[Observation], None] | None,
+    tell: Callable[[MappingStatus], None] | None,
 ) -> MappingReport:
     """A turn that finds nothing to do, and nothing new to report, leaves no run in the history.
 
@@ -72,7 +72,7 @@ async def _one_round(
     runtime: Runtime,
     lock: SharedLedgerLock,
     last: MappingReport | None,
-    tell: Callable[[Observation], None] | None,
+    tell: Callable[[MappingStatus], None] | None,
     rounds: Rounds,
 ) -> Result:
     """Each round of a backfill has a session of its own, so that others can have the locks in between."""

@@ -15,8 +15,6 @@ from reconciler.registry import Registry
 from reconciler.sources.selection import Selection
 from reconciler.sources.withdrawn import WithdrawnFiles
 
-STAMPS = paged.named_tuples(Stamp)
-
 
 @dataclass
 class Listing:
@@ -30,7 +28,7 @@ class Listing:
         """A listing that is filled in this way goes to disk when it is too long for memory."""
         self.files.update(page)
         if isinstance(self.files, dict) and len(self.files) > limits.FILES_LISTED_IN_MEMORY:
-            self.files = paged.PagedDict(self.files.items(), STAMPS)
+            self.files = paged.PagedDict(self.files.items(), paged.STAMPS)
 
 
 @dataclass(frozen=True)

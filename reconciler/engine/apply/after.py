@@ -13,7 +13,7 @@ from reconciler import paged
 from reconciler.concurrency import retrying
 from reconciler.engine import entries
 from reconciler.engine.apply.copies import copy_to
-from reconciler.engine.apply.set_aside import holds, put_back_marker, removal_of, settle
+from reconciler.engine.apply.removals import has_loaded_content, put_back_marker, removal_of, settle
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.mappings import Feed
 from reconciler.engine.plan.audit import Audit, audit_table
@@ -196,7 +196,7 @@ class Consumer:
 
     async def _remove(self, feed: Feed, path: str, stamp: Stamp, content: Content, loads: _Loads) -> bool:
         session, own = self._session, next(receipt for overlap, receipt in loads if overlap is feed)
-        if stamp.token != content.stamp and not await holds(session, feed, path, stamp, own):
+        if stamp.token != content.stamp and not await has_loaded_content(session, feed, path, stamp, own):
             return False
         fellows = {receipt.path: receipt for _, receipt in loads if receipt.path != path} if feed.files.bundles else {}
         if fellows and not await self._are_as_loaded(feed, fellows):
@@ -224,7 +224,7 @@ class Consumer:
         for path, receipt in receipts.items():
             if not (stamp := stamps.get(path)):
                 return False
-            if stamp.token != receipt.stamp and not await holds(self._session, feed, path, stamp, receipt):
+            if stamp.token != receipt.stamp and not await has_loaded_content(self._session, feed, path, stamp, receipt):
                 return False
         return True
 

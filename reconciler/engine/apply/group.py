@@ -11,17 +11,17 @@ from reconciler.engine.executor import Executor
 from reconciler.engine.loader import AtomicChange, AtomicResult, LoadSettings, former_tables
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.dry_run import existing_table
-from reconciler.engine.plan.packings import ACTIONS, LOADS
 from reconciler.engine.plan.plans import GroupPlan
 from reconciler.engine.plan.renames import describe_renames
 from reconciler.engine.plan.reviews.past_settings import past_settings, record_settings, to_carry
 from reconciler.engine.plan.reviews.repeats import RepeatFinder
 from reconciler.engine.plan.schema_changes import SchemaChange, schema_changes
-from reconciler.engine.plan.verdicts import ChangeAction, Returned, UpdateReceipt
-from reconciler.engine.read.batches import FileLoad, Loaded
+from reconciler.engine.plan.verdicts import ChangeAction, ClearGone, UpdateReceipt
+from reconciler.engine.read.batches import LOADS, FileLoad, Loaded
 from reconciler.engine.read.reader import SeenSums
 from reconciler.engine.session import Session
 from reconciler.model import BYTE_SUMS, NO_STAMP, Action, Effect, Expiry, Receipt, Table
+from reconciler.paged import ACTIONS
 
 
 def _those(actions: Sequence[Action], are_wanted: Callable[[Action], object]) -> Sequence[Action]:
@@ -135,25 +135,27 @@ class GroupApplier:
             # A new file is compared with the rows that the others have under today's settings.
             actions = paged.collect(paged.sort(actions, lambda action: action.brings_new_content, ACTIONS), ACTIONS)
         await self._executor.load(feed, settings._replace(seen=seen), self._loads(tracker, actions), tracker.conclude)
-        if tracker.alike and (distinct := await self._hold_repeats(tracker)):
+        if tracker.possible_duplicates and (distinct := await self._hold_repeats(tracker)):
             self._shapes = await self._read_tables() if self.group.has_schema else self._shapes
             await self._executor.load(feed, settings, self._loads(tracker, distinct), tracker.conclude)
 
     async def _hold_repeats(self, tracker: Tracker) -> list[Action]:
         """Compares the files that stopped with those that they are like. Returns the ones that can load after all."""
         await self._open_target.refresh_shapes(self.group.tables)
-        finder = RepeatFinder(self._session, self.group, {tracker.feed.name: tracker.alike}, {}, allow_destroy=False)
+        finder = RepeatFinder(
+            self._session, self.group, {tracker.feed.name: tracker.possible_duplicates}, {}, allow_destroy=False
+        )
         found = await finder.find(has_loaded=True)
         verdicts = [verdict for own in found.values() for verdict in own]
         for owner in self.trackers:
             for verdict in found.get(owner.feed.name, ()):
-                if isinstance(verdict, Returned):
+                if isinstance(verdict, ClearGone):
                     verdict.strike_from(owner.report)
         await self._open_target.record(
             list({v.receipt.file_id: v.receipt for v in verdicts if isinstance(v, UpdateReceipt)}.values())
         )
         changed = {verdict.action_id: verdict.action for verdict in verdicts if isinstance(verdict, ChangeAction)}
-        actions = [changed.get(action.id, action) for action in tracker.alike]
+        actions = [changed.get(action.id, action) for action in tracker.possible_duplicates]
         for action in actions:
             if action.hold:
                 tracker.hold(action)

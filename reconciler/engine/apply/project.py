@@ -14,7 +14,7 @@ from reconciler.engine.apply.after import Consumer, release_withdrawn
 from reconciler.engine.apply.copies import keep_copies, promise_copies
 from reconciler.engine.apply.group import GroupApplier
 from reconciler.engine.apply.losses import record_after_loads, record_before_loads
-from reconciler.engine.apply.set_aside import finish_removals
+from reconciler.engine.apply.removals import finish_removals
 from reconciler.engine.apply.tracker import Tracker
 from reconciler.engine.control import POLL_SECONDS, timestamp
 from reconciler.engine.executor import Executor

@@ -9,7 +9,7 @@ from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.holds import shrink_hold
 from reconciler.engine.plan.plans import MappingPlan
-from reconciler.engine.read.batches import Alike, Changed, Failed, Loaded, Outcome
+from reconciler.engine.read.batches import Changed, Failed, Loaded, Outcome, PossibleDuplicate
 from reconciler.engine.report import ENTRIES, Entry, folded
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, ReconcilerError
@@ -19,7 +19,7 @@ from reconciler.model import Action
 _CHANGED = "changed while it was read; left for the next run"
 
 
-class LoadedFile(NamedTuple):
+class _PathAndRecipe(NamedTuple):
     path: str
     recipe: str
 
@@ -31,8 +31,8 @@ class Tracker:
         self.report = plan.held_report()
         self.report.actions = self._done = paged.PagedList[Entry]((), ENTRIES)
         self.report.consumed = self.consumed = paged.PagedList[Entry]((), ENTRIES)
-        self.newly_loaded = paged.PagedList[LoadedFile]((), paged.named_tuples(LoadedFile))
-        self.alike: list[Action] = []
+        self.newly_loaded = paged.PagedList[_PathAndRecipe]((), paged.named_tuples(_PathAndRecipe))
+        self.possible_duplicates: list[Action] = []
         """The loads that stopped because their rows may be another file's."""
         self.copied: set[str] = set()
         self.uncopied: set[str] = set()
@@ -80,12 +80,12 @@ class Tracker:
             elif isinstance(outcome, Changed):
                 self._session.refute(self.feed, action.path, outcome.load.content)
                 self._close(action, report.waiting, Entry(action.path, _CHANGED))
-            elif isinstance(outcome, Alike):
-                self.alike.append(action)
+            elif isinstance(outcome, PossibleDuplicate):
+                self.possible_duplicates.append(action)
                 self.plan.byte_sums[action.path] = outcome.byte_sums
             else:
                 self.hold(action._replace(hold=shrink_hold(outcome.reason)))
-        self.newly_loaded.extend(LoadedFile(action.path, action.recipe) for action, _ in done)
+        self.newly_loaded.extend(_PathAndRecipe(action.path, action.recipe) for action, _ in done)
         self._record(done)
         for note in notes:
             report.note(note)

@@ -39,7 +39,7 @@ class Task(NamedTuple):
     """The one that has its downloads. Any other may take it."""
 
 
-class Lost(NamedTuple):
+class WorkersDied(NamedTuple):
     """In place of a result: workers kept dying while they had this one file, and no other task."""
 
     file: Any
@@ -134,7 +134,7 @@ class Connection:
 
     async def run(
         self, function: Callable[..., T | ReconcilerError], tasks: Iterable[Task]
-    ) -> AsyncGenerator[T | Lost, None]:
+    ) -> AsyncGenerator[T | WorkersDied, None]:
         """The results as they come. Closing it gives up the tasks that are left."""
         suspects: deque[Task] = deque()
         async with aclosing(self._attempt(function, tasks, suspects)) as results:
@@ -148,7 +148,7 @@ class Connection:
                     yield result
             for task in lost:
                 if len(task.files) == 1:
-                    yield Lost(task.files[0])
+                    yield WorkersDied(task.files[0])
                 else:
                     size = -(-len(task.files) // _PIECES)
                     suspects += (task._replace(files=task.files[n : n + size]) for n in range(0, len(task.files), size))

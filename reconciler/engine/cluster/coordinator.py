@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from reconciler.engine.cluster import worker
-from reconciler.engine.cluster.connection import Connection, Lost, Task
+from reconciler.engine.cluster.connection import Connection, Task, WorkersDied
 from reconciler.engine.cluster.downloads import RemoteDownload, clear_scratch, copy_from_worker
 from reconciler.engine.cluster.task_writer import already_loaded
 from reconciler.engine.cluster.worker import Group
@@ -20,8 +20,8 @@ from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, LoadS
 from reconciler.engine.mappings import Feed
 from reconciler.engine.options import CHECKING, HASHING, LOADING
 from reconciler.engine.read.batches import TRANSACTION, Failed, FileLoad, Outcome, SizeLimit, in_groups
-from reconciler.engine.read.dry_runs import OnOutcomes, Undeclared
-from reconciler.engine.read.hashes import Answer, HashRequest, OnAnswers
+from reconciler.engine.read.hashes import HashOutcome, HashRequest, OnHashOutcomes
+from reconciler.engine.read.pipeline import OnOutcomes, Undeclared
 from reconciler.engine.session import Session
 from reconciler.errors import ClusterError, ReconcilerError, SourceError
 from reconciler.model import Content, Stamp, Unready
@@ -109,7 +109,7 @@ class Coordinator(Executor):
         tasks = (Task((config, feed.name), group) for group in in_groups(paths, lambda _: 0, limit))
         async with aclosing(self._connection.run(worker.list_files, tasks)) as results:
             async for result in results:
-                if isinstance(result, Lost):
+                if isinstance(result, WorkersDied):
                     listing.failed[result.file[0]] = _DEADLY
                     continue
                 listing.add(result.listing.files)
@@ -119,22 +119,22 @@ class Coordinator(Executor):
                 self._holders |= {sha256: download.worker for sha256, download in result.remote_downloads.items()}
         return listing
 
-    async def hash_files(self, feed: Feed, requests: Iterable[HashRequest], on_answers: OnAnswers) -> None:
+    async def hash_files(self, feed: Feed, requests: Iterable[HashRequest], on_outcomes: OnHashOutcomes) -> None:
         source, listed, config = feed.mapping.source, self._listed, self._config
         asked = [q._replace(known=found[1]) if (found := listed.get((source, q.path))) else q for q in requests]
         tasks = (self._task(config, (feed.name,), group) for group in self._share_out(asked))
         async with aclosing(self._connection.run(worker.hash_files, tasks)) as results:
             async for result in results:
-                if isinstance(result, Lost):
-                    on_answers({result.file.path: _DEADLY})
+                if isinstance(result, WorkersDied):
+                    on_outcomes({result.file.path: _DEADLY})
                     continue
                 contents = [answer for answer in result.answers.values() if isinstance(answer, Content)]
                 if not feed.source_options.is_local:
                     self._holders |= dict.fromkeys((content.sha256 for content in contents), result.worker)
                 self._control.progress.advance(HASHING, 0, sum(content.size for content in contents))
-                on_answers(result.answers | await self._unseen(feed, result.answers))
+                on_outcomes(result.answers | await self._unseen(feed, result.answers))
 
-    async def _unseen(self, feed: Feed, answers: dict[str, Answer]) -> dict[str, Answer]:
+    async def _unseen(self, feed: Feed, answers: dict[str, HashOutcome]) -> dict[str, HashOutcome]:
         """A local file that is gone for a worker and there for the coordinator has not been removed."""
         missed = [
             path for path, answer in answers.items() if answer is Unready.REMOVED and feed.source_options.is_local
@@ -149,7 +149,9 @@ class Coordinator(Executor):
         async with aclosing(self._connection.run(worker.dry_run_files, tasks)) as results:
             async for result in results:
                 dry_runs.append(
-                    worker.DryRun([Failed(result.file, _DEADLY)], {}) if isinstance(result, Lost) else result
+                    worker.DryRunResult([Failed(result.file, _DEADLY)], {})
+                    if isinstance(result, WorkersDied)
+                    else result
                 )
                 self._advance(CHECKING, dry_runs[-1].outcomes)
         dry_runs.sort(key=lambda dry_run: dry_run.outcomes[0].load.file_id)
@@ -179,7 +181,7 @@ class Coordinator(Executor):
             )
             task = Task((config, feed.name, apply_id), [change])
             [result] = [result async for result in self._connection.run(worker.commit_atomically, [task])]
-            if isinstance(result, Lost):
+            if isinstance(result, WorkersDied):
                 raise ClusterError(f'workers kept dying while they changed "{feed.table}".', _DEADLY.remedy)
             end = result
         except ReconcilerError as error:
@@ -237,7 +239,7 @@ class Coordinator(Executor):
 
         async with aclosing(self._connection.run(worker.load, tasks())) as results:
             async for result in results:
-                if not isinstance(result, Lost):
+                if not isinstance(result, WorkersDied):
                     await take_in(result.outcomes, result.notes)
                     if result.waiting.loads:
                         waiting.append(result.waiting)

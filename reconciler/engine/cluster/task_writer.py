@@ -8,7 +8,7 @@ from functools import partial
 import distributed
 
 from reconciler.engine.mappings import Feed
-from reconciler.engine.open_target import Undo, Writer
+from reconciler.engine.open_target import Rollback, Writer
 from reconciler.engine.read.batches import FileLoad, Loaded, ReadResult
 from reconciler.model import Commit, Effect, Receipt
 from reconciler.targets import SharedTarget, Transaction
@@ -50,9 +50,9 @@ class TaskWriter(Writer):
         self._task = replace(self._task, versions=versions_of(receipts))
         if loaded := already_loaded(loads, receipts):
             # Beginning shows that these receipts are this apply's, and not those of another place with the same ids.
-            with suppress(Undo):
+            with suppress(Rollback):
                 async with self.transaction():
-                    raise Undo
+                    raise Rollback
         return loaded
 
     def _begin(self) -> Transaction:

@@ -15,9 +15,9 @@ from reconciler.engine.cluster.worker_config import TaskContext, WorkerConfig, o
 from reconciler.engine.loader import AtomicChange, AtomicResult, Loader, LoadSettings
 from reconciler.engine.loader import commit_atomically as commit_here
 from reconciler.engine.mappings import Feed
-from reconciler.engine.read import dry_runs
+from reconciler.engine.read import pipeline
 from reconciler.engine.read.batches import Failed, FileLoad, Outcome
-from reconciler.engine.read.hashes import Answer, Hasher, HashRequest
+from reconciler.engine.read.hashes import Hasher, HashOutcome, HashRequest
 from reconciler.errors import ClusterError, FileError, ReconcilerError
 from reconciler.model import Content
 from reconciler.sources import Listing
@@ -63,7 +63,7 @@ class Group(NamedTuple):
     loads: list[FileLoad]
 
 
-class Listed(NamedTuple):
+class ListResult(NamedTuple):
     listing: Listing
     contents: dict[str, Content]
     """The contents of the files that had to be downloaded to be listed."""
@@ -71,13 +71,13 @@ class Listed(NamedTuple):
     """Where the worker keeps those downloads, by hash."""
 
 
-class Hashed(NamedTuple):
-    answers: dict[str, Answer]
+class HashResult(NamedTuple):
+    answers: dict[str, HashOutcome]
     worker: str
     """It keeps the downloads for the load."""
 
 
-class Done(NamedTuple):
+class LoadResult(NamedTuple):
     outcomes: list[Outcome]
     notes: list[str]
     waiting: Group
@@ -116,10 +116,10 @@ async def _stop_once_given_up(stop: threading.Event) -> None:
     stop.set()
 
 
-def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]]) -> Listed | ReconcilerError:
+def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]]) -> ListResult | ReconcilerError:
     """Each path comes with its known token, or with empty text."""
 
-    async def work(context: TaskContext, feed: Feed) -> Listed:
+    async def work(context: TaskContext, feed: Feed) -> ListResult:
         known = {path: token for path, token in paths if token}
         listing = await feed.files.listing(known, Selection([path for path, _ in paths], exact=True))
         listing.failed = redacted_by_path(listing.failed, feed.project)
@@ -129,45 +129,45 @@ def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]])
         answers = await _hash_and_keep(context, feed, changed)
         contents = {path: answer for path, answer in answers.items() if isinstance(answer, Content)}
         address, kept = distributed.get_worker().address, context.downloads.kept
-        return Listed(
+        return ListResult(
             listing, contents, {c.sha256: RemoteDownload(address, str(kept(c.sha256))) for c in contents.values()}
         )
 
     return _run(config, mapping, work)
 
 
-async def _hash_and_keep(context: TaskContext, feed: Feed, requests: list[HashRequest]) -> dict[str, Answer]:
-    found: dict[str, Answer] = {}
+async def _hash_and_keep(context: TaskContext, feed: Feed, requests: list[HashRequest]) -> dict[str, HashOutcome]:
+    found: dict[str, HashOutcome] = {}
     await Hasher(context.control, feed).run(requests, found.update)
     context.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
     return redacted_by_path(found, feed.project)
 
 
-def hash_files(config: WorkerConfig, mapping: str, requests: list[HashRequest]) -> Hashed | ReconcilerError:
-    async def work(context: TaskContext, feed: Feed) -> Hashed:
-        return Hashed(await _hash_and_keep(context, feed, requests), distributed.get_worker().address)
+def hash_files(config: WorkerConfig, mapping: str, requests: list[HashRequest]) -> HashResult | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> HashResult:
+        return HashResult(await _hash_and_keep(context, feed, requests), distributed.get_worker().address)
 
     return _run(config, mapping, work)
 
 
-class DryRun(NamedTuple):
+class DryRunResult(NamedTuple):
     outcomes: list[Outcome]
-    undeclared: dry_runs.Undeclared
+    undeclared: pipeline.Undeclared
 
 
 def dry_run_files(
     config: WorkerConfig, mapping: str, allow_destroy: bool, loads: list[FileLoad]
-) -> DryRun | ReconcilerError:
-    async def work(context: TaskContext, feed: Feed) -> DryRun:
+) -> DryRunResult | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> DryRunResult:
         outcomes: list[Outcome] = []
-        found = await dry_runs.dry_run_files(context.control, feed, loads, outcomes.extend, allow_destroy=allow_destroy)
-        return DryRun(redacted_outcomes(outcomes, feed.project), found)
+        found = await pipeline.dry_run_files(context.control, feed, loads, outcomes.extend, allow_destroy=allow_destroy)
+        return DryRunResult(redacted_outcomes(outcomes, feed.project), found)
 
     return _run(config, mapping, work)
 
 
-def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]) -> Done | ReconcilerError:
-    async def work(context: TaskContext, feed: Feed) -> Done:
+def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]) -> LoadResult | ReconcilerError:
+    async def work(context: TaskContext, feed: Feed) -> LoadResult:
         outcomes: dict[int, Outcome] = {}
         notes: list[str] = []
 
@@ -187,7 +187,7 @@ def load(config: WorkerConfig, task: LoadTask, group: int, loads: list[FileLoad]
                     with suppress(Overtaken):
                         await conclude(await writer.catch_up(left()), ())
                         await Loader(context.control, feed, writer, task.load_settings).load(left(), conclude)
-        return Done(redacted_outcomes(outcomes.values(), feed.project), notes, Group(group, left()))
+        return LoadResult(redacted_outcomes(outcomes.values(), feed.project), notes, Group(group, left()))
 
     return _run(config, task.mapping, work)
 

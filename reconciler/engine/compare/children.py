@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.engine.compare.hashes import HASH, mixed
-from reconciler.engine.compare.spools import ACTION, HASH_COLUMN, POSITION, HashBuckets, Marks, Spool
+from reconciler.engine.compare.spools import ACTION, HASH_COLUMN, POSITION, HashBuckets, RowPositions, Spool
 from reconciler.engine.compare.values import typed_column
 from reconciler.model import FILE_ID, PARENT_ROW, ROW
 
@@ -25,7 +25,7 @@ def with_parents(
         return pa.record_batch({HASH_COLUMN: _links(rows, ROW), **columns})
 
     most, no_parents = max(children.rows, parents.rows), of_parents(pa.record_batch({}))
-    with HashBuckets(most) as above, HashBuckets(most) as below, Marks() as marks:
+    with HashBuckets(most) as above, HashBuckets(most) as below, RowPositions() as marks:
         above.fill(map(of_parents, parents))
         below.fill(
             pa.record_batch({HASH_COLUMN: _links(rows, PARENT_ROW), POSITION: positions})

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from reconciler.engine.compare.hashes import row_hashes
 from reconciler.engine.compare.tables import TableComparison
-from reconciler.engine.compare.tally import MOST_EXAMPLES, difference
+from reconciler.engine.compare.unmatched import MOST_EXAMPLES, difference
 from reconciler.model import LINE, MEMBER, SHEET
 from reconciler.row_diff import WITHHELD, Change, Example, RowDiff, excerpts
 
@@ -23,7 +23,7 @@ Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Wording:
+class DiffFormatter:
     columns: Mapping[str, str]
     key: Sequence[str]
     withheld: Collection[str]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.engine.compare.hashes import HASH, row_hashes
-from reconciler.engine.compare.spools import ACTION, HASH_COLUMN, POSITION, HashBuckets, Marks, Spool
+from reconciler.engine.compare.spools import ACTION, HASH_COLUMN, POSITION, HashBuckets, RowPositions, Spool
 from reconciler.engine.compare.values import looked_up, typed_column
 from reconciler.model import FILE_ID, MEMBER
 from reconciler.order import natural_key
@@ -15,7 +15,7 @@ from reconciler.order import natural_key
 _MOST_BITS = 23
 
 
-class Contest(NamedTuple):
+class FileRanks(NamedTuple):
     """Each of these is by `_file_id`."""
 
     places_before: Mapping[int, int]
@@ -47,7 +47,7 @@ def pick_winners(
     rows: Spool,
     key: Mapping[str, str],
     precedence: Mapping[str, str],
-    contest: Contest,
+    file_ranks: FileRanks,
     sides: tuple[Spool, Spool],
     check_stop: Callable[[], None],
 ) -> None:
@@ -55,13 +55,15 @@ def pick_winners(
 
     Both are counted under the action that brings the new winner or, failing that, the one that takes the old one away.
     """
-    with HashBuckets(rows.rows) as buckets, Marks() as old_marks, Marks() as new_marks:
-        buckets.fill(_contenders(rows, key, precedence, check_stop))
+    with HashBuckets(rows.rows) as buckets, RowPositions() as old_marks, RowPositions() as new_marks:
+        buckets.fill(_candidates(rows, key, precedence, check_stop))
         for _, own in buckets.buckets():
             check_stop()
-            old, new = (_winners(own, places, precedence) for places in (contest.places_before, contest.places_after))
+            old, new = (
+                _winners(own, places, precedence) for places in (file_ranks.places_before, file_ranks.places_after)
+            )
             old, new = _without(old, new), _without(new, old)
-            old_action, new_action = (looked_up(side[FILE_ID], contest.actions) for side in (old, new))
+            old_action, new_action = (looked_up(side[FILE_ID], file_ranks.actions) for side in (old, new))
             new_action = pc.coalesce(new_action, old_action.take(pc.index_in(new[HASH_COLUMN], old[HASH_COLUMN])))
             old_action = pc.coalesce(new_action.take(pc.index_in(old[HASH_COLUMN], new[HASH_COLUMN])), old_action)
             old_marks.add(pa.record_batch({POSITION: old[POSITION], ACTION: old_action}).drop_null())
@@ -70,7 +72,7 @@ def pick_winners(
             side.extend(rows.marked(marks))
 
 
-def _contenders(
+def _candidates(
     rows: Spool, key: Mapping[str, str], precedence: Mapping[str, str], check_stop: Callable[[], None]
 ) -> Iterator[pa.RecordBatch]:
     for batch, positions in rows.with_positions():

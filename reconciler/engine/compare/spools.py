@@ -96,7 +96,7 @@ class Spool(_File):
         for number, rows in enumerate(self):
             yield rows, pa.arange(number << 32, (number << 32) + len(rows))
 
-    def marked(self, marks: "Marks") -> Iterator[pa.RecordBatch]:
+    def marked(self, marks: "RowPositions") -> Iterator[pa.RecordBatch]:
         """Yields the marked rows in order. The marks' other columns are added to theirs, or take their place."""
         for number, own in marks.buckets():
             own = own.sort_by(POSITION)
@@ -144,7 +144,7 @@ class Buckets(_File):
         return ((bucket, self.get(bucket)) for bucket in sorted(self._numbers))
 
 
-class Marks(Buckets):
+class RowPositions(Buckets):
     """Picks rows of a spool by their `POSITION`, in any order."""
 
     def add(self, marks: pa.RecordBatch) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import pyarrow as pa
 
 from reconciler.engine.compare.hashes import row_hashes
-from reconciler.engine.compare.likeness import pair_alike, weights_of
 from reconciler.engine.compare.pairs import Pairing, action_hashes, pair_equal
-from reconciler.engine.compare.spools import ACTION, POSITION, Marks, Spool, count_by
-from reconciler.engine.compare.tally import Sampler, Tally
+from reconciler.engine.compare.similarity import pair_alike, weights_of
+from reconciler.engine.compare.spools import ACTION, POSITION, RowPositions, Spool, count_by
+from reconciler.engine.compare.unmatched import Sampler, UnmatchedRows
 
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z]I[dD]$")
 _PARTNER = "_partner"
@@ -34,7 +34,7 @@ class TableComparison:
 
     def __init__(self, summed: Mapping[str, str], check_stop: Callable[[], None]) -> None:
         self._check_stop = check_stop
-        self.old, self.new = Tally(summed), Tally(summed)
+        self.old, self.new = UnmatchedRows(summed), UnmatchedRows(summed)
         self.unchanged: Counter[int] = Counter()
         self._changes = Sampler()
         self.changed = self._changes.counts
@@ -61,22 +61,22 @@ class TableComparison:
     def _set_equal_rows_aside(
         self, old: Spool, new: Spool, columns: Mapping[str, str], old_rest: Spool, new_rest: Spool
     ) -> None:
-        with Marks() as old_marks, Marks() as new_marks:
+        with RowPositions() as old_marks, RowPositions() as new_marks:
             for pairing in pair_equal(old, new, columns, self._check_stop):
                 old_marks.add(pa.record_batch({POSITION: pairing.only_old}))
                 new_marks.add(pa.record_batch({POSITION: pairing.only_new}))
-            for side, marks, rest, tally in (
+            for side, marks, rest, unmatched in (
                 (old, old_marks, old_rest, self.old),
                 (new, new_marks, new_rest, self.new),
             ):
                 rest.extend(side.marked(marks))
                 for rows in rest.finish():
                     self._check_stop()
-                    tally.add_to_sums(rows)
+                    unmatched.add_to_sums(rows)
         self.unchanged = new.rows_by_action - new_rest.rows_by_action
 
     def _count(self, old: Spool, new: Spool, pairings: Iterable[Pairing]) -> None:
-        with Marks() as removed, Marks() as added, Marks() as changed, Marks() as shown:
+        with RowPositions() as removed, RowPositions() as added, RowPositions() as changed, RowPositions() as shown:
             for pairing in pairings:
                 removed.add(pa.record_batch({POSITION: pairing.only_old}))
                 added.add(pa.record_batch({POSITION: pairing.only_new}))

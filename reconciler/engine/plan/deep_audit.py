@@ -8,8 +8,8 @@ import pyarrow as pa
 from reconciler.engine.compare.hashes import mixed, row_hashes
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.plan.audit import Damage
+from reconciler.engine.plan.compared_files import read_files, read_stored
 from reconciler.engine.plan.plans import MappingPlan
-from reconciler.engine.plan.sides import read_files, read_stored
 from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError

@@ -8,7 +8,6 @@ from reconciler.engine import entries
 from reconciler.engine.executor import Executor
 from reconciler.engine.holds import shrink_hold
 from reconciler.engine.options import CHECKING, PlanOptions
-from reconciler.engine.plan.packings import LOADS
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.plan.verdicts import (
     FailAction,
@@ -16,7 +15,7 @@ from reconciler.engine.plan.verdicts import (
     Note,
     Verdict,
 )
-from reconciler.engine.read.batches import Changed, ExistingTable, Failed, FileLoad, Held, Loaded, Outcome
+from reconciler.engine.read.batches import LOADS, Changed, ExistingTable, Failed, FileLoad, Held, Loaded, Outcome
 from reconciler.engine.session import Session
 from reconciler.model import LINEAGE, Action, Effect, Kind, Table
 

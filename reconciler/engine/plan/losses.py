@@ -13,7 +13,6 @@ from itertools import chain
 from reconciler import paged
 from reconciler.engine import entries
 from reconciler.engine.mappings import Feed
-from reconciler.engine.plan.packings import CONTENTS
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.versions import find_versions
 from reconciler.engine.read.hashes import EarlierContent, fingerprint
@@ -23,6 +22,7 @@ from reconciler.errors import ChangedError, SourceError
 from reconciler.extensions import without_wrapper_endings
 from reconciler.files import LONGEST_PAUSE
 from reconciler.model import UNLOADED_STATES, Content, Effect, Expiry, HoldCause, Receipt, Unready
+from reconciler.paged import CONTENTS
 
 UNRECORDED = 0
 """The file id of a receipt that the target does not have yet."""
@@ -110,7 +110,7 @@ async def follow_unloaded(session: Session, group: GroupPlan, plan: MappingPlan,
     known = list({key_of(r): r._replace(mapping=feed.name) for r in (*found, *plan.unloaded)}.values())
     if not report.error:
         fresh = not_loaded(group, plan, plan.held_report(), now)
-        known = combined(await _Follower(session, group, plan, known, now).follow() if known else (), fresh)
+        known = combined(await _LossFinder(session, group, plan, known, now).follow() if known else (), fresh)
     plan.unloaded = known
     report.lost = [
         Entry(r.path, _REASONS[r.detail("cause")], sha256=r.sha256 or None, size=r.size, old_rows=r.detail("rows"))
@@ -136,7 +136,7 @@ def _lost_in_part(group: GroupPlan, plan: MappingPlan) -> list[Receipt]:
     return found
 
 
-class _Follower:
+class _LossFinder:
     def __init__(
         self, session: Session, group: GroupPlan, plan: MappingPlan, receipts: Sequence[Receipt], now: str
     ) -> None:

@@ -15,8 +15,8 @@ from reconciler.engine.plan.dry_run import existing_table
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.schema_changes import schema_changes
 from reconciler.engine.read.batches import SMALL_FILE, FileLoad
-from reconciler.engine.read.pinned_file import read_start
 from reconciler.engine.read.table_columns import columns_by_table
+from reconciler.engine.read.verified_file import read_start
 from reconciler.engine.session import Session
 from reconciler.errors import FileError, SourceError
 from reconciler.model import Action, Effect, Table

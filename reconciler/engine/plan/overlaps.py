@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from reconciler import paged
 from reconciler.engine.mappings import Feed
-from reconciler.engine.plan.packings import RECEIPTS
 from reconciler.engine.session import Session
 from reconciler.model import CURRENT_STATES, Receipt
+from reconciler.paged import RECEIPTS
 from reconciler.placeholders import PlaceholderError
 
 

@@ -13,7 +13,6 @@ from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.audit import Audit, Damage
 from reconciler.engine.plan.failures import Failures
-from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.purges import PurgePlan
 from reconciler.engine.plan.scan import Scan
 from reconciler.engine.plan.schema_changes import SchemaChange
@@ -21,6 +20,7 @@ from reconciler.engine.plan.versions import Versions
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.engine.session import Session
 from reconciler.model import Action, HoldCause, Kind, Receipt, Table, TableCounts
+from reconciler.paged import ACTIONS
 
 
 class ReviewContext(NamedTuple):

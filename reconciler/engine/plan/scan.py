@@ -5,10 +5,9 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 
 from reconciler import limits, paged
-from reconciler.engine.plan.packings import CONTENTS
 from reconciler.errors import ReconcilerError
 from reconciler.model import Content, Stamp
-from reconciler.sources import STAMPS
+from reconciler.paged import CONTENTS, STAMPS
 
 
 @dataclass

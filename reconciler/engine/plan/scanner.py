@@ -12,17 +12,17 @@ from reconciler.engine.holds import shrink_hold_of
 from reconciler.engine.mappings import Feed
 from reconciler.engine.options import HASHING
 from reconciler.engine.plan.matches import Matching
-from reconciler.engine.plan.packings import CONTENTS
 from reconciler.engine.plan.readiness import Readiness
 from reconciler.engine.plan.scan import Scan
 from reconciler.engine.plan.sidecars import Sidecars
 from reconciler.engine.plan.versions import Versions
-from reconciler.engine.read.hashes import Answer, EarlierContent, EarlierContents, HashRequest, Unwrapping
+from reconciler.engine.read.hashes import EarlierContent, EarlierContents, HashOutcome, HashRequest, UnwrapRequest
 from reconciler.engine.session import Session
 from reconciler.errors import ReconcilerError, SourceError
 from reconciler.extensions import has_wrapper_ending
 from reconciler.formats.wrappers.keys import unsigned
 from reconciler.model import CURRENT_STATES, Content, Receipt, Refuted, Unready
+from reconciler.paged import CONTENTS
 
 
 class Scanner:
@@ -169,7 +169,7 @@ class Scanner:
             del scan.files[path]
             scan.failed[path] = unsigned(is_encrypted=False)
 
-    def _unwrapping(self, matching: Matching) -> dict[str, Unwrapping]:
+    def _unwrapping(self, matching: Matching) -> dict[str, UnwrapRequest]:
         """Returns what to ask of each unpaired file that is wrapped. A raw file is known by its own bytes."""
         feed = self._feed
         wrapped = paged.collect(p for p in matching.unpaired if feed.keys or has_wrapper_ending(feed.files.name_of(p)))
@@ -177,7 +177,7 @@ class Scanner:
         if feed.mapping.is_raw or not (earlier or skips):
             return {}
         key = EarlierContents(content for alike in earlier.values() for content in alike).key
-        return dict.fromkeys(wrapped, Unwrapping(earlier, skips, f"+{key}{'+' if skips else ''}"))
+        return dict.fromkeys(wrapped, UnwrapRequest(earlier, skips, f"+{key}{'+' if skips else ''}"))
 
     def _history(self, path: str) -> set[EarlierContent]:
         """What the file may have grown from: its own earlier content, or one that was held in its place."""
@@ -257,7 +257,7 @@ class Scanner:
         self,
         paths: Collection[str],
         earlier_of: Callable[[str], Collection[EarlierContent]],
-        unwrapping: Mapping[str, Unwrapping] = {},
+        unwrapping: Mapping[str, UnwrapRequest] = {},
     ) -> None:
         if not paths:
             return
@@ -270,18 +270,18 @@ class Scanner:
         await self._executor.hash_files(self._feed, requests, self._take)
         await self._excuse_removed(scan.failed.keys() & paths if scan.failed else ())
 
-    def _take(self, answers: Mapping[str, Answer]) -> None:
+    def _take(self, outcomes: Mapping[str, HashOutcome]) -> None:
         scan = self._scan
-        for path, answer in answers.items():
-            if isinstance(answer, Content):
-                scan.files[path] = answer
+        for path, outcome in outcomes.items():
+            if isinstance(outcome, Content):
+                scan.files[path] = outcome
                 continue
             scan.files.pop(path, None)
-            if isinstance(answer, ReconcilerError):
-                scan.failed[path] = answer
+            if isinstance(outcome, ReconcilerError):
+                scan.failed[path] = outcome
             else:
-                scan.waiting[path] = answer.value
-        self._session.control.progress.advance(HASHING, len(answers), 0)
+                scan.waiting[path] = outcome.value
+        self._session.control.progress.advance(HASHING, len(outcomes), 0)
 
     async def _excuse_removed(self, failed: Collection[str]) -> None:
         """A file that went between the listing and its download is no fault, on a server as in a folder."""

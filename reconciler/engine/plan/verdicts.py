@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler import paged
-from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.plans import MappingPlan
 from reconciler.engine.report import Entry, MappingReport
 from reconciler.model import Action, Hold, Receipt
+from reconciler.paged import ACTIONS
 
 
 class HoldAction(NamedTuple):
@@ -50,7 +50,7 @@ class UpdateReceipt(NamedTuple):
     receipt: Receipt
 
 
-class Returned(NamedTuple):
+class ClearGone(NamedTuple):
     """A gone file has turned out to be another mapping's now, or to have another name."""
 
     receipt: Receipt
@@ -87,7 +87,7 @@ class Missing(NamedTuple):
 
 
 ActionVerdict = HoldAction | ReleaseAction | ChangeAction | FailAction | RefuseAction | PostponeAction
-Verdict = ActionVerdict | UpdateReceipt | Returned | HoldMapping | FailMapping | Note | Overdue | Missing
+Verdict = ActionVerdict | UpdateReceipt | ClearGone | HoldMapping | FailMapping | Note | Overdue | Missing
 VerdictsByMapping = Mapping[str, Iterable[Verdict]]
 
 
@@ -101,7 +101,7 @@ def apply_verdicts(plan: MappingPlan, verdicts: Iterable[Verdict]) -> None:
                 plan.report.note(text)
             case UpdateReceipt(receipt):
                 plan.receipt_updates[receipt.file_id] = receipt
-            case Returned(receipt):
+            case ClearGone(receipt):
                 plan.gone = [other for other in plan.gone if other.file_id != receipt.file_id]
                 verdict.strike_from(plan.report)
             case Overdue(text):

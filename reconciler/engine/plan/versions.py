@@ -24,7 +24,7 @@ _NO_YEAR = (
 )
 
 
-class Doubt(NamedTuple):
+class UncertainOrder(NamedTuple):
     other: str
     cause: tuple[str, str]
     """The reason, which has a place for the other file, and the remedy."""
@@ -56,16 +56,18 @@ class Versions:
                 found[delivery].append(path)
         return {delivery: sorted(own, key=self.rank_of) for delivery, own in found.items()}
 
-    def doubts(self, paths: Collection[str]) -> Mapping[str, Doubt]:
+    def doubts(self, paths: Collection[str]) -> Mapping[str, UncertainOrder]:
         """For each path whose place among these is in doubt, one that it may belong on the other side of."""
         if self.values is not None or len(set(paths)) < 2:
             return {}
         from reconciler.engine.plan.name_dates import across_new_year, misordered
 
-        without_year = {path: Doubt(other, _NO_YEAR) for path, other in across_new_year(paths, self.modified).items()}
-        return without_year | {path: Doubt(other, _UNSORTED) for path, other in misordered(paths).items()}
+        without_year = {
+            path: UncertainOrder(other, _NO_YEAR) for path, other in across_new_year(paths, self.modified).items()
+        }
+        return without_year | {path: UncertainOrder(other, _UNSORTED) for path, other in misordered(paths).items()}
 
-    def doubt_about(self, last: str, paths: Collection[str]) -> Doubt | None:
+    def doubt_about(self, last: str, paths: Collection[str]) -> UncertainOrder | None:
         """Returns the doubt that `last` is the latest. It is rightly so if a later name is only of last year."""
         doubt = self.doubts(paths).get(last)
         is_settled = doubt and doubt.cause is _NO_YEAR and self.rank_of(doubt.other) > self.rank_of(last)

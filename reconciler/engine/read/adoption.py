@@ -28,7 +28,7 @@ def _exact(kind: str) -> Column:
     return Column(type=kind).with_defaults(Column(), "UTC", "fail")
 
 
-class Fitter:
+class AdoptedTableCaster:
     """`undeclared` says how the file's own text is read as a type. `private` columns are masked or dropped later."""
 
     def __init__(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from reconciler.columns.bad_rows import Verdict, judge_rows
 from reconciler.columns.totals import Mismatch
 from reconciler.engine.read.batches import Rows
-from reconciler.engine.read.row_pipeline import RowPipeline, Screened, Suspects
+from reconciler.engine.read.row_pipeline import BatchFaults, KeptRows, RowPipeline
 from reconciler.engine.read.second_pass import SecondPass
 from reconciler.errors import FileError
 from reconciler.formats import Ending
@@ -64,7 +64,7 @@ class BadRowPolicy:
     lenient: bool
     """Whether bad rows are set aside whatever the mapping says."""
 
-    def __call__(self, suspects: Suspects) -> Screened:
+    def __call__(self, suspects: BatchFaults) -> KeptRows:
         batch, typed, _, labelled, wanted = suspects
         pipeline, on_totals = self.pipeline, self.pipeline.options.total_rows
         all_totals, mismatches = self.second_pass.totals_among(labelled)
@@ -75,7 +75,7 @@ class BadRowPolicy:
             if not self.lenient and (wanted is None or wanted[index].as_py()):
                 raise self._wrong_total(mismatches[index], batch.lines[index].as_py())
         if not (typed.faults or batch.broken or totals):
-            return Screened(totals=all_totals)
+            return KeptRows(totals=all_totals)
         if on_totals == "skip":
             typed.faults = {index: faults for index, faults in typed.faults.items() if index not in totals}
         pipeline.disclosure.withhold_values(typed)
@@ -90,7 +90,7 @@ class BadRowPolicy:
         if verdict.bad:
             self._count(verdict)
         refused = pc.is_in(pa.arange(0, len(batch.lines)), pa.array(verdict.refused | totals, pa.int64()))
-        return Screened(pc.invert(refused), self._rejects(verdict.bad, batch), verdict.bad, all_totals)
+        return KeptRows(pc.invert(refused), self._rejects(verdict.bad, batch), verdict.bad, all_totals)
 
     def _rejects(self, bad: Sequence[BadRow], batch: Batch) -> list[Reject]:
         part = part_name(self.member, batch.part)
@@ -134,13 +134,13 @@ class BadRowPolicy:
         return FileError(message, remedy, line=line, column=mismatch.column.rstrip(), setting=("format",))
 
 
-class DoubtfulFiles:
+class FilesWithFaults:
     """The `Screen` for joined files. It notes which have a suspect row, so that those can be read alone."""
 
     def __init__(self) -> None:
         self.file_ids: set[int] = set()
 
-    def __call__(self, suspects: Suspects) -> Screened:
+    def __call__(self, suspects: BatchFaults) -> KeptRows:
         indexes = pa.array(suspects.typed.faults.keys() | suspects.labelled, pa.int64())
         self.file_ids.update(suspects.file_ids.take(indexes).unique().to_pylist())
-        return Screened()
+        return KeptRows()

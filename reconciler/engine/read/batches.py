@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from reconciler import paged
 from reconciler.errors import ReconcilerError
 from reconciler.formats import RejectFrame
 from reconciler.model import NO_STAMP, Action, BadRow, Content, Receipt, Reject, Stamp, TableCounts, Unwrapped
@@ -89,7 +90,10 @@ class FileLoad(NamedTuple):
     stamp: Stamp = NO_STAMP
     existing: ExistingTable = ExistingTable()
     settings: Sequence[object] | None = None
-    """What its receipt is to carry. See `plan.past_settings`."""
+    """What its receipt is to carry. See `plan.reviews.past_settings`."""
+
+
+LOADS = paged.named_tuples(FileLoad, action=paged.ACTIONS, content=paged.CONTENTS, stamp=paged.STAMPS)
 
 
 class Loaded(NamedTuple):
@@ -113,14 +117,14 @@ class Changed(NamedTuple):
     load: FileLoad
 
 
-class Alike(NamedTuple):
+class PossibleDuplicate(NamedTuple):
     """Its rows may be those of another file, so it is not loaded until the two have been compared."""
 
     load: FileLoad
     byte_sums: int
 
 
-Outcome = Loaded | Held | Failed | Changed | Alike
+Outcome = Loaded | Held | Failed | Changed | PossibleDuplicate
 
 
 @dataclass

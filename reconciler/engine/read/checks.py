@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import BinaryIO
 
 from reconciler import phrases
@@ -12,7 +13,6 @@ from reconciler.engine.read.bad_rows import RowCounts, are_too_many, failure_at
 from reconciler.engine.read.batches import Rows
 from reconciler.engine.read.control_totals import ControlTotals
 from reconciler.engine.read.file_check import FileCheck, ReadMode
-from reconciler.engine.read.header_check import HeaderInOrder
 from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.engine.read.table_columns import TableColumns
 from reconciler.engine.read.text_checks import check_text
@@ -181,3 +181,27 @@ class ShareOfBadRows(FileCheck):
             f"{counts.bad_rows:,} of its {phrases.count(counts.records, 'row')} are bad, which is more than "
             f"max_bad_percent: {self._max_percent:g}. Nothing from this file was loaded.",
         )
+
+
+class HeaderInOrder(FileCheck):
+    """The spec's `header`, for documents whose columns are taken by their place."""
+
+    def __init__(self, headers: Mapping[str, Sequence[str]]) -> None:
+        self._headers = headers
+
+    def look_at_text(self, stream: BinaryIO, path: str, options: FormatOptions) -> None:
+        found = options.open().values_at(stream, {place: place for place in self._headers})
+        for place, names in self._headers.items():
+            own = [value if isinstance(value, str) else value.decode() for value in found[place]]
+            if own and not _is_in_order(own, names):
+                raise FileError(
+                    f"the header at {phrases.quoted(place)} does not start with {phrases.listed(names)}.",
+                    "Its values would load into the wrong columns. Give such files a mapping of their own.",
+                    setting=("checks", "header"),
+                )
+
+
+def _is_in_order(found: Sequence[str], names: Sequence[str]) -> bool:
+    """New names at the end move no column. A document may have the header several times."""
+    known = (name for name in found if name in names)
+    return list(found[: len(names)]) == list(names) and all(a == b for a, b in zip(known, cycle(names)))

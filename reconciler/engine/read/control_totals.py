@@ -29,7 +29,7 @@ _SETTING = ("checks", "control")
 _ASK_AGAIN = "The file may be cut short or damaged, so ask for it again. If it is right, mend checks.control."
 
 
-class _Run:
+class _Subtotal:
     """What the records between two control lines come to."""
 
     def __init__(self) -> None:
@@ -40,13 +40,13 @@ class _Run:
         self.figures[name] = added_up((self.figures[name], Decimal(number)))
 
 
-class _Claim(NamedTuple):
+class _StatedFigure(NamedTuple):
     """A figure, and the records that it speaks for."""
 
     name: str
     texts: Sequence[str]
     """Several are added up."""
-    runs: Sequence[_Run]
+    runs: Sequence[_Subtotal]
     who: str
     whose: str = "the file"
     line: int | None = None
@@ -66,7 +66,7 @@ class ControlTotals(FileCheck):
         self._control = control
         self._lines: dict[str | None, list[ControlLine]] = {}
         self._values: Mapping[str, Sequence[str | bytes]] = {}
-        self._runs: dict[str | None, dict[int, _Run]] = {}
+        self._runs: dict[str | None, dict[int, _Subtotal]] = {}
         """By sheet, and by how many of its control lines are above them."""
         self._counts = "line"
 
@@ -85,7 +85,7 @@ class ControlTotals(FileCheck):
         if (records := rows.unfiltered) is None:
             return
         self._counts, marks = batch.counts, self._lines.get(batch.sheet, ())
-        runs = self._runs.setdefault(batch.sheet, defaultdict(_Run))
+        runs = self._runs.setdefault(batch.sheet, defaultdict(_Subtotal))
         lines = batch.lines
         if rows.not_records:
             others = lines.take(list(rows.not_records))
@@ -146,12 +146,14 @@ class ControlTotals(FileCheck):
                 texts = [value if isinstance(value, str) else value.decode() for value in found]
                 who = place if control.file else phrases.quoted(control.paths[name])
                 who = who if len(found) == 1 else f"{who}, with its {len(found):,} figures added up,"
-                if fault := self._fault_of(_Claim(name, texts, runs, who, may_be_typed=isinstance(found[0], bytes))):
+                if fault := self._fault_of(
+                    _StatedFigure(name, texts, runs, who, may_be_typed=isinstance(found[0], bytes))
+                ):
                     raise fault
 
-    def _judge_lines(self, control: Control, lines: Sequence[ControlLine], by_place: Mapping[int, _Run]) -> None:
+    def _judge_lines(self, control: Control, lines: Sequence[ControlLine], by_place: Mapping[int, _Subtotal]) -> None:
         """Each figure is judged by the lines that state it, since a count and a sum may be on lines of their own."""
-        runs = [by_place.get(above) or _Run() for above in range(len(lines) + 1)]
+        runs = [by_place.get(above) or _Subtotal() for above in range(len(lines) + 1)]
         for name in control.figures or [""]:
             places, texts = _stating(name, lines)
             if not places:
@@ -175,16 +177,16 @@ class ControlTotals(FileCheck):
                 raise fault
 
     def _first_fault(
-        self, name: str, texts: Sequence[str], numbers: Sequence[int], spans: Sequence[Sequence[_Run]], side: str
+        self, name: str, texts: Sequence[str], numbers: Sequence[int], spans: Sequence[Sequence[_Subtotal]], side: str
     ) -> FileError | None:
         whose = "the file" if len(texts) == 1 else f"the batch {side} it"
         claims = (
-            _Claim(name, [text], runs, "the control record", whose, line, may_be_typed=self._counts == "row")
+            _StatedFigure(name, [text], runs, "the control record", whose, line, may_be_typed=self._counts == "row")
             for text, line, runs in zip(texts, numbers, spans, strict=True)
         )
         return next(filter(None, map(self._fault_of, claims)), None) if name else None
 
-    def _require(self, control: Control, name: str, runs: Sequence[_Run], place: str) -> None:
+    def _require(self, control: Control, name: str, runs: Sequence[_Subtotal], place: str) -> None:
         """A content that has loaded before may be from the time before its sender wrote control records."""
         count = _total(runs, ROWS)
         if not self._mode.is_checked or (control.may_be_empty and not count):
@@ -195,7 +197,7 @@ class ControlTotals(FileCheck):
             lack = f"no line of {place} matches checks.control" + (f" with its group {name}" if name else "")
         raise FileError(f"it has {_records(count)}, but no control record: {lack}.", _ASK_AGAIN, setting=_SETTING)
 
-    def _fault_of(self, claim: _Claim) -> FileError | None:
+    def _fault_of(self, claim: _StatedFigure) -> FileError | None:
         name, actual = claim.name, _total(claim.runs, claim.name)
         is_private = name in self._pipeline.disclosure.private
         stated = []
@@ -231,7 +233,7 @@ def _stating(name: str, lines: Sequence[ControlLine]) -> tuple[list[int], list[s
     return places, [lines[place].figures.get(name, "") for place in places]
 
 
-def _total(runs: Sequence[_Run], name: str) -> Decimal:
+def _total(runs: Sequence[_Subtotal], name: str) -> Decimal:
     return added_up(run.figures[name] for run in runs)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.columns.bad_rows import bad_row_at
-from reconciler.engine.read.waiting_rows import Shaped, WaitingRows
+from reconciler.engine.read.waiting_rows import BatchRows, WaitingRows
 from reconciler.model import PARENT_ROW, ROW, Batch
 from reconciler.spec.models import Output
 
@@ -64,7 +64,7 @@ class Families:
     def _drop(self, table: str, rows: pa.Array) -> None:
         self._dropped[table] = pa.concat_arrays([self._dropped[table], rows])
 
-    def observe(self, shaped: Shaped) -> None:
+    def observe(self, shaped: BatchRows) -> None:
         """Follows each batch, before its children are admitted."""
         batch, rows = shaped.batch, shaped.rows
         if (output := self._outputs.get(table := rows.table)) is None:
@@ -80,10 +80,10 @@ class Families:
             accounted = pa.concat_arrays([rows.batch[ROW], pa.array([bad.row for bad in refused], pa.int64())])
             self._drop(table, batch.rows.filter(pc.invert(pc.is_in(batch.rows, accounted))))
 
-    def release(self, group: Sequence[Shaped]) -> Iterator[Shaped]:
+    def release(self, group: Sequence[BatchRows]) -> Iterator[BatchRows]:
         """Follows each of the format's groups. Yields what is ready to be written."""
         self._dropped = {table: rows.sort()[-1:] for table, rows in self._dropped.items()}
-        arrived: dict[str, list[Shaped]] = defaultdict(list)
+        arrived: dict[str, list[BatchRows]] = defaultdict(list)
         for shaped in group:
             if shaped.rows.table not in self._tops:
                 yield shaped
@@ -97,11 +97,11 @@ class Families:
                 yield from self._settled(self._waiting.pop(top, WaitingRows()), new)
             self._waiting[top].add(new)
 
-    def finish(self) -> Iterator[Shaped]:
+    def finish(self) -> Iterator[BatchRows]:
         for waiting in self._waiting.values():
             yield from self._settled(waiting, [])
 
-    def _settled(self, complete: WaitingRows, later: Sequence[Shaped]) -> Iterator[Shaped]:
+    def _settled(self, complete: WaitingRows, later: Sequence[BatchRows]) -> Iterator[BatchRows]:
         if not any(self._aside.values()):
             yield from map(self._linked, complete)
             return
@@ -121,7 +121,7 @@ class Families:
                     self._set_aside(shaped, {row: aside.pop(row) for row in own})
                 yield self._linked(shaped)
 
-    def _spread(self, shaped: Shaped, *, upwards: bool) -> None:
+    def _spread(self, shaped: BatchRows, *, upwards: bool) -> None:
         """Sets aside the parents of a batch's records that are set aside, or else the reverse."""
         batch, table = shaped.batch, shaped.rows.table
         ends = [(self._aside[table], batch.rows), (self._aside[self._outputs[table].parent or ""], batch.parent_rows)]
@@ -130,7 +130,7 @@ class Families:
             for row, relative in zip(_among(own, known, own), _among(own, known, theirs), strict=True):
                 reached.setdefault(relative, known[row])
 
-    def _set_aside(self, shaped: Shaped, aside: Mapping[int, str]) -> None:
+    def _set_aside(self, shaped: BatchRows, aside: Mapping[int, str]) -> None:
         batch, rows, policy = shaped.batch, shaped.rows, shaped.policy
         goes = pc.is_in(rows.batch[ROW], pa.array(aside, pa.int64()))
         if not goes.true_count:
@@ -144,7 +144,7 @@ class Families:
         rows.batch = rows.batch.filter(pc.invert(goes))
         policy.add_relatives(rows, batch, relatives)
 
-    def _linked(self, shaped: Shaped) -> Shaped:
+    def _linked(self, shaped: BatchRows) -> BatchRows:
         """Gives the rows the numbers that they have in the whole file."""
         rows, output = shaped.rows, self._outputs[shaped.rows.table]
         for column, table in ((ROW, rows.table), (PARENT_ROW, output.parent)):

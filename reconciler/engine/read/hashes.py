@@ -17,8 +17,8 @@ from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import FileName, half_the_space, space_of
 from reconciler.engine.options import HASHING
-from reconciler.engine.read.pinned_file import CHUNK, PinnedFile, read_start
 from reconciler.engine.read.unwrapped import HashedPart, combined, head_of
+from reconciler.engine.read.verified_file import CHUNK, VerifiedFile, read_start
 from reconciler.errors import ChangedError, FileError, ReconcilerError, SourceError
 from reconciler.files import LONGEST_PAUSE, has_writer
 from reconciler.model import HEAD_SIZE, Content, Stamp, Unready, Unwrapped
@@ -116,8 +116,8 @@ _FILES_AT_ONCE = 500
 _Files = Mapping[str, FileName | SourceError]
 
 
-class Unwrapping(NamedTuple):
-    """Asks what a file holds once it is unwrapped. Unwrapping is slow, so its first bytes decide whether to go on."""
+class UnwrapRequest(NamedTuple):
+    """Asks what a file holds once it is unwrapped. That is slow, so its first bytes decide whether to go on."""
 
     earlier: Mapping[int | None, Collection[EarlierContent]]
     """What it may hold or start with, by head."""
@@ -133,11 +133,11 @@ class HashRequest(NamedTuple):
     known: Content | None
     """What an earlier look in this run found."""
     growing: bool
-    unwrapping: Unwrapping | None = None
+    unwrapping: UnwrapRequest | None = None
 
 
-Answer = Content | ReconcilerError | Unready
-OnAnswers = Callable[[Mapping[str, Answer]], None]
+HashOutcome = Content | ReconcilerError | Unready
+OnHashOutcomes = Callable[[Mapping[str, HashOutcome]], None]
 
 
 def unreadable(error: OSError) -> SourceError:
@@ -153,7 +153,10 @@ class Hasher:
         self._untold = 0
 
     async def run(
-        self, requests: Iterable[HashRequest], on_answers: OnAnswers, meanwhile: Callable[[], object] = lambda: None
+        self,
+        requests: Iterable[HashRequest],
+        on_outcomes: OnHashOutcomes,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
         """`meanwhile` is called whenever a thread has begun to hash, which leaves the interpreter free."""
 
@@ -168,15 +171,15 @@ class Hasher:
 
         async with AsyncExitStack() as reservations, ahead(fetched(), 1) as groups:
             async for some, files, reservation in groups:
-                hashing = asyncio.get_running_loop().run_in_executor(None, self._answers, some, files)
+                hashing = asyncio.get_running_loop().run_in_executor(None, self._outcomes, some, files)
                 meanwhile()
-                answers = await hashing
+                outcomes = await hashing
                 for path, stamp, *_ in () if self._is_local else some:
-                    if isinstance(file := files[path], Path) and isinstance(content := answers[path], Content):
+                    if isinstance(file := files[path], Path) and isinstance(content := outcomes[path], Content):
                         source.hashed(file, content.sha256, stamp)
                 await source.done_with(files.values())
                 await reservation.aclose()
-                on_answers(answers)
+                on_outcomes(outcomes)
 
     def _in_groups(self, requests: Iterable[HashRequest]) -> Iterator[tuple[list[HashRequest], int]]:
         """Each comes with the space that it takes. One is fetched while another is hashed, so two have to fit."""
@@ -191,23 +194,23 @@ class Hasher:
         if group:
             yield group, total
 
-    def _answers(self, requests: Sequence[HashRequest], files: _Files) -> dict[str, Answer]:
-        answers: dict[str, Answer] = {}
+    def _outcomes(self, requests: Sequence[HashRequest], files: _Files) -> dict[str, HashOutcome]:
+        outcomes: dict[str, HashOutcome] = {}
         for request in requests:
             path = request.path
             try:
                 if isinstance(file := files[path], SourceError):
                     raise file
-                answers[path] = self._content(request, file)
+                outcomes[path] = self._content(request, file)
             except ChangedError:
-                answers[path] = Unready.STILL_WRITTEN
+                outcomes[path] = Unready.STILL_WRITTEN
             except OSError as error:
                 is_removed = isinstance(error, FileNotFoundError) and request.stamp.token
-                answers[path] = Unready.REMOVED if is_removed else unreadable(error)
+                outcomes[path] = Unready.REMOVED if is_removed else unreadable(error)
             except (SourceError, FileError) as error:
-                answers[path] = error
+                outcomes[path] = error
         self._tell_progress()
-        return answers
+        return outcomes
 
     def _content(self, request: HashRequest, file: FileName) -> Content:
         path, stamp, earlier, known, growing, unwrapping = request
@@ -233,14 +236,14 @@ class Hasher:
         if unwrapping:
             compared = content._replace(compared_with=content.compared_with + unwrapping.key)
             try:
-                with PinnedFile(file, content, self._control.check_stop) as stream:
+                with VerifiedFile(file, content, self._control.check_stop) as stream:
                     return self._unwrapped(path, cast(BinaryIO, stream), compared, unwrapping)
             except FileError as error:
                 # Loading it will report the fault. With other keys, it has to be compared again.
                 return content if "decrypt" in error.setting else compared
         return content
 
-    def _unwrapped(self, path: str, stream: BinaryIO, content: Content, wanted: Unwrapping) -> Content:
+    def _unwrapped(self, path: str, stream: BinaryIO, content: Content, wanted: UnwrapRequest) -> Content:
         from reconciler.formats.wrappers.chain import unverified_start, unwrap
 
         settings, name = self._feed.settings.for_file(path), self._feed.files.name_of(path)

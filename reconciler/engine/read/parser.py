@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from reconciler import phrases
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.settings import FileSettings
-from reconciler.engine.read.bad_rows import DoubtfulFiles, check_total
+from reconciler.engine.read.bad_rows import FilesWithFaults, check_total
 from reconciler.engine.read.batches import ExistingTable, ReadResult, Rows
 from reconciler.engine.read.checks import OutputRead
 from reconciler.engine.read.file_check import ReadMode
@@ -178,7 +178,7 @@ class FileParser:
         `texts` has the content of each file that the checks have not seen before.
         """
         outputs = self._start(paths[0], ReadMode(is_joined=True, is_checked=True))
-        doubtful, batch = DoubtfulFiles(), joined.batch
+        doubtful, batch = FilesWithFaults(), joined.batch
         if any(output.checks for output in self._feed.settings.for_file(paths[0]).outputs.values()):
             for path, file_id, text in zip(paths, file_ids, texts, strict=True):
                 try:

@@ -20,7 +20,7 @@ from reconciler.engine.read.control_lines import PartLines
 from reconciler.engine.read.families import Families
 from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.engine.read.second_pass import SecondPass
-from reconciler.engine.read.waiting_rows import Shaped
+from reconciler.engine.read.waiting_rows import BatchRows
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, WantedTable, concerning
 from reconciler.formats.wrappers.chain import Part
@@ -158,7 +158,7 @@ class PartRead:
         policies: Mapping[str, BadRowPolicy],
         result: ReadResult,
         read_again: Callable[[], Generator[Batch, None, None]],
-    ) -> Iterator[Shaped]:
+    ) -> Iterator[BatchRows]:
         """Yields each batch with its rows, once it is known which of their families load."""
         sets_aside = self.lenient or self.feed.settings.for_file(self.path).mapping.on_bad_row != "fail"
         families = Families(self.feed.outputs, result.numbered, read_again, sets_aside=sets_aside)
@@ -176,7 +176,7 @@ class PartRead:
                     rows = _rows_of(
                         batch, policies[table], constants[table], self.outputs[table], with_parent, fills[table]
                     )
-                shaped.append(Shaped(batch, rows, policies[table], next(numbers)))
+                shaped.append(BatchRows(batch, rows, policies[table], next(numbers)))
                 families.observe(shaped[-1])
             yield from families.release(shaped)
         yield from families.finish()

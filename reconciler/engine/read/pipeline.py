@@ -3,11 +3,10 @@
 import asyncio
 import itertools
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
-from typing import NamedTuple
 
 from reconciler.concurrency import ahead
 from reconciler.engine.control import Control
@@ -135,18 +134,20 @@ def reader_class(is_raw: bool) -> type[Reader]:
     return RowReader
 
 
-class DryRun(NamedTuple):
-    outcomes: list[Outcome]
-    undeclared: dict[tuple[str, str], None]
-    """The undeclared columns that the files would add, in order, each after its table."""
+Undeclared = dict[tuple[str, str], None]
+"""The undeclared columns that files would add, in order, each after its table."""
+OnOutcomes = Callable[[Sequence[Outcome]], None]
 
 
-async def dry_run_files(control: Control, feed: Feed, loads: Sequence[FileLoad], *, allow_destroy: bool) -> DryRun:
-    dry_run = DryRun([], {})
+async def dry_run_files(
+    control: Control, feed: Feed, loads: Sequence[FileLoad], on_outcomes: OnOutcomes, *, allow_destroy: bool
+) -> Undeclared:
+    """Reads files as a load would, and writes nothing."""
+    undeclared: Undeclared = {}
     async with read_batches(control, feed, loads, allow_destroy=allow_destroy) as batches:
         async for batch in batches:
             control.progress.advance(CHECKING, len(batch.outcomes), batch.size)
-            dry_run.outcomes.extend(batch.outcomes)
+            on_outcomes(batch.outcomes)
             for rows in batch.rows:
-                dry_run.undeclared.update(dict.fromkeys((rows.table, name) for name in rows.undeclared))
-    return dry_run
+                undeclared.update(dict.fromkeys((rows.table, name) for name in rows.undeclared))
+    return undeclared

@@ -7,8 +7,8 @@ from typing import BinaryIO, cast
 from reconciler.engine.holds import judge_count
 from reconciler.engine.mappings.downloads import FileName
 from reconciler.engine.read.batches import FileLoad, Held, Loaded, Outcome, ReadResult, WriteBatch
-from reconciler.engine.read.pinned_file import PinnedFile, read_pinned
 from reconciler.engine.read.reader import READ_FAULTS, Files, Reader, outcome_of
+from reconciler.engine.read.verified_file import VerifiedFile, read_verified
 from reconciler.errors import ChangedError, SourceError
 
 _CHUNK = 4 << 20
@@ -21,7 +21,7 @@ class ByteReader(Reader):
             try:
                 if isinstance(file := files[load.action.path], SourceError):
                     raise file
-                self._check(load, io.BytesIO(data := read_pinned(file, load.content)))
+                self._check(load, io.BytesIO(data := read_verified(file, load.content)))
                 outcome = self._judge(load)
             except READ_FAULTS as fault:
                 outcome = outcome_of(load, fault)
@@ -36,7 +36,7 @@ class ByteReader(Reader):
         try:
             if isinstance(file, SourceError):
                 raise file
-            with PinnedFile(file, load.content, self._control.check_stop) as stream:
+            with VerifiedFile(file, load.content, self._control.check_stop) as stream:
                 self._check(load, cast(BinaryIO, stream))
                 stream.seek(0)
                 if load.action.receipt:

@@ -15,11 +15,11 @@ from reconciler.columns.totals import labelled_rows
 from reconciler.columns.undeclared import Known
 from reconciler.columns.unpivot import Unpivoter
 from reconciler.engine.mappings import Feed
-from reconciler.engine.read.adoption import Fitter
+from reconciler.engine.read.adoption import AdoptedTableCaster
 from reconciler.engine.read.batches import Rows
 from reconciler.engine.read.disclosure import Disclosure
-from reconciler.engine.read.holders import refuse_holders
 from reconciler.engine.read.name_values import cast_from_names
+from reconciler.engine.read.nested_fields import refuse_nested_private_fields
 from reconciler.errors import FileError
 from reconciler.formats import FormatOptions
 from reconciler.formats.options import TableOptions
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from reconciler.columns.computed import Computer
 
 
-class Suspects(NamedTuple):
+class BatchFaults(NamedTuple):
     """A batch that has bad cells, broken records or rows that are labelled as totals."""
 
     batch: Batch
@@ -44,7 +44,7 @@ class Suspects(NamedTuple):
     """Which rows pass `where`, if there is one."""
 
 
-class Screened(NamedTuple):
+class KeptRows(NamedTuple):
     kept: pa.Array | None = None
     """Which rows may load. None stands for all."""
     rejects: Sequence[Reject] = ()
@@ -52,7 +52,7 @@ class Screened(NamedTuple):
     totals: Collection[int] = ()
 
 
-Screen = Callable[[Suspects], Screened]
+OnFaults = Callable[[BatchFaults], KeptRows]
 
 
 def _both(one: pa.Array | None, other: pa.Array | None) -> pa.Array | None:
@@ -82,7 +82,7 @@ class RowPipeline:
         reads = computer.reads_by_column if computer else {}
         self.disclosure = Disclosure(feed, output, options, reads, self._private_fields)
         self._unpivoter = None
-        self._fitter: Fitter | None = None
+        self._caster: AdoptedTableCaster | None = None
         read = {name: column for name, column in declared.items() if column.is_read}
         if unpivot := output.unpivot:
             self._unpivoter = Unpivoter(unpivot, {name: read.pop(name) for name in unpivot.filled}, options.total_rows)
@@ -129,7 +129,7 @@ class RowPipeline:
         file_ids: pa.Array,
         constants: Mapping[str, pa.Array],
         known: Known,
-        screen: Screen,
+        on_faults: OnFaults,
         whole_file: WholeFile | None = None,
         with_parent: pa.Array | None = None,
         fills: Fills | None = None,
@@ -142,7 +142,7 @@ class RowPipeline:
         typed = self.shaper.cast(batch, whole_file, known)
         self._require_text(typed.undeclared)
         if self._private_fields:
-            refuse_holders(typed, self.declared, self._private_fields)
+            refuse_nested_private_fields(typed, self.declared, self._private_fields)
         labelled = set[int]() if self.options.total_rows == "load" else labelled_rows(typed)
         # Totals are known by their blank cells, and add up columns, so they are looked for before these two steps.
         records = fills.apply(batch, typed) if fills else None
@@ -166,31 +166,31 @@ class RowPipeline:
         if merge := self._output.merge:
             refuse_empty_keys(typed, merge.key, wanted)
         fitted = self._fit(user_table, typed, wanted) if user_table else None
-        rows, screened = pa.record_batch(typed.columns | lineage), Screened()
+        rows, kept_rows = pa.record_batch(typed.columns | lineage), KeptRows()
         if typed.faults or batch.broken or labelled:
             by_record, has_rows = long.by_record(wanted, len(file_ids)) if long else (typed, wanted)
-            screened = screen(Suspects(batch, by_record, file_ids, labelled, has_rows))
-            wanted = _both(wanted, long.for_rows(screened.kept) if long else screened.kept)
+            kept_rows = on_faults(BatchFaults(batch, by_record, file_ids, labelled, has_rows))
+            wanted = _both(wanted, long.for_rows(kept_rows.kept) if long else kept_rows.kept)
         loaded = rows if wanted is None else rows.filter(wanted)
         headings = () if records is None else pc.indices_nonzero(pc.invert(records)).to_pylist()
-        others = (*screened.totals, *headings)
+        others = (*kept_rows.totals, *headings)
         if fitted is None:
             stored = self._as_stored(loaded)
         else:
             stored = pa.record_batch(fitted | lineage)
             stored = self._as_stored(stored if wanted is None else stored.filter(wanted))
-        return Rows(self.table, stored, typed.undeclared, screened.rejects, screened.bad, rows, loaded, others)
+        return Rows(self.table, stored, typed.undeclared, kept_rows.rejects, kept_rows.bad, rows, loaded, others)
 
     def _fit(self, table: UserTable, typed: Typed, wanted: pa.Array | None) -> dict[str, pa.Array]:
         output, mapping = self._output, self.mapping
-        self._fitter = self._fitter or Fitter(
+        self._caster = self._caster or AdoptedTableCaster(
             table,
             lambda kind: Column(type=kind).with_defaults(self.options, mapping.timezone, mapping.dst),
             [name for name, column in output.columns.items() if column.required],
             output.private_columns,
         )
         masked = [name for name, column in output.private_columns.items() if column.load]
-        return self._fitter.fit(typed, [*masked, *output.links], wanted)
+        return self._caster.fit(typed, [*masked, *output.links], wanted)
 
     def _as_stored(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         for name, column in self._output.private_columns.items():

@@ -14,12 +14,12 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import FileName
 from reconciler.engine.read.batches import (
     SMALL_FILE,
-    Alike,
     Changed,
     FileLoad,
     Held,
     Loaded,
     Outcome,
+    PossibleDuplicate,
     ReadResult,
     Rows,
     WriteBatch,
@@ -27,10 +27,10 @@ from reconciler.engine.read.batches import (
 from reconciler.engine.read.byte_sums import ByteSums, checksums_of_joined
 from reconciler.engine.read.parser import FileParser
 from reconciler.engine.read.part_parser import PartParser
-from reconciler.engine.read.pinned_file import PinnedFile, read_pinned
 from reconciler.engine.read.reader import READ_FAULTS, Files, Reader, Seen, outcome_of
 from reconciler.engine.read.table_columns import TableColumns
 from reconciler.engine.read.unwrapped import unwrapped_bytes
+from reconciler.engine.read.verified_file import VerifiedFile, read_verified
 from reconciler.errors import ChangedError, FileError, SourceError
 from reconciler.files import ends_a_line
 from reconciler.formats import CannotResume
@@ -72,7 +72,7 @@ class RowReader(Reader):
             [own] = rows
             sums = checksums_of_joined(own, [o.result.rows for o in loaded], self._feed.incidental_columns)
             outcomes = list(map(self._unless_seen, loaded, sums))
-            if alike := [outcome.load.file_id for outcome in outcomes if isinstance(outcome, Alike)]:
+            if alike := [outcome.load.file_id for outcome in outcomes if isinstance(outcome, PossibleDuplicate)]:
                 own.batch = own.batch.filter(pc.invert(pc.is_in(own.batch[FILE_ID], pa.array(alike, pa.int64()))))
         clear = [o.load.file_id for o in outcomes if o.load.action.receipt and isinstance(o, Loaded)]
         return WriteBatch([outcome.load for outcome in outcomes], clear, rows, outcomes)
@@ -83,7 +83,7 @@ class RowReader(Reader):
             return loaded
         result.byte_sums = sums = checksum + result.rows
         is_seen = self._seen is not None and self._seen.is_of_another(sums, load.file_id)
-        return Alike(load, sums) if is_seen and load.action.brings_new_content else loaded
+        return PossibleDuplicate(load, sums) if is_seen and load.action.brings_new_content else loaded
 
     def _gather(self, load: FileLoad, file: FileName | SourceError) -> tuple[WriteBatch | None, int]:
         """A small file as one batch, and its size in memory. None if it turns out to unpack to a large one."""
@@ -106,7 +106,7 @@ class RowReader(Reader):
             path, file = load.action.path, files[load.action.path]
             if load.action.effect is Effect.LOAD_WHOLE and not isinstance(file, SourceError):
                 with skipping_faults:
-                    parser, stored = self._parser.parser_for(path), read_pinned(file, load.content)
+                    parser, stored = self._parser.parser_for(path), read_verified(file, load.content)
                     if (data := self._parser.plain_content(stored, path, parser, min(room, SMALL_FILE))) is None:
                         continue
                     by_parser.setdefault(parser, []).append((load, data))
@@ -142,7 +142,7 @@ class RowReader(Reader):
         try:
             if isinstance(file, SourceError):
                 raise file
-            with PinnedFile(file, load.content, self._control.check_stop) as stream:
+            with VerifiedFile(file, load.content, self._control.check_stop) as stream:
                 try:
                     for step in self._steps(load, cast(BinaryIO, stream)):
                         if isinstance(step, Loaded):
@@ -206,7 +206,7 @@ def sample_columns(
     parser, samples = FileParser(feed, tables), []
     for load in loads:
         if not isinstance(file := files[load.action.path], SourceError):
-            with suppress(*READ_FAULTS), PinnedFile(file, load.content, control.check_stop) as stream:
+            with suppress(*READ_FAULTS), VerifiedFile(file, load.content, control.check_stop) as stream:
                 samples.append(parser.first_columns(cast(BinaryIO, stream), load.action.path))
     return samples
 

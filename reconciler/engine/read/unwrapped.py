@@ -4,8 +4,9 @@ import hashlib
 import io
 import zlib
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from reconciler.files import SeekableReader
 from reconciler.model import HEAD_SIZE, Unwrapped
 
 _CHUNK = 2 << 20
@@ -19,7 +20,7 @@ def unwrapped_bytes(data: bytes) -> Unwrapped:
     return Unwrapped(hashlib.sha256(data).hexdigest(), len(data), head_of(data))
 
 
-class HashedPart(io.RawIOBase):
+class HashedPart(SeekableReader):
     """Hashes a part while its format reads it, so that it is unpacked only once."""
 
     def __init__(self, stream: BinaryIO, member: str | None) -> None:
@@ -28,12 +29,6 @@ class HashedPart(io.RawIOBase):
         self._digest = hashlib.sha256()
         self._start = b""
         self._hashed = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def tell(self) -> int:
         return self._stream.tell()
@@ -50,11 +45,6 @@ class HashedPart(io.RawIOBase):
             self._start += new[: HEAD_SIZE - len(self._start)]
             self._hashed += len(new)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
     def hash_up_to(self, size: int | None = None) -> Unwrapped:
         """Reads on until this many bytes are hashed, or to the end."""

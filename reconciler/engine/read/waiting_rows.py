@@ -19,7 +19,7 @@ _BATCHES_IN_MEMORY = 6
 _NO_ROWS = pa.record_batch({})
 
 
-class Shaped(NamedTuple):
+class BatchRows(NamedTuple):
     """A batch, and the rows that came of it."""
 
     batch: Batch
@@ -35,7 +35,7 @@ class WaitingRows:
     """Its file has no name, and holds only rows as they would load. A batch's text is in the file that it came from."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[Shaped, int, int]] = []
+        self._waiting: list[tuple[BatchRows, int, int]] = []
         """Each with the start and size of its arrays on disk."""
 
     @cached_property
@@ -44,18 +44,18 @@ class WaitingRows:
         weakref.finalize(self, file.close)
         return file
 
-    def add(self, group: Iterable[Shaped]) -> None:
+    def add(self, group: Iterable[BatchRows]) -> None:
         """The first groups stay in memory, since most families end with them."""
         stays = len(self._waiting) < _BATCHES_IN_MEMORY
         self._waiting += [(shaped, 0, 0) if stays else self._store(shaped) for shaped in group]
 
-    def __iter__(self) -> Iterator[Shaped]:
+    def __iter__(self) -> Iterator[BatchRows]:
         return (self._load(*each) for each in self._waiting)
 
-    def of(self, table: str) -> Iterator[Shaped]:
+    def of(self, table: str) -> Iterator[BatchRows]:
         return (self._load(*each) for each in self._waiting if each[0].rows.table == table)
 
-    def _store(self, shaped: Shaped) -> tuple[Shaped, int, int]:
+    def _store(self, shaped: BatchRows) -> tuple[BatchRows, int, int]:
         batch, rows, start = shaped.batch, shaped.rows, self._file.tell()
         size = self._file.write(pickle.dumps((batch.rows, batch.parent_rows, rows.batch)))
         self._file.flush()
@@ -63,7 +63,7 @@ class WaitingRows:
         rows = replace(rows, batch=_NO_ROWS, unfiltered=None, unmasked=None)
         return shaped._replace(batch=rest, rows=rows, has_text=False), start, size
 
-    def _load(self, shaped: Shaped, start: int, size: int) -> Shaped:
+    def _load(self, shaped: BatchRows, start: int, size: int) -> BatchRows:
         if shaped.has_text:
             return shaped
         own, parents, rows = pickle.loads(os.pread(self._file.fileno(), size, start))

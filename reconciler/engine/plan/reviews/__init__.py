@@ -11,18 +11,17 @@ from reconciler import paged, phrases
 from reconciler.concurrency import together
 from reconciler.engine import holds
 from reconciler.engine.plan.dry_run import dry_run_actions
-from reconciler.engine.plan.group import review_schema
 from reconciler.engine.plan.losses import follow_unloaded
 from reconciler.engine.plan.mapping import reloads_of
-from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews.destinations import check_destinations
 from reconciler.engine.plan.reviews.diff_review import add_diffs
-from reconciler.engine.plan.reviews.findings import ReadingReview, remembering
 from reconciler.engine.plan.reviews.mended_rejects import hold_mended_rejects
 from reconciler.engine.plan.reviews.overwrites import hold_overwrites, recall_overwrites
 from reconciler.engine.plan.reviews.past_settings import changed_settings
+from reconciler.engine.plan.reviews.remembered_holds import ReadingReview, remembering
 from reconciler.engine.plan.reviews.repeats import RepeatFinder
+from reconciler.engine.plan.reviews.schema import review_schema
 from reconciler.engine.plan.reviews.shrinkage import hold_shrinkage
 from reconciler.engine.plan.verdicts import (
     ChangeAction,
@@ -40,6 +39,7 @@ from reconciler.engine.plan.verdicts import (
 from reconciler.engine.plan.versions import Versions, merges_by_name
 from reconciler.errors import TargetError
 from reconciler.model import CURRENT_STATES, Effect, Hold, HoldCause, Kind
+from reconciler.paged import ACTIONS
 
 Review = Callable[[ReviewContext, Sequence[GroupPlan]], Awaitable[VerdictsByMapping]]
 """It is given the plans of all the groups of tables in one target."""

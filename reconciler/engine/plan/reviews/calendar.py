@@ -68,7 +68,7 @@ def _files_of(group: GroupPlan, plan: MappingPlan) -> Iterator[_File]:
     yield from (_File(entry.path, "ignored") for entry in report.ignored if entry.path in plan.scan.stamps)
 
 
-class Timeline:
+class FilesByPeriod:
     def __init__(self, group: GroupPlan, plan: MappingPlan, expect: Expect, now: str) -> None:
         assert expect.every is not None
         self._mapping = mapping = plan.feed.mapping
@@ -140,9 +140,9 @@ def check_calendar(group: GroupPlan, plan: MappingPlan, now: str) -> Iterator[Ve
     """Without a calendar, a range of dates has its gaps named in a note."""
     mapping = plan.feed.mapping
     if mapping.expect and mapping.expect.every:
-        timeline = Timeline(group, plan, mapping.expect, now)
-        yield Missing(timeline.missing())
-        if timeline.first is None:
+        by_period = FilesByPeriod(group, plan, mapping.expect, now)
+        yield Missing(by_period.missing())
+        if by_period.first is None:
             yield Note("its calendar starts with the first file that loads. To start it now, set since")
     elif mapping.mode != "snapshot" and (absent := _absent_from_range(group, plan)):
         yield Note(

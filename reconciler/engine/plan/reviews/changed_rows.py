@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from reconciler.column_types import ColumnType
 from reconciler.concurrency import together
 from reconciler.engine.compare.children import with_parents
-from reconciler.engine.compare.examples import Wording
-from reconciler.engine.compare.merges import Contest, KeyFilter, pick_winners
+from reconciler.engine.compare.examples import DiffFormatter
+from reconciler.engine.compare.merges import FileRanks, KeyFilter, pick_winners
 from reconciler.engine.compare.spools import ACTION, Spool, count_by
 from reconciler.engine.compare.tables import TableComparison, find_id
-from reconciler.engine.compare.tally import Tally
+from reconciler.engine.compare.unmatched import UnmatchedRows
 from reconciler.engine.compare.values import looked_up
 from reconciler.engine.mappings import Feed
+from reconciler.engine.plan.compared_files import read_planned, read_stored
 from reconciler.engine.plan.plans import MappingPlan
-from reconciler.engine.plan.sides import read_planned, read_stored
 from reconciler.engine.read.batches import Loaded, Outcome
 from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.engine.session import Session
@@ -149,7 +149,7 @@ class RowComparison:
             table, rows.append_column(ACTION, looked_up(rows[FILE_ID], self._leaving)), table.old, table.found.old
         )
 
-    def _keep(self, table: _Table, rows: pa.RecordBatch, side: Spool, tally: Tally) -> None:
+    def _keep(self, table: _Table, rows: pa.RecordBatch, side: Spool, tally: UnmatchedRows) -> None:
         """The rows of a file that only comes or only goes are counted at once, and take no room."""
         is_needed = pc.is_in(rows[ACTION], self._replacing)
         if table.output.links or is_needed.true_count == len(rows):
@@ -161,16 +161,16 @@ class RowComparison:
 
     async def compare(self) -> dict[int, RowDiff]:
         """Returns the diffs by action. A file that could not be read has none."""
-        contest = await self._read_rivals() if self._merges else None
-        return await asyncio.to_thread(self._compare, contest)
+        file_ranks = await self._read_rivals() if self._merges else None
+        return await asyncio.to_thread(self._compare, file_ranks)
 
-    async def _read_rivals(self) -> Contest:
+    async def _read_rivals(self) -> FileRanks:
         """Any loaded row may win a key or lose it, so all are read, and those whose keys are in play are kept."""
         session, feed, tables = self._session, self._feed, self._tables
         receipts = session.open_target(feed.mapping.target).receipts(table_name=feed.tables)
         paths = {receipt.file_id: receipt.path for receipt in receipts}
-        contest = _contest(paths, self._actions)
-        touched = contest.actions.keys() & paths.keys()
+        file_ranks = _file_ranks(paths, self._actions)
+        touched = file_ranks.actions.keys() & paths.keys()
         await read_stored(session, feed, touched, lambda name, rows: tables[name].rivals.append(rows))
         filters = {
             name: await asyncio.to_thread(KeyFilter, table.rivals.finish(), table.types_of(merging.key_of(table.shape)))
@@ -182,34 +182,34 @@ class RowComparison:
             tables[name].rivals.append(filters[name](rows) if name in filters else rows)
 
         await read_stored(session, feed, paths.keys() - touched, take)
-        return contest
+        return file_ranks
 
-    def _compare(self, contest: Contest | None) -> dict[int, RowDiff]:
+    def _compare(self, file_ranks: FileRanks | None) -> dict[int, RowDiff]:
         wordings = {}
         for name, table in self._tables.items():
             table.learn(dict.fromkeys((*table.arriving, *self._stored_columns[name]), "text"))
             table.withheld = self._withheld(name, table)
-            within = self._fill_sides(table, contest)
+            within = self._fill_sides(table, file_ranks)
             own = {column: kind for column, kind in table.columns.items() if column not in within}
             key = table.key
             if not key and (id_column := find_id((table.old, table.new), own)):
                 key = [id_column]
             table.identity = key or within
             table.found.run(table.old, table.new, table.columns, key, within)
-            wordings[name] = Wording(table.columns, table.identity, table.withheld, self._feed.project.redact)
+            wordings[name] = DiffFormatter(table.columns, table.identity, table.withheld, self._feed.project.redact)
         diffs = {action.id: self._diff_of(action, wordings) for action in self._actions}
         return {a.id: diffs[a.id] for a in self._actions if a.effect is not Effect.NOTHING or diffs[a.id].differing}
 
-    def _fill_sides(self, table: _Table, contest: Contest | None) -> list[str]:
+    def _fill_sides(self, table: _Table, file_ranks: FileRanks | None) -> list[str]:
         """Returns the columns that the rows have been given from their parents."""
         taken: dict[str, tuple[str, str]] = {}
-        if contest and not merging.parent_of(table.shape):
+        if file_ranks and not merging.parent_of(table.shape):
             shape = replace(
                 table.shape, columns=dict.fromkeys(table.rivals.finish().names, "") | dict(table.shape.columns)
             )
             key, precedence = (table.types_of(names) for names in (merging.key_of(shape), merging.precedence(shape)))
             sides = table.old, table.new
-            pick_winners(table.rivals, key, precedence, contest, sides, self._session.control.check_stop)
+            pick_winners(table.rivals, key, precedence, file_ranks, sides, self._session.control.check_stop)
         elif table.output.parent:
             parent = self._tables[table.output.parent]
             for column in parent.identity:
@@ -217,10 +217,10 @@ class RowComparison:
                 taken[name] = column, parent.columns[column]
                 table.withheld |= {name} if column in parent.withheld else set()
             table.columns = {name: kind for name, (_, kind) in taken.items()} | table.columns
-            table.old = self._children(table.rivals if contest else table.old, parent.old, taken)
-            table.new = self._children(table.rivals if contest else table.new, parent.new, taken)
+            table.old = self._children(table.rivals if file_ranks else table.old, parent.old, taken)
+            table.new = self._children(table.rivals if file_ranks else table.new, parent.new, taken)
         table.old.finish()
-        for rows in table.new.finish() if contest else ():
+        for rows in table.new.finish() if file_ranks else ():
             table.superseded.subtract(count_by(pc.subtract(-1, rows[FILE_ID])))
         table.new.finish()
         return list(taken)
@@ -246,7 +246,7 @@ class RowComparison:
             if not all(own.may_show(c, is_loaded=is_current or c.lower() in arriving) for own in disclosures)
         }
 
-    def _diff_of(self, action: Action, wordings: Mapping[str, Wording]) -> RowDiff:
+    def _diff_of(self, action: Action, wordings: Mapping[str, DiffFormatter]) -> RowDiff:
         extended = action.receipt if action.effect is Effect.LOAD_TAIL and not self._merges else None
         kept = {name: counts.rows for name, counts in extended.counts.items()} if extended else {}
         diffs = {
@@ -261,7 +261,7 @@ class RowComparison:
         return RowDiff(added, removed, changed, unchanged, superseded, tables=diffs)
 
 
-def _contest(paths: Mapping[int, str], actions: Sequence[Action]) -> Contest:
+def _file_ranks(paths: Mapping[int, str], actions: Sequence[Action]) -> FileRanks:
     """A file that is loaded again keeps its id, and a new one gets a higher id than any other."""
     after, ids, credited = dict(paths), {}, {}
     unused = max(paths, default=0) + 1
@@ -277,4 +277,4 @@ def _contest(paths: Mapping[int, str], actions: Sequence[Action]) -> Contest:
     leaving = {a.receipt.file_id for a in actions if a.receipt and a.effect in (Effect.LOAD_WHOLE, Effect.DROP)}
     staying = {file_id: places[file_id] for file_id in paths.keys() - leaving}
     arriving = {new_id: places[file_id] for new_id, file_id in ids.items()}
-    return Contest(merging.file_places(paths), staying | arriving, credited)
+    return FileRanks(merging.file_places(paths), staying | arriving, credited)

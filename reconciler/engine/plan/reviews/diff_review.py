@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 from reconciler.engine import entries, holds
 from reconciler.engine.options import PlanOptions
+from reconciler.engine.plan.compared_files import can_read_back, read_planned
 from reconciler.engine.plan.plans import MappingPlan
-from reconciler.engine.plan.sides import can_read_back, read_planned
 from reconciler.engine.plan.verdicts import ChangeAction, FailAction, HoldAction, Note, Verdict, apply_verdicts
 from reconciler.engine.read.batches import Changed, Failed, Loaded, Outcome
 from reconciler.engine.session import Session

@@ -4,9 +4,9 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 
+from reconciler.engine.plan.compared_files import ComparedFile, can_read_back
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews import repeat_holds
-from reconciler.engine.plan.sides import Side, can_read_back
 from reconciler.engine.plan.verdicts import HoldAction, Verdict
 from reconciler.engine.session import Session
 from reconciler.model import Action, Effect, Receipt
@@ -62,16 +62,16 @@ async def _compare(
 
     columns = {name.lower() for table in group.tables.values() for name in (table.existing or table.wanted).columns}
     left_out = bad_columns if columns - bad_columns - plan.feed.incidental_columns else frozenset()
-    hasher, earlier = RowHasher(session, group, left_out), [Side(plan, None, other) for other in small]
-    now = await compare(hasher, [Side(plan, action) for action, _ in reloads], earlier)
+    hasher, earlier = RowHasher(session, group, left_out), [ComparedFile(plan, None, other) for other in small]
+    now = await compare(hasher, [ComparedFile(plan, action) for action, _ in reloads], earlier)
     verdicts: list[Verdict] = []
     for action, receipt in reloads:
-        found = now.get(Side(plan, action).key)
+        found = now.get(ComparedFile(plan, action).key)
         if found is None or (taken_in := receipt.rejected_count - found.result.bad_rows) <= 0:
             continue
-        for side, other in zip(earlier, small, strict=True):
+        for file, other in zip(earlier, small, strict=True):
             is_named = is_reject_file_of(posixpath.basename(other.path), posixpath.basename(receipt.path))
-            shared = found.shared.get(side.key)
+            shared = found.shared.get(file.key)
             if _may_be_mended(other, receipt) and (is_named or (shared and 2 * shared.rows > shared.of)):
                 hold = repeat_holds.of_mended_rejects(other.path, min(taken_in, other.row_count), other.mapping)
                 verdicts.append(HoldAction(action.id, hold))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from reconciler import phrases
+from reconciler.engine.plan.compared_files import ComparedFile, can_read_back
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.reviews import remembered_holds
-from reconciler.engine.plan.sides import Side, can_read_back
 from reconciler.engine.plan.verdicts import HoldAction, Verdict
 from reconciler.engine.session import Session
 from reconciler.errors import SourceError
@@ -59,8 +59,8 @@ async def _if_unrelated(
 ) -> Hold | None:
     from reconciler.engine.plan.reviews.shared_rows import RowHasher, compare
 
-    new = Side(plan, action)
-    found = (await compare(RowHasher(session, group), [new], [Side(plan, None, receipt)])).get(new.key)
+    new = ComparedFile(plan, action)
+    found = (await compare(RowHasher(session, group), [new], [ComparedFile(plan, None, receipt)])).get(new.key)
     if found is None or found.shared:
         return None
     rows = phrases.count(receipt.row_count, "row")
@@ -90,15 +90,15 @@ async def _if_cut(
 ) -> Hold | None:
     from reconciler.engine.plan.reviews.shared_rows import RowHasher, start_of
 
-    sides = Side(plan, action), Side(plan, None, receipt)
-    start = await start_of(RowHasher(session, group), *sides)
+    files = ComparedFile(plan, action), ComparedFile(plan, None, receipt)
+    start = await start_of(RowHasher(session, group), *files)
     if start is None:
         return None
     if start == (1, False):
         # With no whole row to go by, the one row has to begin as the old first row did.
         table = group.tables[plan.feed.table]
         later = [name.lower() for name in table.wanted.columns or (table.existing or table.wanted).columns][1:]
-        if await start_of(RowHasher(session, group, later), *sides) != (1, True):
+        if await start_of(RowHasher(session, group, later), *files) != (1, True):
             return None
     # An editor may drop the last line ending, and a sender that writes none may take rows off the end.
     if start.is_last_row_whole and (start.rows == receipt.row_count or receipt.detail(OPEN_END)):

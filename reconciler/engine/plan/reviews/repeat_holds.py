@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from reconciler import phrases
 from reconciler.engine.entries import removal_command
-from reconciler.engine.plan.sides import Side
+from reconciler.engine.plan.compared_files import ComparedFile
 from reconciler.model import Hold, HoldCause
 from reconciler.order import natural_key, version_pattern
 
 if TYPE_CHECKING:
-    from reconciler.engine.plan.reviews.shared_rows import Shared
+    from reconciler.engine.plan.reviews.shared_rows import SharedRows
 
 _OR_LOAD = "If such rows are meant to repeat, set on_duplicate: load."
 _REMOVE_OR_SKIP = "Remove the copy, or set on_duplicate: skip, which ignores exact copies but holds no revision."
 
 
-def of_copy(new: Side, original: Side, rows: int) -> Hold:
+def of_copy(new: ComparedFile, original: ComparedFile, rows: int) -> Hold:
     """For a file with the very content of another of its mapping."""
     cost = f", and would double its {phrases.count(rows, 'row')}" if rows else ""
     return _of_same_content(f"it has the same content as {_named(new, original)}{cost}")
@@ -28,7 +28,7 @@ def _of_same_content(reason: str) -> Hold:
     return Hold(HoldCause.DUPLICATE, reason, f"{_REMOVE_OR_SKIP} {_OR_LOAD}")
 
 
-def of_rows(new: Side, earlier: Side, shared: Shared) -> Hold:
+def of_rows(new: ComparedFile, earlier: ComparedFile, shared: SharedRows) -> Hold:
     rows, other = phrases.count(shared.of, "row"), _named(new, earlier)
     if not shared.is_same:
         part = "all" if shared.rows >= shared.of else f"{shared.rows:,} of"
@@ -40,21 +40,21 @@ def of_rows(new: Side, earlier: Side, shared: Shared) -> Hold:
     return Hold(HoldCause.DUPLICATE, f"it has the same {rows} as {other}, and would double them", _remedy(new, earlier))
 
 
-def _named(new: Side, earlier: Side) -> str:
+def _named(new: ComparedFile, earlier: ComparedFile) -> str:
     if new.mapping != earlier.mapping:
         return f'{earlier.path} of "{earlier.mapping}"'
     return "an earlier file of this name" if new.path == earlier.path else earlier.path
 
 
-def _remedy(new: Side, earlier: Side) -> str:
+def _remedy(new: ComparedFile, earlier: ComparedFile) -> str:
     if new.mapping != earlier.mapping:
         return f'Leave it out of "{new.mapping}" with files or exclude. {_OR_LOAD}'
     return f"{_as_a_correction(new, earlier)} {_OR_LOAD}"
 
 
-def _as_a_correction(new: Side, earlier: Side) -> str:
+def _as_a_correction(new: ComparedFile, earlier: ComparedFile) -> str:
     mapping, by_name = new.plan.feed.mapping, new.plan.feed.source_options.has_delivery_folders
-    own, other = (posixpath.basename(side.path) if by_name else side.path for side in (new, earlier))
+    own, other = (posixpath.basename(file.path) if by_name else file.path for file in (new, earlier))
     name = "PATH" if "/" in own else "FILE"
     if new.path == earlier.path:
         if mapping.mode == "replace" and not mapping.version_of:

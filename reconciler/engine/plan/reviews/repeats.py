@@ -11,17 +11,17 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from reconciler import limits, paged
+from reconciler.engine.plan.compared_files import ComparedFile, Key, can_read_back
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
 from reconciler.engine.plan.reviews import remembered_holds, repeat_holds
-from reconciler.engine.plan.sides import Key, Side, can_read_back
-from reconciler.engine.plan.verdicts import ChangeAction, PostponeAction, Returned, UpdateReceipt, Verdict
+from reconciler.engine.plan.verdicts import ChangeAction, ClearGone, PostponeAction, UpdateReceipt, Verdict
 from reconciler.engine.session import Session
 from reconciler.extensions import without_wrapper_endings
 from reconciler.model import BYTE_SUMS, Action, Content, Effect, Hold, HoldCause, Kind, Receipt
 from reconciler.order import natural_key, revised_deliveries, revised_names
 
 if TYPE_CHECKING:
-    from reconciler.engine.plan.reviews.shared_rows import Comparison, Shared
+    from reconciler.engine.plan.reviews.shared_rows import Comparison, SharedRows
 
 
 class RepeatFinder:
@@ -43,7 +43,7 @@ class RepeatFinder:
         self._plans = {name: plan for plan in group.mappings for name in plan.feed.names}
         self._pending = pending
         self._changing = {
-            action.receipt.file_id: Side(plan, action)
+            action.receipt.file_id: ComparedFile(plan, action)
             for plan in group.mappings
             for action in (pending.get(plan.feed.name, ()) if plan.with_receipt else ())
             if action.receipt and action.effect is not Effect.NOTHING
@@ -51,10 +51,10 @@ class RepeatFinder:
         self._gone = {receipt.file_id for plan in group.mappings for receipt in plan.gone}
         self._voided = {receipt.file_id for receipt in group.voided}
         self._has_rows = any(total.rows for total in group.open_target.totals if total.table in group.tables)
-        self._to_read: dict[Key, Side] = {}
-        self._earlier: dict[Key, Side] = {}
+        self._to_read: dict[Key, ComparedFile] = {}
+        self._earlier: dict[Key, ComparedFile] = {}
         self._may_revise: dict[Key, set[Key]] = defaultdict(set)
-        self._copies: dict[Key, list[Side]] = defaultdict(list)
+        self._copies: dict[Key, list[ComparedFile]] = defaultdict(list)
         self._went: set[Key] = set()
         self._held: set[Key] = set()
         self._verdicts: dict[str, list[Verdict]] = defaultdict(list)
@@ -71,18 +71,18 @@ class RepeatFinder:
                 self._pair_with_departed()
         if has_new and any(plan.byte_sums for plan in self._group.mappings):
             self._pair_by_sums()
-        judged = {key for key, side in self._to_read.items() if _is_new(side)} - self._held
+        judged = {key for key, file in self._to_read.items() if _is_new(file)} - self._held
         if new := sorted(
-            (side for key, side in self._to_read.items() if key in judged or key in self._copies), key=_rank
+            (file for key, file in self._to_read.items() if key in judged or key in self._copies), key=_rank
         ):
             from reconciler.engine.plan.reviews.shared_rows import RowHasher, compare
 
             found = await compare(RowHasher(self._session, self._group), new, list(self._earlier.values()))
-            for side in new:
-                if side.key in found and side.key in judged and side.key not in self._held:
-                    self._judge(side, found[side.key])
-                for copy in self._copies[side.key] if side.key in found and found[side.key].result.rows else ():
-                    self._hold(copy, repeat_holds.of_copy(copy, side, found[side.key].result.rows), side.path)
+            for file in new:
+                if file.key in found and file.key in judged and file.key not in self._held:
+                    self._judge(file, found[file.key])
+                for copy in self._copies[file.key] if file.key in found and found[file.key].result.rows else ():
+                    self._hold(copy, repeat_holds.of_copy(copy, file, found[file.key].result.rows), file.path)
         return self._verdicts
 
     # Finding the pairs
@@ -94,8 +94,8 @@ class RepeatFinder:
                 if action.content and (not action.receipt or (action.loads and action.brings_new_content)):
                     yield plan, action, action.content
 
-    def _new(self, only: MappingPlan | None = None) -> Iterator[Side]:
-        return (Side(plan, action) for plan, action, _ in self._new_actions(only))
+    def _new(self, only: MappingPlan | None = None) -> Iterator[ComparedFile]:
+        return (ComparedFile(plan, action) for plan, action, _ in self._new_actions(only))
 
     def _receipts(self, **wanted: Collection[str | int]) -> list[Receipt]:
         return self._group.open_target.receipts(table_name=self._group.tables, **wanted) if self._has_rows else []
@@ -103,15 +103,15 @@ class RepeatFinder:
     def _details(self, key: str) -> Iterable[tuple[Any, int]]:
         return self._group.open_target.details(self._group.tables, key) if self._has_rows else []
 
-    def _side_of(self, receipt: Receipt, reader: MappingPlan) -> Side | None:
+    def _rows_of(self, receipt: Receipt, reader: MappingPlan) -> ComparedFile | None:
         """Returns the rows that a loaded file will have once the plan is carried out, if it will have any."""
-        if side := self._changing.get(receipt.file_id):
-            return side if side.action and side.action.loads else None
+        if file := self._changing.get(receipt.file_id):
+            return file if file.action and file.action.loads else None
         if receipt.file_id in self._voided or not receipt.row_count:
             return None
-        return Side(self._plans.get(receipt.mapping, reader), None, self._updated.get(receipt.file_id, receipt))
+        return ComparedFile(self._plans.get(receipt.mapping, reader), None, self._updated.get(receipt.file_id, receipt))
 
-    def _pair(self, new: Side, earlier: Side | None, *, as_revision: bool = False) -> None:
+    def _pair(self, new: ComparedFile, earlier: ComparedFile | None, *, as_revision: bool = False) -> None:
         if earlier is None or earlier.key == new.key or new.key in self._held or new.plan.feed.mapping.is_raw:
             return
         if earlier.action or can_read_back(self._session, earlier.plan.feed):
@@ -125,29 +125,29 @@ class RepeatFinder:
             return
         names = {name for receipt in marked for name in receipt.detail(remembered_holds.DETAIL)}
         named = ((remembered_holds.name_of(s.plan.feed, s.action), s) for s in self._new() if s.action)
-        by_name = self._by_former_name() | {name: side for name, side in named if name in names}
+        by_name = self._by_former_name() | {name: file for name, file in named if name in names}
         for receipt in marked:
             for new in filter(None, map(by_name.get, receipt.detail(remembered_holds.DETAIL))):
-                earlier = self._side_of(receipt, new.plan)
+                earlier = self._rows_of(receipt, new.plan)
                 stored = earlier and earlier.receipt
                 if stored and new.action and (hold := remembered_holds.recall(stored, new.plan.feed, new.action)):
                     self._hold(new, hold, stored.path)
                 else:
                     self._pair(new, earlier, as_revision=True)
 
-    def _by_former_name(self) -> dict[str, Side]:
+    def _by_former_name(self) -> dict[str, ComparedFile]:
         """A held file that has been renamed or compressed is still a revision of what it repeated."""
         unloaded = [held for plan in self._group.mappings for held in plan.unloaded]
         hashes, stems = {held.sha256 for held in unloaded}, {without_wrapper_endings(held.path) for held in unloaded}
         new = [s for s in self._new() if s.content.sha256 in hashes or without_wrapper_endings(s.path) in stems]
-        by_content = {(side.mapping, side.content.sha256): side for side in new}
-        by_stem = {(side.mapping, without_wrapper_endings(side.path)): side for side in new}
+        by_content = {(file.mapping, file.content.sha256): file for file in new}
+        by_stem = {(file.mapping, without_wrapper_endings(file.path)): file for file in new}
         return {
-            remembered_holds.name_of(plan.feed, held): side
+            remembered_holds.name_of(plan.feed, held): file
             for plan in self._group.mappings
             for held in plan.unloaded
             if (
-                side := by_content.get((plan.feed.name, held.sha256))
+                file := by_content.get((plan.feed.name, held.sha256))
                 or by_stem.get((plan.feed.name, without_wrapper_endings(held.path)))
             )
         }
@@ -158,49 +158,49 @@ class RepeatFinder:
         hashes = paged.collect(sha256 for content in contents for sha256 in {content.sha256, content.identity})
         receipts = [*self._receipts(sha256=hashes), *self._receipts(content_sha256=identities)]
         doubtful = paged.repeated(identities).union(*((receipt.sha256, receipt.identity) for receipt in receipts))
-        alike: dict[str, list[Side]] = defaultdict(list)
+        alike: dict[str, list[ComparedFile]] = defaultdict(list)
         by_bytes: dict[str, str] = {}
         for plan, action, content in self._new_actions() if doubtful else ():
             if content.identity in doubtful or content.sha256 in doubtful:
-                alike[content.identity].append(Side(plan, action))
+                alike[content.identity].append(ComparedFile(plan, action))
                 by_bytes[content.sha256] = content.identity
-        loaded: dict[str, dict[Key, Side]] = defaultdict(dict)
+        loaded: dict[str, dict[Key, ComparedFile]] = defaultdict(dict)
         for receipt in receipts:
             identity = receipt.identity if receipt.identity in alike else by_bytes.get(receipt.sha256, receipt.sha256)
-            earlier = self._side_of(receipt, alike[identity][0].plan)
+            earlier = self._rows_of(receipt, alike[identity][0].plan)
             if earlier and not (earlier.action and earlier.action.brings_new_content):
                 loaded[identity][earlier.key] = earlier
         for identity, new in alike.items():
             if len(new) > 1 or identity in loaded:
                 self._pair_copies(sorted(new, key=_rank), list(loaded[identity].values()))
 
-    def _pair_copies(self, new: Sequence[Side], loaded: Sequence[Side]) -> None:
+    def _pair_copies(self, new: Sequence[ComparedFile], loaded: Sequence[ComparedFile]) -> None:
         """These have one content. In one mapping they are copies, unless their names give them other values."""
-        first: dict[str, dict[str, Side]] = defaultdict(dict)
-        for side in loaded:
-            first[side.mapping].setdefault(side.plan.feed.settings.recipe_of_delivery(side.path), side)
-        for side in new:
-            original = first[side.mapping].setdefault(side.plan.feed.settings.recipe_of_delivery(side.path), side)
-            if original is not side and (original.receipt or side.plan.feed.mapping.is_raw):
-                rows = original.receipt.row_count if original.receipt and not side.plan.feed.mapping.is_raw else 0
-                if side.content.size and not _is_a_later_reading(side, original):
-                    self._hold(side, repeat_holds.of_copy(side, original, rows), original.path)
+        first: dict[str, dict[str, ComparedFile]] = defaultdict(dict)
+        for file in loaded:
+            first[file.mapping].setdefault(file.plan.feed.settings.recipe_of_delivery(file.path), file)
+        for file in new:
+            original = first[file.mapping].setdefault(file.plan.feed.settings.recipe_of_delivery(file.path), file)
+            if original is not file and (original.receipt or file.plan.feed.mapping.is_raw):
+                rows = original.receipt.row_count if original.receipt and not file.plan.feed.mapping.is_raw else 0
+                if file.content.size and not _is_a_later_reading(file, original):
+                    self._hold(file, repeat_holds.of_copy(file, original, rows), original.path)
                 continue
-            if original is not side:
+            if original is not file:
                 # Only a parse can tell whether they have any rows, and one will do for all.
                 self._to_read[original.key] = original
-                self._copies[original.key].append(side)
+                self._copies[original.key].append(file)
                 continue
             for mapping, theirs in first.items():
-                for other in theirs.values() if mapping != side.mapping else ():
-                    self._pair(side, other)
+                for other in theirs.values() if mapping != file.mapping else ():
+                    self._pair(file, other)
 
     def _pair_by_name(self) -> None:
         for plan in self._group.mappings:
             paths = paged.collect(action.path for _, action, _ in self._new_actions(plan))
             known = self._group.open_target.paths(plan.feed.names) if paths and self._has_rows else ()
             if plan.feed.source_options.has_delivery_folders:
-                self._pair_across_folders(plan, {side.path: side for side in self._new(plan)}, list(known))
+                self._pair_across_folders(plan, {file.path: file for file in self._new(plan)}, list(known))
                 continue
             related = revised_names(paths, known)
             wanted = {path for others in related.values() for path in others}
@@ -209,21 +209,21 @@ class RepeatFinder:
             for receipt in self._receipts(mapping=plan.feed.names, path=asked):
                 loaded[receipt.path].append(receipt)
             wanted.update(related, loaded)
-            new = {side.path: side for side in self._new(plan) if side.path in wanted} if wanted else {}
-            for path, side in new.items():
+            new = {file.path: file for file in self._new(plan) if file.path in wanted} if wanted else {}
+            for path, file in new.items():
                 consumed = [r for r in loaded.get(path, ()) if r.state in ("consuming", "consumed", "abandoned")]
                 for receipt in _latest(consumed):
-                    self._pair_as_revision(side, self._side_of(receipt, plan))
+                    self._pair_as_revision(file, self._rows_of(receipt, plan))
                 for other in related.get(path, ()):
-                    self._pair_as_revision(side, new.get(other))
+                    self._pair_as_revision(file, new.get(other))
                     for receipt in _latest(loaded.get(other, ())) if len(other) <= len(path) else ():
-                        self._pair_as_revision(side, self._side_of(receipt, plan))
+                        self._pair_as_revision(file, self._rows_of(receipt, plan))
                 # Any number of names may extend this one.
                 longer = (other for other in related.get(path, ()) if len(other) > len(path))
                 for receipt in _latest([receipt for other in longer for receipt in loaded.get(other, ())]):
-                    self._pair_as_revision(side, self._side_of(receipt, plan))
+                    self._pair_as_revision(file, self._rows_of(receipt, plan))
 
-    def _pair_across_folders(self, plan: MappingPlan, new: Mapping[str, Side], known: Collection[str]) -> None:
+    def _pair_across_folders(self, plan: MappingPlan, new: Mapping[str, ComparedFile], known: Collection[str]) -> None:
         """Where each delivery has a folder of its own, a correction is in another folder than its original."""
         related = revised_deliveries(new, known, limits.DELIVERIES_COMPARED)
         loaded: dict[str, list[Receipt]] = defaultdict(list)
@@ -234,9 +234,9 @@ class RepeatFinder:
                 if other < path:
                     self._pair(new[path], new.get(other), as_revision=True)
             for receipt in _latest([receipt for other in others for receipt in loaded.get(other, ())]):
-                self._pair_as_revision(new[path], self._side_of(receipt, plan))
+                self._pair_as_revision(new[path], self._rows_of(receipt, plan))
 
-    def _pair_as_revision(self, new: Side, earlier: Side | None) -> None:
+    def _pair_as_revision(self, new: ComparedFile, earlier: ComparedFile | None) -> None:
         """A file that was loaded is judged again only while it is too short to have repeated half of the other."""
         own = new.action.receipt if new.action else None
         if earlier and own and own.row_count:
@@ -248,7 +248,7 @@ class RepeatFinder:
 
     def _pair_with_departed(self) -> None:
         """A new file may be a revision of one that went in this plan, or that made way for it."""
-        went = [side for plan in self._group.mappings for r in plan.went if (side := self._side_of(r, plan))]
+        went = [file for plan in self._group.mappings for r in plan.went if (file := self._rows_of(r, plan))]
         left = {
             (plan.feed.name, action.moved_from): action.receipt
             for plan in self._group.mappings
@@ -256,38 +256,38 @@ class RepeatFinder:
             if action.moved_from
         }
         added = [
-            Side(plan, action)
+            ComparedFile(plan, action)
             for plan, action, _ in self._new_actions()
             if action.kind is Kind.ADD and (went or action.supersedes or (plan.feed.name, action.path) in left)
         ]
-        for side in added if went else ():
-            self._pair(side, went[0])
+        for file in added if went else ():
+            self._pair(file, went[0])
         if added and went and can_read_back(self._session, went[0].plan.feed):
-            self._earlier |= {side.key: side for side in went}
-            self._went = {side.key for side in went}
-        for side in added:
-            superseded = side.action.supersedes if side.action and side.plan.feed.mapping.mode != "accumulate" else None
-            if receipt := superseded or left.get((side.mapping, side.path)):
-                self._pair(side, self._side_of(receipt, side.plan), as_revision=True)
+            self._earlier |= {file.key: file for file in went}
+            self._went = {file.key for file in went}
+        for file in added:
+            superseded = file.action.supersedes if file.action and file.plan.feed.mapping.mode != "accumulate" else None
+            if receipt := superseded or left.get((file.mapping, file.path)):
+                self._pair(file, self._rows_of(receipt, file.plan), as_revision=True)
 
     def _pair_by_sums(self) -> None:
         parsed = (sums for plan in self._group.mappings for sums in plan.byte_sums.values())
         shared = paged.repeated(chain(parsed, (sums for sums, _ in self._details(BYTE_SUMS))))
-        alike: dict[int, list[Side]] = defaultdict(list)
-        for side in self._new() if shared else ():
-            if (own := side.plan.byte_sums.get(side.path, 0)) in shared:
-                alike[own].append(side)
+        alike: dict[int, list[ComparedFile]] = defaultdict(list)
+        for file in self._new() if shared else ():
+            if (own := file.plan.byte_sums.get(file.path, 0)) in shared:
+                alike[own].append(file)
         loaded = [file_id for sums, file_id in self._details(BYTE_SUMS) if sums in alike] if alike else []
         for receipt in self._receipts(file_id=loaded):
             new = alike[receipt.detail(BYTE_SUMS)]
-            self._pair(new[0], self._side_of(receipt, new[0].plan))
+            self._pair(new[0], self._rows_of(receipt, new[0].plan))
         for new in alike.values():
-            for side in new if len(new) > 1 else ():
-                self._to_read[side.key] = self._earlier[side.key] = side
+            for file in new if len(new) > 1 else ():
+                self._to_read[file.key] = self._earlier[file.key] = file
 
     # Judging them
 
-    def _judge(self, new: Side, found: Comparison) -> None:
+    def _judge(self, new: ComparedFile, found: Comparison) -> None:
         repeated = sorted(self._repeated(new, found), key=lambda pair: (not pair[1].is_same, -pair[1].rows))
         if not repeated or new.action is None:
             return
@@ -298,7 +298,7 @@ class RepeatFinder:
             moved = new.action._replace(kind=Kind.MOVE, reason=reason, receipt=receipt, moved_from=receipt.path)
             self._verdicts[new.mapping].append(ChangeAction(moved.id, moved._replace(duplicate_of=None)))
             if receipt.file_id in self._gone:
-                self._verdicts[earlier.plan.feed.name].append(Returned(receipt))
+                self._verdicts[earlier.plan.feed.name].append(ClearGone(receipt))
             for action in earlier.plan.held:
                 if action.receipt and action.receipt.file_id == receipt.file_id:
                     # Its deletion was held, and is needless now.
@@ -311,7 +311,7 @@ class RepeatFinder:
             self._updated[receipt.file_id] = remembered_holds.remember(receipt, new.plan.feed, new.action, hold)
             self._verdicts[earlier.plan.feed.name].append(UpdateReceipt(self._updated[receipt.file_id]))
 
-    def _repeated(self, new: Side, found: Comparison) -> Iterator[tuple[Side, Shared]]:
+    def _repeated(self, new: ComparedFile, found: Comparison) -> Iterator[tuple[ComparedFile, SharedRows]]:
         is_added = new.action is not None and new.action.kind is Kind.ADD
         for key, shared in found.shared.items():
             earlier = self._earlier[key]
@@ -322,12 +322,12 @@ class RepeatFinder:
             if shared.is_same or (may_revise and 2 * shared.rows > shared.of):
                 yield earlier, shared
 
-    def _can_take_over(self, new: Side, receipt: Receipt) -> bool:
+    def _can_take_over(self, new: ComparedFile, receipt: Receipt) -> bool:
         action = new.action
         is_plain = action is not None and action.kind is Kind.ADD and not action.supersedes
         return is_plain and tuple(receipt.counts) == new.plan.feed.tables
 
-    def _hold(self, new: Side, hold: Hold, original: str) -> bool:
+    def _hold(self, new: ComparedFile, hold: Hold, original: str) -> bool:
         if self._allow_destroy or new.action is None or new.key in self._held:
             return False
         self._held.add(new.key)
@@ -338,17 +338,17 @@ class RepeatFinder:
         return True
 
 
-def _is_new(side: Side) -> bool:
-    action = side.action
-    return side.plan.feed.holds_repeats and action is not None and action.loads and action.brings_new_content
+def _is_new(file: ComparedFile) -> bool:
+    action = file.action
+    return file.plan.feed.holds_repeats and action is not None and action.loads and action.brings_new_content
 
 
-def _rank(side: Side) -> tuple[bool, str, str]:
+def _rank(file: ComparedFile) -> tuple[bool, str, str]:
     """Of two like files the first loads, and one that has rows already comes first."""
-    return side.action is not None and side.action.receipt is None, natural_key(side.path), side.mapping
+    return file.action is not None and file.action.receipt is None, natural_key(file.path), file.mapping
 
 
-def _is_a_later_reading(new: Side, earlier: Side) -> bool:
+def _is_a_later_reading(new: ComparedFile, earlier: ComparedFile) -> bool:
     """Under `accumulate`, going back to an earlier one is news. So is any with a column of the clock."""
     feed = new.plan.feed
     is_news = bool(feed.clocked_columns) or (earlier.receipt is not None and earlier.receipt.state == "superseded")

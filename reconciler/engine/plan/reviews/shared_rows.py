@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.engine.compare.hashes import HASH, mixed, row_hashes
+from reconciler.engine.plan.compared_files import ComparedFile, Key, TakeRows, read_planned, read_stored
 from reconciler.engine.plan.plans import GroupPlan
-from reconciler.engine.plan.sides import Key, Side, TakeRows, read_planned, read_stored
 from reconciler.engine.read.batches import Loaded, ReadResult
 from reconciler.engine.session import Session
 from reconciler.model import FILE_ID, LINE, Effect
@@ -27,7 +27,7 @@ _CHILD = pa.scalar(1, HASH)
 _NEARLY_ALL = 0.9
 
 
-class Shared(NamedTuple):
+class SharedRows(NamedTuple):
     """How much of an earlier file a new one repeats."""
 
     rows: int
@@ -39,7 +39,7 @@ class Shared(NamedTuple):
 
 class Comparison(NamedTuple):
     result: ReadResult
-    shared: Mapping[Key, Shared]
+    shared: Mapping[Key, SharedRows]
     """For each earlier file of whose rows it repeats at least half."""
 
 
@@ -81,7 +81,7 @@ class _Summary:
         return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)))
 
 
-class Hashed(NamedTuple):
+class HashedRows(NamedTuple):
     """Some rows of one file."""
 
     table: str
@@ -105,16 +105,19 @@ class RowHasher:
         self._naming = {name for feed in feeds for name in feed.naming_columns}
 
     async def read(
-        self, sides: Sequence[Side], take: Callable[[Key, Hashed], None], only: Collection[str] | None = None
+        self,
+        files: Sequence[ComparedFile],
+        take: Callable[[Key, HashedRows], None],
+        only: Collection[str] | None = None,
     ) -> dict[Key, ReadResult]:
         """Returns the results of the files that would load. Columns beyond `only` count just in the `whole` hashes."""
         results: dict[Key, ReadResult] = {}
         for plan in self._group.mappings:
-            own, name = [side for side in sides if side.plan is plan], plan.feed.name
-            if file_ids := {side.key[1] for side in own if not side.action}:
+            own, name = [file for file in files if file.plan is plan], plan.feed.name
+            if file_ids := {file.key[1] for file in own if not file.action}:
                 with _gathered(partial(self._split, "", take, only)) as gather:
                     await read_stored(self._session, plan.feed, file_ids, gather)
-            if actions := [side.action._replace(effect=Effect.LOAD_WHOLE) for side in own if side.action]:
+            if actions := [file.action._replace(effect=Effect.LOAD_WHOLE) for file in own if file.action]:
                 with _gathered(partial(self._split, name, take, only)) as gather:
                     outcomes = await read_planned(self._session, plan, actions, gather)
                 results |= {(name, o.load.file_id): o.result for o in outcomes if isinstance(o, Loaded)}
@@ -123,7 +126,7 @@ class RowHasher:
     def _split(
         self,
         owner: str,
-        take: Callable[[Key, Hashed], None],
+        take: Callable[[Key, HashedRows], None],
         only: Collection[str] | None,
         table: str,
         rows: pa.RecordBatch,
@@ -135,7 +138,7 @@ class RowHasher:
         runs = pc.value_counts(rows[FILE_ID].take(order))
         for file_id, count in zip(runs.field(0).to_pylist(), runs.field(1).to_pylist(), strict=True):
             own, own_whole, lines = (array.slice(start, count) for array in arrays)
-            take((owner, file_id), Hashed(table, own, own_whole, lines, filled))
+            take((owner, file_id), HashedRows(table, own, own_whole, lines, filled))
             start += count
 
     def _hashes(
@@ -172,14 +175,16 @@ def _gathered(take: TakeRows) -> Iterator[TakeRows]:
         flush(table)
 
 
-async def compare(hasher: RowHasher, new: Sequence[Side], earlier: Sequence[Side]) -> dict[Key, Comparison]:
+async def compare(
+    hasher: RowHasher, new: Sequence[ComparedFile], earlier: Sequence[ComparedFile]
+) -> dict[Key, Comparison]:
     """Compares each new file with each earlier one. A new file that would fail to load is left out.
 
     A column that no earlier file fills hides no repeat, whether the sender or the spec has added it.
     """
     samples: dict[Key, _Summary] = defaultdict(_Summary)
 
-    def take_earlier(key: Key, rows: Hashed) -> None:
+    def take_earlier(key: Key, rows: HashedRows) -> None:
         samples[key].count(rows.whole)
         samples[key].sample(rows.hashes)
         samples[key].filled.update(rows.filled)
@@ -187,13 +192,13 @@ async def compare(hasher: RowHasher, new: Sequence[Side], earlier: Sequence[Side
     sound = await hasher.read(earlier, take_earlier)
     samples = defaultdict(_Summary, {key: sample for key, sample in samples.items() if key in sound or not key[0]})
     # A file whose reload would fail keeps the rows that it has.
-    failing = (side for side in earlier if side.key not in sound)
-    kept = {s.key: Side(s.plan, None, s.action.receipt) for s in failing if s.action and s.action.receipt}
-    keys = {side.key: key for key, side in kept.items()}
+    failing = (file for file in earlier if file.key not in sound)
+    kept = {s.key: ComparedFile(s.plan, None, s.action.receipt) for s in failing if s.action and s.action.receipt}
+    keys = {file.key: key for key, file in kept.items()}
     await hasher.read(list(kept.values()), lambda key, rows: take_earlier(keys[key], rows))
     for sample in samples.values() if hasher.children else ():
         sample.drop_common_children()
-    finder = _Finder(pa.chunked_array([part for sample in samples.values() for part in sample.hashes], HASH))
+    finder = _SampleSearch(pa.chunked_array([part for sample in samples.values() for part in sample.hashes], HASH))
     results = await hasher.read(new, finder.take, {name for sample in samples.values() for name in sample.filled})
     finder.flush()
 
@@ -214,7 +219,7 @@ async def compare(hasher: RowHasher, new: Sequence[Side], earlier: Sequence[Side
             for other, theirs in owners.get(hashed, ()):
                 repeated[other] += min(count, theirs)
         shared = {
-            other: Shared(
+            other: SharedRows(
                 count * sample.rows // sample.kept,
                 sample.rows,
                 sample.kept < sample.rows,
@@ -227,7 +232,7 @@ async def compare(hasher: RowHasher, new: Sequence[Side], earlier: Sequence[Side
     return comparisons
 
 
-class _Finder:
+class _SampleSearch:
     """Keeps those rows of the new files that are in a sample."""
 
     def __init__(self, wanted: pa.ChunkedArray) -> None:
@@ -236,7 +241,7 @@ class _Finder:
         self._rows = 0
         self.summaries: dict[Key, _Summary] = defaultdict(_Summary)
 
-    def take(self, key: Key, rows: Hashed) -> None:
+    def take(self, key: Key, rows: HashedRows) -> None:
         self.summaries[key].count(rows.whole)
         self._waiting.append((key, rows.hashes))
         self._rows += len(rows.hashes)
@@ -253,15 +258,15 @@ class _Finder:
         self._waiting, self._rows = [], 0
 
 
-class Start(NamedTuple):
+class SharedStart(NamedTuple):
     """Of a file whose rows, but perhaps for the last, are the first rows of an earlier one."""
 
     rows: int
     is_last_row_whole: bool
 
 
-async def start_of(hasher: RowHasher, new: Side, earlier: Side) -> Start | None:
-    read: dict[Key, dict[str, list[Hashed]]] = {new.key: defaultdict(list), earlier.key: defaultdict(list)}
+async def start_of(hasher: RowHasher, new: ComparedFile, earlier: ComparedFile) -> SharedStart | None:
+    read: dict[Key, dict[str, list[HashedRows]]] = {new.key: defaultdict(list), earlier.key: defaultdict(list)}
     if new.key not in await hasher.read([new, earlier], lambda key, rows: read[key][rows.table].append(rows)):
         return None
     total = changed = 0
@@ -270,10 +275,10 @@ async def start_of(hasher: RowHasher, new: Side, earlier: Side) -> Start | None:
         if len(own) > len(theirs) or not own[:-1].equals(theirs[: len(own) - 1]):
             return None
         total, changed = total + len(own), changed + (own[-1] != theirs[len(own) - 1])
-    return Start(total, not changed) if total and changed <= 1 else None
+    return SharedStart(total, not changed) if total and changed <= 1 else None
 
 
-def _in_order(parts: Sequence[Hashed]) -> pa.Array:
+def _in_order(parts: Sequence[HashedRows]) -> pa.Array:
     """A target that keeps no line numbers gives a file's rows in order."""
     lines = pa.chunked_array([part.lines for part in parts], pa.int64())
     return pa.chunked_array([part.hashes for part in parts], HASH).take(pc.sort_indices(lines)).combine_chunks()

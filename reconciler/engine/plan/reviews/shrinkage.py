@@ -6,10 +6,10 @@ from itertools import chain
 from reconciler import paged, phrases
 from reconciler.engine import holds
 from reconciler.engine.plan.dry_run import dry_run_actions
-from reconciler.engine.plan.packings import ACTIONS
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan, ReviewContext
 from reconciler.engine.plan.verdicts import HoldAction, Verdict
 from reconciler.model import Action, Effect, Hold, HoldCause, Kind
+from reconciler.paged import ACTIONS
 
 _REMEDY = (
     "If the files are cut short or missing, ask for them again. If the table may shrink so, raise max_shrink_percent."

@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from reconciler import phrases
 from reconciler.engine.mappings.downloads import FileName
 from reconciler.engine.read.checksums import ALGORITHMS
 from reconciler.errors import ChangedError, FileError
+from reconciler.files import SeekableReader
 from reconciler.model import Checksum, Content
 
 CHUNK = 2 << 20
@@ -31,7 +32,7 @@ def read_start(file: FileName, least: int, most: int) -> bytes:
         os.close(descriptor)
 
 
-def read_pinned(file: FileName, content: Content) -> bytes:
+def read_verified(file: FileName, content: Content) -> bytes:
     """A small file's bytes, if they are still exactly this content."""
     data = read_start(file, content.size, content.size + 1)
     if hashlib.sha256(data).hexdigest() != content.sha256:
@@ -58,7 +59,7 @@ def _require_checksum(checksum: Checksum, content: Content, chunks: Iterable[byt
         )
 
 
-class PinnedFile(io.RawIOBase):
+class VerifiedFile(SeekableReader):
     """Ends where the planned content does, and hashes what it gives out, so that what is parsed is what is hashed."""
 
     def __init__(self, file: FileName, content: Content, on_read: Callable[[], None]) -> None:
@@ -83,12 +84,6 @@ class PinnedFile(io.RawIOBase):
                 raise
         return self
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
     def tell(self) -> int:
         return self._position
 
@@ -102,11 +97,6 @@ class PinnedFile(io.RawIOBase):
         data = self._read_at(self._position, left if size < 0 else min(size, left))
         self._position += len(data)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
     def verify(self) -> bool:
         """Raises `ChangedError` unless the bytes were the planned ones. Returns whether more have come since."""

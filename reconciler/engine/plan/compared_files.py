@@ -1,4 +1,4 @@
-"""Reads the two sides of a comparison a batch at a time: the rows that a target has, and those that files give."""
+"""Reads the rows to compare, a batch at a time: those that a target has, and those that files give."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ Key = tuple[str, int]
 """A mapping and an action's id, or no text and a file id."""
 
 
-class Side(NamedTuple):
+class ComparedFile(NamedTuple):
     """A file's rows: those that an action would load, or else those that the target has under a receipt."""
 
     plan: MappingPlan

@@ -37,7 +37,7 @@ class Sampler:
         return pc.sort_indices(actions).take(picked) if picked else pa.array([], pa.int64())
 
 
-class Tally:
+class UnmatchedRows:
     """One side's rows that the other side does not have. Every figure is by action."""
 
     def __init__(self, summed: Mapping[str, str]) -> None:

@@ -15,9 +15,9 @@ from reconciler.spec.private_fields import Field, PrivateFields, place_of_name, 
 _KEY = re.compile(r'"(?:[\w-]+:)?([^"]*)"\s*:')
 
 
-def refuse_holders(typed: Typed, columns: Mapping[str, DeclaredColumn], private: PrivateFields) -> None:
+def refuse_nested_private_fields(typed: Typed, columns: Mapping[str, DeclaredColumn], private: PrivateFields) -> None:
     for name, values in typed.columns.items():
-        for field in _held(name, values, typed, columns, private):
+        for field in _nested_fields(name, values, typed, columns, private):
             declared = f"declare it as {name}: {{type: json, load: false}}"
             raise FileError(
                 f'it would load what the column "{field.name}" keeps out.',
@@ -27,7 +27,7 @@ def refuse_holders(typed: Typed, columns: Mapping[str, DeclaredColumn], private:
             )
 
 
-def _held(
+def _nested_fields(
     name: str, values: pa.Array, typed: Typed, columns: Mapping[str, DeclaredColumn], private: PrivateFields
 ) -> Iterator[Field]:
     if not pa.types.is_string(values.type) or values.null_count == len(values):

@@ -54,7 +54,7 @@ async def settle(session: Session, feed: Feed, receipt: Receipt) -> Settled:
     if not isinstance(source, RenamingSource) or not (found := await retrying(source.stamps, [aside])):
         return "nothing"
     is_loaded = session.open_target(feed.mapping.target).has_rows_of(receipt)
-    if is_loaded and await holds(session, feed, aside, found[aside], receipt):
+    if is_loaded and await has_loaded_content(session, feed, aside, found[aside], receipt):
         if not (removal := removal_of(session, feed, path)):
             # Nothing asks for its removal any more. Under another name it would load a second time.
             if await retrying(source.stamps, [path]):
@@ -99,7 +99,7 @@ def removal_of(session: Session, feed: Feed, path: str) -> tuple[Feed, str, str 
     return remover, theirs, folder_for(session, remover, theirs, move_to, local=local) if move_to else None
 
 
-async def holds(session: Session, feed: Feed, path: str, stamp: Stamp, receipt: Receipt) -> bool:
+async def has_loaded_content(session: Session, feed: Feed, path: str, stamp: Stamp, receipt: Receipt) -> bool:
     """Whether the file at this path has exactly the receipt's content, and no writer that could add to it."""
     if stamp.size not in (None, receipt.size):
         return False
