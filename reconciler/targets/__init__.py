@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 Encode = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
 
 
+def too_new(target: str) -> TargetError:
+    return TargetError(f"{target} was written by a newer release.", "Upgrade reconciler.")
+
+
 @dataclass(frozen=True)
 class Retyped:
     """A column that someone else gave a type which does not hold every value of its own."""

@@ -115,7 +115,7 @@ class AtsdOptions(WebOptions):
         return AtsdSender(self, project, pace)
 
     @property
-    def _kind(self) -> builtins.type[SendTarget]:
+    def _target_class(self) -> builtins.type[SendTarget]:
         return ReportingTarget if self.status_message else SendTarget
 
 

@@ -27,6 +27,13 @@ COLUMNS = {
 }
 
 
+FIELD_TYPES = {
+    **dict.fromkeys(("file_id", "size", "head", "row_count", "rejected_count", "line"), "integer"),
+    "loaded": "boolean",
+}
+"""The fields of a `Receipt` and of a `Reject` that are not text."""
+
+
 def field_of(column: str) -> str:
     """Returns the field of a `Receipt` that a column shows."""
     return "file_id" if column == FILE_ID else column

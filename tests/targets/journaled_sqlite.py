@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from reconciler.targets import Capabilities
+from reconciler.targets.sql.database import JournaledDatabase
 from reconciler.targets.sql.dialect import JOURNAL, META, RECEIPTS, REJECTS, TABLES, quote
-from reconciler.targets.sql.journaled import JournaledDatabase, JournaledSqlTarget
+from reconciler.targets.sql.journaled import JournaledSqlTarget
 from reconciler.targets.sqlite import SqliteOptions
 from reconciler.targets.sqlite.database import SqliteDatabase
 from tests.targets.warehouses import SqliteWarehouse

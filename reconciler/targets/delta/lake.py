@@ -97,14 +97,8 @@ class _Version(LakeTable):
         self.schema = pa.schema(handle.schema().to_arrow())
         self.written = handle.transaction_version(_APP) or 0
 
-    def mark(self) -> int:
-        return self.written if self._recorded_mark is None else self._recorded_mark
-
-    def has_history(self) -> bool:
-        return self._recorded_mark is not None
-
     @cached_property
-    def _recorded_mark(self) -> int | None:
+    def recorded_mark(self) -> int | None:
         """RESTORE takes rows back and leaves the transaction's version, so it has to be found in the history."""
         in_effect = latest = self.handle.version()
         with self._translated():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler import limits
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import TargetError
 from reconciler.files import flush_folder
 from reconciler.targets.adoption import UserColumn
 from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, NOT_WRITABLE, DatabaseFile, Relation
@@ -109,13 +109,13 @@ class DuckdbDatabase(DatabaseFile):
         try:
             yield
         except OSError as error:
-            raise self._unusable(error) from error
+            raise self._unusable(error.strerror, NOT_WRITABLE) from error
         except duckdb.Error as error:
             cause = str(error).partition("\n")[0].split(" Error: ", 1)[-1].partition(" See also")[0].rstrip(".!")
             if isinstance(error, duckdb.ConstraintException):
-                raise RefusedError(f"{self.name} refused the rows: {cause}.") from error
+                raise self._refused(cause) from error
             remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in cause), "")
-            raise TargetError(f"cannot use {self.name}: {cause}.", remedy) from error
+            raise self._unusable(cause, remedy) from error
 
     def _connection(self, *, write: bool = False, lock_timeout: float = 0) -> DuckDBPyConnection:
         if self._open is None or (write and not self._is_writable):
@@ -201,6 +201,10 @@ class DuckdbDatabase(DatabaseFile):
             # Through Arrow, as the driver's own timestamps need pytz.
             table: pa.Table = connection.sql(sql).to_arrow_table()
         return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+    def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """DuckDB reads Arrow's own types."""
+        return rows
 
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
         import pyarrow as pa

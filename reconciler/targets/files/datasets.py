@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from reconciler.errors import TargetError
 from reconciler.model import Table
-from reconciler.names import to_record
 from reconciler.targets import Inventory
 from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.files.log import Entry, Layout, Log
@@ -19,6 +18,7 @@ from reconciler.targets.files.staging import Steps
 from reconciler.targets.files.target import FolderTarget
 from reconciler.targets.files.transaction import FolderTransaction
 from reconciler.targets.renames import renamed, with_renamed_keys
+from reconciler.targets.shapes import keeping_columns
 from reconciler.targets.storage import Storage
 
 if TYPE_CHECKING:
@@ -90,12 +90,9 @@ class DatasetTransaction(FolderTransaction):
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         from reconciler.targets.files.parts import PartWriter
 
-        name, old = table.name, self._tables.get(table.name, Layout())
-        known = Table(name, old.columns)
-        columns = {**old.columns, **{known.find(column) or column: kind for column, kind in table.columns.items()}}
-        keys = tuple(known.find(key) or key for key in table.partition_by)
-        spellings = to_record(old.spellings, table.spellings, columns)
-        self._set_layout(name, Layout(columns, keys, spellings, table.private, table.is_purging))
+        name, old = table.name, self._tables.get(table.name, Layout()).as_table(table.name)
+        new, keys = keeping_columns(old, table), tuple(old.find(key) or key for key in table.partition_by)
+        self._set_layout(name, Layout(new.columns, keys, new.spellings, table.private, table.is_purging))
         if name not in self._writers:
             self._writers[name] = PartWriter(self._staging, name, partial(self._carry, name))
         self._writers[name].set_layout(self._tables[name], lossy=lossy)

@@ -15,6 +15,7 @@ import orjson
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import BOOKKEEPING, Receipt, Table
 from reconciler.names import Spellings, from_stored
+from reconciler.targets import too_new
 from reconciler.targets.storage import Storage
 
 FORMAT_VERSION = 2
@@ -166,7 +167,7 @@ class Log:
         with self._intact(path := _head_path(number)):
             stored = orjson.loads(self._storage.read(path) or b"")
             if stored["format_version"] > FORMAT_VERSION:
-                raise self._too_new()
+                raise too_new(self._storage.name)
             if stored["type"] != self.head.type:
                 raise TargetError(f"{self._storage.name} belongs to a {stored['type']} target.", "Choose another path.")
             tables = {
@@ -181,9 +182,6 @@ class Log:
                 for name, t in stored["tables"].items()
             }
             return Head(**stored | {"tables": tables})
-
-    def _too_new(self) -> TargetError:
-        return TargetError(f"{self._storage.name} was written by a newer release.", "Upgrade reconciler.")
 
     @contextmanager
     def _intact(self, path: str) -> Iterator[None]:
@@ -235,7 +233,7 @@ class Log:
         fields = {kind: tuple(stored[kind]) for kind in _FIELDS}
         # The next checkpoint would lose a field that this release does not know.
         if any(set(fields[kind]) - {*known, *_FORMERLY_OF_AN_ENTRY} for kind, known in _FIELDS.items()):
-            raise self._too_new()
+            raise too_new(self._storage.name)
         entries = (_entry(fields, values) for values in changes["entries"])
         return {entry.receipt.file_id: entry for entry in entries}
 

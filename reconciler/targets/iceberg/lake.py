@@ -37,6 +37,7 @@ from reconciler.targets.lakes.head import META, RECEIPTS, Head, altered
 from reconciler.targets.lakes.staged import FileLayout, Staged
 from reconciler.targets.lakes.staging import FolderStaging
 from reconciler.targets.renames import renamed
+from reconciler.targets.shapes import changed_types
 from reconciler.targets.storage.local import LocalStorage
 
 _NOTICES = "reconciler.notices."
@@ -64,14 +65,8 @@ class _Version(LakeTable):
         self.schema = _arrow_schema(handle.schema())
         self.written = int(handle.properties.get(NUMBER, 0))
 
-    def mark(self) -> int:
-        return self.written if self._recorded_mark is None else self._recorded_mark
-
-    def has_history(self) -> bool:
-        return self._recorded_mark is not None
-
     @cached_property
-    def _recorded_mark(self) -> int | None:
+    def recorded_mark(self) -> int | None:
         """A snapshot's properties follow a rollback, and the table's outlast the snapshots that expire."""
         oldest = None
         for oldest in ancestors_of(self.handle.current_snapshot(), self.handle.metadata):
@@ -205,7 +200,7 @@ class IcebergLake(Lake):
 
     def check_shape(self, table: LakeTable | None, old: Table, new: Table) -> None:
         """A column gets another type by being dropped and added, which would break the specs that name it."""
-        retyped = [name for name, kind in old.columns.items() if new.columns.get(name, kind) != kind]
+        retyped = changed_types(old, new)
         if retyped and isinstance(table, _Version):
             schema, specs = table.handle.schema(), table.handle.specs().values()
             keys = {schema.find_column_name(field.source_id) for spec in specs for field in spec.fields}

@@ -74,11 +74,17 @@ class LakeTable(Protocol):
     written: int
     """The number of the last commit that reconciler made to it, or 0. Nothing that others do changes it."""
 
+    @property
+    def recorded_mark(self) -> int | None:
+        """The mark in its history, or None if that does not reach back to one."""
+
     def mark(self) -> int:
         """The number of the last commit whose rows it has. A rollback takes this back."""
+        return self.written if self.recorded_mark is None else self.recorded_mark
 
     def has_history(self) -> bool:
-        """Whether its history reaches back to a mark. If not, `mark` may have missed a rollback."""
+        """Without one, `mark` may have missed a rollback."""
+        return self.recorded_mark is not None
 
     def check(self, name: str, write: Write) -> None:
         """Raises `TargetError` if something that others have set on it, but for NOT NULL, would refuse the write."""

@@ -16,7 +16,7 @@ from reconciler.model import FILE_ID
 from reconciler.targets.lakes.base import Lake, LakeTable, Write
 from reconciler.targets.lakes.foreign import with_foreign_values
 from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS, Head, Step
-from reconciler.targets.lakes.snapshot import Snapshot, fetch_staged
+from reconciler.targets.lakes.snapshot import Snapshot, fetch_staged, ids_in
 from reconciler.targets.lakes.staged import Staged
 
 _ATTEMPTS = 10
@@ -82,9 +82,8 @@ def _is_superseded(lake: Lake, head: Head) -> bool:
 def _drop(lake: Lake, head: Head, step: Step) -> None:
     """If others have added rows since the step was worked out, the table stays and loses only ours."""
 
-    def ids_in(table: LakeTable) -> set[int | None]:
-        batches = table.scan([FILE_ID], FILE_ID, None)
-        return {file_id for rows in batches for file_id in rows[0].unique().to_pylist()}
+    def files_in(table: LakeTable) -> set[int | None]:
+        return ids_in(table.scan([FILE_ID], FILE_ID, None))
 
     def ours(ids: set[int | None]) -> set[int]:
         return {file_id for file_id in ids if file_id and 0 < file_id < head.next_file_id}
@@ -92,11 +91,11 @@ def _drop(lake: Lake, head: Head, step: Step) -> None:
     def is_wanted(table: LakeTable) -> bool:
         if str(table.version) == step.version:
             return False
-        return not table.written or (ids := ids_in(table)) != ours(ids)
+        return not table.written or (ids := files_in(table)) != ours(ids)
 
     def write(table: LakeTable | None, mark: int | None) -> None:
         if table:
-            nothing, ids = table.schema.empty_table(), sorted(ours(ids_in(table)))
+            nothing, ids = table.schema.empty_table(), sorted(ours(files_in(table)))
             lake.write(step.table, table, Write(nothing, FILE_ID, ids, None, head.number, head.number))
 
     if _is_superseded(lake, head):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, Merge, Table
 from reconciler.names import from_stored
-from reconciler.targets import receipts_table
+from reconciler.targets import receipts_table, too_new
 
 FORMAT_VERSION = 1
 META, RECEIPTS, REJECTS = "_reconciler_meta", receipts_table.NAME, "_reconciler_rejects"
@@ -68,7 +68,7 @@ class Head:
     @staticmethod
     def from_rows(rows: Sequence[Mapping[str, Any]], lake: str) -> "Head":
         if any(row.get("format_version", 0) > FORMAT_VERSION for row in rows):
-            raise TargetError(f"{lake} was written by a newer release.", "Upgrade reconciler.")
+            raise too_new(lake)
         try:
             [row] = rows
             stored = orjson.loads(row["head"])

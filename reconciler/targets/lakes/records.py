@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reconciler.model import FILE_ID, Receipt, Reject
+from reconciler.targets.plain_values import arrow_type_of
+from reconciler.targets.receipts_table import FIELD_TYPES
 
 LOADED_BY = "commit_number"
 """The column of a receipt that has the number of the last commit which changed the file's rows."""
@@ -16,9 +18,9 @@ DIGESTS = "row_digests"
 
 _TIME = pa.timestamp("us", "UTC")
 _TYPES = {
-    **dict.fromkeys((FILE_ID, "file_id", "size", "head", "row_count", "rejected_count", "line", LOADED_BY), pa.int64()),
+    **{name: arrow_type_of(kind) for name, kind in FIELD_TYPES.items()},
+    **dict.fromkeys((FILE_ID, LOADED_BY), pa.int64()),
     **dict.fromkeys(("arrived_at", "loaded_at"), _TIME),
-    "loaded": pa.bool_(),
 }
 _FIELDS = [FILE_ID if name == "file_id" else name for name in Receipt._fields]
 RECEIPT_SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in (*_FIELDS, LOADED_BY, DIGESTS)})

@@ -11,7 +11,7 @@ from reconciler.targets.lakes import merged
 from reconciler.targets.lakes.base import Write, stored_name
 from reconciler.targets.lakes.digests import digests_of
 from reconciler.targets.lakes.head import REJECTS
-from reconciler.targets.lakes.snapshot import Snapshot, rows_table, schema_for
+from reconciler.targets.lakes.snapshot import Snapshot, ids_in, rows_table, schema_for
 from reconciler.targets.lakes.transaction import LakeTransaction
 
 
@@ -45,8 +45,7 @@ def _differing(snapshot: Snapshot, name: str) -> set[int] | None:
 
 def _outdated_rejects(snapshot: Snapshot) -> set[int]:
     """The files whose rejects a rollback has brought back."""
-    batches = snapshot.view(REJECTS).read(pa.schema({"file_id": pa.int64()}))
-    stored = {file_id for rows in batches for file_id in rows[0].unique().to_pylist()}
+    stored = ids_in(snapshot.view(REJECTS).read(pa.schema({"file_id": pa.int64()})))
     return stored - {own.file_id for own, _ in snapshot.receipts() if own.rejected_count}
 
 

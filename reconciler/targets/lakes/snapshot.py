@@ -1,7 +1,8 @@
 """What a lake holds as of its last commit. While that is unfinished, the tables read as they will be."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -10,21 +11,21 @@ import pyarrow.compute as pc
 from reconciler.column_types import ColumnType
 from reconciler.model import FILE_ID, LINE, Receipt, Table
 from reconciler.names import to_record
-from reconciler.targets import Retyped
+from reconciler.targets import Retyped, shapes
 from reconciler.targets.files.rows import schema_of
 from reconciler.targets.lakes.base import Lake, LakeTable, stored_name
 from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS, Head, Step, altered
 from reconciler.targets.lakes.records import DIGESTS, LOADED_BY, RECEIPT_SCHEMA, receipts_in
 from reconciler.targets.lakes.staged import Staged, StagedFile
 from reconciler.targets.plain_values import plain, typed_if_possible
+from reconciler.targets.shapes import retyped_columns
 
 POSITION = "_reconciler_position"
 """Numbers the loaded rows of a merged table as they are written, since a compaction keeps no order."""
 
 
 def rows_table(shape: Table) -> str:
-    """The table that stores the loaded rows. A merged table has only the winners among them."""
-    return stored_name(f"_reconciler_rows_{shape.name}" if shape.merge else shape.name)
+    return stored_name(shapes.rows_table(shape))
 
 
 def rows_columns(shape: Table) -> Mapping[str, str]:
@@ -33,6 +34,11 @@ def rows_columns(shape: Table) -> Mapping[str, str]:
 
 def among(values: pa.Array, ids: Collection[int]) -> pa.Array:
     return pc.is_in(values, pa.array(list(ids), pa.int64()))
+
+
+def ids_in(batches: Iterable[pa.RecordBatch]) -> set[Any]:
+    """The values of the first column."""
+    return {file_id for rows in batches for file_id in rows[0].unique().to_pylist()}
 
 
 def fitted(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -117,14 +123,16 @@ class Snapshot:
     def require_receipts(self) -> None:
         table = self.view(RECEIPTS).table
         mark = table.mark() if table else 0
-        if mark != (self.head.number if self.is_finished else self.head.steps[-1].base) and not self._has(table):
+        if mark != (self.head.number if self.is_finished else self.head.steps[-1].base) and not self._has_reached(
+            table
+        ):
             raise altered(META if mark > self.head.number else RECEIPTS, self.lake.name)
         if table and not table.has_history():
             batches = self.view(RECEIPTS).read(pa.schema({FILE_ID: pa.int64(), LOADED_BY: pa.int64()}))
             if sum(pc.sum(rows[LOADED_BY]).as_py() or 0 for rows in batches) != self.head.loaded_by_total:
                 raise altered(RECEIPTS, self.lake.name)
 
-    def _has(self, table: LakeTable | None) -> bool:
+    def _has_reached(self, table: LakeTable | None) -> bool:
         """Whether an unfinished commit has reached the table."""
         return not self.is_finished and table is not None and table.written >= self.head.number
 
@@ -138,7 +146,7 @@ class Snapshot:
         if step and step.staged is None:
             return View(None, Step(stored, None))
         table = self.lake.open(stored)
-        if not (step and step.staged) or self._has(table):
+        if not (step and step.staged) or self._has_reached(table):
             return View(table, Step(stored, None))
         return View(table, step, fetch_staged(self.lake, step.staged))
 
@@ -174,8 +182,7 @@ class Snapshot:
         return columns
 
     def retyped(self, found: Table) -> list[Retyped]:
-        made = self.head.shapes[found.name].columns
-        return [Retyped(name, made[name], kind) for name, kind in found.columns.items() if kind != made[name]]
+        return retyped_columns(self.head.shapes[found.name], found)
 
     def is_intact(self, name: str) -> bool:
         found = self.find(name)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from reconciler.errors import TargetError
-from reconciler.model import FILE_ID, LINE, Expiry, Reject, Table
+from reconciler.model import Expiry, Reject, Table
 from reconciler.targets import Inventory, Target, TargetState
 from reconciler.targets.lakes import commits, merged, records, rollbacks
 from reconciler.targets.lakes.base import Lake, stored_name
@@ -18,6 +18,7 @@ from reconciler.targets.lakes.snapshot import Snapshot, rows_table
 from reconciler.targets.lakes.transaction import LakeTransaction, cannot_purge
 from reconciler.targets.plain_values import arrow_type_of
 from reconciler.targets.purges import PurgingTarget
+from reconciler.targets.shapes import LINEAGE_TYPES
 
 T = TypeVar("T")
 
@@ -79,7 +80,7 @@ class LakeTarget(Target, PurgingTarget):
     def read_rows(self, table: Table, file_ids: Collection[int]) -> Generator[pa.RecordBatch, None, None]:
         snapshot = Snapshot(self._lake)
         if found := snapshot.find(table.name):
-            columns = {**table.columns, FILE_ID: "integer", LINE: "integer"}
+            columns = {**table.columns, **LINEAGE_TYPES}
             schema = pa.schema({name: arrow_type_of(kind) for name, kind in columns.items()})
             yield from filter(len, snapshot.view(rows_table(found)).read(schema, file_ids))
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from reconciler.errors import RefusedError, TargetError
 from reconciler.model import FILE_ID, ROW, Commit, Expiry, Receipt, Reject, Table
-from reconciler.names import to_record
 from reconciler.targets import Retyped
 from reconciler.targets.files.rows import conformed, schema_of
 from reconciler.targets.lakes import merged, records
@@ -20,11 +19,12 @@ from reconciler.targets.lakes.digests import digests_of
 from reconciler.targets.lakes.draft import Draft
 from reconciler.targets.lakes.head import META, RECEIPTS, REJECTS
 from reconciler.targets.lakes.partitions import require_short_values
-from reconciler.targets.lakes.snapshot import POSITION, Snapshot, rows_columns, rows_table, schema_for
+from reconciler.targets.lakes.snapshot import POSITION, Snapshot, ids_in, rows_columns, rows_table, schema_for
 from reconciler.targets.lakes.spools import Spool
 from reconciler.targets.lakes.staged import Staged
 from reconciler.targets.purges import Purge
 from reconciler.targets.renames import Renames, renamed, with_renamed_columns, with_renamed_keys
+from reconciler.targets.shapes import changed_types, foreign_column, foreign_table, keeping_columns
 
 _COMPACT_EVERY = 100
 """At each multiple of this commit number the receipts are written as one file, so that reading them stays quick."""
@@ -87,18 +87,14 @@ class LakeTransaction:
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         name, before = table.name, self._before
         base = self._shaped.get(name) or self._first_shape(name)
-        columns = {**base.columns, **{base.find(column) or column: kind for column, kind in table.columns.items()}}
-        new = replace(table, columns=columns, spellings=to_record(base.spellings, table.spellings, columns))
+        new = keeping_columns(base, table)
         new = replace(new, partition_by=tuple(new.find(key) or key for key in table.partition_by))
         before.lake.check_names(new)
         if made := before.head.shapes.get(name):
             for stored in {stored_name(name), rows_table(made)}:
                 theirs = {column.lower() for column in before.view(stored).types if column not in made.columns}
-                for column in (column for column in columns if column.lower() in theirs):
-                    raise RefusedError(
-                        f'the table "{name}" has a column "{column}" that reconciler did not make.',
-                        "Rename that one, or give the file's column another name with `from`.",
-                    )
+                for column in (column for column in new.columns if column.lower() in theirs):
+                    raise foreign_column(name, column)
                 before.lake.check_shape(before.view(stored).table, made, new)
         self._shaped[name] = new
         if lossy:
@@ -107,7 +103,7 @@ class LakeTransaction:
     def _first_shape(self, name: str) -> Table:
         before = self._before
         if before.is_foreign(name) or name in (META, RECEIPTS, REJECTS):
-            raise TargetError(f'"{name}" in {before.lake.name} was not made by reconciler, so it is left alone.')
+            raise foreign_table(name, before.lake.name)
         if (found := before.find(name)) is None:
             return Table(name)
         if name not in self._restoring and (retyped := before.retyped(found)):
@@ -240,7 +236,7 @@ class LakeTransaction:
         spool, cleared = self._rejects, self._outdated_rejects.union(*self._cleared.values())
         view = self._before.view(REJECTS) if cleared else None
         ids = pa.schema({"file_id": pa.int64()})
-        gone = {file_id for rows in view.read(ids, cleared) for file_id in rows[0].unique().to_pylist()} if view else ()
+        gone = ids_in(view.read(ids, cleared)) if view else ()
         if gone or spool.ids:
             kept = view.read(records.REJECT_SCHEMA, self._known(spool.ids - cleared)) if view and gone else ()
             staged = self._draft.save(
@@ -293,5 +289,4 @@ class LakeTransaction:
 
 
 def _stores_otherwise(old: Table, new: Table) -> bool:
-    is_retyped = any(new.columns[name] != kind for name, kind in old.columns.items())
-    return is_retyped or rows_table(old) != rows_table(new) or old.partition_by != new.partition_by
+    return bool(changed_types(old, new)) or rows_table(old) != rows_table(new) or old.partition_by != new.partition_by

@@ -10,7 +10,6 @@ import socket
 import ssl
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -21,16 +20,14 @@ from pymysql.protocol import OKPacketWrapper
 
 from reconciler.errors import ReconcilerError, StoppedError, TargetError
 from reconciler.net.stalls import REMEDY, STOP_GRACE, Limits, current_limits, no_progress
+from reconciler.targets.sql.stalls import stalled_at_work
 
 if TYPE_CHECKING:
     from reconciler.targets.mysql import Server
 
 _CONNECTING_SECONDS, _ASKING_SECONDS, _POLL_SECONDS = 15, 4, 0.1
 _PACKET = 1 << 16
-_ACTIVE_TIMEOUTS = 12
-"""A statement that froze looks like one that computes, so both get this many stall timeouts."""
-_CUT_WHILE_ACTIVE: Counter[tuple[str, int]] = Counter()
-"""By server. Each time doubles the wait, so that a process that tries again gets through a statement of any length."""
+
 _WAITS_FOR_CLIENT = ("Reading from net", "Writing to net", "Receiving from client", "Sending to client")
 
 
@@ -121,11 +118,8 @@ class WatchedConnection:
         wait.ask_at = time.monotonic() + min(1, seconds / 10)
         if time.monotonic() >= wait.active_at + seconds:
             return TargetError(no_progress(seconds), REMEDY)
-        seconds *= _ACTIVE_TIMEOUTS * 2 ** _CUT_WHILE_ACTIVE[place]
-        if wait.active_at >= wait.progressed_at + seconds:
-            _CUT_WHILE_ACTIVE[place] += 1
-            return self._ended(wait, TargetError(no_progress(seconds), REMEDY))
-        return None
+        fault = stalled_at_work(place, seconds, wait.active_at - wait.progressed_at)
+        return fault and self._ended(wait, fault)
 
     def _ended(self, wait: _Wait, fault: ReconcilerError) -> ReconcilerError:
         """A statement that is at work would keep its locks until it ended."""

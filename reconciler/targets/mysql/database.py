@@ -20,9 +20,17 @@ from reconciler.targets.mysql.connection import WatchedConnection
 from reconciler.targets.mysql.dialect import MysqlDialect
 from reconciler.targets.mysql.user_columns import mysql_column
 from reconciler.targets.sql.counts import require_stored
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, Relation
+from reconciler.targets.sql.database import (
+    CONNECTION_LOST,
+    IN_USE,
+    LOCKED,
+    NO_SPACE,
+    NOT_PRIMARY,
+    JournaledDatabase,
+    Relation,
+    lock_seconds,
+)
 from reconciler.targets.sql.dialect import META, quote
-from reconciler.targets.sql.journaled import JournaledDatabase
 from reconciler.targets.sql.merged import KEY_INDEX
 from reconciler.targets.sql.retype import conversions
 
@@ -51,15 +59,15 @@ _REFUSALS = ("01", "22", "23", "45")
 _TOO_WIDE = (ER.TOO_BIG_ROWSIZE, ER.TOO_MANY_FIELDS)
 _REFUSING_CODES = (ER.DUP_FIELDNAME, ER.NO_DEFAULT_FOR_FIELD, ER.TRUNCATED_WRONG_VALUE_FOR_FIELD, 1526, 3819)
 """The last two are for a row that fits no partition, and for MySQL's CHECK."""
-_LOST = "Check that the server is running, and apply again. Nothing will be loaded twice."
+
 _REMEDIES = {
     ER.LOCK_WAIT_TIMEOUT: IN_USE,
     ER.LOCK_DEADLOCK: "Apply again.",
     ER.TABLE_DEF_CHANGED: "Try again.",
-    ER.OPTION_PREVENTS_STATEMENT: "Only a primary server that takes writes can be applied to.",
+    ER.OPTION_PREVENTS_STATEMENT: NOT_PRIMARY,
     **dict.fromkeys((ER.DISK_FULL, ER.RECORD_FILE_FULL), NO_SPACE),
     **dict.fromkeys((ER.DBACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR), "Grant the user that right."),
-    **dict.fromkeys((0, CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST), _LOST),
+    **dict.fromkeys((0, CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST), CONNECTION_LOST),
 }
 _OWN = "table_schema = ? AND table_name = ?"
 _COLUMNS = f"""
@@ -134,10 +142,10 @@ class MysqlDatabase(JournaledDatabase):
             code, cause = _parts(error)
             if code in _TOO_WIDE:
                 remedy = "Declare the columns that you need, and set extra_columns: ignore."
-                raise RefusedError(f"{self.name} refused the rows: it takes no row this wide.", remedy) from error
+                raise self._refused("it takes no row this wide", remedy) from error
             if code in _REFUSING_CODES or (getattr(error, "sqlstate", None) or "").startswith(_REFUSALS):
-                raise RefusedError(f"{self.name} refused the rows: {cause}.") from error
-            raise TargetError(f"cannot use {self.name}: {cause}.", _REMEDIES.get(code, "")) from error
+                raise self._refused(cause) from error
+            raise self._unusable(cause, _REMEDIES.get(code, "")) from error
         except RuntimeError as error:
             # This is how the driver answers a request for a file.
             connection.close()
@@ -238,10 +246,7 @@ class MysqlDatabase(JournaledDatabase):
         key = f"reconciler {hashlib.sha256(self._server.database.lower().encode()).hexdigest()[:40]}"
         [(is_taken, holder)] = self.query("SELECT GET_LOCK(?, 0), IS_USED_LOCK(?)", [key, key])
         if not is_taken:
-            raise LockedError(
-                f"{self.name} is locked by another apply (connection {holder}).",
-                "Wait for it with --lock-timeout. The lock ends with its connection, so it never needs removing.",
-            )
+            raise LockedError(f"{self.name} is locked by another apply (connection {holder}).", LOCKED)
         try:
             yield
         finally:
@@ -251,7 +256,7 @@ class MysqlDatabase(JournaledDatabase):
     def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
         self.rollback()
         self.exists()
-        seconds = math.ceil(min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6))
+        seconds = math.ceil(lock_seconds(lock_timeout))
         # With autocommit off, another transaction starts after each statement that commits by itself.
         self.execute(f"SET autocommit = 0, lock_wait_timeout = {seconds}, innodb_lock_wait_timeout = {seconds}")
         self.execute(f"SET SESSION TRANSACTION ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ'}")
@@ -291,11 +296,6 @@ class MysqlDatabase(JournaledDatabase):
     @cached_property
     def _longest_statement(self) -> int:
         return int(self.query("SELECT @@max_allowed_packet")[0][0]) - 2
-
-    def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        from reconciler.targets.plain_values import as_plain
-
-        return as_plain(rows)
 
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
         """The next rows are prepared while the server stores these, so a refusal comes with the next statement."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from reconciler.model import Receipt, Reject
+from reconciler.targets.receipts_table import FIELD_TYPES
 from reconciler.targets.sql.dialect import RECEIPTS, REJECTS, TABLES, Dialect
 
 _LONGEST_NAME = 64
@@ -24,8 +25,6 @@ _TYPES = {
 }
 _INDEXED_CHARACTERS = 700
 """An index entry takes 3,072 bytes, and a character up to four."""
-_NUMBERS = ("file_id", "size", "head", "row_count", "rejected_count", "line")
-"""The columns of receipts and rejects that are integers."""
 
 
 class MysqlDialect(Dialect):
@@ -34,7 +33,7 @@ class MysqlDialect(Dialect):
     def __init__(self, *, is_mariadb: bool) -> None:
         self.collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
         """Under any other, some texts are equal though they differ in case, accents or trailing spaces."""
-        self._row = "" if is_mariadb else "ROW"
+        self.row_keyword = "" if is_mariadb else "ROW"
         self._settings = f"ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COLLATE {self.collation}"
 
     # Names and types
@@ -66,11 +65,6 @@ class MysqlDialect(Dialect):
 
     def greatest_first(self, column: str, column_type: str) -> str:
         return f"CAST({column} AS BINARY) DESC" if column_type in _TEXTS else f"{column} DESC"
-
-    def look_up(self, column: str, pairs: Iterable[tuple[int | str, int]], alias: str) -> str:
-        values = ",".join(f"{self._row}({self.literal(known)},{found:d})" for known, found in pairs)
-        pairs_table = f"(WITH pairs (known, found) AS (VALUES {values}) SELECT * FROM pairs)"
-        return f"LEFT JOIN {pairs_table} AS {alias} ON {alias}.known = {column}"
 
     def cast(self, term: str, stored: str) -> str:
         kind = "CHAR" if "TEXT" in stored else "SIGNED" if "INT" in stored else stored
@@ -135,8 +129,8 @@ class MysqlDialect(Dialect):
         return f"CREATE TABLE {name} ({columns}) {self._settings}"
 
     def _create_records(self, name: str, fields: Iterable[str], key: str) -> str:
-        types = {"loaded": "boolean"} | dict.fromkeys(_NUMBERS, "integer")
-        columns = self._declared({field: types.get(field, "text") for field in fields})
+
+        columns = self._declared({field: FIELD_TYPES.get(field, "text") for field in fields})
         return f"CREATE TABLE {name} ({columns}, {key}) {self._settings}"
 
     def create_bookkeeping(self) -> list[str]:

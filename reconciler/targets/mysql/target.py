@@ -20,8 +20,9 @@ from reconciler.targets import Transaction
 from reconciler.targets.mysql.database import MysqlDatabase, WouldCommit
 from reconciler.targets.purges import Purge
 from reconciler.targets.renames import Renames
-from reconciler.targets.sql.journaled import JournaledSqlTarget, SqlStore, keep_made_ahead
-from reconciler.targets.sql.tables import rows_table
+from reconciler.targets.shapes import rows_table
+from reconciler.targets.sql.journaled import JournaledSqlTarget
+from reconciler.targets.sql.store import SqlStore, keep_made_ahead
 from reconciler.targets.sql.transaction import SqlTransaction
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ A statement may rightly be silent for hours. So when one is, a second connection
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import Any, TypeVar
@@ -14,15 +13,13 @@ import psycopg
 
 from reconciler.errors import ReconcilerError, StoppedError, TargetError
 from reconciler.net.stalls import REMEDY, STOP_GRACE, current_limits, no_progress
+from reconciler.targets.sql.stalls import stalled_at_work
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
 _ASKING_SECONDS = 4
-_ACTIVE_TIMEOUTS = 12
-"""A backend that froze in mid-statement looks like one that computes, so both get this many stall timeouts."""
-_CUT_WHILE_ACTIVE: Counter[str] = Counter()
-"""By server. Each time doubles the wait, so that a process that tries again gets through a statement of any length."""
+
 _ACTIVITY = """
 SELECT state LIKE 'idle%%' OR wait_event_type = 'Client', cardinality(pg_blocking_pids(pid)) > 0, query_start,
     array(SELECT wait_event FROM pg_stat_activity WHERE own.pid IN (pid, leader_pid) ORDER BY pid),
@@ -95,10 +92,8 @@ class _Wait:
     def _check_active(self) -> None:
         info = self._connection.info
         server = f"{info.host}:{info.port}/{info.dbname}"
-        seconds = self._seconds * _ACTIVE_TIMEOUTS * 2 ** _CUT_WHILE_ACTIVE[server]
-        if self._active_at >= self._progressed_at + seconds:
-            _CUT_WHILE_ACTIVE[server] += 1
-            raise TargetError(no_progress(seconds), REMEDY)
+        if fault := stalled_at_work(server, self._seconds, self._active_at - self._progressed_at):
+            raise fault
 
     def _ask(self) -> None:
         try:

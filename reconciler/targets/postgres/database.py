@@ -22,13 +22,22 @@ from psycopg.pq import TransactionStatus
 from psycopg.types.string import TextLoader
 from pydantic import SecretStr
 
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import TargetError
 from reconciler.targets.adoption import UserColumn
 from reconciler.targets.postgres.connection import WatchedConnection
 from reconciler.targets.postgres.dependents import copy_grants, view_replaced, views_set_aside, views_to_set_aside
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
 from reconciler.targets.postgres.names import spelling
-from reconciler.targets.sql.database import IN_USE, LEAST_LOCK_TIMEOUT, NO_SPACE, NOT_ALLOWED, Database, Relation
+from reconciler.targets.sql.database import (
+    CONNECTION_LOST,
+    IN_USE,
+    NO_SPACE,
+    NOT_ALLOWED,
+    NOT_PRIMARY,
+    Database,
+    Relation,
+    lock_seconds,
+)
 from reconciler.targets.sql.dialect import TABLES, Dialect, quote
 from reconciler.targets.sql.retype import conversions
 from reconciler.targets.sql.user_columns import user_column
@@ -53,7 +62,7 @@ _REMEDIES = {
     "55P03": IN_USE,
     "53100": NO_SPACE,
     "42501": NOT_ALLOWED,
-    "25006": "Only a primary server that takes writes can be applied to.",
+    "25006": NOT_PRIMARY,
     "2BP01": "Drop what depends on it, apply, and create that again.",
     "40": "Apply again.",
 }
@@ -61,7 +70,7 @@ _ESCAPE = "\uffff"
 """Text cannot hold a NUL. A rejected row has this noncharacter and a 0 for one, and has the noncharacter doubled."""
 _ESCAPED = re.compile(f"{_ESCAPE}(.)")
 _FIRST_FETCH, _FETCHED_BYTES = 100, 2 << 20
-_LOST = "Check that the server is running, and apply again. Nothing will be loaded twice."
+
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
 # An unqualified name is looked for in pg_catalog first.
 _RELATION = """
@@ -222,12 +231,12 @@ class PostgresDatabase(Database):
             if detail := error.diag.message_detail:
                 cause += f" ({' '.join(detail.split()).rstrip('.')[:200]})"
             if state.startswith(_REFUSALS):
-                raise RefusedError(f"{self.name} refused the rows: {cause}.") from error
-            lost = _LOST if isinstance(error, psycopg.OperationalError) else ""
+                raise self._refused(cause) from error
+            lost = CONNECTION_LOST if isinstance(error, psycopg.OperationalError) else ""
             remedy = _REMEDIES.get(state) or _REMEDIES.get(state[:2], lost)
             if "replica identity" in cause:
                 remedy = "Have its owner give it a primary key, or set REPLICA IDENTITY FULL on it."
-            raise TargetError(f"cannot use {self.name}: {cause}.", remedy) from error
+            raise self._unusable(cause, remedy) from error
 
     def exists(self) -> bool:
         return bool(self.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", [self._schema]))
@@ -254,7 +263,7 @@ class PostgresDatabase(Database):
         settings = _SETTINGS | {
             # Unless it is named, pg_temp comes first, and another client of a pool may have left a table there.
             "search_path": f"{quote(self._schema)}, pg_temp",
-            "lock_timeout": f"{min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}",
+            "lock_timeout": f"{lock_seconds(lock_timeout) * 1000:.0f}",
             **_KEEPALIVES,
         }
         self._connection.backend = self.query(_SET, [True, list(settings), list(settings.values())])[0][0]
@@ -302,7 +311,7 @@ class PostgresDatabase(Database):
             self.execute(f"CREATE SCHEMA {quote(self._schema)}")
         # The search path passes over a schema that the user may not use, and new tables would be temporary.
         if self.query("SELECT has_schema_privilege(?, 'USAGE')", [self._schema]) != [(True,)]:
-            raise TargetError(f"cannot use {self.name}: the user lacks USAGE on it.", _REMEDIES["42501"])
+            raise self._unusable("the user lacks USAGE on it", NOT_ALLOWED)
 
     def rollback(self) -> None:
         if self._open is not None and not self._connection.closed:

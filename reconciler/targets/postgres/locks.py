@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 
 from reconciler.errors import LockedError, StoppedError, TargetError
-from reconciler.targets.sql.database import Database
+from reconciler.targets.sql.database import LOCKED, Database
 
 _HOLDER = """
 SELECT application_name, pid FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND datname = current_database() AND (classid::int8 << 32 | objid::int8) = ?
 """
-_WAIT = "Wait for it with --lock-timeout. The lock ends with its connection, so it never needs removing."
+
 _IN_THIS_PROCESS: dict[Hashable, threading.Lock] = {}
 
 
@@ -40,7 +40,7 @@ def pooled_lock(database: Database, key: int, server: Hashable) -> Iterator[None
     """
     lock = _IN_THIS_PROCESS.setdefault((server, key), threading.Lock())
     if not lock.acquire(blocking=False):
-        raise LockedError(f"{database.name} is locked by another apply in this process.", _WAIT)
+        raise LockedError(f"{database.name} is locked by another apply in this process.", LOCKED)
     try:
         _take(database, "pg_try_advisory_xact_lock_shared", key)
         yield
@@ -51,4 +51,4 @@ def pooled_lock(database: Database, key: int, server: Hashable) -> Iterator[None
 def _take(database: Database, function: str, key: int) -> None:
     if database.query(f"SELECT {function}(?)", [key]) != [(True,)]:
         holders = [f"{name or 'a client'} (server process {pid})" for name, pid in database.query(_HOLDER, [key])]
-        raise LockedError(f"{database.name} is locked by {next(iter(holders), 'another process')}.", _WAIT)
+        raise LockedError(f"{database.name} is locked by {next(iter(holders), 'another process')}.", LOCKED)

@@ -72,12 +72,12 @@ class SendOptions(TargetOptions):
         return self._open_with(SqlRecord(keeper.database, self._record_name(project), former), project, state)
 
     @property
-    def _kind(self) -> builtins.type[SendTarget]:
+    def _target_class(self) -> builtins.type[SendTarget]:
         return SendTarget
 
     def _open_with(self, record: Record, project: Path, state: Path) -> Target:
         open_sender = partial(self._paced_sender, project)
-        return self._kind(record, state, open_sender, keeps_series=self.keeps_series)
+        return self._target_class(record, state, open_sender, keeps_series=self.keeps_series)
 
     def _paced_sender(self, project: Path, check_stop: Callable[[], None]) -> Sender:
         return self.sender(project, Pace(self.retries, self.send_interval, check_stop))

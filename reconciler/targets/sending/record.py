@@ -84,7 +84,7 @@ class _LocalTransaction(SqlTransaction):
 class _LocalTarget(SqlTarget):
     def begin(self, generation: str, lock_timeout: float) -> _LocalTransaction:
         self._begin_at(generation, lock_timeout)
-        with self._rolled_back_on_error():
+        with self._database.rolled_back_on_error():
             for statement in _SCHEMA:
                 self._database.execute(statement)
             if self._database.describe(receipts_table.NAME) is None:

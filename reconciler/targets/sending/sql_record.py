@@ -2,27 +2,30 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import orjson
 
 from reconciler.errors import StalePlanError, TargetError
 from reconciler.model import Commit, Receipt, Reject, Table
-from reconciler.targets import TargetState
+from reconciler.targets import TargetState, too_new
 from reconciler.targets.cluster_tasks import new_generation
-from reconciler.targets.purges import PURGED, Purge
+from reconciler.targets.purges import Purge
+from reconciler.targets.receipts_table import FIELD_TYPES
 from reconciler.targets.sending.record import LocalRecord, Record, RecordTransaction
 from reconciler.targets.sending.series_state import CHANGED, MARKS, NEWEST, SENDS, SUMS, Tables
-from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, write_rejects
-from reconciler.targets.sql.counts import delete_all, delete_where, insert_all, require_visible
+from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, read_rejects, write_rejects
+from reconciler.targets.sql.counts import delete_all, delete_where, has_rows, insert_all, require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import EVERY_ROW
+from reconciler.targets.sql.purge import purge_rejects
 
-_TYPES = {"loaded": "boolean", "sum": "float"} | dict.fromkeys(
-    ("format_version", "next_file_id", "file_id", "size", "head", "row_count", "rejected_count", "line"), "integer"
-)
-_TYPES |= dict.fromkeys(("time", "minute", "count"), "integer")
+_TYPES = {
+    **FIELD_TYPES,
+    **dict.fromkeys(("format_version", "next_file_id", "time", "minute", "count"), "integer"),
+    "sum": "float",
+}
 """The other columns are text."""
 _COPIED_AT_ONCE = 10_000
 
@@ -75,11 +78,8 @@ class SqlRecord(Record):
         if not self._database.exists():
             yield None
             return
-        self._database.begin(write=False)
-        try:
+        with self._database.reading():
             yield self._read_meta()
-        finally:
-            self._database.rollback()
 
     def _exists(self) -> bool:
         with self._reading() as meta:
@@ -90,10 +90,10 @@ class SqlRecord(Record):
         rows = list(database.query(database.dialect.select(table, _Meta._fields))) if database.describe(table) else []
         if len(rows) == 1:
             if (meta := _Meta._make(rows[0])).format_version > RECEIPTS_VERSION:
-                raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
+                raise too_new(database.name)
             return meta
         require_visible(database, table)
-        if rows or (database.describe(files) and list(database.query(database.dialect.select_any(files)))):
+        if rows or (database.describe(files) and has_rows(database, files)):
             raise TargetError(
                 f'"{table}" in {database.name} has {len(rows):,} rows, and has to have one.',
                 f"Restore it from a backup. To send everything again, drop all of {self.tables.name('*')}.",
@@ -126,7 +126,7 @@ class SqlRecord(Record):
     def _begin(self, lock_timeout: float) -> _Meta:
         """The lock lasts while a file is sent, so it keeps a second runner from sending it even behind a pooler."""
         database = self._database
-        try:
+        with database.rolled_back_on_error():
             database.begin(write=True, lock_timeout=lock_timeout)
             database.hold(self.tables.name("meta"))
             if meta := self._read_meta():
@@ -134,10 +134,6 @@ class SqlRecord(Record):
             self._create_tables()
             self._carry_over()
             database.commit()
-        except BaseException:
-            with suppress(TargetError):
-                database.rollback()
-            raise
         return self._begin(lock_timeout)
 
     def _create_tables(self) -> None:
@@ -170,14 +166,10 @@ class SqlRecord(Record):
         insert_all(database, name("meta"), _Meta._fields, [meta])
 
     def rejects(self, file_id: int) -> Iterator[Reject]:
-        if not self._exists():
+        if self._exists():
+            yield from read_rejects(self._database, file_id, self.tables.name("rejects"))
+        else:
             yield from self._former.rejects(file_id)
-            return
-        dialect, table = self._database.dialect, self.tables.name("rejects")
-        require_visible(self._database, table)
-        query = dialect.select(table, Reject._fields, dialect.equals("file_id"), order_by=("part", "line"))
-        for row in self._database.stream(query, [file_id]):
-            yield Reject(*dialect.unescape(row))
 
     def erase(self, table: Table) -> None:
         """The former record still has the purged values."""
@@ -206,10 +198,7 @@ class _SqlRecordTransaction:
 
     def purge(self, purge: Purge) -> None:
         self.shape(purge.shape)
-        dialect, table = self._database.dialect, self._name("rejects")
-        require_visible(self._database, table)
-        for where in dialect.among("file_id", purge.file_ids):
-            self._database.execute(dialect.blank_rejects(where, table), [PURGED])
+        purge_rejects(self._database, purge.file_ids, self._name("rejects"))
 
     def clear(self, table: str, file_ids: Collection[int]) -> None:
         delete_all(self._database, self._name("rejects"), "file_id", file_ids)

@@ -49,11 +49,11 @@ class SendTarget(Target, PurgingTarget):
         """`open_sender` is given the check for a stop, and is called once there is something to send."""
         self._check_stop: Callable[[], None] = lambda: None
         self._outbox = Outbox(folder, record.tables)
-        self._receipts = record
+        self._record = record
         self._open_sender = open_sender
         self._opened: Sender | None = None
         self._keeps_series = keeps_series
-        self._with_records: set[str] = set()
+        self._with_shapes: set[str] = set()
 
     @property
     def _sender(self) -> Sender:
@@ -65,21 +65,21 @@ class SendTarget(Target, PurgingTarget):
         self._check_stop = check_stop
 
     def lock(self) -> AbstractContextManager[None]:
-        return self._receipts.lock()
+        return self._record.lock()
 
     def read_state(self, tables: Collection[str], known_generation: str | None) -> TargetState:
         """What was sent cannot be looked at, so no table is ever found to be lost."""
-        state = self._receipts.read_state(tables, known_generation)
-        self._with_records.update(state.tables)
+        state = self._record.read_state(tables, known_generation)
+        self._with_shapes.update(state.tables)
         return replace(state, tables={**{name: Table(name) for name in tables}, **state.tables})
 
     def begin(self, generation: str, lock_timeout: float) -> Transaction:
         sender = self._sender
         return SendTransaction(
-            self._receipts.begin(generation, lock_timeout),
+            self._record.begin(generation, lock_timeout),
             sender,
             self._outbox,
-            self._with_records,
+            self._with_shapes,
             keeps_series=self._keeps_series,
         )
 
@@ -87,15 +87,15 @@ class SendTarget(Target, PurgingTarget):
         raise TargetError("a send-only target cannot be queried.", "Name a SQL database.")
 
     def rejects(self, file_id: int) -> Iterator[Reject]:
-        return self._receipts.rejects(file_id)
+        return self._record.rejects(file_id)
 
     def erase(self, table: Table) -> None:
-        self._receipts.erase(table)
+        self._record.erase(table)
 
     def close(self) -> None:
         if self._opened:
             self._opened.close()
-        self._receipts.close()
+        self._record.close()
 
 
 class SendTransaction:
@@ -103,17 +103,17 @@ class SendTransaction:
 
     def __init__(
         self,
-        receipts: RecordTransaction,
+        record: RecordTransaction,
         sender: Sender,
         outbox: Outbox,
-        with_records: Collection[str],
+        with_shapes: Collection[str],
         *,
         keeps_series: bool,
     ) -> None:
-        self._with_records = with_records
+        self._with_shapes = with_shapes
         self.notes: list[str] = []
         self.undelivered: Mapping[int, TargetError] = {}
-        self._receipts = receipts
+        self._record = record
         self._sender = sender
         self._outbox = outbox
         self._keeps_series = keeps_series
@@ -133,11 +133,11 @@ class SendTransaction:
 
     def shape(self, table: Table, *, lossy: bool = False) -> None:
         self._nested[table.name] = [name for name, kind in table.columns.items() if kind == "json"]
-        if table.private or table.name in self._with_records:
-            self._receipts.shape(table)
+        if table.private or table.name in self._with_shapes:
+            self._record.shape(table)
 
     def purge(self, purge: Purge) -> None:
-        self._receipts.purge(purge)
+        self._record.purge(purge)
 
     def repair(self, file_ids: Collection[int]) -> None:
         """What was sent cannot be found damaged."""
@@ -148,7 +148,7 @@ class SendTransaction:
     def clear(self, table: str, file_ids: Collection[int]) -> None:
         self._discard(file_ids)
         self._cleared.update(file_ids)
-        self._receipts.clear(table, file_ids)
+        self._record.clear(table, file_ids)
 
     def put(self, file_id: int, data: bytes) -> None:
         [(_, spool)] = self._files[file_id].values()
@@ -166,14 +166,14 @@ class SendTransaction:
                 spool.write(rows, self._nested[table])
 
     def reject(self, rejects: Sequence[Reject]) -> None:
-        self._receipts.reject(rejects)
+        self._record.reject(rejects)
 
     def record(self, receipts: Sequence[Receipt]) -> None:
-        self._receipts.record(receipts)
+        self._record.record(receipts)
         self._recorded.update((receipt.file_id, receipt) for receipt in receipts)
 
     def forget(self, file_ids: Collection[int]) -> None:
-        self._receipts.forget(file_ids)
+        self._record.forget(file_ids)
         forget_sums(self._outbox.tables, file_ids)
         for file_id in file_ids:
             self._recorded.pop(file_id, None)
@@ -185,7 +185,7 @@ class SendTransaction:
                     self._name_send(self._recorded[file_id], tables.values())
                 self._send(tables.values(), replaces=file_id in self._cleared)
         self._discard(list(self._files))
-        return self._receipts.commit()
+        return self._record.commit()
 
     def _name_send(self, receipt: Receipt, tables: Collection[tuple[Delivery, Spool]]) -> None:
         """A path's sends are counted, even beyond `destroy`, since content that comes back has to count as new.
@@ -212,7 +212,7 @@ class SendTransaction:
 
     def rollback(self) -> None:
         self._discard(list(self._files))
-        self._receipts.rollback()
+        self._record.rollback()
 
     def _discard(self, file_ids: Collection[int]) -> None:
         for file_id in self._files.keys() & file_ids:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reconciler.errors import RefusedError, StalePlanError, TargetError
 from reconciler.model import Commit, Receipt, Reject, as_rows
+from reconciler.targets import too_new
 from reconciler.targets.sql.counts import SKIPPED, insert_all, require_visible
 from reconciler.targets.sql.database import NOT_ALLOWED, Database
 from reconciler.targets.sql.dialect import META, RECEIPTS, REJECTS, TABLES
@@ -55,7 +56,7 @@ def migrate(database: Database) -> None:
 
 def _missing_columns(database: Database, table: str) -> list[str]:
     relation = database.describe(table)
-    return [column for column in _ADDED[table] if relation and column not in relation.columns]
+    return [column for column in _ADDED.get(table, ()) if relation and column not in relation.columns]
 
 
 def _stored_fields(database: Database, table: str, fields: Sequence[str]) -> Sequence[str]:
@@ -74,7 +75,7 @@ def read_meta(database: Database) -> Meta | None:
         raise TargetError(f'"{META}" in {database.name} has {len(rows):,} rows, and has to have one.', _RESTORE)
     meta = Meta._make(rows[0])
     if meta.format_version > RECEIPTS_VERSION:
-        raise TargetError(f"{database.name} was written by a newer release.", "Upgrade reconciler.")
+        raise too_new(database.name)
     return meta
 
 
@@ -122,10 +123,10 @@ def write_receipts(database: Database, receipts: Mapping[int, Receipt]) -> None:
     insert_all(database, RECEIPTS, *as_rows(receipts.values()))
 
 
-def read_rejects(database: Database, file_id: int) -> Iterator[Reject]:
-    require_visible(database, REJECTS)
-    dialect, fields = database.dialect, _stored_fields(database, REJECTS, Reject._fields)
-    query = dialect.select(REJECTS, fields, dialect.equals("file_id"), order_by=("part", "line"))
+def read_rejects(database: Database, file_id: int, table: str = REJECTS) -> Iterator[Reject]:
+    require_visible(database, table)
+    dialect, fields = database.dialect, _stored_fields(database, table, Reject._fields)
+    query = dialect.select(table, fields, dialect.equals("file_id"), order_by=("part", "line"))
     for row in database.stream(query, [file_id]):
         yield Reject(*dialect.unescape(row))
 

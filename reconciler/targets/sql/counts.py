@@ -63,6 +63,10 @@ def delete_where(database: Database, table: str, conditions: Sequence[str]) -> N
         raise RefusedError(f'"{table}" in {database.name} kept {rows} that had to be deleted.', SKIPPED)
 
 
+def has_rows(database: Database, table: str, where: str | None = None) -> bool:
+    return bool(list(database.query(database.dialect.select_any(table, where))))
+
+
 def count_where(database: Database, table: str, conditions: Sequence[str | None]) -> int:
     return sum(count for where in conditions for (count,) in database.query(database.dialect.count(table, where)))
 

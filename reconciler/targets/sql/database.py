@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from reconciler import locking
-from reconciler.errors import TargetError
+from reconciler.errors import RefusedError, TargetError
 from reconciler.files import in_project
 from reconciler.options import Name
 from reconciler.targets import Capabilities, TargetOptions
@@ -27,6 +27,14 @@ IN_USE = "Another program is using it. Close that, or wait for it with --lock-ti
 NOT_WRITABLE = "Check the target's path, and that the file and its folder are writable."
 NOT_ALLOWED = "Grant the user that right, or set another schema."
 NO_SPACE = "Free some space and apply again."
+CONNECTION_LOST = "Check that the server is running, and apply again. Nothing will be loaded twice."
+NOT_PRIMARY = "Only a primary server that takes writes can be applied to."
+LOCKED = "Wait for it with --lock-timeout. The lock ends with its connection, so it never needs removing."
+
+
+def lock_seconds(lock_timeout: float) -> float:
+    """How long to wait for another program's lock, within what any database takes."""
+    return min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6)
 
 
 class Relation(NamedTuple):
@@ -44,6 +52,12 @@ class Database(ABC):
     least_insert: ClassVar[int] = 1 << 20
     """Smaller batches are gathered up to this many bytes, since a statement costs as much as thousands of rows."""
 
+    def _unusable(self, cause: object, remedy: str) -> TargetError:
+        return TargetError(f"cannot use {self.name}: {cause}.", remedy)
+
+    def _refused(self, cause: object, remedy: str = "") -> RefusedError:
+        return RefusedError(f"{self.name} refused the rows: {cause}.", remedy)
+
     @abstractmethod
     def exists(self) -> bool: ...
 
@@ -60,13 +74,31 @@ class Database(ABC):
         """Creates the target's schema, in a database that has schemas."""
 
     def commit(self) -> None:
-        self.execute(self.dialect.commit())
+        self.execute("COMMIT")
 
     def checkpoint(self) -> None:  # noqa: B027
         """Moves what is committed from the log to the file, in a database that would do so when it is closed."""
 
     @abstractmethod
     def rollback(self) -> None: ...
+
+    @contextmanager
+    def rolled_back_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(TargetError):
+                self.rollback()
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Whatever is read within it is of one moment."""
+        self.begin(write=False)
+        try:
+            yield
+        finally:
+            self.rollback()
 
     @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> Iterable[tuple[Any, ...]]: ...
@@ -89,8 +121,10 @@ class Database(ABC):
         list(self.query(sql, values))
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """The columns keep their names and places."""
-        return rows
+        """The columns keep their names and places. By default they get the plain values that any driver takes."""
+        from reconciler.targets.plain_values import as_plain
+
+        return as_plain(rows)
 
     @abstractmethod
     def insert(self, table: str, columns: Sequence[str], batches: Sequence[pa.RecordBatch]) -> int:
@@ -157,6 +191,17 @@ class Database(ABC):
     def close(self) -> None: ...
 
 
+class JournaledDatabase(Database):
+    """A database whose DDL commits by itself. Its bookkeeping tables have to be able to share a commit."""
+
+    @abstractmethod
+    def table_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def copy_definition(self, table: str, name: str) -> None:
+        """Creates an empty table with the same columns, constraints and indexes."""
+
+
 class DatabaseFileOptions(TargetOptions):
     path: Name
     """The database file. It and its folder are created when first written to."""
@@ -174,14 +219,11 @@ class DatabaseFile(Database):
         self._path = path
         self.name = f'the database "{shown}"'
 
-    def _unusable(self, error: OSError) -> TargetError:
-        return TargetError(f"cannot use {self.name}: {error.strerror}.", NOT_WRITABLE)
-
     def exists(self) -> bool:
         try:
             return self._path.exists()
         except OSError as error:
-            raise self._unusable(error) from error
+            raise self._unusable(error.strerror, NOT_WRITABLE) from error
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -189,5 +231,5 @@ class DatabaseFile(Database):
             try:
                 stack.enter_context(locking.exclusive(self._path, self.name))
             except OSError as error:
-                raise self._unusable(error) from error
+                raise self._unusable(error.strerror, NOT_WRITABLE) from error
             yield

@@ -52,6 +52,8 @@ class Dialect:
     """When a new table gets its index on `_file_id`."""
     longest_list: ClassVar[int] = 10_000
     """The most file ids in one IN list."""
+    row_keyword = ""
+    """What stands before each row of a VALUES list in a query."""
 
     # Names and types
 
@@ -111,7 +113,7 @@ class Dialect:
 
     def look_up(self, column: str, pairs: Iterable[tuple[int | str, int]], alias: str) -> str:
         """A join after which `found` under the alias is the number that is paired with the column's value."""
-        values = ",".join(f"({self.literal(known)},{found:d})" for known, found in pairs)
+        values = ",".join(f"{self.row_keyword}({self.literal(known)},{found:d})" for known, found in pairs)
         pairs_table = f"(WITH pairs (known, found) AS (VALUES {values}) SELECT * FROM pairs)"
         return f"LEFT JOIN {pairs_table} AS {alias} ON {alias}.known = {column}"
 
@@ -199,9 +201,6 @@ class Dialect:
     def delete(self, table: str, where: str | None = None) -> str:
         return f"DELETE {self.from_rows(table, where)}"
 
-    def commit(self) -> str:
-        return "COMMIT"
-
     # Tables and views
 
     def _declared(self, columns: Mapping[str, str]) -> str:
@@ -267,7 +266,7 @@ class Dialect:
         values = self.select(table, [column], self.any_filled([column]))
         return f"SELECT count(*) FROM ({values} EXCEPT {self.select(pairs, ['new_text'])}) AS t"
 
-    def blank_rejects(self, where: str, table: str = REJECTS) -> str:
+    def blank_rejects(self, table: str, where: str) -> str:
         return f"UPDATE {table} SET raw = '', value = NULL, reason = ? WHERE {where}"
 
     # Bookkeeping

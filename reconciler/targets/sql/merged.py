@@ -9,7 +9,7 @@ from reconciler.model import FILE_ID, LINE, MEMBER, ROW, Table
 from reconciler.targets import MergeFault
 from reconciler.targets.merging import Change, file_places, member_places, parent_of, precedence
 from reconciler.targets.sql import bookkeeping
-from reconciler.targets.sql.counts import count_where, delete_where, require_stored, require_visible
+from reconciler.targets.sql.counts import count_where, delete_where, has_rows, require_stored, require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import EVERY_ROW, SCRATCH
 from reconciler.targets.sql.merge_statements import ARRIVAL, MergeStatements, Places, Rows
@@ -120,7 +120,7 @@ class MergedTable:
         return None
 
     def _has_any(self, rows: Rows) -> bool:
-        return bool(list(self._database.query(self._dialect.select_any(*rows))))
+        return has_rows(self._database, *rows)
 
     def _should_have_rows(self) -> bool:
         if self.parent is None:

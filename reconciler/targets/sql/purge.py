@@ -7,9 +7,7 @@ from reconciler.targets.purges import PURGED, Purge, Rewrite
 from reconciler.targets.sql.counts import SKIPPED, count_where, require_visible
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import REJECTS
-
-_DISTINCT, _PAIRS = "_reconciler_distinct", "_reconciler_pairs"
-_PAGE = 100_000
+from reconciler.targets.sql.retype import text_pairs
 
 
 def drop_columns(database: Database, stored: str, names: Collection[str]) -> None:
@@ -31,27 +29,22 @@ def _rewrite(database: Database, stored: str, column: str, rewrite: Rewrite) -> 
     """The key of a mask never goes to the database, so each distinct value makes the trip to this process."""
     import pyarrow as pa
 
-    dialect, first = database.dialect, 1
-    database.execute(dialect.number_distinct_texts(_DISTINCT, stored, column))
-    database.execute(dialect.create_temporary_table(_PAIRS, {"old_text": "text", "new_text": "text"}))
-    while page := [text for (text,) in database.query(dialect.select_distinct_texts(_DISTINCT, first, _PAGE))]:
-        pairs = zip(page, rewrite(pa.array(page, pa.string())).to_pylist(), strict=True)
-        database.insert_values(_PAIRS, ("old_text", "new_text"), list(pairs))
-        first += _PAGE
-    database.analyze(_PAIRS)
-    database.execute(dialect.replace_texts(stored, column, _PAIRS))
-    [(left,)] = database.query(dialect.count_unreplaced(stored, column, _PAIRS))
-    _require_none(database, stored, left)
-    for scratch in (_DISTINCT, _PAIRS):
-        database.execute(dialect.drop_table(scratch))
+    def rewritten(texts: list[str]) -> list[tuple[str, str | None]]:
+        return list(zip(texts, rewrite(pa.array(texts, pa.string())).to_pylist(), strict=True))
+
+    with text_pairs(database, stored, column, rewritten) as pairs:
+        database.analyze(pairs)
+        database.execute(database.dialect.replace_texts(stored, column, pairs))
+        [(left,)] = database.query(database.dialect.count_unreplaced(stored, column, pairs))
+        _require_none(database, stored, left)
 
 
-def purge_rejects(database: Database, file_ids: Collection[int]) -> None:
-    require_visible(database, REJECTS)
+def purge_rejects(database: Database, file_ids: Collection[int], table: str = REJECTS) -> None:
+    require_visible(database, table)
     dialect = database.dialect
     for where in dialect.among("file_id", file_ids):
-        database.execute(dialect.blank_rejects(where), [PURGED])
-        _require_none(database, REJECTS, count_where(database, REJECTS, [f"{where} AND raw <> ''"]))
+        database.execute(dialect.blank_rejects(table, where), [PURGED])
+        _require_none(database, table, count_where(database, table, [f"{where} AND raw <> ''"]))
 
 
 def _require_none(database: Database, stored: str, left: int) -> None:

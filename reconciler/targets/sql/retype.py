@@ -1,7 +1,7 @@
 """Converts stored values when a column's type changes. Databases' own casts round, and differ from each other."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -18,29 +18,44 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "timestamp": lambda text: convert(text, "text", "timestamp"),
 }
 """These turn the database's text into the plain value that `convert` takes."""
+_DISTINCT, _PAIRS = "_reconciler_distinct", "_reconciler_pairs"
 _PAGE = 100_000
 
 
 @contextmanager
-def conversions(database: Database, table: str, column: str, old: str, new: str, *, lossy: bool) -> Iterator[str]:
-    """Yields a temporary table of the values that the database's own cast would get wrong. The session is in UTC.
+def text_pairs(
+    database: Database, table: str, column: str, pairs_of: Callable[[list[str]], Sequence[tuple[str, str | None]]]
+) -> Iterator[str]:
+    """Yields a temporary table of the `old_text` and `new_text` that `pairs_of` gives for a column's values."""
+    dialect, first = database.dialect, 1
+    database.execute(dialect.number_distinct_texts(_DISTINCT, table, column))
+    database.execute(dialect.create_temporary_table(_PAIRS, {"old_text": "text", "new_text": "text"}))
+    while page := [text for (text,) in database.query(dialect.select_distinct_texts(_DISTINCT, first, _PAGE))]:
+        first += _PAGE
+        if pairs := pairs_of(page):
+            database.insert_values(_PAIRS, ("old_text", "new_text"), pairs)
+    yield _PAIRS
+    for scratch in (_DISTINCT, _PAIRS):
+        database.execute(dialect.drop_table(scratch))
 
-    The table has `old_text`, as the database writes the value, and `new_text`, which is NULL if the value does not fit.
+
+def conversions(
+    database: Database, table: str, column: str, old: str, new: str, *, lossy: bool
+) -> AbstractContextManager[str]:
+    """The `text_pairs` of the values that the database's own cast would get wrong. The session is in UTC.
+
+    `old_text` is as the database writes the value, and `new_text` is NULL if the value does not fit.
     """
-    dialect, distinct, differing = database.dialect, "_reconciler_distinct", "_reconciler_differing"
-    database.execute(dialect.number_distinct_texts(distinct, table, column))
-    database.execute(dialect.create_temporary_table(differing, {"old_text": "text", "new_text": "text"}))
-    first, read = 1, _FROM_TEXT.get(old.partition("(")[0], str)
-    while page := list(database.query(dialect.select_distinct_texts(distinct, first, _PAGE))):
-        first, pairs = first + _PAGE, []
-        for (text,) in page:
+    read = _FROM_TEXT.get(old.partition("(")[0], str)
+
+    def differing(texts: list[str]) -> list[tuple[str, str | None]]:
+        pairs = []
+        for text in texts:
             value = convert(read(text), old, new)
             if value is None and not lossy:
                 raise TargetError(*misfit(column, text, new))
             if (new_text := None if value is None else str(value)) != text:
                 pairs.append((text, new_text))
-        if pairs:
-            database.insert_values(differing, ("old_text", "new_text"), pairs)
-    yield differing
-    database.execute(dialect.drop_table(distinct))
-    database.execute(dialect.drop_table(differing))
+        return pairs
+
+    return text_pairs(database, table, column, differing)

@@ -17,8 +17,24 @@ from reconciler.names import from_stored, to_record
 from reconciler.targets import Inventory, MergeFault, Retyped, TargetState
 from reconciler.targets.purges import Purge, without_columns
 from reconciler.targets.renames import Renames, with_renamed_columns
+from reconciler.targets.shapes import (
+    LINEAGE_TYPES,
+    changed_types,
+    foreign_column,
+    foreign_table,
+    keeping_columns,
+    retyped_columns,
+    rows_table,
+)
 from reconciler.targets.sql.adopted import AdoptedTable
-from reconciler.targets.sql.counts import count_where, delete_where, insert_all, require_stored, require_visible
+from reconciler.targets.sql.counts import (
+    count_where,
+    delete_where,
+    has_rows,
+    insert_all,
+    require_stored,
+    require_visible,
+)
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import EVERY_ROW, FORMER_VIEW, TABLES
 from reconciler.targets.sql.merge_statements import Rows
@@ -27,19 +43,6 @@ from reconciler.targets.sql.purge import purge_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-LINEAGE_TYPES = {FILE_ID: "integer", LINE: "integer"}
-
-
-def rows_table(table: Table) -> str:
-    """The name of the table that stores the rows. A merged table has only the winners among them."""
-    return f"_reconciler_rows_{table.name}" if table.merge else table.name
-
-
-def changed_types(old: Table, new: Table) -> dict[str, tuple[str, str]]:
-    return {
-        name: (kind, new.columns[name]) for name, kind in old.columns.items() if new.columns.get(name, kind) != kind
-    }
 
 
 class Additions(NamedTuple):
@@ -219,8 +222,7 @@ class SqlTables:
         return replace(table, columns=columns, spellings=to_record(table.spellings, {}, columns))
 
     def _retyped(self, table: Table) -> list[Retyped]:
-        made = (table if table.is_adopted else self.recorded[table.name]).columns
-        return [Retyped(name, made[name], kind) for name, kind in table.columns.items() if kind != made[name]]
+        return [] if table.is_adopted else retyped_columns(self.recorded[table.name], table)
 
     def _require_types(self, table: Table | None) -> None:
         if table and (retyped := self._retyped(table)):
@@ -308,7 +310,7 @@ class SqlTables:
         if adopted := self._to_adopt(wanted):
             return adopted.shape_after(wanted)
         if self._is_foreign(name):
-            raise TargetError(f'"{name}" in {self._database.name} was not made by reconciler, so it is left alone.')
+            raise foreign_table(name, self._database.name)
         old = self.find(name)
         if name not in self.restoring:
             self._require_types(old)
@@ -318,10 +320,7 @@ class SqlTables:
             base = replace(old, columns={column: self.recorded[name].columns[column] for column in old.columns})
         else:
             base = Table(name)
-        columns = dict(base.columns)
-        for column, kind in wanted.columns.items():
-            columns[base.find(column) or column] = kind
-        return replace(wanted, columns=columns, spellings=to_record(base.spellings, wanted.spellings, columns))
+        return keeping_columns(base, wanted)
 
     def can_change_in_place(self, new: Table) -> bool:
         """Whether the table is intact, and this shape needs no more than new columns or another key."""
@@ -418,7 +417,7 @@ class SqlTables:
         for stored in {table.name, rows_table(table)}:
             relation = database.describe(stored)
             for column in relation.columns.keys() - ours if relation else ():
-                if list(database.query(dialect.select_any(stored, dialect.any_filled([column])))):
+                if has_rows(database, stored, dialect.any_filled([column])):
                     raise TargetError(
                         f'"{stored}" has a column "{column}" that reconciler did not make, and would lose its values.',
                         "Save them and drop the column, apply, and add it again.",
@@ -437,7 +436,7 @@ class SqlTables:
 
     def _is_empty(self, table: Table) -> bool:
         rows = self._stored_in(table)
-        if list(self._database.query(self._dialect.select_any(rows, *self._loaded_rows(table.name)))):
+        if has_rows(self._database, rows, *self._loaded_rows(table.name)):
             return False
         return not self._database.hides_rows(rows)
 
@@ -494,10 +493,7 @@ class SqlTables:
         added, relation = [name for name in new.columns if name not in old.columns], self._database.describe(stored)
         for name in added:
             if relation and self._dialect.spelling(name).lower() in map(str.lower, relation.columns):
-                raise RefusedError(
-                    f'the table "{new.name}" has a column "{name}" that reconciler did not make.',
-                    "Rename that one, or give the file's column another name with `from`.",
-                )
+                raise foreign_column(new.name, name)
         return added
 
 

@@ -12,11 +12,12 @@ from reconciler.model import Receipt, Reject, Table
 from reconciler.targets import Inventory, Target, TargetState, Transaction, receipts_table
 from reconciler.targets.cluster_tasks import ClusterTask
 from reconciler.targets.purges import PurgingTarget
+from reconciler.targets.shapes import rows_table
 from reconciler.targets.sql import bookkeeping, notices
 from reconciler.targets.sql.bookkeeping import COMMITTING, RECEIPTS_VERSION, Meta
 from reconciler.targets.sql.database import Database
 from reconciler.targets.sql.dialect import RECEIPTS, REJECTS
-from reconciler.targets.sql.tables import SqlTables, rows_table
+from reconciler.targets.sql.tables import SqlTables
 from reconciler.targets.sql.transaction import SqlTransaction
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class SqlTarget(Target, PurgingTarget):
         """Opens a transaction of the database, in which the bookkeeping tables exist and have today's format."""
         database = self._database
         self._may_lack_view = True
-        with self._rolled_back_on_error():
+        with self._database.rolled_back_on_error():
             database.begin(write=True, lock_timeout=lock_timeout)
             database.hold(COMMITTING)
             meta = bookkeeping.require_generation(database, generation)
@@ -76,7 +77,7 @@ class SqlTarget(Target, PurgingTarget):
 
     def begin_task(self, task: ClusterTask, lock_timeout: float) -> Transaction:
         database = self._database
-        with self._rolled_back_on_error():
+        with self._database.rolled_back_on_error():
             database.begin(write=True, lock_timeout=lock_timeout)
             # Of two runs of one task, the second waits here, and then finds the receipts changed.
             database.hold(f"group {task.apply_id} {task.group}")
@@ -86,22 +87,9 @@ class SqlTarget(Target, PurgingTarget):
         return SqlTransaction(database, generation, task)
 
     @contextmanager
-    def _rolled_back_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            with suppress(TargetError):
-                self._database.rollback()
-            raise
-
-    @contextmanager
     def _reading(self) -> Iterator[SqlTables]:
-        """Whatever is read within it is of one moment."""
-        self._database.begin(write=False)
-        try:
+        with self._database.reading():
             yield SqlTables(self._database)
-        finally:
-            self._database.rollback()
 
     def _inspecting(self) -> AbstractContextManager[SqlTables]:
         """One statement counts a table's rows, so it needs no transaction."""
@@ -147,7 +135,7 @@ class SqlTarget(Target, PurgingTarget):
         if not self._may_lack_view:
             return
         self._may_lack_view = False
-        with suppress(TargetError), self._rolled_back_on_error():
+        with suppress(TargetError), self._database.rolled_back_on_error():
             if database.describe(view) is None and database.describe(RECEIPTS):
                 database.begin(write=True)
                 database.execute(database.dialect.create_receipts_view(view))
@@ -161,7 +149,7 @@ class SqlTarget(Target, PurgingTarget):
             return notices.read(self._database, mapping)
 
     def write_notices(self, mapping: str, text: str) -> None:
-        with self._rolled_back_on_error():
+        with self._database.rolled_back_on_error():
             self._database.begin(write=True)
             notices.write(self._database, mapping, text)
             self._database.commit()

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reconciler.column_types import ColumnType
-from reconciler.errors import RefusedError, TargetError
+from reconciler.errors import TargetError
 from reconciler.targets.adoption import UserColumn
 from reconciler.targets.conversion import convert, misfit
 from reconciler.targets.sql.database import (
@@ -20,6 +20,7 @@ from reconciler.targets.sql.database import (
     NOT_WRITABLE,
     DatabaseFile,
     Relation,
+    lock_seconds,
 )
 from reconciler.targets.sql.dialect import SCRATCH, Dialect, quote
 from reconciler.targets.sql.user_columns import NUMBER
@@ -116,18 +117,18 @@ class SqliteDatabase(DatabaseFile):
         try:
             yield
         except OSError as error:
-            raise self._unusable(error) from error
+            raise self._unusable(error.strerror, NOT_WRITABLE) from error
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
             if "too many columns" in str(error):
                 remedy = "A table takes up to 1,998. Declare those that you need, and set extra_columns: ignore."
-                raise RefusedError(f"{self.name} refused the rows: {error}.", remedy) from error
+                raise self._refused(error, remedy) from error
             if code in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_TOOBIG):
-                raise RefusedError(f"{self.name} refused the rows: {error}.") from error
-            raise TargetError(f"cannot use {self.name}: {error}.", _REMEDIES.get(code, "")) from error
+                raise self._refused(error) from error
+            raise self._unusable(error, _REMEDIES.get(code, "")) from error
 
     def begin(self, *, write: bool, lock_timeout: float = 0) -> None:
-        self.execute(f"PRAGMA busy_timeout = {min(max(lock_timeout, LEAST_LOCK_TIMEOUT), 1e6) * 1000:.0f}")
+        self.execute(f"PRAGMA busy_timeout = {lock_seconds(lock_timeout) * 1000:.0f}")
         self.execute(f"PRAGMA query_only = {not write}")
         if write and list(self.query("PRAGMA page_count")) == [(0,)]:
             # In WAL mode readers neither block a load nor wait for it. An existing file keeps its owner's mode.
@@ -158,11 +159,6 @@ class SqliteDatabase(DatabaseFile):
             return list(self.query(sql))
         finally:
             self._connection.set_authorizer(None)
-
-    def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        from reconciler.targets.plain_values import as_plain
-
-        return as_plain(rows)
 
     def insert_values(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> int:
         statement = f"INSERT INTO {self.dialect.into(table, columns)} VALUES ({','.join('?' * len(columns))})"
