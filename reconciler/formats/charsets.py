@@ -11,6 +11,7 @@ Encoding = str | tuple[str, ...]
 """One encoding, `auto`, or those to choose from."""
 
 SETTING = ("format", "encoding")
+BOM = "\ufeff"
 _ASCII = bytes(range(1, 128))
 _SAMPLE_SIZE = 200_000
 _WORD = re.compile(rb'[^\s,;"]+[\s,;"]?')
@@ -83,7 +84,7 @@ def refuse_utf8(data: bytes, encoding: str) -> bool:
     if invalid and len(text) - len(text.encode("ascii", "ignore")) - invalid <= 3 * invalid:
         return False
     characters = {character for character in set(text) if not character.isascii()}
-    if len(characters) <= 2 and "\ufeff" not in characters and not "".join(characters).encode(encoding, "ignore"):
+    if len(characters) <= 2 and BOM not in characters and not "".join(characters).encode(encoding, "ignore"):
         return True
     words = [word.rstrip(b' \t\r\n,;"') for word in _telling_words(data)]
     word = next((word for word in words if "\ufffd" not in word.decode(errors="replace")), words[0])

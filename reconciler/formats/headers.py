@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reconciler.errors import FileError
 from reconciler.formats import Row, WantedColumns
+from reconciler.formats.charsets import BOM
 from reconciler.formats.options import TableOptions, column_index
 from reconciler.model import HEADINGS, SECTION, BadRow, Batch
 
@@ -113,7 +114,6 @@ LONE_NAME = (
     "this row repeats the name of the only column, so it may be a second header.",
     "In the format, set repeated_header: skip. If it is a value, set repeated_header: load.",
 )
-_BOM = "\ufeff"
 
 
 class RepeatedHeaders:
@@ -131,7 +131,7 @@ class RepeatedHeaders:
         self._is_sought = options.header and self._policy != "load" and bool(self._header)
         self._first = next((index for index, name in enumerate(names_in(header)) if name), 0)
         # A sheet that was made from joined files has their byte order marks in its cells.
-        self._spellings = pa.array([mark + cell for cell in header if cell for mark in ("", _BOM)], pa.string())
+        self._spellings = pa.array([mark + cell for cell in header if cell for mark in ("", BOM)], pa.string())
 
     def found_in(self, batch: Batch) -> dict[int, list[str]]:
         """The names in each row that has just the header's, in any order, by its index."""
@@ -146,7 +146,7 @@ class RepeatedHeaders:
         return {index: names for index, names in rows if sorted(names) == sorted(self._header)}
 
     def _names(self, cells: Sequence[str | None]) -> list[str]:
-        first = (cells[0] or "").removeprefix(_BOM) if cells else None
+        first = (cells[0] or "").removeprefix(BOM) if cells else None
         return [name for name in names_in([first, *cells[1:]]) if name]
 
     def removed_from(self, batch: Batch) -> Batch:

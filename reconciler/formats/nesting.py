@@ -36,6 +36,11 @@ def with_parents_exclusions(
     return list(done.values())
 
 
+def is_within_json_column(names: Sequence[str], wanted: WantedColumns) -> bool:
+    """Whether a parent's `json` column asks for what a child takes, whose root has these names."""
+    return any(wanted.keeps_whole(".".join(names[:length])) for length in range(1, len(names) + 1))
+
+
 def addressed(
     batches: Iterable[Batch], table: str, first: int, lines: Sequence[int], parents: Sequence[int] | None
 ) -> Iterator[Batch]:

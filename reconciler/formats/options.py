@@ -1,13 +1,50 @@
-"""The options that several formats share, and those of the formats with a record on each line."""
+"""The options that several formats share."""
 
+import codecs
 import re
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from reconciler.formats.text_options import TextOptions
+from reconciler.formats import FormatOptions
+from reconciler.formats.charsets import Encoding, likely_encodings
 from reconciler.model import HEADINGS, SECTION
 from reconciler.options import Count, Name, OneOrMany, Options, Regex
+
+_JAVA_NAMES = {"windows-31j": "cp932", "windows-874": "cp874", "x-windows-874": "cp874", "x-windows-949": "cp949"}
+
+
+def _codec_name(name: str) -> str:
+    name = _JAVA_NAMES.get(name.lower(), name)
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except (LookupError, ValueError):
+        raise ValueError(f'"{name}" is not a text encoding. Try utf-8, cp1252 or utf-16.') from None
+
+
+class TextOptions(FormatOptions):
+    encoding: str | tuple[str, ...] = "utf-8"
+    """The text's encoding, such as cp1252 or utf-16; a list to choose from for each file; or `auto` for any."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: Encoding) -> Encoding:
+        if isinstance(encoding, str):
+            return encoding if encoding == "auto" else _codec_name(encoding)
+        if not encoding:
+            raise ValueError("the list of encodings is empty.")
+        names = tuple(map(_codec_name, encoding))
+        for name in names:
+            try:
+                likely_encodings(b"", [name])
+            except ValueError:
+                raise ValueError(f"{name} cannot be detected, so it cannot be in a list.") from None
+        return names
+
+    @property
+    def text_encoding(self) -> Encoding:
+        return self.encoding
 
 
 class Flattening(Options):
@@ -17,6 +54,10 @@ class Flattening(Options):
     """Only these fields, and what is in them. Nested ones are named with dots, also within arrays."""
     exclude_fields: OneOrMany[Name] = ()
     """Not these fields, nor what is in them. Names match as those of columns do."""
+
+    @property
+    def chooses_fields(self) -> bool:
+        return bool(self.depth or self.include_fields or self.exclude_fields)
 
 
 def column_index(letters: str) -> int:
@@ -114,17 +155,3 @@ class LineOptions(TextOptions):
     """A regular expression that the footer's first line has to match. Without it, no line may look like a record."""
     comment: Name | None = None
     """Lines that start with this are skipped."""
-
-
-class LinesOptions(RecordOptions, LineOptions):
-    type: Literal["lines"]
-    pattern: Regex | None = None
-    """A regular expression whose named groups are the columns. Without it, the one column is `line`."""
-
-    reader_class: ClassVar[str] = "reconciler.formats.lines:PlainLines"
-
-
-class LtsvOptions(LineOptions):
-    type: Literal["ltsv"]
-
-    reader_class: ClassVar[str] = "reconciler.formats.lines:Ltsv"

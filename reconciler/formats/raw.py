@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from reconciler.errors import FileError
 from reconciler.formats import Format
-from reconciler.formats.text_options import TextOptions
+from reconciler.formats.options import TextOptions
 from reconciler.options import CellOptions
 
 

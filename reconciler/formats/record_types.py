@@ -192,7 +192,7 @@ def groups_of_lines(
     for block in blocks:
         yield types.group(*_meaningful(block, options))
     if data := b"".join(footer):
-        texts, numbers = _meaningful(Block(data, lines.next_line - text.count_line_ends(data)), options)
+        texts, numbers = _meaningful(lines.last_block(data), options)
         types.check_footer(texts.to_pylist(), numbers.to_pylist(), options.footer_pattern)
     for table in tables:
         table.ending.frame = RejectFrame("\n" * options.skip_rows, "\n", "\n" + data.decode(), lines.encoding)

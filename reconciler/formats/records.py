@@ -128,6 +128,11 @@ def as_cells(values: Sequence[Any], kinds: set[type] | None = None) -> pa.Array:
         raise BrokenText() from None
 
 
+def flat_json(names: Sequence[str], cells: Sequence[pa.Array], index: int) -> str:
+    """The raw text of a record in a binary format: a JSON object with a key for each column."""
+    return as_json({name: column[index].as_py() for name, column in zip(names, cells, strict=True)})
+
+
 def narrow_flat_json(raw: str, shown: Shown) -> str:
-    """The `Narrow` of a format whose rejects are JSON objects with a key for each column."""
+    """The `Narrow` of a format whose rejects are `flat_json`."""
     return as_json({name: cell for name, cell in orjson.loads(raw).items() if shown.has(name)})

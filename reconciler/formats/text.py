@@ -37,6 +37,11 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
+def as_pattern(literal: str | bytes) -> str:
+    """Escapes bytes, or ASCII text, for Arrow's regular expressions."""
+    return "".join(rf"\x{byte:02x}" for byte in (literal.encode() if isinstance(literal, str) else literal))
+
+
 def count_line_ends(data: bytes) -> int:
     # Unlike `count`, Arrow lets the other threads run meanwhile.
     as_numbers = pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
@@ -107,6 +112,10 @@ class Lines:
         if rest:
             yield Block(rest, line)
 
+    def last_block(self, data: bytes) -> Block:
+        """Numbers the lines with which the text has ended, such as its footer."""
+        return Block(data, self.next_line - count_line_ends(data))
+
     def pieces(self) -> Iterator[bytes]:
         """The text in UTF-8, cut anywhere between two characters."""
         raw, undecided = self._stream.read(BLOCK_SIZE), self._given != self.encoding and not self._likely
@@ -174,16 +183,6 @@ def _not_valid(found: str, encoding: str, line: int) -> FileError:
     )
 
 
-def read_text(stream: BinaryIO, encoding: Encoding) -> tuple[str, str]:
-    """A whole document, whose lines may be of any length, and the encoding that it turned out to have."""
-    lines = Lines(stream, encoding)
-    pieces, size = [], 0
-    for piece in lines.pieces():
-        limits.check_document_size(size := size + len(piece))
-        pieces.append(piece)
-    return b"".join(pieces).decode(), lines.encoding
-
-
 def size_of_whole_lines(stream: BinaryIO) -> int:
     complete = position = 0
     while data := stream.read(BLOCK_SIZE):
@@ -192,10 +191,16 @@ def size_of_whole_lines(stream: BinaryIO) -> int:
     return complete
 
 
+def texts_of(block: Block) -> list[str]:
+    """Its lines, without their line ends."""
+    whole = block.data.decode()
+    if "\r" in whole:
+        whole = whole.replace("\r\n", "\n").replace("\r", "\n")
+    return whole.removesuffix("\n").split("\n")
+
+
 def numbered(blocks: Iterable[Block]) -> Iterator[NumberedLines]:
-    for block in blocks:
-        whole = block.data.decode().replace("\r\n", "\n").replace("\r", "\n")
-        yield NumberedLines(None, block.line, whole.removesuffix("\n").split("\n"))
+    return (NumberedLines(None, block.line, texts_of(block)) for block in blocks)
 
 
 def without_footer(blocks: Iterator[Block], lines: int, blank: bytes, footer: list[bytes]) -> Iterator[Block]:

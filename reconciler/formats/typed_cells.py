@@ -12,7 +12,7 @@ NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 """The text that stands in JSON for each float that it has no number for."""
 
 _NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_DAYS_IN_400_YEARS = 146_097
+DAYS_IN_400_YEARS = 146_097
 
 
 def plain_number(number: float) -> str:
@@ -20,6 +20,10 @@ def plain_number(number: float) -> str:
     if number.is_integer() and abs(number) < 1e21:
         return f"{Decimal(repr(number)):.0f}"
     return f"{Decimal(repr(number)):f}" if 1e-10 < abs(number) < 1e21 else repr(number)
+
+
+def base64_of(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def text_of(value: Any) -> str | None:
@@ -32,7 +36,7 @@ def text_of(value: Any) -> str | None:
     if isinstance(value, timedelta):
         return _duration(value // timedelta(microseconds=1) * 1000)
     if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+        return base64_of(value)
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
@@ -51,7 +55,7 @@ def _calendar_text(values: pa.Array) -> pa.Array:
         return text
     is_date = pa.types.is_date32(values.type)
     stored = pa.int32() if is_date else pa.int64()
-    cycle = _DAYS_IN_400_YEARS * (1 if is_date else 86_400 * 10**9 // _NANOSECONDS_IN[values.type.unit])
+    cycle = DAYS_IN_400_YEARS * (1 if is_date else 86_400 * 10**9 // _NANOSECONDS_IN[values.type.unit])
     cycles, rests = zip(*(divmod(number, cycle) for number in values.filter(far).view(stored).to_pylist()), strict=True)
     near = pa.array(rests, stored).view(values.type).cast(pa.string()).to_pylist()
     moved = [f"{int(day[:4]) + 400 * count}{day[4:]}" for day, count in zip(near, cycles, strict=True)]

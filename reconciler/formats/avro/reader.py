@@ -19,7 +19,7 @@ from reconciler.formats.avro.container import MAGIC, Container, damaged
 from reconciler.formats.avro.values import Schema, with_our_types
 from reconciler.formats.fields import fields_of
 from reconciler.formats.flatten import Flattener
-from reconciler.formats.records import Key, as_json, as_record, narrow_flat_json
+from reconciler.formats.records import Key, as_record, flat_json, narrow_flat_json
 from reconciler.model import Batch
 
 _BATCH_BYTES = 2 << 20
@@ -51,7 +51,7 @@ class Avro(Format):
         flattener, first = Flattener(self._options, wanted, iter(()), note=orjson.dumps(keys).decode()), 1
         for records in _records(container, schema):
             for batch in flattener.batches(records, pa.arange(first, first + len(records)), str):
-                yield replace(batch, raw=partial(_raw, batch), counts="record")
+                yield replace(batch, raw=partial(flat_json, batch.names, batch.cells), counts="record")
             first += len(records)
 
     def _keys(
@@ -96,7 +96,3 @@ def _record(block: io.BytesIO, schema: Schema) -> Mapping[str, Any]:
     except Exception:
         # What fastavro raises depends on the type at which the bytes went wrong, and may quote them.
         raise damaged("a record does not fit the file's schema") from None
-
-
-def _raw(batch: Batch, index: int) -> str:
-    return as_json({name: column[index].as_py() for name, column in zip(batch.names, batch.cells, strict=True)})

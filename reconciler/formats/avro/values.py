@@ -4,7 +4,6 @@ Its own logical types round long decimals, stop at the year 9999 and leave out n
 spelling gets a logical type of ours, which also tells the branches of a union apart.
 """
 
-import base64
 import io
 import math
 import struct
@@ -18,10 +17,10 @@ from uuid import UUID
 from fastavro.read import LOGICAL_READERS
 
 from reconciler.formats.avro.container import read_long
-from reconciler.formats.typed_cells import NOT_FINITE, plain_number
+from reconciler.formats.typed_cells import DAYS_IN_400_YEARS, NOT_FINITE, base64_of, plain_number
 
 Schema = Any
-_DAYS_IN_400_YEARS = 146_097
+
 _FIRST_OF_1970 = date(1970, 1, 1).toordinal()
 _DIGITS = {"millis": 3, "micros": 6, "nanos": 9}
 _SINGLE = struct.Struct("f")
@@ -29,7 +28,7 @@ _LARGEST_SCALE = 1000
 
 
 def _date(days: int) -> str:
-    cycles, rest = divmod(days, _DAYS_IN_400_YEARS)
+    cycles, rest = divmod(days, DAYS_IN_400_YEARS)
     near = date.fromordinal(_FIRST_OF_1970 + rest).isoformat()
     return f"{int(near[:4]) + 400 * cycles:04}{near[4:]}" if cycles else near
 
@@ -72,15 +71,11 @@ def _float(number: float) -> bytes | str:
     return _double(next((each for each in shorter if _SINGLE.unpack(_SINGLE.pack(each))[0] == number), number))
 
 
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
 _SPELLINGS: dict[tuple[str, str | None], Callable[[Any], Any]] = {
     ("float", None): _float,
     ("double", None): _double,
-    ("bytes", None): _base64,
-    ("fixed", None): _base64,
+    ("bytes", None): base64_of,
+    ("fixed", None): base64_of,
     # Its keys are data, so it is not to be flattened.
     ("map", None): lambda entries: list(entries.items()),
     ("int", "date"): _date,

@@ -4,8 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import StringConstraints, field_validator, model_validator
 
-from reconciler.formats.options import RecordOptions, TableOptions
-from reconciler.formats.text_options import TextOptions
+from reconciler.formats.options import RecordOptions, TableOptions, TextOptions
 from reconciler.options import Count, Name
 
 Character = Annotated[str, StringConstraints(min_length=1, max_length=1)]

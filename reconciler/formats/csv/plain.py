@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from reconciler import limits
 from reconciler.formats.csv.tokenizer import Dialect
-from reconciler.formats.text import Block, count_line_ends
+from reconciler.formats.text import Block, as_pattern, count_line_ends
 
 _MOST_REPEATS = 1000
 """RE2's limit."""
@@ -106,7 +106,7 @@ def _without_ragged(block: Block, dialect: Dialect, width: int, quoted: bool) ->
     """
     if width > _MOST_REPEATS:
         return None
-    delimiter, quote = _escaped(dialect.delimiter), _escaped(dialect.options.quote or "")
+    delimiter, quote = as_pattern(dialect.delimiter), as_pattern(dialect.options.quote or "")
     cell = f"(?:(?:{quote}[^{quote}]*{quote})+|[^{delimiter}{quote}]*)" if quoted else f"[^{delimiter}]*"
     lines = _split_lines(block.data)
     fits = pc.match_substring_regex(lines, rf"\A(?:(?:{cell}{delimiter}){{{width - 1}}}{cell})?\r?\z")
@@ -119,10 +119,6 @@ def _without_ragged(block: Block, dialect: Dialect, width: int, quoted: bool) ->
         return None
     kept = pa.ListArray.from_arrays([0, len(lines)], pc.if_else(fits, lines, b""))
     return pc.binary_join(kept, b"\n")[0].as_py(), rows
-
-
-def _escaped(text: str) -> str:
-    return "".join(f"\\x{ord(character):02x}" for character in text)
 
 
 def _is_simple(data: bytes, dialect: Dialect, width: int, quoted: bool) -> bool:
@@ -152,7 +148,7 @@ def _grammar(dialect: Dialect, *, padded_quoted: bool, padded_bare: bool) -> str
     Arrow does not say which cells were quoted, and only bare ones are trimmed. So one of the two kinds
     has to be free of padding: then either no cell needs trimming or all can be trimmed.
     """
-    delimiter, quote, spaces = map(_escaped, (dialect.delimiter, dialect.options.quote or "", dialect.padding))
+    delimiter, quote, spaces = map(as_pattern, (dialect.delimiter, dialect.options.quote or "", dialect.padding))
 
     def run(excluded: str, also: str, padded: bool) -> str:
         anything, edge = f"(?:[^{excluded}]{also})", f"(?:[^{excluded}{spaces}]{also})"

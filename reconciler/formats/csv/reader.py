@@ -30,7 +30,7 @@ from reconciler.formats.csv.grid import grid_of
 from reconciler.formats.csv.layout import CsvLayout, find_layout
 from reconciler.formats.csv.plain import end_of_records, parse_plain
 from reconciler.formats.csv.record_types import read_record_types
-from reconciler.formats.csv.rows import batch_of_plain, batch_of_records, narrow
+from reconciler.formats.csv.rows import BATCH_RECORDS, batch_of_plain, batch_of_records, narrow
 from reconciler.formats.csv.small_files import join_files
 from reconciler.formats.csv.stacked import read_sections
 from reconciler.formats.csv.tokenizer import Record, Tokenizer
@@ -38,8 +38,6 @@ from reconciler.formats.grid import Grid
 from reconciler.formats.record_types import has_record_types, search_for
 from reconciler.formats.text import Block, Lines
 from reconciler.model import Batch
-
-_MOST_RECORDS = 50_000
 
 
 class CsvFormat(Format):
@@ -139,7 +137,7 @@ class _FileReader:
         line_end, last_lines = "\r\n" if lead[0].endswith(b"\r\n") else "\n", b"".join(footer).decode()
         self._ending.frame = RejectFrame("".join(layout.head), line_end, line_end + last_lines, lines.encoding)
         if footer and not self._stopped:
-            first = lines.next_line - text.count_line_ends(b"".join(footer))
+            first = lines.last_block(b"".join(footer)).line
             self._check_footer(last_lines, first, layout, "skip_footer")
         final = self._stopped or options.skip_footer or tokenizer.gave_up_on_quote
         if lines.place and not final:
@@ -206,7 +204,7 @@ class _FileReader:
             # One that runs over several lines may hide rows behind a stray quote.
             records = (record for record in records if record.last_line > record.line or not ignored(record.raw))
         # After a quote that never closes, a block is as long as the longest record may be.
-        while some := list(itertools.islice(records, _MOST_RECORDS)):
+        while some := list(itertools.islice(records, BATCH_RECORDS)):
             yield batch_of_records(some, layout)
 
     def _is_before_stop(self, record: Record) -> bool:

@@ -12,14 +12,13 @@ from reconciler.errors import FileError
 from reconciler.formats import RejectFrame, WantedTable, headers, text
 from reconciler.formats.csv import CsvOptions
 from reconciler.formats.csv.layout import DELIMITERS, CsvLayout, dialect_of, find_layout, stated_start
-from reconciler.formats.csv.rows import PAIRED, batch_of_records, narrow
+from reconciler.formats.csv.rows import BATCH_RECORDS, PAIRED, batch_of_records, narrow
 from reconciler.formats.csv.tokenizer import Dialect, Record, Tokenizer
 from reconciler.formats.record_types import RecordTypes, search_for
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, Lines
 from reconciler.model import BadRow, Batch
 
-_MOST_RECORDS = 50_000
 _SAMPLED_RECORDS = 21
 _FIRST_DELIMITER = re.compile(rf'(?:"[^"]*"|[^"])*?([{"".join(DELIMITERS)}])')
 
@@ -48,13 +47,13 @@ def read_record_types(stream: BinaryIO, options: CsvOptions, tables: Sequence[Wa
         return [record.raw for record in records], list(by_line)
 
     records = _records(blocks, Tokenizer(dialect))
-    while some := list(itertools.islice(records, _MOST_RECORDS)):
+    while some := list(itertools.islice(records, BATCH_RECORDS)):
         raws, numbers = take(some)
         group = types.group(pa.array(raws, pa.string()), pa.array(numbers, pa.int64()))
         yield _with_hidden_records(group, [record for record in by_line.values() if record.fault is PAIRED])
     data = b"".join(footer)
     if footer:
-        last = Block(data, lines.next_line - text.count_line_ends(data))
+        last = lines.last_block(data)
         types.check_footer(*take(list(_records(iter([last]), Tokenizer(dialect)))), options.footer_pattern)
     for table in tables:
         table.ending.frame = RejectFrame("".join(texts[:skipped]), "\n", "\n" + data.decode(), lines.encoding)

@@ -1,6 +1,5 @@
 """Fits parsed rows to the header's width, finds those that stray quotes hide, and makes a batch of them."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,15 +9,16 @@ import pyarrow.compute as pc
 from reconciler import limits, phrases
 from reconciler.formats.csv.layout import CsvLayout, may_be_shifted
 from reconciler.formats.csv.plain import PlainRows
-from reconciler.formats.csv.tokenizer import WHITESPACE, Cells, Dialect, Record, Tokenizer
+from reconciler.formats.csv.tokenizer import LINE_END, WHITESPACE, Cells, Dialect, Record, Tokenizer
 from reconciler.formats.reject_text import Shown
 from reconciler.model import TOTAL_LABEL, BadRow, Batch
 
+BATCH_RECORDS = 50_000
+"""The most of the tokenizer's records that make one batch."""
 PAIRED = (
     "a quote opens here and closes on a later line, but each of those lines looks like a row of its own.",
     "If quotes are ordinary text in this file, set quote: null. If it is one value, set multiline: trust.",
 )
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def _is_checked(layout: CsvLayout) -> bool:
@@ -42,7 +42,7 @@ def hides_rows(cells: Sequence[str | None], layout: CsvLayout) -> bool:
         if mark and value.count(mark) == value.count(delimiter):
             continue
         separator = None if delimiter == WHITESPACE else delimiter
-        top, *middle, bottom = (line.split(separator) for line in _LINE_END.split(value))
+        top, *middle, bottom = (line.split(separator) for line in LINE_END.split(value))
         first, last = [*cells[:at], *top], [*bottom, *cells[at + 1 :]]
         whole = [len(row) == layout.usual for row in middle if any(row)]
         if len(first) == len(last) == layout.usual and 2 * sum(whole) + 2 > len(whole):

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from reconciler import limits
+from reconciler.formats.charsets import BOM
 from reconciler.formats.csv import CsvOptions
 
 WHITESPACE = "whitespace"
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
-_LINE_END = re.compile(r"\r\n?|\n")
-_BOM = "\ufeff"
+LINE_END = re.compile(r"\r\n?|\n")
+
 _SPACES = re.compile("[ \t]+")
 
 Cells = list[str | None]
@@ -31,7 +32,7 @@ class Record(NamedTuple):
 
     @property
     def last_line(self) -> int:
-        return self.line + len(_LINE_END.findall(self.raw))
+        return self.line + len(LINE_END.findall(self.raw))
 
 
 _UNCLOSED = (
@@ -65,7 +66,7 @@ class Dialect:
     def escapable(self) -> str:
         """A regular expression for what the escape makes literal outside quotes."""
         marks = [re.escape(mark) for mark in (self.escape, self.options.quote) if mark]
-        return "|".join([*marks, "[ \t]" if self.delimiter == WHITESPACE else self.separator, _LINE_END.pattern])
+        return "|".join([*marks, "[ \t]" if self.delimiter == WHITESPACE else self.separator, LINE_END.pattern])
 
     @cached_property
     def separator(self) -> str:
@@ -134,7 +135,7 @@ class Tokenizer:
         escaped, position = self._bare_pair, 0
         while position < len(text):
             # Files that were joined end to end each bring their byte order mark.
-            if text[position] == _BOM:
+            if text[position] == BOM:
                 position += 1
             physical = _LINE.match(text, position)
             assert physical is not None
@@ -148,7 +149,7 @@ class Tokenizer:
                 yield found
                 if len(found.raw) > len(raw):
                     lines += found.last_line - line
-                    after = _LINE_END.match(text, position + len(found.raw))
+                    after = LINE_END.match(text, position + len(found.raw))
                     end = after.end() if after else len(text)
             else:
                 pieces = _SPACES.split(raw.strip(" \t"), most) if self._runs else raw.split(delimiter, most)
@@ -177,7 +178,7 @@ class Tokenizer:
                     return Record(line, first, cells, _UNCLOSED)
                 ending = self._ending.match(text, body.end())
                 if ending is None:
-                    return Record(line, first, cells, _UNCLOSED if _LINE_END.search(body[1]) else STRAY)
+                    return Record(line, first, cells, _UNCLOSED if LINE_END.search(body[1]) else STRAY)
                 value = self._pair.sub(_last_character, body[1])
                 if longest and len(value) > longest:
                     fault = _OVERLONG

@@ -4,20 +4,16 @@ The library gives such a cell as a date in 1900, or as a time of day if it is be
 format. So a sheet with such values is read again, with each format that shows only a time changed to `[h]:mm:ss`.
 """
 
-import io
 import re
-import shutil
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
-from zipfile import ZipFile
 
 from lxml import etree
-from python_calamine import CalamineWorkbook
 
-from reconciler.formats.excel.sheets import Place, Sheet, xls_sheet
+from reconciler.formats.excel.sheets import Place, Sheet, xls_sheet, xlsb_rows
 
 _TIMES = {18, 19, 20, 21, 45, 47}
 """The built-in formats that show only a time."""
@@ -129,16 +125,7 @@ def _elapsed_xlsb_styles(styles: bytes) -> bytes:
 
 
 def durations_in_xlsb(data: bytes, sheet: str) -> dict[Place, timedelta]:
-    with ZipFile(io.BytesIO(data)) as archive, ZipFile(restyled := io.BytesIO(), "w") as into:
-        for name in archive.namelist():
-            with archive.open(name) as part, into.open(name, "w", force_zip64=True) as output:
-                if name.lower().endswith("styles.bin"):
-                    output.write(_elapsed_xlsb_styles(part.read()))
-                else:
-                    shutil.copyfileobj(part, output)
-    restyled.seek(0)
-    cells = CalamineWorkbook.from_filelike(restyled).get_sheet_by_name(sheet, load_merged_cells=False)
-    return durations_among(cells.to_python(skip_empty_area=False))
+    return durations_among(xlsb_rows(data, sheet, _elapsed_xlsb_styles))
 
 
 def durations_in_xls(data: bytes, sheet: str) -> dict[Place, timedelta]:

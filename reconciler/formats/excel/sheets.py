@@ -54,16 +54,24 @@ def xls_sheet(data: bytes, sheet: str, *, formatting_info: bool = False) -> Iter
 
 
 def negatives_in_xlsb(data: bytes, sheet: str) -> dict[Place, float]:
-    with ZipFile(io.BytesIO(data)) as archive, ZipFile(unstyled := io.BytesIO(), "w") as into:
+    return negatives_among(xlsb_rows(data, sheet, None))
+
+
+def xlsb_rows(data: bytes, sheet: str, restyle: Callable[[bytes], bytes] | None) -> list[list[Any]]:
+    """Reads a sheet with other styles, or with none."""
+    with ZipFile(io.BytesIO(data)) as archive, ZipFile(restyled := io.BytesIO(), "w") as into:
         if not (styles := {name for name in archive.namelist() if name.lower().endswith("styles.bin")}):
-            # An ods file, which spells its times out.
-            return {}
+            # An ods file spells its times out, and an xlsb file without styles has none.
+            return []
         for name in set(archive.namelist()) - styles:
             with archive.open(name) as part, into.open(name, "w", force_zip64=True) as output:
                 shutil.copyfileobj(part, output)
-    unstyled.seek(0)
-    cells = CalamineWorkbook.from_filelike(unstyled).get_sheet_by_name(sheet, load_merged_cells=False)
-    return negatives_among(cells.to_python(skip_empty_area=False))
+        if restyle:
+            for name in styles:
+                into.writestr(name, restyle(archive.read(name)))
+    restyled.seek(0)
+    cells = CalamineWorkbook.from_filelike(restyled).get_sheet_by_name(sheet, load_merged_cells=False)
+    return list(cells.to_python(skip_empty_area=False))
 
 
 class Piece(NamedTuple):
@@ -89,10 +97,6 @@ class Sheet:
         if any(piece.columns.start == 0 for piece in self.pieces()):
             return 0
         return min(piece.columns.start for piece in self.pieces())
-
-    @property
-    def height(self) -> int:
-        return max(piece.rows.stop for piece in self.pieces())
 
     @property
     def width(self) -> int:

@@ -4,8 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
-from reconciler.formats.options import Flattening, LineOptions
-from reconciler.formats.text_options import TextOptions
+from reconciler.formats.options import Flattening, LineOptions, TextOptions
 from reconciler.options import Name
 
 
@@ -28,7 +27,7 @@ class JsonRecords(Flattening):
     @property
     def has_layout(self) -> bool:
         """Whether it says what the records or their fields are, so that `init` has nothing to find."""
-        return bool(self.root or self.depth or self.include_fields or self.exclude_fields)
+        return bool(self.root or self.chooses_fields)
 
     def check_path(self, path: str) -> None:
         from reconciler.formats.json.paths import Pick

@@ -21,7 +21,7 @@ from reconciler.formats.json.quick import batch_of, plain_layout
 from reconciler.formats.json.table_lines import exact_group, narrow_line, quick_group
 from reconciler.formats.json.tables import JsonTable, all_of, top_tables
 from reconciler.formats.json.values import bad_line, decoder_for, lacks_root, narrow_json, picks_for
-from reconciler.formats.lines import LineFormat, LineRecords
+from reconciler.formats.line_records import LineFormat, LineRecords
 from reconciler.formats.records import Key, as_raw_json, as_record
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.text import Block, Lines, count_line_ends
@@ -116,7 +116,7 @@ class JsonLines(LineFormat):
         for top in tops:
             if footer:
                 own = JsonLines(options.model_copy(update={"root": top.options.root}))
-                own._check_footer(Block(data, lines.next_line - count_line_ends(data)), top.flattener, top.wanted)
+                own._check_footer(lines.last_block(data), top.flattener, top.wanted)
             top.ending.frame = RejectFrame("\n" * options.skip_rows, "\n", "\n" + data.decode(), lines.encoding)
         ending.notes += [note for table in all_of(tops) for note in table.search.conclude()]
         notes = {table.name: table.flattener.note for table in all_of(tops)}

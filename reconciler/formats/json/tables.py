@@ -14,7 +14,7 @@ from reconciler.formats.json.paths import Found
 from reconciler.formats.json.roots import Record, Root, holders_in, names_in, without_locations
 from reconciler.formats.json.search import BATCH_ROWS
 from reconciler.formats.json.values import Keeps, decoder_for, keeper, picks_for
-from reconciler.formats.nesting import RootSearch, addressed, with_parents_exclusions
+from reconciler.formats.nesting import RootSearch, addressed, is_within_json_column, with_parents_exclusions
 from reconciler.formats.records import as_raw_json, as_record, from_pairs
 from reconciler.formats.reject_text import Location, Shown, only
 from reconciler.model import Batch
@@ -60,9 +60,7 @@ class JsonTable:
             yield from child.family()
 
     def is_kept_whole(self, child: "JsonTable") -> bool:
-        """Whether a `json` column asks for what a child takes."""
-        names = child.root.names
-        return any(self.wanted.keeps_whole(".".join(names[:length])) for length in range(1, len(names) + 1))
+        return is_within_json_column(child.root.names, self.wanted)
 
     def batches(self, some: Records) -> Iterator[Batch]:
         """Yields these records, and then their descendants."""

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from reconciler.formats.json.plain import BARE, Columns
 from reconciler.formats.records import Key, from_pairs
+from reconciler.formats.text import as_pattern
 
 _MOST_KEYS = 200
 """The automaton of a longer pattern would not fit in its cache."""
@@ -38,7 +39,7 @@ def parse_uniform(data: bytes, keys: Collection[Key]) -> Columns | None:
     first, *others = texts = [*form.texts[:-1], form.texts[-1] + form.separator + form.texts[0]]
     key_end = b'" :' if b'" :' in first else b'":'
     whole = pa.array([data + form.separator + first], pa.binary())
-    pattern = rf"\A{_escaped(first)}(?:{''.join(_VALUE + _escaped(text) for text in others)})+\z"
+    pattern = rf"\A{as_pattern(first)}(?:{''.join(_VALUE + as_pattern(text) for text in others)})+\z"
     if not all(key_end in text for text in texts) or not pc.match_substring_regex(whole, pattern)[0].as_py():
         return None
     pieces = pc.split_pattern(whole, key_end).values
@@ -99,10 +100,6 @@ def _leaves(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
         return
     for name, item in value.items():
         yield from _leaves(item, (*key, name))
-
-
-def _escaped(text: bytes) -> str:
-    return "".join(rf"\x{byte:02x}" for byte in text)
 
 
 def _cells_of(values: pa.Array, *, may_have_escapes: bool) -> pa.Array:

@@ -16,7 +16,7 @@ from reconciler.errors import FileError
 from reconciler.formats import Ending, Format, RejectFrame, Resume, WantedColumns
 from reconciler.formats.fields import fields_of
 from reconciler.formats.parquet import ParquetOptions
-from reconciler.formats.records import Key, as_json, from_pairs, narrow_flat_json
+from reconciler.formats.records import Key, as_json, flat_json, from_pairs, narrow_flat_json
 from reconciler.formats.typed_cells import NOT_FINITE, as_text
 from reconciler.model import Batch
 
@@ -28,18 +28,18 @@ _TWELVE_BYTES = b"\x15\x0e\x15\x18\x15"
 
 def with_int96_as_bytes(metadata: pyarrow.parquet.FileMetaData) -> pyarrow.parquet.FileMetaData:
     """Declares them FIXED_LEN_BYTE_ARRAY(12), whose pages are encoded alike."""
-    if not (count := _count(metadata)):
+    if not (count := _count_int96(metadata)):
         return metadata
     metadata.write_metadata_file(written := io.BytesIO())
     # The schema comes first in the footer, so the count keeps what follows it from being changed.
     footer = _INT96.sub(_TWELVE_BYTES, written.getvalue()[4:-8], count)
     changed = pyarrow.parquet.read_metadata(io.BytesIO(b"PAR1" + footer + len(footer).to_bytes(4, "little") + b"PAR1"))
-    if _count(changed):
+    if _count_int96(changed):
         raise ValueError("an INT96 column is declared in an unknown way")
     return changed
 
 
-def _count(metadata: pyarrow.parquet.FileMetaData) -> int:
+def _count_int96(metadata: pyarrow.parquet.FileMetaData) -> int:
     return sum(column.physical_type == "INT96" for column in metadata.schema)
 
 
@@ -148,8 +148,7 @@ class Parquet(Format):
         names = tuple(".".join(key) for key, _, _ in columns)
         cells = [column_as_text(values, kind, partial(self._fields.pruned, key=key)) for key, kind, values in columns]
 
-        def raw(index: int) -> str:
-            return as_json({name: column[index].as_py() for name, column in zip(names, cells, strict=True)})
+        raw = partial(flat_json, names, cells)
 
         def native(position: int) -> pa.Array:
             kind = columns[position][1]

@@ -25,8 +25,8 @@ from reconciler.errors import FileError
 from reconciler.formats import Ending, RejectFrame, Resume, WantedColumns
 from reconciler.formats.fields import fields_of, parents_of
 from reconciler.formats.flatten import Flattener
-from reconciler.formats.lines import BadLine, LineRecords, RecordPerLine, rewound
-from reconciler.formats.options import LinesOptions
+from reconciler.formats.line_records import BadLine, LineRecords, RecordPerLine, rewound
+from reconciler.formats.options import LineOptions
 from reconciler.formats.protobuf import ProtobufOptions
 from reconciler.formats.records import Key
 from reconciler.formats.reject_text import Location, Shown, keys_in, only
@@ -39,7 +39,7 @@ _REMEDY = "Check message and framing, and that the schema is the sender's curren
 
 class Protobuf(RecordPerLine):
     def __init__(self, options: ProtobufOptions) -> None:
-        super().__init__(LinesOptions(type="lines"), options)
+        super().__init__(LineOptions(type=options.type), options)
         self._options = options
         self._pool = DescriptorPool()
         self._message = _message_class(options.schema_file, options.message, self._pool)

@@ -23,7 +23,7 @@ else:
     from backports import zstd as zstd
 
 CHUNK = 1 << 20
-START_SIZE = 512
+SIGNATURE_SIZE = 512
 """How many of a stream's first bytes a wrapper's signature test is given."""
 
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)

@@ -15,7 +15,7 @@ from reconciler.formats import FORMATS, FormatOptions
 from reconciler.formats.wrappers import signatures
 from reconciler.formats.wrappers.archives import TAR, ZIP
 from reconciler.formats.wrappers.base import (
-    START_SIZE,
+    SIGNATURE_SIZE,
     Budget,
     Content,
     Wrapper,
@@ -140,7 +140,7 @@ class _Chain:
         return self.options.compression if self.options else "auto"
 
     def parts_of(self, stream: BinaryIO, path: str) -> Generator[Part, None, None]:
-        yield from self.parts_in(_Layer(stream, _first_bytes(stream, START_SIZE), path, self._compression))
+        yield from self.parts_in(_Layer(stream, _first_bytes(stream, SIGNATURE_SIZE), path, self._compression))
 
     def parts_in(self, layer: _Layer) -> Iterator[Part]:
         wrapper = next((wrapper for wrapper in WRAPPERS if self._applies(wrapper, layer)), None)
@@ -219,7 +219,7 @@ class _Chain:
     def _inner_layer(self, outer: _Layer, wrapper: Wrapper, content: Content, stream: BinaryIO) -> _Layer:
         inner = outer._replace(
             stream=stream,
-            start=_first_bytes(stream, START_SIZE),
+            start=_first_bytes(stream, SIGNATURE_SIZE),
             depth=outer.depth + 1,
             needs_decrypt=outer.needs_decrypt or content.has_password or wrapper.kind == "encryption",
             is_signed=outer.is_signed or content.is_signed,

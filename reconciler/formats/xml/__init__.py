@@ -4,8 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from reconciler.formats.options import Flattening
-from reconciler.formats.text_options import TextOptions
+from reconciler.formats.options import Flattening, TextOptions
 from reconciler.options import Name, OneOrMany
 
 

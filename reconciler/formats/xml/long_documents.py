@@ -13,14 +13,13 @@ from typing import Any
 from lxml import etree
 
 from reconciler import limits
+from reconciler.formats.xml.parsing import Element
 from reconciler.formats.xml.paths import local_name
 from reconciler.formats.xml.reach import needs_only, selects_piecewise, stays_within
 from reconciler.formats.xml.roots import TopRoot, count_with_fields
 from reconciler.formats.xml.scanner import LongElement, NeedsWholeDocument, Piece, Scanner
 from reconciler.formats.xml.tables import Records, XmlTable, batches_of, raw_of, taken_by
 from reconciler.model import Batch
-
-Element = etree._Element
 
 _RECORDS_KEPT = 2
 """So many show that there is a list."""

@@ -6,15 +6,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
 
-from lxml import etree
-
 from reconciler import limits
 from reconciler.formats.outline import Kind, Node
+from reconciler.formats.xml.parsing import Element
 from reconciler.formats.xml.paths import local_name
 from reconciler.formats.xml.scanner import LongElement, Piece
 from reconciler.formats.xml.shapes import SCHEMA_INSTANCE
-
-Element = etree._Element
 
 _XHTML = "{http://www.w3.org/1999/xhtml}"
 _TAG, _TEXT, _TAIL = attrgetter("tag"), attrgetter("text"), attrgetter("tail")

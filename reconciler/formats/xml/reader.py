@@ -30,15 +30,13 @@ from reconciler.formats.spans import DocumentText
 from reconciler.formats.xml import XmlOptions
 from reconciler.formats.xml.long_documents import LongDocument
 from reconciler.formats.xml.outline import outline_of, outline_of_pieces
-from reconciler.formats.xml.parsing import lines_of, parse, wide_encoding, with_declaration_first
+from reconciler.formats.xml.parsing import Element, lines_of, parse, wide_encoding, with_declaration_first
 from reconciler.formats.xml.paths import compile_path, evaluate, last_name, local_name, parent_of, prefixes_in
 from reconciler.formats.xml.reach import selects_piecewise
 from reconciler.formats.xml.roots import TopRoot, count_with_fields
 from reconciler.formats.xml.scanner import NeedsWholeDocument, Scanner
 from reconciler.formats.xml.tables import Records, XmlTable, batches_of, top_tables, value_of
 from reconciler.model import Batch
-
-Element = etree._Element
 
 
 class _Reading(NamedTuple):
@@ -139,7 +137,7 @@ class Xml(Format):
 
     def _outline(self, stream: BinaryIO) -> Node | None:
         options = self._options
-        if options.root or options.depth or options.include_fields or options.exclude_fields:
+        if options.root or options.chooses_fields:
             return self._outline_of_records(stream)
         file = _File(stream, options)
         with suppress(NeedsWholeDocument), (scanner := file.scanner()).naming_the_first_fault():

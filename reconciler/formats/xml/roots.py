@@ -11,11 +11,10 @@ from reconciler import limits, phrases
 from reconciler.errors import FileError
 from reconciler.formats import WantedColumns
 from reconciler.formats.xml import XmlOptions
+from reconciler.formats.xml.parsing import Element
 from reconciler.formats.xml.paths import compile_path, evaluate, last_name, local_name, parent_of, steps_of
 from reconciler.names import loosely
 from reconciler.options import did_you_mean
-
-Element = etree._Element
 
 _OPTIONAL_RECORDS = {("channel", "item"), ("feed", "entry"), ("Stmt", "Ntry"), ("Rpt", "Ntry"), ("Ntfctn", "Ntry")}
 """Holders and their records in RSS, Atom and ISO 20022. A statement's balances look much like its entries."""

@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
-from lxml import etree
-
 from reconciler import limits
 from reconciler.errors import FileError
 from reconciler.formats.spans import DocumentText, Span, longest_match, span_of, span_size
-from reconciler.formats.xml.parsing import check_well_formed, lines_of, parse, with_declaration_first
-
-Element = etree._Element
+from reconciler.formats.xml.parsing import Element, check_well_formed, lines_of, parse, with_declaration_first
 
 _LEVELS_MATCHED = 24
 """An element that is deeper is taken apart like a long one."""

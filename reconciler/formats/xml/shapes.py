@@ -15,10 +15,9 @@ from reconciler.formats.fields import FieldNames, fields_of
 from reconciler.formats.records import OWN_VALUE, Key, is_json
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.xml import XmlOptions
+from reconciler.formats.xml.parsing import Element
 from reconciler.formats.xml.paths import compile_path, local_name, names_in, steps_of
 from reconciler.names import normalise
-
-Element = etree._Element
 
 SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _XML = "http://www.w3.org/XML/1998/namespace"

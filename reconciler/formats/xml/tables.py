@@ -13,18 +13,18 @@ from lxml import etree
 from reconciler.formats import WantedTable, concerning
 from reconciler.formats.fields import fields_of
 from reconciler.formats.flatten import Flattener
-from reconciler.formats.nesting import RootSearch, addressed, with_parents_exclusions
+from reconciler.formats.nesting import RootSearch, addressed, is_within_json_column, with_parents_exclusions
 from reconciler.formats.options import Flattening
 from reconciler.formats.reject_text import Shown
 from reconciler.formats.typed_cells import text_of
 from reconciler.formats.xml import XmlOptions
+from reconciler.formats.xml.parsing import Element
 from reconciler.formats.xml.paths import compile_path, evaluate, local_name, names_in
 from reconciler.formats.xml.reach import needs_only, stays_within
 from reconciler.formats.xml.roots import ChildRoot, Root, TopRoot
 from reconciler.formats.xml.shapes import Repeated, Shape, as_array, narrow_record
 from reconciler.model import BadRow, Batch
 
-Element = etree._Element
 R = TypeVar("R", bound=Root)
 
 _BATCH_ROWS = 5000
@@ -66,8 +66,7 @@ class XmlTable(Generic[R]):
             yield from child.family()
 
     def is_kept_whole(self, child: "XmlTable[ChildRoot]") -> bool:
-        names = child.root.names
-        return any(self.wanted.keeps_whole(".".join(names[:length])) for length in range(1, len(names) + 1))
+        return is_within_json_column(child.root.names, self.wanted)
 
     def asks_for_excluded(self, path: str) -> bool:
         return fields_of(self.options).excluded.is_named_in(names_in(path))
