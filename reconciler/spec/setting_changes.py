@@ -12,6 +12,8 @@ from reconciler.row_diff import WITHHELD, excerpts
 from reconciler.spec.project import Project
 
 _LONGEST = 60
+_IN_SPECS = {("control_lines",): ("checks", "control", "line")}
+"""The settings that a recipe keeps under another name than the spec's."""
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*(\(\d+,\d+\))?")
 
 
@@ -31,6 +33,10 @@ def setting_changes(
 ) -> Iterator[str]:
     """Both leave defaults out. `model` is what `new` was dumped from, and tells what they are."""
     fields = type(model).model_fields if isinstance(model, BaseModel) else {}
+    if key[-1:] == ("columns",) and isinstance(model, dict):
+        # A renamed column is compared with what it was under its former name.
+        renames = {was: name for name in new.keys() & model.keys() - old.keys() for was in model[name].renamed_from}
+        old = {renames.get(name, name): column for name, column in old.items()}
     for name in {**new, **old}:
         field = fields.get(name)
         default = None
@@ -43,7 +49,9 @@ def setting_changes(
         elif before != after:
             if key[-1:] == ("columns",):
                 before, after = (None if column is None else {"type": "text"} | column for column in (before, after))
-            yield "{}: {} -> {}".format(".".join(path), *excerpts(_as_yaml(before), _as_yaml(after), _LONGEST))
+            yield "{}: {} -> {}".format(
+                ".".join(_IN_SPECS.get(path, path)), *excerpts(_as_yaml(before), _as_yaml(after), _LONGEST)
+            )
 
 
 def _as_yaml(value: Any) -> str:

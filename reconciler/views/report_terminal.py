@@ -1,6 +1,7 @@
 """A plan or a result on the terminal."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -23,11 +24,11 @@ def show_report(report: Report, *, after: Report | None = None) -> None:
     """`after` is a plan that has just been shown, and is not repeated."""
     done = isinstance(report, Result)
     arranged = arrange(report, unforeseen(report, after) if after else report.mappings)
-    advised: set[str] = set()
+    advised, shared = set[str](), _failed_in_several(report.mappings)
     _show_errors(arranged.errors)
     for mapping in (*arranged.troubled, *arranged.others):
         _show_mapping(mapping, advised, done=done)
-        _show_failures(mapping, advised)
+        _show_failures(mapping, advised, shared)
     if arranged.folded:
         _show_folded(arranged)
     for orphan in () if after else report.orphans:
@@ -125,10 +126,10 @@ def _point_onward(report: Report, arranged: Arranged) -> None:
 
 
 def show_faults(report: Report) -> None:
-    advised: set[str] = set()
+    advised, shared = set[str](), _failed_in_several(report.mappings)
     _show_errors(errors_of(report.mappings))
     for mapping in report.mappings:
-        _show_failures(mapping, advised)
+        _show_failures(mapping, advised, shared)
 
 
 def _show_errors(errors: Mapping[str, Sequence[str]]) -> None:
@@ -141,13 +142,23 @@ def _show_errors(errors: Mapping[str, Sequence[str]]) -> None:
             say_error(f"{', '.join(names)}: {title}", details)
 
 
-def _show_failures(mapping: MappingReport, advised: set[str]) -> None:
+def _failed_in_several(mappings: Sequence[MappingReport]) -> set[str]:
+    counts = Counter(path for mapping in mappings for path in {entry.path for entry in mapping.failed})
+    return {path for path, count in counts.items() if count > 1}
+
+
+def _show_failures(mapping: MappingReport, advised: set[str], shared: set[str]) -> None:
+    """A path that is `shared` does not tell whose fault it is, so the mapping is named too."""
+
+    def title(entry: Entry) -> str:
+        return f"{mapping.name}: {words.fault_title(entry)}" if entry.path in shared else words.fault_title(entry)
+
     # One mistake in a spec fails every file alike, so a run of them shares its remedy.
     for remedy, alike in groupby(mapping.failed, lambda entry: entry.remedy or ""):
         *others, last = alike
         for entry in others:
-            say_error(words.fault_title(entry))
-        say_error(words.fault_title(last), _once(remedy, advised))
+            say_error(title(entry))
+        say_error(title(last), _once(remedy, advised))
 
 
 def _once(remedy: str, advised: set[str]) -> str:

@@ -77,6 +77,15 @@ def test_files_that_fail_alike_share_a_remedy(ws):
     assert [shown.count(text) for text in ("Error: ", "on_bad_row", "optional: true")] == [3, 1, 1]
 
 
+def test_an_error_names_its_mapping_if_the_file_fails_in_several(ws):
+    ws.write("a.csv", "id\nx\n")
+    ws.write("b.csv", "id\ny\n")
+    typed = {"columns": {"id": "integer"}}
+    ws.declare({"all": typed, "some": typed | {"files": "a.csv"}})
+    errors = [line for line in ws.run("apply", "--auto-approve", status=1).err.splitlines() if "Error: " in line]
+    assert [line.partition(",")[0] for line in errors] == ["Error: all: a.csv", "Error: b.csv", "Error: some: a.csv"]
+
+
 def test_a_command_in_a_subfolder_points_to_the_project(ws, monkeypatch):
     ws.spec()
     monkeypatch.chdir(ws.inbox)

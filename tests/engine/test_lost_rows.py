@@ -127,3 +127,13 @@ def test_a_lost_line_ending_counts_where_a_file_cannot_be_extended(ws, has_endin
     ws.load(WHOLE if has_ending else WHOLE[:-1], format={"type": "csv", "encoding": "auto"})
     ws.write("a.csv", BEFORE_THE_LAST_ROW[:-1])
     assert len(ws.apply(status=int(has_ending)).json["held"]) == has_ending
+
+
+def test_a_new_file_without_a_last_line_ending_loads_and_is_mended_if_it_was_cut(ws):
+    ws.load("id,total\n1,100\n", columns={"id": "integer", "total": "integer"})
+    ws.write("b.csv", "id,total\n2,12")
+    ws.apply()
+    assert ws.values("total") == [100, 12]
+    ws.append("b.csv", "50\n")
+    ws.apply()
+    assert ws.values("total") == [100, 1250]

@@ -36,6 +36,12 @@ def test_every_target_tells_a_runner_without_a_ledger(tmp_path, warehouse):  # n
         ({"columns": TEXT}, {"columns": TEXT, "where": "id > 0"}, ['where: (none) -> "id > 0"']),
         ({}, {"format": {"type": "csv", "delimiter": ","}}, ['format: (none) -> {type: csv, delimiter: ","}']),
         ({"columns": TEXT}, {"columns": TEXT, "max_shrink_percent": 5}, []),
+        (
+            {"columns": MONEY},
+            {"columns": {"id": "integer", "amount": {"type": "decimal(14,2)", "renamed_from": "total"}}},
+            ["columns.amount.type: decimal(12,2) -> decimal(14,2)", "columns.amount.renamed_from: [] -> [total]"],
+        ),
+        ({}, {"checks": {"control": {"line": "END"}}}, ["checks.control.line: (none) -> [END]"]),
     ],
 )
 def test_how_changes_are_worded(ws, old, new, lines):

@@ -24,7 +24,7 @@ from reconciler.spec.private_fields import PrivateFields, place_of_name
 
 _NOT_KEPT = "Its text is withheld, since it may hold what the spec keeps out."
 _WHY = "Its value is withheld, since it is made from a secret or from what the spec keeps out."
-_WHY_DECRYPTED = "Its value is withheld, since the file is encrypted. `reconciler preview` shows it."
+_WHY_DECRYPTED = "Its value is withheld from messages, since the file is encrypted. `reconciler preview` shows it."
 
 
 def may_show_any_cell(mapping: models.Mapping) -> bool:
