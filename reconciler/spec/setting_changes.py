@@ -12,7 +12,7 @@ from reconciler.row_diff import WITHHELD, excerpts
 from reconciler.spec.project import Project
 
 _LONGEST = 60
-_IN_SPECS = {("control_lines",): ("checks", "control", "line")}
+_IN_SPECS: dict[tuple[str, ...], tuple[str, ...]] = {("control_lines",): ("checks", "control", "line")}
 """The settings that a recipe keeps under another name than the spec's."""
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*(\(\d+,\d+\))?")
 
