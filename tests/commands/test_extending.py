@@ -13,6 +13,8 @@ import pytest
 
 from tests.manual import DOCS, blocks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(ws):

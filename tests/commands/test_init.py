@@ -58,6 +58,7 @@ def test_what_the_values_leave_open_stays_text_with_a_comment(ws, value, advice)
     assert ws.values("v") == [value]
 
 
+@pytest.mark.slow
 def test_every_file_and_row_counts(ws):
     late = column(*["01/02/2024"] * 60_000, "13/02/2024")
     init(ws, {"t_1.csv": column("01/02/2024"), "t_2.csv": late, "t_3.csv": "n;V;extra\nx;01/02/2024;5\n"})

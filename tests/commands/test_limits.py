@@ -80,6 +80,7 @@ def test_the_size_of_a_sidecar(ws, size, is_past):
 
 
 # A line is measured after each block that does not end it, so the refusal may come one block late.
+@pytest.mark.slow
 @at_and_past("a line or record", above=4 * UNITS["MiB"])
 def test_the_size_of_a_record(ws, size, is_past):
     ws.write("a.csv", b"id\n" + b"x" * size + b"\n")
@@ -169,6 +170,7 @@ def is_too_large_a_spec(ws, text):
     return "nested too deeply, or its aliases expand" in " ".join(ws.run("validate", status=1).err.split())
 
 
+@pytest.mark.slow
 @at_and_past("values in a spec file")
 def test_the_values_in_a_spec(ws, size, is_past):
     # The document and the outer list are values too, and so is each inner list.
@@ -230,6 +232,7 @@ def copy_to_s3(ws, s3, folder, name):
     ws.spec()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_credentials_of_the_user")
 @at_and_past("levels of folders on a server")
 def test_the_depth_of_folders_on_a_server(ws, s3, size, is_past):
@@ -355,6 +358,7 @@ def html_report(ws):
     return (ws.folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", figures("runs in the HTML report"))
 def test_the_runs_in_the_html_report(ws, limit):
     ws.spec()

@@ -33,6 +33,7 @@ def kills(tmp_path, **mapping):
         yield ws
 
 
+@pytest.mark.slow
 def test_the_next_file_of_a_name_is_new_wherever_a_kill_fell(tmp_path):
     for ws in kills(tmp_path, after="delete", **MARKER):
         if "a.csv" in ws.files():
@@ -45,6 +46,7 @@ def test_the_next_file_of_a_name_is_new_wherever_a_kill_fell(tmp_path):
         assert (ws.values(), ws.files()) == ([1, 20], [])
 
 
+@pytest.mark.slow
 def test_the_next_apply_finishes_the_copies_and_the_move_wherever_a_kill_fell(tmp_path):
     for ws in kills(tmp_path, after={"move_to": "done"}, success_dir="ok"):
         assert ws.apply().actions == []

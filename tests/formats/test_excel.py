@@ -206,6 +206,7 @@ def test_a_time_below_zero_keeps_its_sign(ws, kind):
     assert rows == [("01:30:00",), ("00:00:00",), ("22:30:00",), ("-01:30:00",), ("-08:00:00",), ("-365",)]
 
 
+@pytest.mark.slow
 def test_a_declared_nameless_column_may_start_in_a_late_piece(ws):
     """The sheet is wide enough to take several batches."""
     header = ["id", *(f"c{n}" for n in range(249))]

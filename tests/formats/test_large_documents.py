@@ -68,6 +68,7 @@ def test_what_has_to_be_read_whole_is_refused_past_the_limit(ws, kind):
     assert "all at once" in ws.fault(write(COUNT), f"a.{kind}", format={"type": kind, "root": searching})["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_pieces")
 @each_kind
 def test_init_types_a_column_from_its_last_value(ws, kind):

@@ -124,6 +124,7 @@ def test_lines_that_gain_keys_slowly_are_counted_before_they_are_loaded(ws, monk
     assert ws.values() == [str(number) for number in range(400)]
 
 
+@pytest.mark.slow
 def test_a_zip_with_too_many_members_is_refused_before_one_is_read(ws):
     with zipfile.ZipFile(ws.folder / "a.zip", "w") as archive:
         for number in range(100_001):

@@ -199,6 +199,7 @@ def test_a_plain_table_loads_as_it_is(ws, put, text):
     assert tables(ws) == [expected]
 
 
+@pytest.mark.slow
 def test_both_ends_of_a_long_file_are_looked_at(ws):
     records = "".join(f"{number},a,b,c,d,e,f,g,h,1\n" for number in range(21_000))
     ws.write("t.csv", f"Export\n\nid,a,b,c,d,e,f,g,h,n\n{records}Total,,,,,,,,,21000\n\nSource: our books\n", mtime=0)

@@ -232,6 +232,7 @@ def test_a_reader_that_keeps_the_old_pages_leaves_the_purge_unfinished(ws, monke
         assert_purged(ws)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_commit_leaves_a_purge_that_the_next_apply_finishes(tmp_path, journaled, request):
     for step in range(0, 1000, 1 if request.config.getoption("--long") else 11):
         ws = Workspace(tmp_path / str(step), journaled)

@@ -61,6 +61,7 @@ def test_a_rename_is_planned_and_keeps_the_rows_of_gone_files(tmp_path, warehous
     assert list(map(str, ws.values("amount"))) == ["10", "20", "30"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warehouse", ["journaled"], indirect=True)
 def test_a_kill_after_any_commit_of_a_journal_loses_nothing(tmp_path, warehouse, request):
     for step in itertools.count(0, 1 if request.config.getoption("--long") else 17):

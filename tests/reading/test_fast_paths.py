@@ -116,6 +116,7 @@ def test_arrow_and_the_tokenizer_agree_on_cells_lines_and_raw_text():
     assert sum(bool(rows and rows.ragged) for rows in fast_blocks) > settings().max_examples
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.text(max_size=20), st.binary(max_size=4), st.sampled_from([b"", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90"]))
 def test_arrow_and_python_agree_on_what_is_utf8(start, middle, end):

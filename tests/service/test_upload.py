@@ -185,6 +185,7 @@ def test_acknowledged_uploads_survive_a_kill_and_load_in_order_of_arrival(ws, ca
     receivers.eventually(lambda: carbon.points(f"{NAMESPACE}.roof", ELEVEN), {ELEVEN + 900 * n: n for n in range(3)})
 
 
+@pytest.mark.slow
 def test_statuses_are_the_same_after_a_restart_and_after_the_file_is_consumed(ws):
     declare(ws, after="delete")
     with listening(ws) as client:
@@ -477,6 +478,7 @@ def test_uploads_are_not_kept_in_the_state_folder(ws):
     assert "no other copy" in shown.out + shown.err
 
 
+@pytest.mark.slow
 def test_a_failed_upload_loads_once_the_spec_allows_it_unless_a_sound_one_has_followed_it(ws):
     declare(ws)
     other = {"key": "other-key", "parent_metric_namespace": "other"}
@@ -492,6 +494,7 @@ def test_a_failed_upload_loads_once_the_spec_allows_it_unless_a_sound_one_has_fo
     assert sorted(ws.rows("namespace, roof")) == [("other", 1), ("other", 2), (NAMESPACE, 1.5)]
 
 
+@pytest.mark.slow
 def test_an_upload_that_cannot_be_reloaded_is_not_replaced(ws):
     declare(ws)
     with listening(ws) as client:

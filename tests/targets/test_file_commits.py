@@ -76,6 +76,7 @@ def at_every_step(ws):
     assert calls > 10
 
 
+@pytest.mark.slow
 def test_a_mirror_recovers_from_a_death_at_any_step(ws):
     old = {"a": "1", "b": "2", "changed": "3", "d/gone": "4", "same": "5"}
     new = {"a": "2", "b": "1", "changed": "6", "e/new": "7", "same": "5"}
@@ -91,6 +92,7 @@ def test_a_mirror_recovers_from_a_death_at_any_step(ws):
         assert copies == new if recovered else copies.items() <= old.items() | new.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warehouse", [ParquetWarehouse, CsvFolderWarehouse])
 def test_no_parent_is_without_its_children_after_a_death_at_any_step(tmp_path, warehouse):
     ws = Workspace(tmp_path / "project", warehouse)

@@ -364,6 +364,7 @@ def test_a_mask_works_and_a_purge_is_refused(ws):
     assert not any(b"a@b.c" in file.read_bytes() for file in ws.warehouse.path.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["replace", "merge"])
 def test_a_commit_that_is_cut_short_anywhere_is_finished_by_the_next_apply(ws, monkeypatch, request, mode):
     if mode == "merge" and not request.config.getoption("--long"):

@@ -383,6 +383,8 @@ class TestPostgres:
             ("postgresql://test:x@{secret}@127.0.0.1:{port}/postgres", "%40"),
             ("postgresql://127.0.0.1:x/{secret}@127.0.0.1:{port}/postgres", "%2F"),
             ("postgresql://127.0.0.1:{secret}", "Check its port"),
+            ("postgresql://127.0.0.1:x/{secret}", "Check its port"),
+            ("postgresql://test:{secret}@127.0.0.1:{closed},127.0.0.1:{port}/absent", '"absent" does not exist'),
             ("host=127.0.0.1 port={port} password={secret}", "write it like"),
         ],
     )

@@ -15,6 +15,8 @@ from reconciler.targets.sql.target import SqlTarget
 
 # A stray @ or / would make part of a password the host or the database, which messages show.
 _URL = re.compile(r"postgres(?:ql)?://(?:([^@/?:]*)(?::[^@/]*)?@)?([^@/?]*)(?:/([^@?]*))?(?:\?([^@]*))?")
+# Where the host is forgotten, the password stands for the port.
+_SERVER = re.compile(r"(?:\[[^\]]*\]|[^:]*)(?::\d*)?")
 _PLACE_VARIABLES = {
     "host": "PGHOST",
     "hostaddr": "PGHOSTADDR",
@@ -38,11 +40,13 @@ class PostgresOptions(TargetOptions):
     @classmethod
     def _check_url(cls, url: SecretStr) -> SecretStr:
         require_extra("postgres", "psycopg")
-        if "\0" in url.get_secret_value() or not _URL.fullmatch(url.get_secret_value()):
+        if "\0" in url.get_secret_value() or not (parts := _URL.fullmatch(url.get_secret_value())):
             raise ValueError(
                 "write it like postgresql://user:password@host:5432/database. "
                 "In a password or a parameter, write @ as %40, / as %2F and % as %25."
             )
+        if not all(map(_SERVER.fullmatch, parts[2].split(","))):
+            raise ValueError("write it like postgresql://user:password@host:5432/database. Check its port.")
         return url
 
     @field_validator("schema_")
