@@ -70,13 +70,13 @@ class JsonDocuments(Format):
             if not flattener.has_room_for(columns.rows):
                 return None
             numbers = pa.arange(count + 1, count + 1 + columns.rows)
-            return batch_of(flattener, columns, numbers, partial(raw_among, lambda: listed.records), picked)
+            return batch_of(flattener, columns, numbers, partial(raw_among, lambda: listed.records, picks), picked)
 
         def exactly(records: list[Record]) -> Iterator[Batch]:
             picked = {name: [pick(record.found) for record in records] for name, pick in picks.items()}
             rows = [as_record(record.found.value) for record in records]
             numbers = pa.arange(count + 1, count + 1 + len(rows))
-            return flattener.batches(rows, numbers, partial(raw_among, lambda: records), picked)
+            return flattener.batches(rows, numbers, partial(raw_among, lambda: records, picks), picked)
 
         with scanner.documents() as documents:
             all_records = (as_record(whole(record.found.value)) for record in records_of(runs()))

@@ -135,11 +135,12 @@ class Pick:
     """A column's `path`. Each `^` at its start goes up a level, and `~` is the key of where that leads.
 
     `[~]` at its end takes, of an array, the item that has the record's own place.
+    A rejected record has lost what was around it, so it keeps such a value as a field that is named like the path.
     """
 
     def __init__(self, text: str, options: Flattening) -> None:
         self._options = options
-        self._text, self._is_parallel = text, text.startswith("^") and text.endswith("[~]")
+        self.text, self._is_parallel = text, text.startswith("^") and text.endswith("[~]")
         self._parallel: tuple[Any, list[Any] | None] = (None, None)
         """The list that the last record was in, and the array that runs beside it."""
         self._levels_up = len(text) - len(text.lstrip("^"))
@@ -148,6 +149,9 @@ class Pick:
         names = names_of(self._path) if self._path and not self._levels_up else ()
         self.key = names if self._path and len(names) == len(self._path.segments) else ()
         """The field that it picks, if it is just that."""
+        self.looks_outside = self._levels_up > 0
+        if self.looks_outside:
+            self.key = (text,)
         self.is_shared = self._levels_up > 0 and not self._is_parallel
         """Whether it picks the same for all the items of a list."""
         self.tested_names = re.findall(r"@(?:\.|\[['\"])([^\s'\"=!<>&|()\[\].,]+)", rest)
@@ -161,6 +165,8 @@ class Pick:
 
     def locations(self, record: Found) -> list[tuple[str | int, ...]]:
         """Returns where in the document the path's matches are, leaving out the excluded ones."""
+        if self._is_kept_in(record):
+            return [(*record.location, self.text)]
         place = self._start(record)
         if place is None or self._path is None:
             return []
@@ -169,7 +175,12 @@ class Pick:
             parts = [own for own in parts if self._fields[1].takes(keys_in(own))]
         return [(*place.location, *own) for own in parts]
 
+    def _is_kept_in(self, record: Found) -> bool:
+        return self.looks_outside and isinstance(record.value, dict) and self.text in record.value
+
     def __call__(self, record: Found) -> Any:
+        if self._is_kept_in(record):
+            return record.value[self.text]
         return self._item_beside(record) if self._is_parallel else self._value(record)
 
     def _item_beside(self, record: Found) -> Any:
@@ -179,7 +190,7 @@ class Pick:
         if records is not record.parent.value:
             records, items = record.parent.value, self._value(record)
             if items is not None and not (isinstance(items, list) and len(items) == len(records)):
-                message = f"{self._text} is no array with a value for each of the {len(records):,} records."
+                message = f"{self.text} is no array with a value for each of the {len(records):,} records."
                 raise FileError(message, "Check the column's path, or ask for the file again.")
             self._parallel = records, items
         return items and items[record.key]

@@ -15,8 +15,9 @@ from reconciler.formats.json.roots import Record
 from reconciler.formats.json.search import Listed
 from reconciler.formats.json.tables import JsonTable
 from reconciler.formats.json.uniform import parse_uniform
+from reconciler.formats.json.values import raw_record
 from reconciler.formats.options import Flattening
-from reconciler.formats.records import as_cells, as_raw_json, is_broken
+from reconciler.formats.records import as_cells, is_broken
 from reconciler.model import Batch
 
 _SCALAR = ("value",)
@@ -57,6 +58,9 @@ def parse_listed(
     """Returns the columns of each table, and what each path picks, which must be the same for all the records."""
     if layout is None or listed.stand_in.keys or not all(pick.is_shared for pick in picks.values()):
         return None
+    # In a file of rejects, each record has its own value under the path's name.
+    if picks and b'"^' in listed.data:
+        return None
     uniform = None if layout.lists else parse_uniform(listed.data, layout.keys)
     if not (found := [uniform] if uniform else parse_items(listed.data, layout)):
         return None
@@ -78,8 +82,9 @@ def batch_of(
     return Batch(flattener.names, cells, lines, raw, picked=places, native=native, sparse=True)
 
 
-def raw_among(records: Callable[[], Sequence[Record]], index: int) -> str:
-    return as_raw_json(records()[index].found.value)
+def raw_among(records: Callable[[], Sequence[Record]], picks: Mapping[str, Pick], index: int) -> str:
+    found = records()[index].found
+    return raw_record(found.value, found, picks)
 
 
 def family_batches(
@@ -116,7 +121,9 @@ def _batches(
     own = columns[table]
     rows = pa.arange(table.count + 1, table.count + 1 + own.rows)
     table.count += own.rows
-    batch = batch_of(table.flattener, own, rows if lines is None else lines, partial(raw_among, records), picked)
+    batch = batch_of(
+        table.flattener, own, rows if lines is None else lines, partial(raw_among, records, table.picks), picked
+    )
     yield replace(batch, table=table.name, rows=rows, parent_rows=parents)
     for child in table.children:
         owners, inner = columns[child].parents, cache(partial(_records_within, child, records))

@@ -13,7 +13,7 @@ from reconciler.formats.json.long_values import whole
 from reconciler.formats.json.paths import Found
 from reconciler.formats.json.roots import Record, Root, holders_in, names_in, without_locations
 from reconciler.formats.json.search import BATCH_ROWS
-from reconciler.formats.json.values import Keeps, decoder_for, keeper, picks_for
+from reconciler.formats.json.values import Keeps, decoder_for, keeper, picks_for, raw_record
 from reconciler.formats.nesting import RootSearch, addressed, is_within_json_column, with_parents_exclusions
 from reconciler.formats.records import as_raw_json, as_record, from_pairs
 from reconciler.formats.reject_text import Location, Shown, only
@@ -128,7 +128,7 @@ class JsonTable:
     def _raw_of(self, some: Records, start: int) -> Callable[[int], str]:
         def raw(index: int) -> str:
             record, text = some.records[start + index], some.texts[start + index] if some.texts else None
-            return text or as_raw_json(self._keyed(record, whole(record.found.value)))
+            return text or raw_record(self._keyed(record, whole(record.found.value)), record.found, self.picks)
 
         return raw
 

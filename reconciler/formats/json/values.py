@@ -1,7 +1,7 @@
 """Decodes JSON with each number's digits as written, and writes a rejected record without what is kept out."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from reconciler.formats import WantedColumns
 from reconciler.formats.fields import Fields, exclusions_at_any_level, exclusions_of, fields_of
 from reconciler.formats.json import JsonRecords
 from reconciler.formats.json.paths import Found, Pick
-from reconciler.formats.records import Number, as_raw_json, from_pairs
+from reconciler.formats.records import Number, as_raw_json, as_record, from_pairs
 from reconciler.formats.reject_text import Location, Shown, keys_in, only
 from reconciler.model import BadRow
 
@@ -43,6 +43,12 @@ def _object(exclusions: Fields, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def picks_for(options: JsonRecords, wanted: WantedColumns) -> dict[str, Pick]:
     return {name: Pick(path, options) for name, path in wanted.paths.items()}
+
+
+def raw_record(value: Any, record: Found, picks: Mapping[str, Pick]) -> str:
+    """Adds what the paths pick around the record, so that it loads alike when it is sent again."""
+    around = {pick.text: pick(record) for pick in picks.values() if pick.looks_outside}
+    return as_raw_json({**as_record(value), **around} if around else value)
 
 
 def describe(error: json.JSONDecodeError) -> str:
