@@ -15,6 +15,7 @@ from typing import IO, Any, BinaryIO, Literal, NamedTuple
 
 from reconciler import limits
 from reconciler.errors import FileError
+from reconciler.files import SeekableReader
 from reconciler.formats.wrappers.keys import Keys
 
 if sys.version_info >= (3, 14):
@@ -119,19 +120,13 @@ def damage_translated() -> Iterator[None]:
         raise FileError(f"it is cut short or damaged, and cannot be unpacked: {error}.", "Ask for it again.") from None
 
 
-class Guarded(io.RawIOBase):
+class Guarded(SeekableReader):
     """A decompressing stream whose faults are the file's, and whose size counts against a budget."""
 
     def __init__(self, stream: BinaryIO, budget: Budget | None) -> None:
         self._stream = stream
         self._budget = budget
         self._counted = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def tell(self) -> int:
         return self._stream.tell()
@@ -152,11 +147,6 @@ class Guarded(io.RawIOBase):
                 self._counted += new
                 self._budget.spend(new)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
     def _measure(self, budget: Budget) -> None:
         """Decompressing is far quicker than loading, so a file that expands oddly is measured before it goes on."""
