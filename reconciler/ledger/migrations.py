@@ -83,39 +83,8 @@ def _first_format(db: Database) -> None:
     """)
 
 
-def _owed_copies(db: Database) -> None:
-    columns = {"mapping": str, "path": str, "sha256": str, "size": int}
-    db.create_table("owed_copies", columns, pk=("mapping", "path"), not_null=columns.keys())
-
-
-def _receipts_format_2(db: Database) -> None:
-    for column in ("tables", "content_sha256", "project", "details"):
-        db.table("receipts").add_column(column, str)
-    # Release 0.1.0 trusted this number. Without it, that release sees the later migrations and refuses the ledger.
-    db.execute("PRAGMA user_version = 0")
-
-
-def _unloaded_files(db: Database) -> None:
-    db.executescript("""
-        CREATE TABLE unloaded (
-            target TEXT NOT NULL, file_id INTEGER NOT NULL, mapping TEXT NOT NULL, receipt TEXT NOT NULL,
-            PRIMARY KEY (target, file_id)
-        ) WITHOUT ROWID;
-        CREATE TABLE undone (target TEXT NOT NULL, mapping TEXT NOT NULL, receipt TEXT NOT NULL);
-        CREATE TABLE addresses (target TEXT PRIMARY KEY, address TEXT NOT NULL);
-    """)
-
-
-def _unwrapped_hashes(db: Database) -> None:
-    db.table("hashes").add_column("unwrapped", str)
-
-
-def _private_columns(db: Database) -> None:
-    db.create_table("private_columns", {"mapping": str, "names": str}, pk="mapping", not_null={"mapping", "names"})
-
-
-def _receipts_by_state(db: Database) -> None:
-    """With receipts in the order of their states, a plan need not read those of consumed files."""
+def _second_format(db: Database) -> None:
+    """Receipts are put in the order of their states, so that a plan need not read those of consumed files."""
     db.executescript("""
         ALTER TABLE receipts RENAME TO former_receipts;
         CREATE TABLE receipts (
@@ -126,31 +95,33 @@ def _receipts_by_state(db: Database) -> None:
             loaded_at TEXT NOT NULL, tables TEXT, content_sha256 TEXT, project TEXT, details TEXT,
             PRIMARY KEY (target, mapping, state, file_id)
         ) WITHOUT ROWID;
-        INSERT INTO receipts SELECT * FROM former_receipts;
+        INSERT INTO receipts SELECT *, NULL, NULL, NULL, NULL FROM former_receipts;
         DROP TABLE former_receipts;
         CREATE UNIQUE INDEX receipts_file ON receipts (target, file_id);
+
         ALTER TABLE targets ADD COLUMN totals TEXT;
+        ALTER TABLE hashes ADD COLUMN unwrapped TEXT;
+        ALTER TABLE runs ADD COLUMN variables TEXT NOT NULL DEFAULT '{}';
+        ALTER TABLE runs ADD COLUMN targets TEXT NOT NULL DEFAULT '{}';
+
+        CREATE TABLE addresses (target TEXT PRIMARY KEY, address TEXT NOT NULL);
+        CREATE TABLE unloaded (
+            target TEXT NOT NULL, file_id INTEGER NOT NULL, mapping TEXT NOT NULL, receipt TEXT NOT NULL,
+            PRIMARY KEY (target, file_id)
+        ) WITHOUT ROWID;
+        CREATE TABLE undone (target TEXT NOT NULL, mapping TEXT NOT NULL, receipt TEXT NOT NULL);
+        CREATE TABLE findings (
+            mapping TEXT NOT NULL, review TEXT NOT NULL, attempt TEXT NOT NULL, found TEXT NOT NULL,
+            PRIMARY KEY (mapping, review)
+        );
+        CREATE TABLE owed_copies (
+            mapping TEXT NOT NULL, path TEXT NOT NULL, sha256 TEXT NOT NULL, size INTEGER NOT NULL,
+            PRIMARY KEY (mapping, path)
+        );
+        CREATE TABLE private_columns (mapping TEXT PRIMARY KEY NOT NULL, names TEXT NOT NULL);
     """)
+    # Release 0.1.0 trusted this number. Without it, that release sees the later migration and refuses the ledger.
+    db.execute("PRAGMA user_version = 0")
 
 
-def _findings(db: Database) -> None:
-    columns = {"mapping": str, "review": str, "attempt": str, "found": str}
-    db.create_table("findings", columns, pk=("mapping", "review"), not_null=columns.keys())
-
-
-def _runs_settings(db: Database) -> None:
-    for column in ("variables", "targets"):
-        db.execute(f"ALTER TABLE runs ADD COLUMN {column} TEXT NOT NULL DEFAULT '{{}}'")
-
-
-MIGRATIONS = {
-    "001_first_format": _first_format,
-    "002_owed_copies": _owed_copies,
-    "003_receipts_format_2": _receipts_format_2,
-    "004_unloaded_files": _unloaded_files,
-    "005_unwrapped_hashes": _unwrapped_hashes,
-    "006_private_columns": _private_columns,
-    "007_receipts_by_state": _receipts_by_state,
-    "008_runs_settings": _runs_settings,
-    "009_findings": _findings,
-}
+MIGRATIONS = {"001_first_format": _first_format, "002_second_format": _second_format}

@@ -1,13 +1,18 @@
-"""Stores a project as this release leaves it: `python -m tests.compatibility.make`, once for each release.
+"""Stores two projects as this release leaves them: `python -m tests.compatibility.make`, once for each release.
 
-releases/VERSION/postgres.sql   a dump of the Postgres target
-releases/VERSION/project.zip    the spec, the files, the ledger and the other targets, and
-    plan.json                   a saved plan, which loads the files in later/ once they are in the inbox
-    reported.json               what the commands in `REPORTS` printed
-    receiver.txt                the address that the send-only target had
+releases/VERSION/postgres.sql      a dump of the Postgres target
+releases/VERSION/project.zip       the spec, the files, the ledger and the other targets, and
+    plan.json                      a saved plan, which loads the files in later/ once they are in the inbox
+    reported.json                  what the commands in `REPORTS` printed
+    receiver.txt                   the address that the send-only target had
+releases/VERSION/features.zip.xz   the same for the project in `features.py`, and
+    mysql.sql                      a dump of the MySQL target
+    bucket/                        the objects of the lakes
 """
 
+import io
 import json
+import lzma
 import os
 import platform
 import re
@@ -19,7 +24,10 @@ import zipfile
 from pathlib import Path
 
 from reconciler import __version__
+from tests.compatibility import features
+from tests.sources.servers import moto
 from tests.sources.serving import PASSWORD
+from tests.targets.mariadb_server import running_mariadb
 from tests.targets.postgres_server import postgres_programs, running_postgres
 from tests.targets.receivers import recording
 from tests.workspace import Workspace
@@ -129,30 +137,65 @@ def dump(postgres):
     return re.sub(rb"(?m)^(--|\\(un)?restrict).*\n+", b"", subprocess.check_output(command))
 
 
+def note_reports(ws, commands):
+    reported = {command: ws.run(*command.split(), "--json").json for command in commands}
+    (ws.folder / "reported.json").write_text(json.dumps(reported, indent=1))
+    (ws.folder / "receiver.txt").write_text(os.environ["COMPATIBILITY_HTTP"])
+
+
+def files_of(ws):
+    return {name: (ws.folder / name).read_bytes() for name in ws.files(".") if not name.endswith(".lock")}
+
+
+def make_project(scratch):
+    with running_postgres() as postgres, recording() as receiver:
+        os.environ.update(environment(postgres, receiver))
+        ws = Workspace(scratch / "project")
+        live_through_two_runs(ws)
+        note_reports(ws, REPORTS)
+        save_a_plan(ws)
+        return files_of(ws), dump(postgres)
+
+
+def make_features(scratch):
+    with running_mariadb() as mariadb, moto(scratch) as (s3, _), recording() as receiver:
+        os.environ.update(features.environment(mariadb, s3, receiver))
+        features.empty_database(mariadb)
+        bucket = features.empty_bucket(s3)
+        ws = Workspace(scratch / "features")
+        features.live_through_two_runs(ws)
+        note_reports(ws, features.REPORTS)
+        features.save_a_plan(ws)
+        # An empty object only marks a folder.
+        paths = [found["path"] for found in bucket.list().collect() if found["size"]]
+        objects = {f"bucket/{path}": bytes(bucket.get(path).bytes()) for path in paths}
+        return files_of(ws) | objects | {"mysql.sql": features.dump(mariadb)}
+
+
+def zipped(files, compression):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 def main():
     release = RELEASES / __version__
     if release.exists():
         sys.exit(f"{release} exists already. What a release stored is never made again.")
-    with tempfile.TemporaryDirectory() as scratch, running_postgres() as postgres, recording() as receiver:
-        os.environ.update(environment(postgres, receiver))
-        ws = Workspace(Path(scratch, "project"))
-        live_through_two_runs(ws)
-        reported = {command: ws.run(*command.split(), "--json").json for command in REPORTS}
-        (ws.folder / "reported.json").write_text(json.dumps(reported, indent=1))
-        (ws.folder / "receiver.txt").write_text(os.environ["COMPATIBILITY_HTTP"])
-        save_a_plan(ws)
-        files = {name: (ws.folder / name).read_bytes() for name in ws.files(".") if not name.endswith(".lock")}
-        sql = dump(postgres)
+    with tempfile.TemporaryDirectory() as scratch:
+        files, sql = make_project(Path(scratch))
+        feature_files = make_features(Path(scratch))
     # As messages name the host. Its bare name may be short enough to occur by chance.
     private = scratch, f" on {platform.node()}", PASSWORD
-    for name, content in (*files.items(), ("the dump", sql)):
+    for name, content in (*files.items(), *feature_files.items(), ("the dump", sql)):
         if found := [text for text in private if text.encode() in content]:
             sys.exit(f"{name} has {found} in it.")
     release.mkdir(parents=True)
     (release / "postgres.sql").write_bytes(sql)
-    with zipfile.ZipFile(release / "project.zip", "w", zipfile.ZIP_LZMA) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
+    (release / "project.zip").write_bytes(zipped(files, zipfile.ZIP_LZMA))
+    # A lake's many small files are much alike, so they are compressed together.
+    (release / "features.zip.xz").write_bytes(lzma.compress(zipped(feature_files, zipfile.ZIP_STORED)))
 
 
 if __name__ == "__main__":

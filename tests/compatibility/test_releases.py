@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import reconciler
-from reconciler import read_plan
-from reconciler.targets.http import HttpTargetOptions
 from tests.compatibility.make import RELEASES, SCHEMA, environment, records
+from tests.compatibility.reopening import apply_saved_plan, assert_reports_are_as_they_were, each, listed, record_files
 from tests.targets.postgres_server import postgres_programs
 from tests.targets.receivers import recording
 from tests.targets.warehouses import DuckdbWarehouse
@@ -36,13 +35,9 @@ def stored(request, ws, postgres_server, receiver, monkeypatch):
     restore = ["-c", f"DROP SCHEMA IF EXISTS {SCHEMA} CASCADE", "-f", RELEASES / request.param / "postgres.sql"]
     psql = [postgres_programs() / "psql", "-X", "-v", "ON_ERROR_STOP=1", *restore, postgres_server.url]
     subprocess.run(psql, check=True, stdout=subprocess.DEVNULL)
-    for name, value in (addresses := environment(postgres_server, receiver)).items():
+    for name, value in environment(postgres_server, receiver).items():
         monkeypatch.setenv(name, value)
-    # The record is named after the receiver's address, whose port differs from run to run.
-    then, now = (
-        HttpTargetOptions(type="http", url=url).receipts_file(ws.folder, ws.folder / "state/sent")
-        for url in ((ws.folder / "receiver.txt").read_text(), addresses["COMPATIBILITY_HTTP"])
-    )
+    then, now = record_files(ws)
     then.rename(now)
     return ws
 
@@ -55,23 +50,6 @@ def ids_by_target(ws, postgres_server):
         "parquet": zip(pq.read_table(ws.folder / "out/lake/orders")["id"].to_pylist()),
     }
     return {target: sorted(id_ for (id_,) in rows) for target, rows in found.items()}
-
-
-def listed(outcome, name):
-    return {(entry["mapping"], entry["path"], entry.get("action")) for entry in outcome.json[name]}
-
-
-def each(mappings, path, action):
-    return {(mapping, path, action) for mapping in mappings}
-
-
-def without_additions(now, then):
-    """A later release may add fields."""
-    if isinstance(then, dict):
-        return {name: without_additions(now[name], value) for name, value in then.items()}
-    if isinstance(then, list):
-        return [without_additions(*pair) for pair in zip(now, then, strict=True)]
-    return now
 
 
 def format_versions(ws, postgres_server):
@@ -109,9 +87,7 @@ def test_it_reads_as_it_did_and_plans_as_unchanged(stored, postgres_server, is_m
     if is_migrated:
         commit_nothing(stored)
     versions = format_versions(stored, postgres_server)
-    reported = json.loads((stored.folder / "reported.json").read_bytes())
-    for command, then in reported.items():
-        assert without_additions(stored.run(*command.split(), "--json").json, then) == then
+    reported = assert_reports_are_as_they_were(stored)
     states = {file["state"] for file in reported["state list"]["files"]}
     assert states >= {"present", "gone", "consumed", "superseded", "displaced"}
     assert {reject["mapping"] for reject in reported["rejects"]["rejects"]} == ORDERS
@@ -139,15 +115,7 @@ def test_its_receipts_alone_say_what_is_loaded(stored):
 
 def test_its_saved_plan_applies(stored, postgres_server):
     shutil.copytree(stored.folder / "later", stored.inbox / "orders", dirs_exist_ok=True)
-    # A plan pins its targets' addresses, and the test server's port differs from run to run.
-    saved = json.loads((stored.folder / "plan.json").read_text())
-    if "addresses" in saved:
-        stored.plan("--exclude", "sent", "--out", "now.json", status=1)
-        now = read_plan(stored.folder / "now.json")
-        saved["addresses"] |= {name: pin for name, pin in now.addresses.items() if name.startswith("postgres")}
-        (stored.folder / "plan.json").write_text(json.dumps(saved))
-    result = stored.run("apply", "plan.json", "--json", status=1)
-    assert result.out, result.err
+    result = apply_saved_plan(stored)
     takers = {*ORDERS, "copies"}
     expected = each(takers, "orders/new.csv", "add") | each(takers, "orders/corrected.csv", "replace")
     assert listed(result, "actions") == expected

@@ -47,6 +47,23 @@ CREATE TABLE compatibility._reconciler_meta (
     next_file_id bigint NOT NULL
 );
 
+ALTER TABLE ONLY compatibility._reconciler_meta REPLICA IDENTITY FULL;
+
+
+CREATE VIEW compatibility._reconciler_receipts AS
+ SELECT _reconciler_files.file_id AS _file_id,
+    _reconciler_files.mapping,
+    _reconciler_files.table_name,
+    _reconciler_files.path,
+    _reconciler_files.state,
+    _reconciler_files.sha256,
+    _reconciler_files.size,
+    _reconciler_files.row_count,
+    _reconciler_files.rejected_count,
+    (_reconciler_files.arrived_at)::timestamp with time zone AS arrived_at,
+    (_reconciler_files.loaded_at)::timestamp with time zone AS loaded_at
+   FROM compatibility._reconciler_files;
+
 
 CREATE TABLE compatibility._reconciler_rejects (
     file_id bigint NOT NULL,
@@ -59,6 +76,8 @@ CREATE TABLE compatibility._reconciler_rejects (
     loaded boolean NOT NULL,
     table_name text
 );
+
+ALTER TABLE ONLY compatibility._reconciler_rejects REPLICA IDENTITY FULL;
 
 
 CREATE TABLE compatibility._reconciler_rows_merged (
@@ -74,6 +93,8 @@ CREATE TABLE compatibility._reconciler_rows_merged (
     _line bigint,
     _reconciler_order bigint NOT NULL
 );
+
+ALTER TABLE ONLY compatibility._reconciler_rows_merged REPLICA IDENTITY FULL;
 
 
 ALTER TABLE compatibility._reconciler_rows_merged ALTER COLUMN _reconciler_order ADD GENERATED ALWAYS AS IDENTITY (
@@ -105,32 +126,23 @@ CREATE TABLE compatibility.dropped (
     _line bigint
 );
 
+ALTER TABLE ONLY compatibility.dropped REPLICA IDENTITY FULL;
 
-CREATE VIEW compatibility.merged AS
- SELECT ranked.id,
-    ranked.name,
-    ranked.share,
-    ranked.total,
-    ranked.paid,
-    ranked.day,
-    ranked.at,
-    ranked.extra,
-    ranked._file_id,
-    ranked._line
-   FROM ( SELECT r.id,
-            r.name,
-            r.share,
-            r.total,
-            r.paid,
-            r.day,
-            r.at,
-            r.extra,
-            r._file_id,
-            r._line,
-            row_number() OVER (PARTITION BY r.id ORDER BY (f.path COLLATE "C") DESC NULLS LAST, r._file_id DESC, r._line DESC, r._reconciler_order DESC) AS _reconciler_rank
-           FROM (compatibility._reconciler_rows_merged r
-             LEFT JOIN compatibility._reconciler_files f ON ((f.file_id = r._file_id)))) ranked
-  WHERE (ranked._reconciler_rank = 1);
+
+CREATE TABLE compatibility.merged (
+    id bigint,
+    name text,
+    share double precision,
+    total numeric(12,2),
+    paid boolean,
+    day date,
+    at timestamp with time zone,
+    extra json,
+    _file_id bigint,
+    _line bigint
+);
+
+ALTER TABLE ONLY compatibility.merged REPLICA IDENTITY FULL;
 
 
 CREATE TABLE compatibility.orders (
@@ -146,6 +158,8 @@ CREATE TABLE compatibility.orders (
     _line bigint
 );
 
+ALTER TABLE ONLY compatibility.orders REPLICA IDENTITY FULL;
+
 
 CREATE TABLE compatibility.versions (
     id bigint,
@@ -160,25 +174,29 @@ CREATE TABLE compatibility.versions (
     _line bigint
 );
 
+ALTER TABLE ONLY compatibility.versions REPLICA IDENTITY FULL;
+
 
 COPY compatibility._reconciler_files (file_id, mapping, table_name, path, state, sha256, size, head, stamp, recipe, origin, row_count, rejected_count, resume, hold, arrived_at, loaded_at, tables, content_sha256, project, details) FROM stdin;
-2	postgres_merged	merged	updates/1.csv	present	a1ec3cfbca18a5a70dd8e900d4a9b28cb8dc7342931269cd82b2ab26b9d7b84a	146	\N	146:1798746137236407104:1798746137236407104:10287723	ca593e4d62b9850e	44cb8de0fc3427e6	2	0	4:12df40b	\N	2026-12-31T19:42:17.915Z	2026-12-31T19:42:17.915Z	\N	\N	\N	\N
-3	postgres_merged	merged	updates/2.csv	present	3dfd5964236eb09f9a3394bcd52599942f02a31349a2f44282556cd1dd29420c	146	\N	146:1798746137236443194:1798746137236443194:10287722	ca593e4d62b9850e	44cb8de0fc3427e6	2	0	4:12df40b	\N	2026-12-31T19:42:17.915Z	2026-12-31T19:42:17.915Z	\N	\N	\N	\N
-4	postgres_orders	orders	orders/corrected.csv	present	5670b83a230f69a4fb1015619e54ec551d2ebcb4632e80d1349c08b15d8cd43f	92	\N	92:1798746137236080514:1798746137236080514:10287745	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-7	postgres_orders	orders	orders/growing.csv	present	a1ec3cfbca18a5a70dd8e900d4a9b28cb8dc7342931269cd82b2ab26b9d7b84a	146	\N	146:1798746137236021984:1798746137236021984:10287746	84829c05a04cb9dc	44cb8de0fc3427e6	2	0	4:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-9	postgres_orders	orders	orders/rejects.csv	present	7a443594f65b4980ce7de976df434cdb79fa5d4363ab40c2d3e4953cb78cd578	148	\N	148:1798746137236173954:1798746137236173954:10287743	84829c05a04cb9dc	44cb8de0fc3427e6	1	1	4:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-1	postgres_dropped	dropped	dropped.csv	consumed	c76734bd05f76353819b64a48703ac9d3241aba2cbf3b3ef66d552c765d4b1b9	92	\N	92:1798746137236326574:1798746137236326574:10287726	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:17.831Z	2026-12-31T19:42:17.831Z	\N	\N	\N	\N
-10	postgres_orders	orders	orders/displaced.csv	present	6aebbceda5d6fcc2742f7cc9e7617829226641f9526f0825f98a3033a1ed7e7b	92	\N	92:1798746137236249394:1798746138243244134:10287729	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-5	postgres_orders	orders	orders/displaced.csv	displaced	0e80cac3325f616253dbe902042ec88c645020bccc73701843ba6e2501d1cbde	1158	1646624956	1158:1798746137236286154:1798746137236286154:10287728	84829c05a04cb9dc	44cb8de0fc3427e6	20	0	22:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-6	postgres_orders	orders	orders/gone.csv	gone	277f03591c3621d91476c45c485d58cc2e46120546ca59a9847bd5787393740c	92	\N	92:1798746137236129604:1798746137236129604:10287744	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-8	postgres_orders	orders	orders/held.csv	present	408a7df912c7496c36fbf24046515a47c508221f323642b0888f3ecb94682947	1158	4178020268	1158:1798746137236212954:1798746137236212954:10287731	84829c05a04cb9dc	44cb8de0fc3427e6	20	0	22:12df40b	{"sha256":"5934e45c2c60a9112468e4b412c7655b4181e12c12173642440c8a542a86bf5a","size":38,"recipe":"84829c05a04cb9dc","rows":0,"path":"orders/held.csv","has_grown":false}	2026-12-31T19:42:18.047Z	2026-12-31T19:42:18.047Z	\N	\N	\N	\N
-11	postgres_versions	versions	latest.csv	superseded	c76734bd05f76353819b64a48703ac9d3241aba2cbf3b3ef66d552c765d4b1b9	92	\N	92:1798746137236360654:1798746137236360654:10287725	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:18.131Z	2026-12-31T19:42:18.131Z	\N	\N	\N	\N
-13	postgres_versions	versions	latest.csv	present	e62776c18ef6c603917e8f68953ba8f21aa42437fc3e6e48c988f3c6000068ac	92	\N	92:1798746138246828384:1798746138246828384:10287725	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2026-12-31T19:42:18.452Z	2026-12-31T19:42:18.452Z	\N	\N	\N	\N
+2	postgres_merged	merged	updates/1.csv	present	a1ec3cfbca18a5a70dd8e900d4a9b28cb8dc7342931269cd82b2ab26b9d7b84a	146	\N	146:1798770059413810531:1798770059413810531:6032153	ca593e4d62b9850e	44cb8de0fc3427e6	2	0	4:12df40b	\N	2027-01-01T02:21:12.006Z	2027-01-01T02:21:12.006Z	\N	\N	\N	{"settings":[["ca593e4d62b9850e",{"timezone":"Europe/Berlin","columns":{"id":{"type":"integer","required":true},"name":{},"share":{"type":"float"},"total":{"type":"decimal(12,2)"},"paid":{"type":"boolean"},"day":{"type":"date"},"at":{"type":"timestamp"},"extra":{"type":"json"}}}]]}
+3	postgres_merged	merged	updates/2.csv	present	3dfd5964236eb09f9a3394bcd52599942f02a31349a2f44282556cd1dd29420c	146	\N	146:1798770059413847691:1798770059413847691:6032154	ca593e4d62b9850e	44cb8de0fc3427e6	2	0	4:12df40b	\N	2027-01-01T02:21:12.006Z	2027-01-01T02:21:12.006Z	\N	\N	\N	\N
+4	postgres_orders	orders	orders/corrected.csv	present	5670b83a230f69a4fb1015619e54ec551d2ebcb4632e80d1349c08b15d8cd43f	92	\N	92:1798770059411321061:1798770059411321061:6032144	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":3811492328178205,"settings":[["84829c05a04cb9dc",{"timezone":"Europe/Berlin","columns":{"id":{"type":"integer","required":true},"name":{},"share":{"type":"float"},"total":{"type":"decimal(12,2)"},"paid":{"type":"boolean"},"day":{"type":"date"},"at":{"type":"timestamp"},"extra":{"type":"json"}},"on_bad_row":"reject"}]]}
+7	postgres_orders	orders	orders/growing.csv	present	a1ec3cfbca18a5a70dd8e900d4a9b28cb8dc7342931269cd82b2ab26b9d7b84a	146	\N	146:1798770059411271701:1798770059411271701:6032143	84829c05a04cb9dc	44cb8de0fc3427e6	2	0	4:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":3119377237490262}
+9	postgres_orders	orders	orders/rejects.csv	present	7a443594f65b4980ce7de976df434cdb79fa5d4363ab40c2d3e4953cb78cd578	148	\N	148:1798770059411386381:1798770059411386381:6032146	84829c05a04cb9dc	44cb8de0fc3427e6	1	1	4:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":3811497522508671}
+1	postgres_dropped	dropped	dropped.csv	consumed	c76734bd05f76353819b64a48703ac9d3241aba2cbf3b3ef66d552c765d4b1b9	92	\N	92:1798770059413752511:1798770059413752511:6032150	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:10.336Z	2027-01-01T02:21:10.336Z	\N	\N	\N	{"sums":1933138139793202,"settings":[["ca593e4d62b9850e",{"timezone":"Europe/Berlin","columns":{"id":{"type":"integer","required":true},"name":{},"share":{"type":"float"},"total":{"type":"decimal(12,2)"},"paid":{"type":"boolean"},"day":{"type":"date"},"at":{"type":"timestamp"},"extra":{"type":"json"}}}]]}
+12	postgres_orders	orders	orders/held.csv	pending	5934e45c2c60a9112468e4b412c7655b4181e12c12173642440c8a542a86bf5a	38	\N	\N		44cb8de0fc3427e6	0	0	\N	\N	2027-01-01T02:21:16.152Z	2027-01-01T02:21:16.152Z	\N	\N	\N	{"cause":"held"}
+10	postgres_orders	orders	orders/displaced.csv	present	6aebbceda5d6fcc2742f7cc9e7617829226641f9526f0825f98a3033a1ed7e7b	92	\N	92:1798770059413053011:1798770075549053011:6032148	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":3811502716839137}
+5	postgres_orders	orders	orders/displaced.csv	displaced	0e80cac3325f616253dbe902042ec88c645020bccc73701843ba6e2501d1cbde	1158	1646624956	1158:1798770059413710931:1798770059413710931:6032149	84829c05a04cb9dc	44cb8de0fc3427e6	20	0	22:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":2751215561688246}
+6	postgres_orders	orders	orders/gone.csv	gone	277f03591c3621d91476c45c485d58cc2e46120546ca59a9847bd5787393740c	92	\N	92:1798770059411355221:1798770059411355221:6032145	84829c05a04cb9dc	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":3811494925343438}
+8	postgres_orders	orders	orders/held.csv	present	408a7df912c7496c36fbf24046515a47c508221f323642b0888f3ecb94682947	1158	4178020268	1158:1798770059411414761:1798770059411414761:6032147	84829c05a04cb9dc	44cb8de0fc3427e6	20	0	22:12df40b	{"sha256":"5934e45c2c60a9112468e4b412c7655b4181e12c12173642440c8a542a86bf5a","size":38,"recipe":"84829c05a04cb9dc","rows":0,"path":"orders/held.csv","has_grown":false}	2027-01-01T02:21:13.701Z	2027-01-01T02:21:13.701Z	\N	\N	\N	{"sums":2746021231222246}
+14	postgres_orders	orders	orders/failed.csv	pending	027018fac9c1dabd67a6c1365cea224bf3d2157d677f17e814f5594c71c8969d	8	\N	\N		44cb8de0fc3427e6	0	0	\N	\N	2027-01-01T02:21:19.162Z	2027-01-01T02:21:19.162Z	\N	\N	\N	{"cause":"failed"}
+11	postgres_versions	versions	latest.csv	superseded	c76734bd05f76353819b64a48703ac9d3241aba2cbf3b3ef66d552c765d4b1b9	92	\N	92:1798770059413780731:1798770059413780731:6032151	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:14.597Z	2027-01-01T02:21:14.597Z	\N	\N	\N	{"sums":3762748992303489,"settings":[["ca593e4d62b9850e",{"timezone":"Europe/Berlin","columns":{"id":{"type":"integer","required":true},"name":{},"share":{"type":"float"},"total":{"type":"decimal(12,2)"},"paid":{"type":"boolean"},"day":{"type":"date"},"at":{"type":"timestamp"},"extra":{"type":"json"}}}]]}
+15	postgres_versions	versions	latest.csv	present	e62776c18ef6c603917e8f68953ba8f21aa42437fc3e6e48c988f3c6000068ac	92	\N	92:1798770075550660481:1798770075550660481:6032151	ca593e4d62b9850e	44cb8de0fc3427e6	1	0	3:12df40b	\N	2027-01-01T02:21:19.693Z	2027-01-01T02:21:19.693Z	\N	\N	\N	{"sums":3762752253634924}
 \.
 
 
 COPY compatibility._reconciler_meta (format_version, generation, next_file_id) FROM stdin;
-2	c80e0147028ae1cac53ed11d96ab7c0e	14
+2	3f50bd1dfe3609b42a215186b9707bd5	16
 \.
 
 
@@ -196,15 +214,22 @@ COPY compatibility._reconciler_rows_merged (id, name, share, total, paid, day, a
 
 
 COPY compatibility._reconciler_tables (name, shape) FROM stdin;
-dropped	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{}}
-merged	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":{"key":["id"],"order_by":[]},"spellings":{}}
-orders	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{}}
-versions	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{}}
+dropped	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{},"private":{},"is_purging":false}
+merged	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":{"key":["id"],"order_by":[],"parent":null},"spellings":{},"private":{},"is_purging":false,"is_table":true}
+orders	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{},"private":{},"is_purging":false}
+versions	{"columns":{"id":"integer","name":"text","share":"float","total":"decimal(12,2)","paid":"boolean","day":"date","at":"timestamp","extra":"json"},"merge":null,"spellings":{},"private":{},"is_purging":false}
 \.
 
 
 COPY compatibility.dropped (id, name, share, total, paid, day, at, extra, _file_id, _line) FROM stdin;
 1	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	1	2
+\.
+
+
+COPY compatibility.merged (id, name, share, total, paid, day, at, extra, _file_id, _line) FROM stdin;
+1	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	2	2
+2	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	3	2
+3	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	3	3
 \.
 
 
@@ -260,7 +285,7 @@ COPY compatibility.orders (id, name, share, total, paid, day, at, extra, _file_i
 
 COPY compatibility.versions (id, name, share, total, paid, day, at, extra, _file_id, _line) FROM stdin;
 1	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	11	2
-2	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	13	2
+2	Süd	0.5	12.30	t	2024-01-31	2024-01-31 07:00:00+00	[1]	15	2
 \.
 
 
@@ -281,6 +306,9 @@ CREATE INDEX _reconciler_file_id_dropped_1 ON compatibility.dropped USING btree 
 CREATE INDEX _reconciler_file_id_merged_1 ON compatibility._reconciler_rows_merged USING btree (_file_id);
 
 
+CREATE INDEX _reconciler_file_id_merged_2 ON compatibility.merged USING btree (_file_id);
+
+
 CREATE INDEX _reconciler_file_id_orders_1 ON compatibility.orders USING btree (_file_id);
 
 
@@ -288,6 +316,12 @@ CREATE INDEX _reconciler_file_id_versions_1 ON compatibility.versions USING btre
 
 
 CREATE UNIQUE INDEX _reconciler_files_path ON compatibility._reconciler_files USING btree (mapping, table_name, path) WHERE (state = ANY (ARRAY['present'::text, 'gone'::text, 'consuming'::text]));
+
+
+CREATE INDEX _reconciler_key__reconciler_rows_merged ON compatibility._reconciler_rows_merged USING btree (id);
+
+
+CREATE INDEX _reconciler_key_merged ON compatibility.merged USING btree (id);
 
 
 CREATE INDEX _reconciler_rejects_file ON compatibility._reconciler_rejects USING btree (file_id, line);
