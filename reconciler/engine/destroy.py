@@ -8,8 +8,8 @@ from typing import NamedTuple
 from reconciler import phrases
 from reconciler.engine.control import timestamp
 from reconciler.engine.open_target import OpenTarget, notes_of
+from reconciler.engine.ownership import require_own
 from reconciler.engine.plan.group import connected
-from reconciler.engine.projects import require_own
 from reconciler.engine.session import Session
 from reconciler.engine.state import open_targets_of, targets_used
 from reconciler.errors import UsageError

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from reconciler.engine.observations import MappingStatus, TargetContents, look_at, read_target_contents
 from reconciler.engine.session import Session
+from reconciler.engine.status import MappingStatus, TargetContents, look_at, read_target_contents
 from reconciler.ledger.browsing import Contents
 from reconciler.service.loop import Loop, Status
 from reconciler.service.watching import Watcher

@@ -12,9 +12,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from reconciler.engine.drift import Finding, Health, report_findings
-from reconciler.engine.observations import Findings, TargetContents
 from reconciler.engine.plan.purges import is_cleared
 from reconciler.engine.report import MappingReport, folded
+from reconciler.engine.status import Findings, TargetContents
 from reconciler.errors import ReconcilerError
 from reconciler.ledger.browsing import BrowsedLedger, Contents
 from reconciler.net.access import PRIVATE, is_same_secret, names_loopback, token_in

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 from reconciler import phrases
 from reconciler.engine.control import timestamp
 from reconciler.engine.notify import troubles_of
-from reconciler.engine.observations import MappingStatus
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.report import MappingReport
+from reconciler.engine.status import MappingStatus
 from reconciler.errors import ReconcilerError, StoppedError
 from reconciler.limits import MAPPINGS_AT_ONCE
 from reconciler.service.turns import SharedLedgerLock, take_turn

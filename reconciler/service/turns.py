@@ -14,11 +14,11 @@ from reconciler.engine.control import timestamp
 from reconciler.engine.executor import Executor
 from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.notify import notify
-from reconciler.engine.observations import MappingStatus, observe
 from reconciler.engine.options import PlanOptions, Runtime
 from reconciler.engine.plan.project import describe, make_plan, targets_written
 from reconciler.engine.report import MappingReport, Result
 from reconciler.engine.session import Session
+from reconciler.engine.status import MappingStatus, observe
 from reconciler.ledger import lock_ledger
 from reconciler.net.stalls import STOP_GRACE
 from reconciler.spec.project import Project

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from reconciler import phrases
 from reconciler.engine.control import timestamp
 from reconciler.engine.drift import Health, RejectedRow, gravest_first
-from reconciler.engine.observations import Findings
 from reconciler.engine.plan.reviews.calendar import Calendar
 from reconciler.engine.report import MappingReport, Report
+from reconciler.engine.status import Findings
 from reconciler.ledger.browsing import BrowsedLedger
 from reconciler.views.drift import MENDED_BY_APPLY, MENDED_BY_REPAIR
 from reconciler.views.drift_html import TONES, listings, render

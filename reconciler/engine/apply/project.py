@@ -22,6 +22,7 @@ from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.notify import notify
 from reconciler.engine.open_target import Writer
 from reconciler.engine.options import LOADING, PlanOptions
+from reconciler.engine.ownership import record_project
 from reconciler.engine.plan.new_columns import foresee_columns
 from reconciler.engine.plan.project import ProjectPlan, describe, make_plan, targets_written
 from reconciler.engine.plan.verdicts import (
@@ -29,7 +30,6 @@ from reconciler.engine.plan.verdicts import (
     PostponeAction,
     apply_verdicts,
 )
-from reconciler.engine.projects import record_project
 from reconciler.engine.report import Plan, Result
 from reconciler.engine.saved_plans import (
     not_among,

@@ -10,6 +10,7 @@ from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.config import MappingConfig
 from reconciler.engine.open_target import OpenTarget
 from reconciler.engine.options import PlanOptions
+from reconciler.engine.ownership import require_own
 from reconciler.engine.plan.adoption import adoption_obstacle
 from reconciler.engine.plan.audit import audit_table
 from reconciler.engine.plan.failures import Failures
@@ -19,7 +20,6 @@ from reconciler.engine.plan.plans import GroupPlan, MappingPlan, TablePlan
 from reconciler.engine.plan.purges import PrivateColumns
 from reconciler.engine.plan.renames import declared_renames, due_renames, rename_obstacle
 from reconciler.engine.plan.schema_changes import combined, converts
-from reconciler.engine.projects import require_own
 from reconciler.engine.session import Session
 from reconciler.errors import RefusedError, TargetError, UsageError
 from reconciler.model import Expiry, Receipt, Table, TableCounts
