@@ -439,8 +439,8 @@ def test_local_starts_a_cluster_and_shows_none_of_dasks_warnings(tmp_path, monke
     ws.spec(columns={"id": "integer"})
     with ws.start("apply", "--auto-approve", "--cluster", "local") as process:
         out, err = process.communicate()
-    # On a busy machine, the load lasts long enough to show its progress.
-    assert (process.returncode, [line for line in err.splitlines() if not line.startswith("Loading: ")]) == (0, [])
+    # On a busy machine, the apply lasts long enough to show its progress.
+    assert (process.returncode, re.sub(r"\w+: \d of 4 files.*\n", "", err)) == (0, "")
     assert "4 added" in out
     assert ws.values() == [0, 1, 2, 3]
 
