@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import reconciler
 from reconciler.errors import TargetError
+from reconciler.targets.files.lease import Lease
 from reconciler.targets.storage.local import LocalStorage
 from tests.targets.families import TABLES, families, in_jsonl
 from tests.targets.file_warehouses import CopyFolder, CsvFolderWarehouse, ParquetWarehouse
@@ -290,7 +291,7 @@ def test_a_file_that_comes_between_the_commit_and_the_rename_is_not_overwritten(
 
 
 def test_without_a_lock_the_log_refuses_the_slower_of_two_applies(ws, monkeypatch):
-    monkeypatch.setattr(LocalStorage, "lock", lambda _: nullcontext())
+    monkeypatch.setattr(Lease, "held", lambda _: nullcontext())
     monkeypatch.setattr(LocalStorage, "is_local", False)
     create = LocalStorage.create
 
