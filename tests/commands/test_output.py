@@ -56,7 +56,7 @@ def test_what_many_mappings_share_is_said_once(ws):
     assert shown.count('schema: change column "id" from text to integer (in all 6)') == shown.count("schema") == 1
     ws.write("a.csv", "id\nx\n")
     errors = ws.run("apply", "--auto-approve", status=1).err
-    assert (errors.count("Error: a.csv"), errors.count("on_bad_row")) == (6, 1)
+    assert (re.findall(r"Error: (\w+): a.csv", errors), errors.count("on_bad_row")) == (NAMES[:6], 1)
     ws.declare({name: {} for name in NAMES[:6]}, source="nowhere")
     errors = ws.run("plan", status=1).err
     assert (errors.count("Error: "), re.findall(r"feed_\d+", errors)) == (1, NAMES[:6])
