@@ -371,11 +371,38 @@ def test_a_nameless_column_of_days_is_not_called_year(ws, put):
     assert ws.values("date") == ["2024-01-05", "2024-01-06"]
 
 
+LEDGER = "account,order,day,amount\nrent,a,2024-01-05,12\nrent,b,2024-01-06,7\nrent,,,19\n"
+LEDGER += "fuel,c,2024-01-07,5\nfuel,d,2024-01-08,6\nfuel,,,11\n,,,30\n"
+
+
 @as_both
 def test_subtotals_without_a_label_are_left_out(ws, put):
-    put("account,order,amount\nrent,a,12\nrent,b,7\nrent,,19\nfuel,c,5\nfuel,d,6\nfuel,,11\n,,30\n")
+    put(LEDGER)
     assert "where leaves out the totals" in init(ws)
     assert ws.values("amount") == [12, 7, 5, 6]
+
+
+@pytest.mark.parametrize("row", ["rent,e,,4", "travel,,,4"])
+def test_a_later_row_that_lacks_what_the_subtotals_lack_is_reported(ws, put, row):
+    put(LEDGER, "t_1")
+    init(ws)
+    put(f"{LEDGER}{row}\n", "t_2")
+    assert "day" in ws.run("apply", "--auto-approve", status=1).err
+
+
+def test_subtotals_that_differ_from_a_record_by_one_blank_are_loaded_with_a_warning(ws, put):
+    put("account,order,amount\nrent,a,12\nrent,b,7\nrent,,19\nfuel,c,5\nfuel,d,6\nfuel,,11\n,,30\n")
+    assert "Totals count twice" in init(ws)
+    assert len(ws.values("amount")) == 7
+
+
+def test_a_later_record_that_is_named_like_the_subtotals_is_loaded(ws, put):
+    report = "shop,plan,actual\nAldi,50,5\nLidl,20,3\nTotal North,70,8\n{}Spar,11,1\nCoop,4,2\nTotal South,{}\nGap,{}\n"
+    put(report.format("", "15,3", "55,5"), "t_1")
+    assert "where leaves out the totals" in init(ws)
+    put(report.format("Total Wine,9,4\n", "24,7", "46,1"), "t_2")
+    ws.apply()
+    assert ws.values("shop")[4:] == ["Aldi", "Lidl", "Total Wine", "Spar", "Coop"]
 
 
 def test_totals_and_the_profit_from_them_are_left_out(ws, put):

@@ -161,9 +161,17 @@ def test_a_later_file_whose_columns_are_in_another_order_fails(ws, kind, write):
 
 
 @pytest.mark.parametrize(("items", "is_named"), [([10, 20, 30, 40, 50], True), (["new", "sale"], False)])
-def test_a_series_that_stays_as_json_is_named_and_tags_are_not(ws, items, is_named):
+def test_a_series_is_told_from_a_list_of_plain_values(ws, items, is_named):
     init(ws, {"t.json": [{"id": 1, "items": items}, {"id": 2, "items": items}]})
     assert ("stay together in a json column" in ws.said.err) == is_named
+    assert ('lists of plain values load as json columns: "items"' in " ".join(ws.said.err.split())) != is_named
+
+
+@pytest.mark.parametrize(("count", "is_named"), [(1, True), (3, False)])
+def test_a_lone_element_is_doubted_unless_several_records_have_just_one(ws, count, is_named):
+    item = '<item><title>t</title><clip url="u" size="1" rate="2" kind="k"/></item>'
+    init(ws, {"t.xml": f"<rss><channel>{item * count}</channel></rss>"})
+    assert ('root: "clip"' in " ".join(ws.said.err.split())) == is_named
 
 
 def test_geojson_points_get_their_coordinates(ws):
@@ -237,7 +245,8 @@ def chart(times, closes):
 
 def test_arrays_that_run_in_parallel_in_different_objects_make_one_table(ws):
     init(ws, {"t_1.json": chart([10, 20], [3, None])})
-    assert (ws.rows("time, close, volume", table="series"), ws.said.err) == ([(10, 3, 9), (20, None, 9)], "")
+    assert ws.rows("time, close, volume", table="series") == [(10, 3, 9), (20, None, 9)]
+    assert (ws.said.err.count("Warning"), '"meta.ranges"' in ws.said.err) == (1, True)
     ws.write("t_2.json", json.dumps(chart([30, 40], [5])), mtime=0)
     assert "a value for each of the 2 records" in ws.apply(status=1).err
 

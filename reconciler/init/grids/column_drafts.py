@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from reconciler import phrases
@@ -23,7 +24,7 @@ from reconciler.init.grids.layouts import Layout
 from reconciler.init.grids.ragged import split_numbers
 from reconciler.init.grids.remarks import Remark, columns_named, rows_named
 from reconciler.init.grids.runs import Run
-from reconciler.init.grids.subtotals import without_subtotals
+from reconciler.init.grids.subtotals import lacked_by_subtotals, without_subtotals
 from reconciler.init.grids.totals import TO_LEAVE_OUT
 from reconciler.init.structure import FoundTable
 from reconciler.model import HEADINGS, NULL_WORDS, SECTION
@@ -41,6 +42,7 @@ class ColumnDraft:
         self._names: dict[tuple[str, ...], list[str]] = {}
         self._given: dict[str, str] = {}
         self.remarks: list[Remark] = []
+        self._loads_subtotals = False
         self._across = self._choose_across()
         self._has_titles = bool(self._corners) or any(run.titles for run in runs)
         if self._has_titles:
@@ -198,17 +200,33 @@ class ColumnDraft:
     def _draft_subtotals(self) -> None:
         if not (totalled := [layout for layout in self._layouts if layout.subtotals]):
             return
-        has_names = all(layout.header for layout in self._layouts)
-        test, left_out = (has_names and without_subtotals(self._layouts, self._in_sql)) or ("", set())
-        if test:
-            self._add_where(test, "the other rows are totals")
+        self._loads_subtotals = not self._leave_out_subtotals()
         for layout in totalled:
-            rows = rows_named(layout.strip, left_out.intersection(layout.records) or layout.subtotals)
-            if test:
-                remedy = "Check that every record of a later file will pass it. To load the totals, remove it."
-                self._remark(layout, f"where leaves out the totals in {rows}", remedy)
-            else:
+            rows = rows_named(layout.strip, layout.subtotals)
+            if self._loads_subtotals:
                 self._remark(layout, f"the rows above are added up in {rows}, and all of them are loaded", TO_LEAVE_OUT)
+            else:
+                remedy = "It knows only these labels, so add those of later totals. To load the totals, remove it."
+                self._remark(layout, f"where leaves out the totals in {rows}", remedy)
+
+    def _leave_out_subtotals(self) -> bool:
+        """Returns whether a `where` can tell them from the records."""
+        first = self._layouts[0]
+        others = (at for at in first.columns.used if at not in first.figures)
+        columns = {at: self._table.columns.get(self._name(first, at), {}) for at in others if first.header}
+        if not all(
+            own.header and own.names[at : at + 1] == (first.names[at],) for own in self._layouts for at in columns
+        ):
+            return False
+        as_written = [at for at, own in columns.items() if "strip" not in own]
+        filled = {at for at, own in columns.items() if "fill" in own}
+        if not (test := without_subtotals(self._layouts, as_written, filled, partial(self._in_sql, first))):
+            return False
+        self._add_where(test, "the other rows are totals")
+        if (at := lacked_by_subtotals(self._layouts, (at for at in columns if at not in filled))) is not None:
+            self._column(first, at)["required"] = True
+            self._table.reasons[self._name(first, at)] = "totals lack it, so a new one is reported"
+        return True
 
     def _in_sql(self, layout: Layout, at: int) -> str:
         """Declares a column, and returns its name in quotes, since it may be a word of SQL's such as `order`."""
@@ -236,9 +254,9 @@ class ColumnDraft:
         self._table.reasons["unpivot"] = "periods run across the header, so each becomes a row"
 
     @property
-    def unpivots_totals(self) -> bool:
+    def loads_totals(self) -> bool:
         names = (layout.names[at] for layout, own in self._across.items() for at in own)
-        return any("total" in name.lower() or names_total(name) for name in names)
+        return self._loads_subtotals or any("total" in name.lower() or names_total(name) for name in names)
 
 
 def _word_for(layout: Layout, at: int) -> str:

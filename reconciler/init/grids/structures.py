@@ -99,7 +99,7 @@ class AlikeFiles:
             # The tables of a file that has several are the same in every structure.
             runs = [run for own in surveys for run in own.tables[at]] if self._is_only else self._runs[at]
             keys |= self._drafts[at].shared_keys(runs)
-            keys |= {"total_rows": "load"} if self._columns[at].unpivots_totals else {}
+            keys |= {"total_rows": "load"} if self._columns[at].loads_totals else {}
             self._write({name: value for name, value in keys.items() if name not in self._given}, structure, at)
         for own in surveys:
             if any(can_cut_long_rows(layout) for run in own.runs for layout in run.layouts):

@@ -1,8 +1,8 @@
 """Finds the subtotals of a report that `total_rows: skip` would miss, and a `where` that leaves them out."""
 
 import itertools
-import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 
 from reconciler.init.grids.cells import Kind, names_total, number_in
@@ -13,11 +13,8 @@ from reconciler.init.grids.summaries import significant_digits
 _LONGEST_GROUP = 500
 _RECENT_TOTALS = 8
 _FEWEST_DIGITS = 5
-_MOST_CLOSING = 2
-_TOTAL_OF = re.compile(r"(?:sub-?)?total:? ", re.IGNORECASE)
 
 _Figures = Sequence[Decimal]
-NameOf = Callable[[Layout, int], str]
 
 
 def subtotals_in(layout: Layout) -> list[Row]:
@@ -82,40 +79,51 @@ def _are_equal(one: Decimal, other: Decimal) -> bool:
     return abs(one - other) < Decimal("1e-6")
 
 
-def without_subtotals(layouts: Sequence[Layout], name_of: NameOf) -> tuple[str, set[Row]] | None:
-    """A `where` that every other record passes, with the rows that it leaves out."""
-    if len({layout.names[: layout.labels] for layout in layouts}) > 1:
-        return None
-    return _by_blank(layouts, name_of) or _by_label(layouts, name_of)
-
-
-def _by_blank(layouts: Sequence[Layout], name_of: NameOf) -> tuple[str, set[Row]] | None:
-    """A date is the least likely to be blank in a later record. A few rows under the last total may lack it too."""
-    first, totals = layouts[0], {row for layout in layouts for row in layout.subtotals}
-    ends = ((own.subtotals[-1], own.records[-_MOST_CLOSING:]) for own in layouts if own.subtotals)
-    closing = {row for last, rows in ends for row in rows if row.line > last.line}
-    labels = (at for at in first.columns.used if at not in first.figures)
-    for at in sorted(labels, key=lambda at: first.columns.kind(at) is not Kind.PERIOD):
-        if all(own.names[at : at + 1] == first.names[at : at + 1] for own in layouts):
-            blank = {row for layout in layouts for row in layout.records if not row.texts[at]}
-            if totals <= blank <= totals | closing:
-                return f"{name_of(first, at)} IS NOT NULL", blank
+def lacked_by_subtotals(layouts: Sequence[Layout], columns: Iterable[int]) -> int | None:
+    """A column that every record has and no subtotal. A date is the least likely to be blank in a later record."""
+    totals = {row for layout in layouts for row in layout.subtotals}
+    for at in sorted(columns, key=lambda at: layouts[0].columns.kind(at) is not Kind.PERIOD):
+        if totals == {row for layout in layouts for row in layout.records if not row.texts[at]}:
+            return at
     return None
 
 
-def _by_label(layouts: Sequence[Layout], name_of: NameOf) -> tuple[str, set[Row]] | None:
-    """Labels such as `Total Rent` go by their first word, since a later file may have other groups."""
-    totals = [row for layout in layouts for row in layout.subtotals]
-    at = totals[0].filled[0]
-    if any(row.filled[0] != at for row in totals) or layouts[0].columns.kind(at) is not Kind.TEXT:
-        return None
-    starts = tuple(dict.fromkeys(match[0] for row in totals if (match := _TOTAL_OF.match(row.first))))
-    others = list(dict.fromkeys(row.first for row in totals if not row.first.startswith(starts)))
-    labels = {row: row.texts[at] for layout in layouts for row in layout.records}
-    taken = {row for row, label in labels.items() if label.startswith(starts) or label in others}
-    if taken != set(totals) or not all(labels.values()):
-        return None
-    label = f"trim(coalesce({name_of(layouts[0], at)}, ''))"
-    listed = ", ".join("'" + text.replace("'", "''") + "'" for text in others)
-    tests = [f"{label} NOT LIKE '{start}%'" for start in starts] + [f"{label} NOT IN ({listed})"] * bool(others)
-    return " AND ".join(tests), taken
+def without_subtotals(
+    layouts: Sequence[Layout], columns: Sequence[int], filled: Collection[int], name_of: Callable[[int], str]
+) -> str | None:
+    """A `where` that leaves out only rows with the very labels of these subtotals, since a load does not check it.
+
+    `columns` are those that can hold labels. In the `filled` ones, a load sees no blanks.
+    """
+    totals = dict.fromkeys(row for layout in layouts for row in layout.subtotals)
+    records = [row for layout in layouts for row in layout.records if row not in totals]
+    of_records = {at: {row.texts[at] for row in records} for at in columns}
+    kind = layouts[0].columns.kind
+    # The keys are the cells that have to be blank, and those that have to hold the labels.
+    labels: dict[tuple[tuple[int, ...], tuple[int, ...]], list[str]] = defaultdict(list)
+    for row in totals:
+        named = tuple(at for at in columns if row.texts[at])
+        if unlike := [at for at in named if row.texts[at] not in of_records[at] and kind(at) is Kind.TEXT]:
+            at = max(unlike, key=lambda at: names_total(row.texts[at]))
+            labels[(), (at,)].append(row.texts[at])
+            continue
+        blank = tuple(at for at in columns if not row.texts[at] and at not in filled)
+        # A record may well lack one cell. Dates and fractions are spelled otherwise once they are read.
+        is_bare = sum("" not in of_records[at] for at in blank) > 1
+        if not is_bare or not all(kind(at) is Kind.TEXT or _is_code(row, at, kind(at)) for at in named):
+            return None
+        labels[blank, named].append("|".join(row.texts[at] for at in named))
+    tests = []
+    for (blank, named), texts in labels.items():
+        ways = [f"{name_of(at)} IS NOT NULL" for at in blank]
+        if named:
+            label = " || '|' || ".join(f"trim(coalesce({name_of(at)}::text, ''))" for at in named)
+            listed = ", ".join("'" + text.replace("'", "''") + "'" for text in dict.fromkeys(texts))
+            ways.append(f"{label} NOT IN ({listed})")
+        tests.append(f"({' OR '.join(ways)})" if blank else ways[0])
+    return " AND ".join(tests)
+
+
+def _is_code(row: Row, at: int, kind: Kind | None) -> bool:
+    """Whether it is a whole number, or a word that will make a column of those text."""
+    return kind in (Kind.NUMBER, Kind.YEAR) and (row.texts[at].isdecimal() or row.kinds[at] is Kind.TEXT)

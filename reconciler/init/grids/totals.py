@@ -19,6 +19,9 @@ from reconciler.model import TOTAL_LABEL
 
 TO_LEAVE_OUT = "Totals count twice in a sum. To leave them out, set where."
 _TO_LOAD = "To load the rest, remove the footer's setting and set total_rows: load."
+_TO_LOAD_SUMS = "To load them, set total_rows: load."
+_MOST_CLOSING = 2
+"""So many rows under the last subtotal, such as its percentages, may be a footer."""
 
 
 class Settled(NamedTuple):
@@ -41,7 +44,7 @@ def settle_totals(layout: Layout) -> Settled:
     if sums and (grid.unseen or not mismatches) and are_all_sums and not _have_marks_for_words(layout, sums):
         layout.last_total = records[-1] if records[-1] in sums else None
         text = f"the totals in {rows_named(strip, sums)} are left out"
-        return Settled("skip", Remark(grid, text, "To load them, set total_rows: load."))
+        return Settled("skip", Remark(grid, text, _TO_LOAD_SUMS))
     last = records[-1]
     is_among_dates = names_total(last.first) and layout.columns.kind(last.filled[0]) is Kind.PERIOD
     is_footer = last in sums or is_among_dates or TOTAL_LABEL.fullmatch(last.first.rstrip(": "))
@@ -64,11 +67,22 @@ def settle_totals(layout: Layout) -> Settled:
 
 
 def _settle_subtotals(layout: Layout) -> Settled | None:
-    """What becomes of them is said when the columns have their names, which a `where` needs."""
+    """If they take a `where`, what becomes of them is said when the columns have their names."""
     if not are_beyond_chance(layout, subtotals := subtotals_in(layout)):
         return None
+    remark, end = None, layout.records.index(subtotals[-1]) + 1
+    closing, records = layout.records[end:], {*layout.records[:end]}.difference(subtotals)
+    if 0 < len(closing) <= _MOST_CLOSING and all(map(_is_labelled, closing)) and _lacking(closing, records) == closing:
+        layout.end_before(closing[0].line)
+        remark = Remark(layout.strip.grid, f"the totals in {rows_named(layout.strip, closing)} are left out", _TO_LOAD)
+    found, mismatches = check_totals([_as_typed(layout, layout.records)])
+    sums, wrong = ({layout.records[index] for index in own} for own in (found, mismatches))
+    if sums == {*subtotals} and not wrong and not _have_marks_for_words(layout, subtotals):
+        text = f"the totals in {rows_named(layout.strip, [*subtotals, *closing] if remark else subtotals)} are left out"
+        return Settled("skip", Remark(layout.strip.grid, text, _TO_LOAD if remark else _TO_LOAD_SUMS))
     layout.subtotals = subtotals
-    return Settled("load")
+    # Beside the `where`, a load can still know a new group's total by its sum.
+    return Settled("skip" if sums and sums | wrong <= {*subtotals} else "load", remark)
 
 
 def loaded_totals(layout: Layout) -> Remark:

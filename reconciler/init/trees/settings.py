@@ -20,6 +20,10 @@ _BY_PLACE = Doubt(
 )
 _SERIES = 5
 """A list of so many numbers is a series, rather than a point or a pair of bounds."""
+_FEW_RECORDS = 2
+"""So few do not show that an element never repeats in them."""
+_FIELDS_OF_A_RECORD = 4
+_MOST_NAMED = 4
 _NAMELESS = Doubt(
     "its rows are arrays, and nothing names their columns",
     'Name each as in `city: {from: column_1}`. If the first row is a header, end root with "[1:]".',
@@ -39,6 +43,8 @@ class Settings:
         self._records = {table.node for table in cut.tables}
         self._headers: dict[str, list[str]] = {}
         self._kept_as_json: list[Way] = []
+        self._plain_lists: list[str] = []
+        self._lone: dict[str, int] = {}
         self._names: dict[Table, str] = {}
         for table in (cut.main, *cut.tables):
             self._names.setdefault(table, self._name_of(table))
@@ -51,6 +57,11 @@ class Settings:
             lists = phrases.listed([self._paths.root(way) for way in self._kept_as_json])
             remedy = "For a row for each item, add a table with that root, and a parent if it is within records."
             self._doubt(Doubt(f"no table is made of {lists}, so the items stay together in a json column", remedy))
+        if self._plain_lists:
+            self._offer_table("lists of plain values load as json columns", self._plain_lists)
+        if self._lone:
+            largest = sorted(self._lone, key=self._lone.__getitem__, reverse=True)
+            self._offer_table("elements that occur once load as columns of their record, but may repeat", largest)
         # Only one of several tables gets its records' keys as a column.
         structure.needs_tables = any(node.kind is Kind.KEYS for table in cut.tables for node in table.way)
         if cut.left_out:
@@ -59,6 +70,13 @@ class Settings:
         if cut.copied and (cut.main.node.files < cut.main.way[0].files or 0 in cut.main.node.lengths):
             named = dict.fromkeys(self._paths.within(value, 1) for value in cut.copied)
             structure.left_out.append(f"{phrases.listed(list(named))} of a file that has no records")
+
+    def _offer_table(self, text: str, roots: Sequence[str]) -> None:
+        root = phrases.quoted(roots[0])
+        remedy = (
+            f"For a row for each, add a table with a parent and root: {root}, and remove its columns from the parent."
+        )
+        self._doubt(Doubt(f"{text}: {phrases.listed(list(dict.fromkeys(roots)), most=_MOST_NAMED)}", remedy))
 
     def _draft_checks(self, columns: Mapping[str, Guess], into: DraftChecks) -> None:
         into.settings["header"], into.reasons["header"] = self._headers, "columns are taken by their place"
@@ -174,6 +192,11 @@ class Settings:
                 end[-1].kind is not Kind.ITEMS and _could_be_table(end[-1]) and self._records.isdisjoint(end[-1].walk())
             ):
                 self._kept_as_json.append(end)
+            elif _is_plain_list(end[-1]) and end[-1] not in self._records:
+                self._plain_lists.append(self._paths.root(end, start))
+        if self._is_xml and table.node.is_list and table.node.count <= _FEW_RECORDS:
+            for inner in filter(_could_repeat, table.node.within.values()):
+                self._lone[self._paths.root((*table.way, inner), start)] = len(inner.within)
         for way in () if table.node.is_columnar or self._is_xml else self._objects_in(table.way):
             node = way[-1]
             if Kind.KEYS in node.within and self._records.isdisjoint(node.walk()):
@@ -213,6 +236,17 @@ def _could_be_table(node: Node) -> bool:
         return False
     is_series = node.count >= _SERIES * node.holders and bool(node.texts) and all(map(words.is_number, node.texts))
     return is_series or bool(node.within)
+
+
+def _is_plain_list(node: Node) -> bool:
+    is_named = bool(node.name) and not words.is_header(node.name)
+    return node.is_list and is_named and node.values > 0 and not node.within and not is_one_value(node)
+
+
+def _could_repeat(node: Node) -> bool:
+    """Whether an element that occurs once looks like a record: it has several fields, and all are plain."""
+    is_flat = not any(inner.within or inner.is_list for inner in node.within.values())
+    return is_flat and not (node.is_list or node.is_markup) and len(node.within) >= _FIELDS_OF_A_RECORD
 
 
 def _dotted(way: Way) -> str:
