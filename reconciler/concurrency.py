@@ -16,12 +16,12 @@ from reconciler.errors import PassingError, PassingTargetError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_LONGEST_PAUSE = 120
+_LONGEST_RETRY_AFTER = 120
 _LONGEST_BACKOFF = 30
 
 
 def is_passing(error: BaseException) -> bool:
-    return isinstance(error, PassingError | PassingTargetError) and error.retry_after <= _LONGEST_PAUSE
+    return isinstance(error, PassingError | PassingTargetError) and error.retry_after <= _LONGEST_RETRY_AFTER
 
 
 def pause_after(attempt: int, error: BaseException | None) -> float:

@@ -75,7 +75,7 @@ class Loader:
             async for first in batches:
                 outcomes: list[Outcome] = []
                 try:
-                    notes = await self._commit_unit(first, batches, outcomes)
+                    notes = await self._commit_transaction(first, batches, outcomes)
                 except RefusedError as error:
                     group = [outcome.load for outcome in outcomes]
                     if len(group) > 1:
@@ -98,7 +98,7 @@ class Loader:
         finally:
             await checkpoint
 
-    async def _commit_unit(
+    async def _commit_transaction(
         self, first: WriteBatch, batches: AsyncIterator[WriteBatch], outcomes: list[Outcome]
     ) -> Sequence[str]:
         if first.is_last and not _any_loaded(first.outcomes):
@@ -107,7 +107,7 @@ class Loader:
             return ()
         with suppress(Rollback):
             async with self._writer.transaction() as transaction:
-                await self._write_unit(transaction, first, batches, outcomes)
+                await self._write_transaction(transaction, first, batches, outcomes)
                 if not _any_loaded(outcomes):
                     raise Rollback
             outcomes[:] = as_delivered(transaction, outcomes)
@@ -119,10 +119,10 @@ class Loader:
         outcomes: list[Outcome] = []
         async with self._batches(loads) as batches:
             async for first in batches:
-                await self._write_unit(transaction, first, batches, outcomes)
+                await self._write_transaction(transaction, first, batches, outcomes)
         return outcomes
 
-    async def _write_unit(
+    async def _write_transaction(
         self, transaction: Transaction, batch: WriteBatch, batches: AsyncIterator[WriteBatch], outcomes: list[Outcome]
     ) -> None:
         """Adds to `outcomes`. A refusal waits for the last batch, so that the next one starts a transaction."""

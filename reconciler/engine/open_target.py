@@ -92,7 +92,7 @@ class OpenTarget(Writer):
         self.error: TargetError | None = None
         """Once set, nothing more is tried with this target."""
         self.loaded = paged.IdSet()
-        """The ids of the files that this command has loaded."""
+        """The ids of the files that this command has loaded whole."""
         self._renames: dict[str, Renames] = {}
         """By table, those that `state` shows as made, and that the target has yet to make."""
         self._ledger = ledger

@@ -62,11 +62,10 @@ async def file_history(session: Session, mapping: str, path: str | None) -> tupl
     ledger = session.ledger
     names = {*session.mappings, *(total.mapping for target in ledger.targets() for total in ledger.totals(target))}
     if path is None and mapping not in names and (found := await loaded_files(session, None, mapping)):
-        return found, [
-            event for name in {r.mapping for _, r in found} for event in session.ledger.events_of_file(name, mapping)
-        ]
+        owners = sorted({file.receipt.mapping for file in found})
+        return found, [event for name in owners for event in ledger.events_of_file(name, mapping)]
     versions = await loaded_files(session, mapping, path)
-    events = session.ledger.events_of_file(mapping, path) if path else []
+    events = ledger.events_of_file(mapping, path) if path else []
     if path and not versions and not events:
         paths = [file.receipt.path for file in await loaded_files(session, mapping)]
         raise UsageError(f'"{mapping}" has no record of "{path}".{did_you_mean(path, paths)}')

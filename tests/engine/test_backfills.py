@@ -33,6 +33,7 @@ def served(ws, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "TRANSACTION", pipeline.TRANSACTION._replace(size=4 * SIZE))
     served = ServedFolder(tmp_path / "served")
     served.downloads, served.most_space, served.landed, served.withdraws, read = [], 0, [], False, []
+    served.after_download = {}
 
     class Handler(asyncssh.SFTPServer):
         def __init__(self, channel):
@@ -45,6 +46,7 @@ def served(ws, tmp_path, monkeypatch):
             served.most_space = max(served.most_space, space_taken(ws))
             served.landed.append(rows_landed(ws))
             read.extend([file.name] if served.withdraws else [])
+            served.after_download.pop(served.downloads[-1], lambda: None)()
             super().close(file)
 
     for number, name in enumerate(NAMES):
@@ -115,6 +117,21 @@ def test_files_that_fail_hold_up_no_later_round(ws, served):
     for name in NAMES[:6]:
         served.put(name, content(f"bad{name}"))
     assert (ws.apply(status=1).summary, ws.values()) == ({"add": 8, "failed": 6}, [*range(6, 14)])
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+def test_an_early_copy_is_reported_unless_a_later_round_makes_it(ws, served, has_left):
+    def mend():
+        (ws.folder / "ok").unlink()
+        if has_left:
+            os.unlink(served.folder / "00.csv")
+
+    (ws.folder / "ok").write_text("a file in the folder's place")
+    served.after_download["04.csv"] = mend
+    served.declare(success_dir="ok")
+    failed = [entry["path"] for entry in ws.apply(status=int(has_left)).json["failed"]]
+    assert (failed, ws.files("ok")) == ((NAMES[:1], NAMES[1:]) if has_left else ([], NAMES))
+    ws.apply()
 
 
 def test_a_copy_in_a_later_round_is_held(ws, served):

@@ -23,8 +23,11 @@ def promise_copies(session: Session, plan: MappingPlan) -> None:
         session.ledger.owe_copies(plan.feed.name, loads)
 
 
-async def keep_copies(session: Session, tracker: Tracker) -> None:
-    """A copy that fails stays owed, and is reported in every run, for as long as the source has its content."""
+async def keep_copies(session: Session, tracker: Tracker, *, is_last_round: bool) -> None:
+    """A copy that fails stays owed, and is reported in every run, for as long as the source has its content.
+
+    If the content is gone, it stays owed until the apply's last round, whose failures are the ones reported.
+    """
     feed, report = tracker.feed, tracker.report
     if not (owed := session.ledger.owed_copies(feed.name)) or (report.error and not tracker.newly_loaded):
         return
@@ -48,7 +51,7 @@ async def keep_copies(session: Session, tracker: Tracker) -> None:
                 report.failed.append(entries.of_fault(session.project, report.name, path, error))
                 if is_loaded:
                     tracker.uncopied.add(path)
-                if not isinstance(error, _ContentGoneError):
+                if not (is_last_round and isinstance(error, _ContentGoneError)):
                     session.ledger.owe_copies(feed.name, {path: content})
                     if path == first_path:
                         continue

@@ -175,13 +175,20 @@ async def carry_out(
     if sizes:
         session.control.progress.begin(LOADING, len(sizes), sum(sizes))
 
+    def is_overtaken() -> bool:
+        return may_go_on and any(tracker.is_overtaken for tracker in trackers)
+
+    def plans_again() -> bool:
+        return is_overtaken() or any(tracker.plan.scan.later and not tracker.report.error for tracker in trackers)
+
     result.interrupted = True
     try:
         for mapping in plan.mappings:
             promise_copies(session, mapping)
         await together(_write_target(session, own) for own in appliers.values())
+        is_last_round = not plans_again()
         for tracker in trackers:
-            await keep_copies(session, tracker)
+            await keep_copies(session, tracker, is_last_round=is_last_round)
         await _consume(session, trackers, saved)
         for tracker in trackers:
             await _report_to_target(session, tracker)
@@ -199,9 +206,8 @@ async def carry_out(
         status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
-        is_overtaken = may_go_on and any(tracker.is_overtaken for tracker in trackers)
-        if is_overtaken or any(tracker.plan.scan.later and not tracker.report.error for tracker in trackers):
-            raise _Unfinished(result, is_overtaken=is_overtaken)
+        if plans_again():
+            raise _Unfinished(result, is_overtaken=is_overtaken())
         with suppress(StoppedError):
             await session.control.unless_stopped(notify(session, result.mappings), STOP_GRACE)
     return result

@@ -128,16 +128,16 @@ class Coordinator(Executor):
                 if isinstance(result, WorkersDied):
                     on_outcomes({result.file.path: _DEADLY})
                     continue
-                contents = [answer for answer in result.answers.values() if isinstance(answer, Content)]
+                contents = [outcome for outcome in result.outcomes.values() if isinstance(outcome, Content)]
                 if not feed.source_options.is_local:
                     self._holders |= dict.fromkeys((content.sha256 for content in contents), result.worker)
                 self._control.progress.advance(HASHING, 0, sum(content.size for content in contents))
-                on_outcomes(result.answers | await self._unseen(feed, result.answers))
+                on_outcomes(result.outcomes | await self._unseen(feed, result.outcomes))
 
-    async def _unseen(self, feed: Feed, answers: dict[str, HashOutcome]) -> dict[str, HashOutcome]:
+    async def _unseen(self, feed: Feed, outcomes: dict[str, HashOutcome]) -> dict[str, HashOutcome]:
         """A local file that is gone for a worker and there for the coordinator has not been removed."""
         missed = [
-            path for path, answer in answers.items() if answer is Unready.REMOVED and feed.source_options.is_local
+            path for path, outcome in outcomes.items() if outcome is Unready.REMOVED and feed.source_options.is_local
         ]
         return dict.fromkeys(await feed.source.stamps(missed) if missed else (), _UNSEEN)
 
@@ -212,22 +212,22 @@ class Coordinator(Executor):
 
         apply_id = await open_target.admit_workers()
         try:
-            await self._load_in_rounds(worker.LoadTask(feed.name, load_settings, apply_id), loads, take_in)
+            await self._load_all(worker.LoadTask(feed.name, load_settings, apply_id), loads, take_in)
         finally:
             await self._dismiss_workers(feed, apply_id)
             # Tasks that were given up may have got some way.
             await take_in(already_loaded(list(left.values()), open_target.receipts(file_id=left)), ())
         await take_in([Failed(load, _DEADLY) for load in left.values()], ())
 
-    async def _load_in_rounds(self, task: worker.LoadTask, loads: Sequence[FileLoad], take_in: Conclude) -> None:
+    async def _load_all(self, task: worker.LoadTask, loads: Sequence[FileLoad], take_in: Conclude) -> None:
         """Of the tasks that have to change the table's shape, one goes alone, and then the rest try again."""
         groups = itertools.starmap(Group, enumerate(self._share_out(loads)))
-        waiting = await self._round(task, list(groups), take_in)
+        waiting = await self._load_groups(task, list(groups), take_in)
         while waiting:
-            await self._round(task._replace(is_alone=True), waiting[:1], take_in)
-            waiting = await self._round(task, waiting[1:], take_in)
+            await self._load_groups(task._replace(is_alone=True), waiting[:1], take_in)
+            waiting = await self._load_groups(task, waiting[1:], take_in)
 
-    async def _round(self, task: worker.LoadTask, groups: list[Group], take_in: Conclude) -> list[Group]:
+    async def _load_groups(self, task: worker.LoadTask, groups: list[Group], take_in: Conclude) -> list[Group]:
         """Returns the groups that have to wait for a change of shape."""
         waiting: list[Group] = []
         remaining, config = iter(groups), self._config

@@ -14,6 +14,8 @@ from distributed.protocol.pickle import dumps
 from reconciler.engine.mappings.downloads import sweep
 from reconciler.sources.remote import save
 
+_CHUNK = 8 << 20
+
 
 def scratch_of(worker: distributed.Worker, run: str) -> Path:
     return Path(worker.local_directory, "reconciler", run)
@@ -22,9 +24,6 @@ def scratch_of(worker: distributed.Worker, run: str) -> Path:
 def clear_scratch(run: str, dask_worker: distributed.Worker) -> None:
     """Also those of applies whose coordinators were killed long ago."""
     sweep(scratch_of(dask_worker, run).parent, {run})
-
-
-_CHUNK = 8 << 20
 
 
 class RemoteDownload(NamedTuple):

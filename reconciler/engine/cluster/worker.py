@@ -12,6 +12,7 @@ import distributed
 from reconciler.engine.cluster.downloads import RemoteDownload
 from reconciler.engine.cluster.task_writer import TaskWriter, cluster_lock
 from reconciler.engine.cluster.worker_config import TaskContext, WorkerConfig, open_task, read_project
+from reconciler.engine.control import POLL_SECONDS
 from reconciler.engine.loader import AtomicChange, AtomicResult, Loader, LoadSettings
 from reconciler.engine.loader import commit_atomically as commit_here
 from reconciler.engine.mappings import Feed
@@ -47,9 +48,6 @@ def redacted_outcomes(outcomes: Iterable[Outcome], project: Project) -> list[Out
     return [o._replace(error=redacted(o.error, project)) if isinstance(o, Failed) else o for o in outcomes]
 
 
-_POLL_SECONDS = 0.05
-
-
 class LoadTask(NamedTuple):
     mapping: str
     load_settings: LoadSettings
@@ -72,7 +70,7 @@ class ListResult(NamedTuple):
 
 
 class HashResult(NamedTuple):
-    answers: dict[str, HashOutcome]
+    outcomes: dict[str, HashOutcome]
     worker: str
     """It keeps the downloads for the load."""
 
@@ -112,7 +110,7 @@ async def _stop_once_given_up(stop: threading.Event) -> None:
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     while task.state != "cancelled":
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
     stop.set()
 
 
@@ -126,8 +124,8 @@ def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]])
         changed = [
             HashRequest(p, stamp, (), None, False) for p, stamp in listing.files.items() if stamp.token != known.get(p)
         ]
-        answers = await _hash_and_keep(context, feed, changed)
-        contents = {path: answer for path, answer in answers.items() if isinstance(answer, Content)}
+        outcomes = await _hash_and_keep(context, feed, changed)
+        contents = {path: outcome for path, outcome in outcomes.items() if isinstance(outcome, Content)}
         address, kept = distributed.get_worker().address, context.downloads.kept
         return ListResult(
             listing, contents, {c.sha256: RemoteDownload(address, str(kept(c.sha256))) for c in contents.values()}
@@ -139,7 +137,7 @@ def list_files(config: WorkerConfig, mapping: str, paths: list[tuple[str, str]])
 async def _hash_and_keep(context: TaskContext, feed: Feed, requests: list[HashRequest]) -> dict[str, HashOutcome]:
     found: dict[str, HashOutcome] = {}
     await Hasher(context.control, feed).run(requests, found.update)
-    context.downloads.keep(answer.sha256 for answer in found.values() if isinstance(answer, Content))
+    context.downloads.keep(outcome.sha256 for outcome in found.values() if isinstance(outcome, Content))
     return redacted_by_path(found, feed.project)
 
 

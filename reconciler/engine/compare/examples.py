@@ -13,7 +13,7 @@ import pyarrow as pa
 from reconciler.engine.compare.hashes import row_hashes
 from reconciler.engine.compare.tables import TableComparison
 from reconciler.engine.compare.unmatched import MOST_EXAMPLES, difference
-from reconciler.model import LINE, MEMBER, SHEET
+from reconciler.model import LINE, MEMBER, SHEET, part_name
 from reconciler.row_diff import WITHHELD, Change, Example, RowDiff, excerpts
 
 _MOST_COLUMNS = 20
@@ -92,7 +92,7 @@ class DiffFormatter:
         return Example("changed", b[LINE], self._shown(b, key), old, new, len(names[_MOST_COLUMNS:]), self._part(b))
 
     def _part(self, row: Row) -> str | None:
-        return self.redact("#".join(filter(None, (row.get(MEMBER), row.get(SHEET))))) or None
+        return self.redact(part_name(row.get(MEMBER), row.get(SHEET)) or "") or None
 
     def _shown(self, row: Row, names: Sequence[str]) -> dict[str, Any]:
         return {name: _cut(self._value(row, name)) for name in names}

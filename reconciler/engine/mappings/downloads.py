@@ -31,6 +31,9 @@ _LEAST_SPACE = 16_000
 FileName = Path | bytes
 """Bytes are for the files of a local source, of which there may be a million: a `Path` costs as much as a read."""
 
+Files = Mapping[str, FileName | SourceError]
+"""By path, each file on this machine, or why it could not be fetched."""
+
 
 def space_of(size: int | None) -> int:
     """What a download counts as. The least amount also bounds their number, and so the memory that they take."""

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from reconciler import phrases
 from reconciler.concurrency import retrying
 from reconciler.engine.mappings.config import MappingConfig
-from reconciler.engine.mappings.downloads import Downloads, FileName
+from reconciler.engine.mappings.downloads import Downloads, FileName, Files
 from reconciler.errors import SourceError
 from reconciler.files import ASIDE_NAMES
 from reconciler.model import BOOKKEEPING, Content, Stamp
@@ -150,7 +150,7 @@ class SourceFiles:
         # A remote source retries each request of a listing by itself.
         return await (retrying(call) if self._options.is_local else call())
 
-    async def fetch(self, versions: Mapping[str, str]) -> Mapping[str, FileName | SourceError]:
+    async def fetch(self, versions: Mapping[str, str]) -> Files:
         """`versions` has, for each path, the token or the hash of the version that is meant.
 
         Downloads take up room until they are given to `done_with`.

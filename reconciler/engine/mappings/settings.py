@@ -37,21 +37,21 @@ class Settings:
         self._mapping = config.mapping
         self._tables = config.tables
         self._files = files
-        self._hooks = config.file_overrides
+        self._file_overrides = config.file_overrides
         self._by_overrides: dict[tuple[Overrides, ...], FileSettings] = {}
         self._formats: dict[str, FormatOptions] = {}
         self.usual = self._with(())
         """The settings of a file for which nothing is overridden."""
-        varies = any(hook.in_recipe for hook in self._hooks)
+        varies = any(each.in_recipe for each in self._file_overrides)
         variants = (Recipes(own, files.scope_of, files.name_of) for own in self._mapping.variants[1:])
         self.rows_use_path = config.columns_vary or any(own.use_path for own in (self.usual.recipes, *variants))
         self.recipe_of: Callable[[str], str] = self._own_recipe if varies else self.usual.recipes.of
 
     def for_file(self, path: str) -> FileSettings:
         """Raises `FileError` if the file's overrides cannot be read."""
-        if not self._hooks:
+        if not self._file_overrides:
             return self.usual
-        overrides = tuple(hook.of(self._files.name_of(path)) for hook in self._hooks)
+        overrides = tuple(each.of(self._files.name_of(path)) for each in self._file_overrides)
         if overrides not in self._by_overrides:
             self._by_overrides[overrides] = self._with(overrides)
         return self._by_overrides[overrides]
@@ -88,7 +88,7 @@ class Settings:
     def is_raw(self, path: str) -> bool:
         """Overrides can have a raw mapping's file parsed, but never the other way round."""
         try:
-            return self._mapping.is_raw and (not self._hooks or self.for_file(path).mapping.is_raw)
+            return self._mapping.is_raw and (not self._file_overrides or self.for_file(path).mapping.is_raw)
         except FileError:
             return True
 

@@ -52,7 +52,7 @@ def check_total(bad_rows: int, most: int | None) -> None:
 
 @dataclass
 class BadRowPolicy:
-    """The `Screen` for one part of a file that is read alone."""
+    """The `OnFaults` for one part of a file that is read alone."""
 
     pipeline: RowPipeline
     second_pass: SecondPass
@@ -135,7 +135,7 @@ class BadRowPolicy:
 
 
 class FilesWithFaults:
-    """The `Screen` for joined files. It notes which have a suspect row, so that those can be read alone."""
+    """The `OnFaults` for joined files. It notes which have a suspect row, so that those can be read alone."""
 
     def __init__(self) -> None:
         self.file_ids: set[int] = set()

@@ -82,6 +82,10 @@ class ExistingTable(NamedTuple):
     user_tables: Mapping[str, UserTable] = {}
     """The tables that the user made, by name."""
 
+    def by_table(self, name: str) -> dict[str, ExistingTable]:
+        """Returns all of the mapping's tables, given the name of this one."""
+        return {**self.others, name: self}
+
 
 class FileLoad(NamedTuple):
     action: Action

@@ -180,11 +180,11 @@ class ControlTotals(FileCheck):
         self, name: str, texts: Sequence[str], numbers: Sequence[int], spans: Sequence[Sequence[_Subtotal]], side: str
     ) -> FileError | None:
         whose = "the file" if len(texts) == 1 else f"the batch {side} it"
-        claims = (
+        figures = (
             _StatedFigure(name, [text], runs, "the control record", whose, line, may_be_typed=self._counts == "row")
             for text, line, runs in zip(texts, numbers, spans, strict=True)
         )
-        return next(filter(None, map(self._fault_of, claims)), None) if name else None
+        return next(filter(None, map(self._fault_of, figures)), None) if name else None
 
     def _require(self, control: Control, name: str, runs: Sequence[_Subtotal], place: str) -> None:
         """A content that has loaded before may be from the time before its sender wrote control records."""
@@ -197,20 +197,20 @@ class ControlTotals(FileCheck):
             lack = f"no line of {place} matches checks.control" + (f" with its group {name}" if name else "")
         raise FileError(f"it has {_records(count)}, but no control record: {lack}.", _ASK_AGAIN, setting=_SETTING)
 
-    def _fault_of(self, claim: _StatedFigure) -> FileError | None:
-        name, actual = claim.name, _total(claim.runs, claim.name)
+    def _fault_of(self, figure: _StatedFigure) -> FileError | None:
+        name, actual = figure.name, _total(figure.runs, figure.name)
         is_private = name in self._pipeline.disclosure.private
         stated = []
-        for text in claim.texts:
+        for text in figure.texts:
             try:
                 column = None if name == ROWS else self._pipeline.declared[name]
-                stated.append(read_sum(text, column, may_be_typed=claim.may_be_typed) if column else read_count(text))
+                stated.append(read_sum(text, column, may_be_typed=figure.may_be_typed) if column else read_count(text))
             except BadValue as fault:
                 shown = WITHHELD if is_private else phrases.quoted(text)
                 return FileError(
-                    f"{claim.who} gives {name} as {shown}, which {'cannot be read.' if is_private else fault.reason}",
+                    f"{figure.who} gives {name} as {shown}, which {'cannot be read.' if is_private else fault.reason}",
                     "Mend checks.control, so that it takes just the figure. A sum is spelled as its column is.",
-                    line=claim.line,
+                    line=figure.line,
                     setting=_SETTING,
                     excerpts=[shown],
                 )
@@ -218,13 +218,13 @@ class ControlTotals(FileCheck):
             return None
         remedy = _ASK_AGAIN
         if name == ROWS:
-            message = f"{claim.who} says {_records(total)}, but {claim.whose} has {actual:,f}."
+            message = f"{figure.who} says {_records(total)}, but {figure.whose} has {actual:,f}."
         else:
             said, found = (WITHHELD if is_private else f"{number:,f}" for number in (total, actual))
-            message = f'{claim.who} says that "{name}" adds up to {said}, but the sum of {claim.whose} is {found}.'
-            if any(run.has_bad_rows for run in claim.runs):
+            message = f'{figure.who} says that "{name}" adds up to {said}, but the sum of {figure.whose} is {found}.'
+            if any(run.has_bad_rows for run in figure.runs):
                 remedy = f"That lacks the values of bad rows that cannot be read. {remedy}"
-        return FileError(message, remedy, line=claim.line, setting=_SETTING)
+        return FileError(message, remedy, line=figure.line, setting=_SETTING)
 
 
 def _stating(name: str, lines: Sequence[ControlLine]) -> tuple[list[int], list[str]]:

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple, cast
 from reconciler.concurrency import Prefetch, ahead
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
-from reconciler.engine.mappings.downloads import FileName, half_the_space, space_of
+from reconciler.engine.mappings.downloads import FileName, Files, half_the_space, space_of
 from reconciler.engine.options import HASHING
 from reconciler.engine.read.unwrapped import HashedPart, combined, head_of
 from reconciler.engine.read.verified_file import CHUNK, VerifiedFile, read_start
@@ -113,7 +113,6 @@ def _chunks(file: FileName, size: int) -> Generator[bytes, None, None]:
 
 
 _FILES_AT_ONCE = 500
-_Files = Mapping[str, FileName | SourceError]
 
 
 class UnwrapRequest(NamedTuple):
@@ -162,7 +161,7 @@ class Hasher:
 
         source = self._feed.files
 
-        async def fetched() -> AsyncIterator[tuple[list[HashRequest], _Files, AsyncExitStack]]:
+        async def fetched() -> AsyncIterator[tuple[list[HashRequest], Files, AsyncExitStack]]:
             for some, space in self._in_groups(requests):
                 reservation = await reservations.enter_async_context(AsyncExitStack())
                 await reservation.enter_async_context(source.reserving(space))
@@ -194,7 +193,7 @@ class Hasher:
         if group:
             yield group, total
 
-    def _outcomes(self, requests: Sequence[HashRequest], files: _Files) -> dict[str, HashOutcome]:
+    def _outcomes(self, requests: Sequence[HashRequest], files: Files) -> dict[str, HashOutcome]:
         outcomes: dict[str, HashOutcome] = {}
         for request in requests:
             path = request.path

@@ -22,13 +22,7 @@ from reconciler.engine.read.unwrapped import HashedPart, combined
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, Joined, Resume, concerning
 from reconciler.formats.wrappers.chain import is_wrapped, open_parts
-from reconciler.model import (
-    FILE_ID,
-    ControlFile,
-    Receipt,
-    TableCounts,
-    Unwrapped,
-)
+from reconciler.model import FILE_ID, ControlFile, Receipt, TableCounts, Unwrapped
 from reconciler.names import Spellings
 from reconciler.sources.selection import Selection
 
@@ -83,7 +77,13 @@ class FileParser:
         With `check`, it has to pass the spec's checks. Unless the file `is_new`, the table has rows of this content.
         """
         resume = Resume(after.size, after.resume) if after and after.resume else None
-        mode = ReadMode(resume is not None, False, is_new, self._lenient, is_checked=check, control_files=control_files)
+        mode = ReadMode(
+            is_tail=resume is not None,
+            is_new=is_new,
+            lenient=self._lenient,
+            is_checked=check,
+            control_files=control_files,
+        )
         outputs, mapping = self._start(path, mode), self._feed.settings.for_file(path).mapping
         earlier = after.counts if after else {}
         if resume and (earlier.keys() != outputs.keys() or any(own.needs_whole_file for own in outputs.values())):

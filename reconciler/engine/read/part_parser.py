@@ -24,14 +24,7 @@ from reconciler.engine.read.waiting_rows import BatchRows
 from reconciler.errors import FileError
 from reconciler.formats import CannotResume, Ending, FormatOptions, Joined, Resume, WantedTable, concerning
 from reconciler.formats.wrappers.chain import Part
-from reconciler.model import (
-    FILE_ID,
-    LINE,
-    MEMBER,
-    SHEET,
-    Batch,
-    part_name,
-)
+from reconciler.model import FILE_ID, LINE, MEMBER, SHEET, Batch, part_name
 
 _BATCHES_AHEAD = 2
 
@@ -70,9 +63,8 @@ class PartParser:
             WantedTable(p.table, lines.options_of(p), p.shaper, self._parents[p.table], Ending())
             for p in self.pipelines
         ]
-        return lines.removed_from(self.format.read_tables(stream, tables, ending, resume)), {
-            t.name: t.ending for t in tables
-        }
+        endings = {table.name: table.ending for table in tables}
+        return lines.removed_from(self.format.read_tables(stream, tables, ending, resume)), endings
 
     def join(self, contents: Sequence[bytes]) -> Iterator[Joined]:
         first = self.pipelines[0]

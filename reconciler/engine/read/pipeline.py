@@ -11,6 +11,7 @@ from functools import cache
 from reconciler.concurrency import ahead
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
+from reconciler.engine.mappings.downloads import Files
 from reconciler.engine.options import CHECKING
 from reconciler.engine.read.batches import (
     SMALL_FILE,
@@ -22,7 +23,7 @@ from reconciler.engine.read.batches import (
     WriteBatch,
     in_groups,
 )
-from reconciler.engine.read.reader import Files, Reader, Seen
+from reconciler.engine.read.reader import Reader, Seen
 from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.names import Spellings
 from reconciler.targets import Encode
@@ -75,7 +76,7 @@ async def read_batches(
             yield batch
 
     async def produce() -> AsyncGenerator[WriteBatch, None]:
-        for name, own in {**existing.others, feed.table: existing}.items():
+        for name, own in existing.by_table(feed.table).items():
             table = tables[name]
             for load in own.loaded:
                 for found in await sample([load]):

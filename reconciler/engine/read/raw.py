@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import BinaryIO, cast
 
 from reconciler.engine.holds import judge_count
-from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.mappings.downloads import FileName, Files
 from reconciler.engine.read.batches import FileLoad, Held, Loaded, Outcome, ReadResult, WriteBatch
-from reconciler.engine.read.reader import READ_FAULTS, Files, Reader, outcome_of
+from reconciler.engine.read.reader import READ_FAULTS, Reader, outcome_of
 from reconciler.engine.read.verified_file import VerifiedFile, read_verified
 from reconciler.errors import ChangedError, SourceError
 

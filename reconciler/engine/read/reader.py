@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
-from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.mappings.downloads import FileName, Files
 from reconciler.engine.read.batches import Changed, Failed, FileLoad, Outcome, WriteBatch
 from reconciler.engine.read.hashes import unreadable
 from reconciler.engine.read.table_columns import TableColumns
@@ -17,8 +17,6 @@ _BUCKETS = 16381
 _PAIR = struct.Struct("qq")
 
 READ_FAULTS = (OSError, FileError, SourceError)
-
-Files = Mapping[str, FileName | SourceError]
 
 
 class SeenSums:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from reconciler.engine.control import Control
 from reconciler.engine.holds import judge_count
 from reconciler.engine.mappings import Feed
-from reconciler.engine.mappings.downloads import FileName
+from reconciler.engine.mappings.downloads import FileName, Files
 from reconciler.engine.read.batches import (
     SMALL_FILE,
     Changed,
@@ -27,7 +27,7 @@ from reconciler.engine.read.batches import (
 from reconciler.engine.read.byte_sums import ByteSums, checksums_of_joined
 from reconciler.engine.read.parser import FileParser
 from reconciler.engine.read.part_parser import PartParser
-from reconciler.engine.read.reader import READ_FAULTS, Files, Reader, Seen, outcome_of
+from reconciler.engine.read.reader import READ_FAULTS, Reader, Seen, outcome_of
 from reconciler.engine.read.table_columns import TableColumns
 from reconciler.engine.read.unwrapped import unwrapped_bytes
 from reconciler.engine.read.verified_file import VerifiedFile, read_verified

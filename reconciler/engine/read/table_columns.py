@@ -63,7 +63,7 @@ class TableColumns:
 
 
 def columns_by_table(feed: Feed, existing: ExistingTable) -> dict[str, TableColumns]:
-    found = {**existing.others, feed.table: existing}
+    found = existing.by_table(feed.table)
     users = existing.user_tables if feed.adopts else {}
     return {
         table: TableColumns(feed, table, found.get(table, ExistingTable()), users.get(table)) for table in feed.tables

@@ -12,7 +12,7 @@ from reconciler.engine.read.batches import Rows
 from reconciler.engine.read.file_check import FileCheck, ReadMode
 from reconciler.engine.read.row_pipeline import RowPipeline
 from reconciler.errors import FileError
-from reconciler.model import FILE_ID, LINE, MEMBER, Batch
+from reconciler.model import FILE_ID, LINE, MEMBER, Batch, part_name
 from reconciler.names import normalise
 
 _MOST_HELD = 8 << 20
@@ -86,7 +86,7 @@ class UniqueRows(FileCheck):
             message = f"checks.unique names {phrases.listed(lacking)}, which the file lacks."
             raise FileError(message, "Mend the name, or declare the column with optional: true.", setting=_SETTING)
         member = found[MEMBER][0].as_py() if MEMBER in found.schema.names else None
-        part = self._parts.setdefault("#".join(filter(None, (member, batch.sheet))), len(self._parts))
+        part = self._parts.setdefault(part_name(member, batch.sheet) or "", len(self._parts))
         key = _as_key([found[name] for name in (*names, *[FILE_ID] * self._mode.is_joined)])
         places = pa.repeat(pa.scalar(part, pa.int32()), count), found[LINE]
         self._keys.add(pa.record_batch([key, *places], schema=_SCHEMA).drop_null())

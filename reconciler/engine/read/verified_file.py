@@ -68,6 +68,7 @@ class VerifiedFile(SeekableReader):
         self._digest = hashlib.sha256()
         self._position = 0
         self.hashed = 0
+        # If the file cannot be opened, `close` is still called when this object is collected.
         self._stream: io.BufferedReader | None = None
         self._stream = open(file, "rb")  # noqa: SIM115
 
