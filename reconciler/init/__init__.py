@@ -21,7 +21,7 @@ from reconciler.init.finders import find_structures
 from reconciler.init.locations import Place, find_place
 from reconciler.init.mappings import MappingDrafter
 from reconciler.init.path_columns import date_column
-from reconciler.init.samples import DIALECTS, UNKNOWN_FORMAT, TableFinder
+from reconciler.init.samples import DIALECTS, UNKNOWN_FORMAT, Sampler
 from reconciler.init.trial import Trial
 from reconciler.names import normalise
 from reconciler.sources import Source, SourceContext
@@ -43,7 +43,7 @@ async def draft_project(place: str, given: GivenKeys, trial: Trial) -> Draft:
         written = [project / name for name in ("state", "specs", "out")]
         source = found.options.open(SourceContext(project, downloads.scratch, _PARALLELISM, written))
         try:
-            draft = Draft(_project_name(trial.project), found.settings, found.variables, decrypt=given.settings)
+            draft = Draft(_project_name(project), found.settings, found.variables, decrypt=given.settings)
             await _draft_source(draft, source, found, downloads, keys, trial)
             return draft
         except SourceError as error:
@@ -63,13 +63,13 @@ async def _draft_source(
     if not listing.files and not options.can_list:
         raise UsageError(f'"{found.shown}" does not exist.', "Check the URL.")
     paths = sorted(listing.files)
-    finder = TableFinder(None, Selection(["**/*"]).covers, keys, "csv" if only else None)
-    draft.left_out = finder.left_out
+    sampler = Sampler(None, Selection(["**/*"]).covers, keys, "csv" if only else None)
+    draft.left_out = sampler.left_out
     readable = [path for path in paths if only or _may_hold_data(path)]
     fetched = await downloads.fetch(source, dict.fromkeys(readable, ""))
-    files = _files_of(fetched, finder, queries=options.has_queries)
-    samples = await asyncio.to_thread(finder.samples, files, trial.progress)
-    draft.advice = HOW_TO_GIVE_KEYS if finder.lacks_keys else ""
+    files = _files_of(fetched, sampler, queries=options.has_queries)
+    samples = await asyncio.to_thread(sampler.samples, files, trial.progress)
+    draft.advice = HOW_TO_GIVE_KEYS if sampler.lacks_keys else ""
     if not samples:
         raise UsageError(
             f'there is no file in "{found.shown}" to load.',
@@ -78,14 +78,14 @@ async def _draft_source(
     structures = await asyncio.to_thread(find_structures, samples, draft.left_out)
     draft.left_out |= dict.fromkeys(sorted(set(paths) - set(readable)), UNKNOWN_FORMAT)
     drafter = MappingDrafter(
-        draft, paths, finder.members, finder.unreadable, trial.progress, options.has_delivery_folders
+        draft, paths, sampler.members, sampler.unreadable, trial.progress, options.has_delivery_folders
     )
     await asyncio.to_thread(drafter.add, structures, found.name)
     for mapping in draft.mappings if only else ():
         mapping.files = [only or ""]
         mapping.later_files = None if options.can_list else from_its_date_on(only or "")
     sidecars = {path: "" for mapping in draft.mappings for path in mapping.checks.sidecars}
-    files |= _files_of(await downloads.fetch(source, sidecars), finder, queries=False)
+    files |= _files_of(await downloads.fetch(source, sidecars), sampler, queries=False)
     await trial.run(draft, files, {}, is_one=bool(only))
 
 
@@ -99,11 +99,11 @@ async def draft_mapping(session: Session, mapping: str, trial: Trial) -> Draft:
     """The format and columns for a declared mapping's files. The settings that lay its files out are kept."""
     feed = await session.open_feed(mapping)
     declared, paths = feed.mapping, sorted((await feed.files.listing()).files)
-    finder = TableFinder(declared.format, feed.settings.usual.members.covers, feed.keys)
-    draft = Draft(left_out=finder.left_out)
+    sampler = Sampler(declared.format, feed.settings.usual.members.covers, feed.keys)
+    draft = Draft(left_out=sampler.left_out)
     fetched = await session.downloads.fetch(feed.source, dict.fromkeys(paths, ""))
-    files = _files_of(fetched, finder, queries=feed.source_options.has_queries)
-    samples = await asyncio.to_thread(finder.samples, files, trial.progress)
+    files = _files_of(fetched, sampler, queries=feed.source_options.has_queries)
+    samples = await asyncio.to_thread(sampler.samples, files, trial.progress)
     if not samples:
         raise UsageError(f'the mapping "{feed.name}" has no file to guess from.', draft.why_left_out)
     own = declared_structure(declared, samples)
@@ -112,7 +112,12 @@ async def draft_mapping(session: Session, mapping: str, trial: Trial) -> Draft:
         # The mapping says that its files belong together, however their columns differ.
         structure.tables = structures[0].tables
     drafter = MappingDrafter(
-        draft, list(files), finder.members, finder.unreadable, trial.progress, feed.source_options.has_delivery_folders
+        draft,
+        list(files),
+        sampler.members,
+        sampler.unreadable,
+        trial.progress,
+        feed.source_options.has_delivery_folders,
     )
     await asyncio.to_thread(drafter.add, structures, feed.name, (feed.name, feed.table))
     for drafted in draft.mappings:
@@ -137,8 +142,8 @@ def _order_by_date(mapping: DraftMapping) -> None:
         mapping.keys |= {"mode": ("snapshot", ""), "order_by": (name, "the dates in the names do not sort as text")}
 
 
-def _files_of(fetched: Mapping[str, Path | SourceError], finder: TableFinder, *, queries: bool) -> dict[str, Path]:
-    finder.left_out |= {path: file.message for path, file in fetched.items() if not isinstance(file, Path)}
+def _files_of(fetched: Mapping[str, Path | SourceError], sampler: Sampler, *, queries: bool) -> dict[str, Path]:
+    sampler.left_out |= {path: file.message for path, file in fetched.items() if not isinstance(file, Path)}
     return {
         path.partition("?")[0] if queries else path: file for path, file in fetched.items() if isinstance(file, Path)
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from reconciler.columns.months import months_named
 from reconciler.columns.time_formats import compile_format
 
+_ORDERS = ("dmy", "mdy", "ymd")
 _NUMERIC_DATE = re.compile(r"(\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)(?!\d)(.*)")
 _POINTED_DATE = re.compile(r"(?=.*(?:\. |\.$))(\d{4}|\d\d?(?=.*\d{4}))\.( ?)\d\d?\.\2(?:\d{4}|\d\d?)\.?")
 """With a space after each point, or a point at the end, as in Hungarian, Czech and Croatian."""
@@ -21,7 +22,7 @@ def has_clock(shape: str) -> bool:
 
 def formats_by_order(examples: Iterable[str]) -> list[list[str]]:
     """For each order of day, month and year that could be meant, the formats that all the examples need."""
-    orders: dict[str, dict[str, None]] = {"dmy": {}, "mdy": {}, "ymd": {}}
+    orders: dict[str, dict[str, None]] = {order: {} for order in _ORDERS}
     for example in examples:
         patterns = patterns_of(example)
         orders = {order: formats | {patterns[order]: None} for order, formats in orders.items() if order in patterns}
@@ -31,14 +32,14 @@ def formats_by_order(examples: Iterable[str]) -> list[list[str]]:
 
 def patterns_of(example: str) -> dict[str, str]:
     if not example.isdigit() and compile_format("iso").parts(example):
-        return dict.fromkeys(("dmy", "mdy", "ymd"), "iso")
+        return dict.fromkeys(_ORDERS, "iso")
     if pointed := _POINTED_DATE.fullmatch(example):
         pattern = f"%Y.{pointed[2]}%m.{pointed[2]}%d." if len(pointed[1]) == 4 else f"%d.{pointed[2]}%m.{pointed[2]}%Y."
-        return dict.fromkeys(("dmy", "mdy", "ymd"), pattern if example.endswith(".") else pattern[:-1])
+        return dict.fromkeys(_ORDERS, pattern if example.endswith(".") else pattern[:-1])
     if (named := _NAMED_DATE.fullmatch(example)) and months_named(named[2]):
         mark, clock = named[1], _clock_pattern(named[4])
         pattern = f"%d{mark}%b{mark}{'%Y' if len(named[3]) == 4 else '%y'}{clock}"
-        return {} if clock is None else dict.fromkeys(("dmy", "mdy", "ymd"), pattern)
+        return {} if clock is None else dict.fromkeys(_ORDERS, pattern)
     numeric = _NUMERIC_DATE.fullmatch(example)
     if numeric is None or (clock := _clock_pattern(numeric[4])) is None:
         return {}

@@ -1,12 +1,11 @@
 """Takes each file or member for one table, with the settings that its format guessed."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from reconciler import phrases
-from reconciler.columns.shaper import Typed
 from reconciler.columns.totals import find_totals, labelled_rows
-from reconciler.init.samples import Sample
+from reconciler.init.samples import Sample, untyped
 from reconciler.init.structure import Doubt, FoundTable, Structure
 from reconciler.init.tables import by_settings, into_tables
 
@@ -23,13 +22,10 @@ def find(samples: Sequence[Sample]) -> list[Structure]:
 
 
 def _draft_total_rows(sample: Sample) -> None:
-    def as_text() -> Iterator[Typed]:
-        for batch in sample.batches():
-            yield Typed({str(at): batch.cells[at] for at in range(len(batch.names))}, sheet=batch.part)
-
     if "total_rows" in sample.given.model_fields_set and sample.given.total_rows != "skip":
         return
-    if any(map(labelled_rows, as_text())) and (totals := find_totals(as_text())):
+    has_labels = any(labelled_rows(untyped(batch)) for batch in sample.batches())
+    if has_labels and (totals := find_totals(map(untyped, sample.batches()))):
         sample.totals, table = totals, sample.table
         table.settings["total_rows"], table.reasons["total_rows"] = "skip", "a row adds up those above it"
         table.doubts["total_rows"] = f"{phrases.count(len(totals), 'row')} of totals left out"

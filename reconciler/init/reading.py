@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 
 from reconciler.columns.names import match_header
 from reconciler.columns.options import Column, Unpivot
-from reconciler.columns.shaper import Shaper, Typed
+from reconciler.columns.shaper import Shaper
 from reconciler.columns.totals import find_totals
 from reconciler.columns.types import cast_column
 from reconciler.columns.unpivot import TOTAL_NAME
 from reconciler.errors import FileError
 from reconciler.formats import FORMATS, Ending, FormatOptions, WantedTable
-from reconciler.init.samples import Sample
+from reconciler.init.samples import Sample, untyped
 from reconciler.init.spool import Group
 from reconciler.init.structure import FoundTable, Structure
 from reconciler.model import Batch
@@ -140,20 +140,19 @@ class Reader:
             rows = pa.arange(starts[table], starts[table] + len(batch.lines))
             starts[table] += len(batch.lines)
             is_data = pc.invert(is_total := pc.is_in(rows, totals[table]))
-            if values := batch.cells[
-                getattr(options[table], "label_columns", 0) or len(batch.names) : len(batch.names)
-            ]:
+            labels = getattr(options[table], "label_columns", 0)
+            if labels and (values := batch.cells[labels : len(batch.names)]):
                 is_data = pc.and_(is_data, reduce(pc.or_, map(_is_filled, values)))
             yield Read(table, options[table], batch, is_total, is_data)
 
     def _totals_of(self, sample: Sample, table: int, options: FormatOptions) -> Collection[int]:
-        if self._structure.as_sampled or options.total_rows != "skip":
-            return sample.totals if self._structure.as_sampled else ()
+        if self._structure.as_sampled:
+            return sample.totals
+        if options.total_rows != "skip":
+            return ()
         if (key := (id(sample), table)) not in self._totals:
             own = (batch for number, batch in self._batches(sample) if number == table)
-            self._totals[key] = find_totals(
-                Typed({str(at): batch.cells[at] for at in range(len(batch.names))}, sheet=batch.part) for batch in own
-            )
+            self._totals[key] = find_totals(map(untyped, own))
         return self._totals[key]
 
     def _batches(self, sample: Sample) -> Iterator[tuple[int, Batch]]:

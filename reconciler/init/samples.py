@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from reconciler import phrases
+from reconciler.columns.shaper import Typed
 from reconciler.engine.options import GUESSING, Progress
 from reconciler.errors import FileError, KeysError
 from reconciler.extensions import PGP_ENDINGS, extension_of, type_by_extension
@@ -83,7 +84,12 @@ class Sample:
             yield from map(self.left_out.removed_from, batches)
 
 
-class TableFinder:
+def untyped(batch: Batch) -> Typed:
+    """A batch with each column as text, in which totals can be looked for before any type is known."""
+    return Typed({str(at): batch.cells[at] for at in range(len(batch.names))}, sheet=batch.part)
+
+
+class Sampler:
     """`fallback` is the format of files whose names tell none."""
 
     def __init__(

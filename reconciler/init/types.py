@@ -78,23 +78,23 @@ def guess_columns(chunks: Chunks, given: CellOptions, *, commas_separate: bool) 
     """Shapes suggest types. Each is then tried on every value, so that what is guessed will load."""
     profiles: dict[ColumnKey, Profile] = defaultdict(Profile)
     for chunk in chunks():
-        for (name, is_native), cells in chunk.items():
-            profiles[name].add(_without(cells, given), is_native=is_native)
-    spellings = {name: _Spelling(profile.shapes, profile.native) for name, profile in profiles.items()}
+        for (key, is_native), cells in chunk.items():
+            profiles[key].add(_without(cells, given), is_native=is_native)
+    spellings = {key: _Spelling(profile.shapes, profile.native) for key, profile in profiles.items()}
     proven = {spelling.conventions[0][0] for spelling in spellings.values() if spelling.proves_mark}
     usual_mark = given.decimal_mark or (proven.pop() if len(proven) == 1 else None)
     candidates = {
-        name: _candidates(name.name, profile, spellings[name], usual_mark, commas_separate)
-        for name, profile in profiles.items()
+        key: _candidates(key.name, profile, spellings[key], usual_mark, commas_separate)
+        for key, profile in profiles.items()
     }
 
     misfits: dict[ColumnKey, str] = {}
     for chunk in chunks():
-        for (name, is_native), cells in chunk.items():
-            for guess in list(candidates[name]):
+        for (key, is_native), cells in chunk.items():
+            for guess in list(candidates[key]):
                 if (misfit := _first_misfit(_without(cells, given), guess, is_native)) is not None:
-                    candidates[name].remove(guess)
-                    misfits[name] = f"{phrases.quoted(misfit)} is no {guess.settings['type']}"
+                    candidates[key].remove(guess)
+                    misfits[key] = f"{phrases.quoted(misfit)} is no {guess.settings['type']}"
     return {
         key: _in_its_century(key.name, _decide(candidates[key], misfits.get(key), profiles[key])) for key in profiles
     }

@@ -14,11 +14,11 @@ from reconciler.errors import SourceError, UnreachableError
 from reconciler.model import NO_STAMP, Stamp
 from reconciler.net import http
 from reconciler.net.addresses import Endpoint
-from reconciler.options import Duration, Name, did_you_mean, require_extra
+from reconciler.options import Duration, Name, did_you_mean
 from reconciler.overrides import FileOverrides, Overrides
 from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.remote import DownloadFile, NamedSource, not_saved, save
-from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read_fault, sign
+from reconciler.sources.vendor_api import Answer, Api, Token, check_key, key_text, read_fault, sign
 
 _PATH = re.compile(r"([0-9]{4}(?:-[0-9]{2}){0,2})\.tsv\.gz")
 _FILTERS = {
@@ -73,9 +73,7 @@ class AppStoreConnectOptions(SourceOptions):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        require_extra("cloud", "jwt")
-        if (self.key is None) == (self.key_file is None):
-            raise ValueError("give either key or key_file.")
+        check_key(self.key, self.key_file)
         for name in ("region_code",) if self.report == "sales" else ("report_subtype", "frequency", "version"):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} does not apply to report: {self.report}.")

@@ -17,11 +17,11 @@ from reconciler.net import http
 from reconciler.net.addresses import Endpoint
 from reconciler.net.connections import retry_after
 from reconciler.net.throttles import Throttle
-from reconciler.options import Duration, Name, require_extra
+from reconciler.options import Duration, Name
 from reconciler.sources import Source, SourceContext, SourceOptions
 from reconciler.sources.folders import DriveSource, Node
 from reconciler.sources.remote import Once, save, vanished
-from reconciler.sources.vendor_api import Answer, Api, Token, key_text, read, read_fault, retrying_step, sign
+from reconciler.sources.vendor_api import Answer, Api, Token, check_key, key_text, read, read_fault, retrying_step, sign
 
 _SCOPE = "https://www.googleapis.com/auth/drive.readonly"
 _NATIVE = "application/vnd.google-apps."
@@ -59,9 +59,7 @@ class GoogleDriveOptions(SourceOptions):
 
     @model_validator(mode="after")
     def _can_sign(self) -> Self:
-        require_extra("cloud", "jwt")
-        if (self.key is None) == (self.key_file is None):
-            raise ValueError("give either key or key_file.")
+        check_key(self.key, self.key_file)
         return self
 
     @classmethod

@@ -13,6 +13,7 @@ from reconciler.concurrency import retrying
 from reconciler.errors import PassingError, SourceError, UnreachableError
 from reconciler.files import in_project
 from reconciler.net import http
+from reconciler.options import require_extra
 from reconciler.sources.remote import Once
 
 T = TypeVar("T")
@@ -124,6 +125,13 @@ class Api:
 
     async def close(self) -> None:
         await self._web.close()
+
+
+def check_key(key: SecretStr | None, key_file: SecretStr | None) -> None:
+    """Raises unless a source with these settings can sign its tokens."""
+    require_extra("cloud", "jwt")
+    if (key is None) == (key_file is None):
+        raise ValueError("give either key or key_file.")
 
 
 def key_text(project: Path, key: SecretStr | None, key_file: SecretStr | None) -> str:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from typing import Any
 
 import orjson
 
@@ -18,30 +19,34 @@ from reconciler.locking import this_holder
 from reconciler.model import BOOKKEEPING
 from reconciler.targets.storage import Storage
 
+SECONDS = 30
+"""For how long a lease lasts unless it is renewed."""
+
 _FOLDER = f"{BOOKKEEPING}/lease"
-_SECONDS = 30
 
 
 class Lease:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self._id = os.urandom(8).hex()
         self._number = 0
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Takes it now, or raises `LockedError`."""
-        holder, ended = this_holder(), threading.Event()
-        self._number = max(self._numbers(), default=0)
-        if (other := self._holder()) or not self._advance(holder, _SECONDS):
+        storage, holder, ended = self._storage, this_holder(), threading.Event()
+        self._number = max(_numbers(storage), default=0)
+        if (other := self._holder()) or not self._advance(storage, holder, SECONDS):
             raise LockedError(
-                f"{self._storage.name} is locked by {other or 'another process'}.",
-                f"Wait for it with --lock-timeout. The lock ends within {_SECONDS} seconds of its process.",
+                f"{storage.name} is locked by {other or 'another process'}.",
+                f"Wait for it with --lock-timeout. The lock ends within {SECONDS} seconds of its process.",
             )
 
         def renew() -> None:
-            while not ended.wait(_SECONDS / 3):
-                with suppress(TargetError, StoppedError):
-                    self._advance(holder, _SECONDS)
+            with storage.in_background() as background:
+                while not ended.wait(SECONDS / 3):
+                    with suppress(TargetError, StoppedError):
+                        self._advance(background, holder, SECONDS)
 
         renewer = threading.Thread(target=copy_context().run, args=[renew], name="lease", daemon=True)
         renewer.start()
@@ -52,30 +57,41 @@ class Lease:
             renewer.join()
             # If this fails, the lease runs out.
             with suppress(TargetError, StoppedError):
-                self._advance(None, 0)
-
-    def _numbers(self) -> list[int]:
-        return [int(name) for name in self._storage.list(_FOLDER) if name.isdecimal()]
+                self._advance(storage, None, 0)
 
     def _holder(self) -> str | None:
         """A file that is gone has a successor, which `_advance` then meets."""
-        with suppress(ValueError, LookupError, TypeError):
-            last = orjson.loads((self._number and self._storage.read(f"{_FOLDER}/{self._number}")) or b"")
+        last = _read(self._storage, self._number) if self._number else {}
+        with suppress(LookupError, TypeError):
             return last["holder"] if time.time() < last["until"] else None
         return None
 
-    def _advance(self, holder: str | None, seconds: float) -> bool:
+    def _advance(self, storage: Storage, holder: str | None, seconds: float) -> bool:
         """Returns False if another apply has come first."""
         number = self._number + 1
-        # `create` takes a file with the same content for its own.
-        content = orjson.dumps({"holder": holder, "until": time.time() + seconds, "id": os.urandom(8).hex()})
+        content = orjson.dumps({"holder": holder, "until": time.time() + seconds, "id": self._id})
+        while not storage.create(f"{_FOLDER}/{number}", content):
+            # A renewal that failed may still have made its file.
+            if _read(storage, number).get("id") != self._id:
+                return False
+            number += 1
         # A number is free again once its file is removed, so it also has to be the last.
-        if (
-            not self._storage.create(f"{_FOLDER}/{number}", content)
-            or max(numbers := self._numbers(), default=0) > number
-        ):
+        if max(numbers := _numbers(storage), default=0) > number:
             return False
         self._number = number
-        for earlier in (earlier for earlier in numbers if earlier < number):
-            self._storage.delete(f"{_FOLDER}/{earlier}")
+        # Files that cannot be removed do no harm.
+        with suppress(TargetError):
+            for earlier in (earlier for earlier in numbers if earlier < number):
+                storage.delete(f"{_FOLDER}/{earlier}")
         return True
+
+
+def _numbers(storage: Storage) -> list[int]:
+    return [int(name) for name in storage.list(_FOLDER) if name.isdecimal()]
+
+
+def _read(storage: Storage, number: int) -> dict[str, Any]:
+    """A file that is gone or damaged says nothing."""
+    with suppress(ValueError, TypeError):
+        return dict(orjson.loads(storage.read(f"{_FOLDER}/{number}") or b""))
+    return {}

@@ -44,6 +44,10 @@ class Storage(Protocol):
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other applies out of a local folder. Remote storage has no lock."""
 
+    def in_background(self) -> AbstractContextManager["Storage"]:
+        """The same folder, for requests that must not count as the progress of a transfer that is under way."""
+        return nullcontext(self)
+
     def list(self, folder: str) -> Mapping[str, int | None]:
         """Returns the size of each file in the folder, and None for each folder. A missing folder is empty."""
 

@@ -4,7 +4,7 @@ import io
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -39,6 +39,7 @@ class HdfsStorage(RemoteStorage):
         self._name_nodes = [f"{scheme}://{place}" for place in places]
         self._api = posixpath.join("/", settings.gateway_path, "webhdfs/v1")
         self._root = parts.path.strip("/")
+        self._address = url
         self._settings = settings
         self._project = project
         self._made: set[str] = set()
@@ -53,6 +54,10 @@ class HdfsStorage(RemoteStorage):
             verify = settings.tls_context(self._project, nodes[0].host)
             self._opened = NameNodeClient(nodes, login, timeout=settings.timeout, verify=verify, trust_env=False)
         return self._opened
+
+    def in_background(self) -> AbstractContextManager["HdfsStorage"]:
+        """A client has one watchdog, which takes any answer for progress."""
+        return closing(HdfsStorage(self._address, self._settings, self._project, self.name))
 
     def _full(self, path: str) -> str:
         if ":" in path:

@@ -7,7 +7,7 @@ const FOLDED_LENGTH = 120;
 
 const spelled = (number) => number.toLocaleString("en");
 // A name from macOS has its accents decomposed, and one that is typed does not.
-const folded = (text) => text.normalize().toLowerCase();
+const comparable = (text) => text.normalize().toLowerCase();
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -46,7 +46,7 @@ class Listing {
   load(from) {
     this.json = from.querySelector("script").textContent;
     ({ texts: this.texts, rows: this.rows } = JSON.parse(this.json));
-    this.foldedTexts = null;
+    this.comparableTexts = null;
   }
 
   // Takes the rows of a later copy of this listing, and keeps the filters and the page.
@@ -67,7 +67,7 @@ class Listing {
   }
 
   searchable() {
-    return (this.foldedTexts ??= this.texts.map(folded));
+    return (this.comparableTexts ??= this.texts.map(comparable));
   }
 
   choose(values) {
@@ -82,7 +82,7 @@ class Listing {
       const column = this.columns.indexOf(name);
       rows = rows.filter((row) => this.texts[row[column]] === value);
     }
-    for (const word of folded(this.search.value).split(/\s+/).filter(Boolean)) {
+    for (const word of comparable(this.search.value).split(/\s+/).filter(Boolean)) {
       const hits = this.searchable().map((text) => text.includes(word));
       rows = rows.filter((row) => this.columns.some((_, column) => hits[row[column]]));
     }
