@@ -3,7 +3,6 @@
 Commands import the library when they run, so that `--help` and completion stay quick.
 """
 
-import gc
 import io
 import os
 import sys
@@ -89,7 +88,8 @@ def run(arguments: Sequence[str]) -> int:
     return int(status or 0)
 
 
-def main() -> None:
+def main() -> int:
+    """Runs the command line of this process, and returns its exit status."""
     # Under conda, SQLite needs a newer libstdc++ than the system's, which Arrow would load if it came first.
     import sqlite3  # noqa: F401
 
@@ -108,5 +108,4 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
-    gc.freeze()
-    sys.exit(status)
+    return status
