@@ -94,8 +94,10 @@ def test_a_command_in_a_subfolder_points_to_the_project(ws, monkeypatch):
 
 def test_ctrl_c_is_reported_by_every_command(ws):
     os.mkfifo(ws.folder / "variables.yaml")
-    with ws.start("validate", "--var-file", "variables.yaml") as process, (ws.folder / "variables.yaml").open("w"):
-        process.send_signal(signal.SIGINT)
+    with ws.start("validate", "--var-file", "variables.yaml") as process:
+        # Python would notice a signal that comes just before the read only once the read ends.
+        with (ws.folder / "variables.yaml").open("w"):
+            process.send_signal(signal.SIGINT)
         assert (process.communicate()[1], process.wait()) == ("Error: interrupted.\n", 1)
 
 

@@ -67,12 +67,12 @@ def azurite(folder, key):
 
 
 @contextmanager
-def relay(port, delay=0):
-    """Passes connections on to a port, each round trip taking `delay` seconds longer.
+def relay(port, delay=0, at=None):
+    """Passes connections on to a port, each round trip taking `delay` seconds longer. It listens `at` a given port.
 
     `sent` counts the server's bytes. Each entry of `faults` is (bytes, "stall" or "close") and spoils one connection.
     """
-    state = SimpleNamespace(port=free_port(), sent=0, faults=[])
+    state = SimpleNamespace(port=at or free_port(), sent=0, faults=[])
     loop, writers = asyncio.new_event_loop(), []
 
     async def carry(reader, writer, from_server):

@@ -144,8 +144,8 @@ def mosquitto(folder, certificate):
 @contextmanager
 def subscriber(port, topic="#"):
     """Gives a function that returns every message published so far."""
-    client, messages = paho.Client(paho.CallbackAPIVersion.VERSION2), []
-    client.on_message = lambda _client, _data, message: messages.append(message)
+    client, messages, ends = paho.Client(paho.CallbackAPIVersion.VERSION2), [], []
+    client.on_message = lambda _client, _data, message: (ends if message.topic == "end" else messages).append(message)
     client.connect("127.0.0.1", port)
     client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     client.subscribe([(topic, 1), *[("end", 1)] * (topic != "#")])
@@ -153,9 +153,9 @@ def subscriber(port, topic="#"):
     def received():
         """Its own message comes back behind all the earlier ones."""
         client.publish("end", qos=1)
-        while not (messages and messages[-1].topic == "end"):
+        while not ends:
             assert client.loop(5) == paho.MQTT_ERR_SUCCESS
-        messages.pop()
+        ends.clear()
         return list(messages)
 
     try:

@@ -98,7 +98,7 @@ class DrippingHdfs(BaseHTTPRequestHandler):
 
     def answer(self):
         operation = httpx.URL(self.path).params.get("op")
-        while not operation and self.rfile.readline() != b"0\r\n":
+        while not operation and self.rfile.readline() not in (b"0\r\n", b""):
             pass
         if not operation:
             self.rfile.readline()

@@ -1,7 +1,6 @@
 """Postgres as it is run in production: only over TLS, with a client certificate, and publishing all its tables."""
 
 import os
-import time
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -9,6 +8,7 @@ import psycopg
 import pytest
 import trustme
 
+from tests.service.running import eventually
 from tests.targets.postgres_server import postgres_programs, running_postgres
 from tests.targets.warehouses import PostgresWarehouse
 from tests.workspace import Workspace
@@ -40,8 +40,7 @@ def server(require, tmp_path_factory):
             "SELECT pg_reload_conf()",
         ):
             run(statement)
-        while run("SHOW ssl").fetchone() != ("on",):
-            time.sleep(0.02)
+        eventually(lambda: run("SHOW ssl").fetchone() == ("on",))
         run("CREATE PUBLICATION everything FOR ALL TABLES")
         server.certificates, client = folder, folder / "client.pem"
         server.tls = {"sslmode": "verify-full", "sslrootcert": folder / "ca.pem", "sslcert": client, "sslkey": client}

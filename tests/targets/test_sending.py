@@ -12,7 +12,6 @@ import ssl
 import subprocess
 import sys
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -132,27 +131,6 @@ def line_server(answer=b""):
         yield {"type": "graphite", "host": "127.0.0.1", "port": server.server_address[1]}, received
 
 
-@contextmanager
-def forwarding(port, to):
-    """Brings a server up at a port that was closed, and counts the connections."""
-    connections = []
-
-    def carry(source, sink):
-        while data := source.recv(1 << 16):
-            sink.sendall(data)
-        sink.shutdown(socket.SHUT_WR)
-
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self):
-            connections.append(self.client_address)
-            with socket.create_connection(("127.0.0.1", to)) as far, ThreadPoolExecutor(2) as pool:
-                pool.submit(carry, self.request, far)
-                pool.submit(carry, far, self.request)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", port), Handler) as server, in_background(server):
-        yield connections
-
-
 class Outlet:
     """A target with a mapping to it. `arrived` gives the values in the order they came, or else in order of time."""
 
@@ -245,7 +223,7 @@ class TestEveryTarget:
         down = ws.apply(status=1)
         assert f"cannot connect to 127.0.0.1:{port}: Connection refused" in down.json["mappings"][0]["error"]
         assert ws.files() == ["a.csv"]
-        with forwarding(port, outlet.port):
+        with relay(outlet.port, at=port):
             up = ws.apply()
         assert (up.summary, ws.files()) == ({"add": 1}, [])
         outlet.has(1)
@@ -410,7 +388,7 @@ class TestGraphite:
         series = {"time": "at", "prefix": name, "only_newer": True}
         declare(ws, GRAPHITE | {"port": (port := free_port()), "retries": 0}, columns=COLUMNS, series=series)
         assert "cannot connect" in error(ws)
-        with forwarding(port, carbon.port):
+        with relay(carbon.port, at=port):
             assert "skipped" not in ws.apply().notes
 
     def test_a_server_of_another_protocol_is_noticed(self, ws):
