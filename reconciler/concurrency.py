@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from reconciler.errors import PassingError, PassingTargetError
@@ -140,6 +141,17 @@ async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncItera
     finally:
         producer.cancel()
         await asyncio.gather(producer, return_exceptions=True)
+
+
+@asynccontextmanager
+async def own_thread(name: str) -> AsyncIterator[Callable[..., Awaitable[Any]]]:
+    """Yields a function that makes calls in a thread. It is always the same one, as allocators keep memory for each."""
+    thread, loop = ThreadPoolExecutor(1, name), asyncio.get_running_loop()
+    try:
+        yield partial(loop.run_in_executor, thread)
+    finally:
+        # A call that is still under way is waited for when the loop closes.
+        loop.run_in_executor(None, thread.shutdown)
 
 
 class Prefetch(Generic[T]):

@@ -1,14 +1,12 @@
 """Reads the files of a plan's actions in a worker thread, ahead of the load or the dry run that uses them."""
 
-import asyncio
 import itertools
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import cache
 
-from reconciler.concurrency import ahead
+from reconciler.concurrency import ahead, own_thread
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import Files
@@ -26,11 +24,8 @@ from reconciler.engine.read.batches import (
 from reconciler.engine.read.reader import Reader, Seen
 from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.names import Spellings
-from reconciler.targets import Encode
 
-_BATCHES_AHEAD = 2
 _SAMPLES = 9
-_TINY_FILE = 64 << 10
 
 
 @asynccontextmanager
@@ -38,7 +33,6 @@ async def read_batches(
     control: Control,
     feed: Feed,
     loads: Sequence[FileLoad],
-    encode: Encode | None = None,
     seen: Seen = None,
     *,
     allow_destroy: bool,
@@ -55,7 +49,7 @@ async def read_batches(
         from reconciler.engine.read.rows import sample_columns
 
         files = await control.unless_stopped(feed.files.fetch({load.action.path: load.content.sha256 for load in some}))
-        found = await loop.run_in_executor(thread, sample_columns, control, feed, some, files, tables)
+        found: list[dict[str, Spellings]] = await in_thread(sample_columns, control, feed, some, files, tables)
         await feed.files.done_with(files.values())
         return found
 
@@ -71,8 +65,6 @@ async def read_batches(
         for batch in batches:
             control.check_stop()
             batch.spellings = recalled
-            for rows in batch.rows:
-                rows.batch = encode(rows.batch) if encode else rows.batch
             yield batch
 
     async def produce() -> AsyncGenerator[WriteBatch, None]:
@@ -94,30 +86,16 @@ async def read_batches(
             # All at once, so that no transaction is kept open by a download.
             versions = {load.action.path: load.content.sha256 for load in group}
             batches = read(group, files := await control.unless_stopped(feed.files.fetch(versions)))
-            while batch := await loop.run_in_executor(thread, next, batches, None):
+            while batch := await in_thread(next, batches, None):
                 yield batch
             await control.unless_stopped(feed.files.done_with(files.values()))
 
-    # Always the same one, since the allocators keep memory for each thread.
-    thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()
-    try:
-        async with (
-            aclosing(produce()) if _copies_tiny_files(feed, loads) else ahead(produce(), _BATCHES_AHEAD) as batches
-        ):
-            yield batches
-    finally:
-        # A block that it is still at is waited for when the loop closes.
-        loop.run_in_executor(None, thread.shutdown)
+    async with own_thread("read") as in_thread, ahead(produce(), 1) as batches:
+        yield batches
 
 
 def _samples_of(loads: Sequence[FileLoad]) -> Sequence[FileLoad]:
     return loads[:: math.ceil(len(loads) / _SAMPLES) or 1]
-
-
-def _copies_tiny_files(feed: Feed, loads: Sequence[FileLoad]) -> bool:
-    """Reading those ahead is slower, as the reader and the writer swap the interpreter at every system call."""
-    is_local_copy = feed.mapping.is_raw and feed.source_options.is_local
-    return is_local_copy and all(size_of(load) <= _TINY_FILE for load in _samples_of(loads))
 
 
 def size_of(load: FileLoad) -> int:
