@@ -28,7 +28,7 @@ class DraftTable:
     first_rows: FirstRows | None = None
 
 
-class Calendar(NamedTuple):
+class DraftExpect(NamedTuple):
     """An `expect` to offer. Whether a missing file is a fault is for the user to say."""
 
     every: str
@@ -49,7 +49,7 @@ class DraftMapping:
     """Its other settings, each with its reason."""
     later_files: str | None = None
     """What `files` would be to take those of later dates too, from a source that cannot list."""
-    calendar: Calendar | None = None
+    calendar: DraftExpect | None = None
     private_columns: Sequence[str] = ()
     """Those of the declared mapping that it is a guess for."""
 

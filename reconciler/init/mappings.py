@@ -10,7 +10,7 @@ from reconciler.engine.options import Progress
 from reconciler.init.calendars import period_of
 from reconciler.init.columns import draft_columns
 from reconciler.init.completeness import DraftChecks, draft_checksum_file
-from reconciler.init.draft import Calendar, Draft, DraftMapping, DraftTable
+from reconciler.init.draft import Draft, DraftExpect, DraftMapping, DraftTable
 from reconciler.init.path_columns import date_column, path_columns
 from reconciler.init.samples import EMPTY
 from reconciler.init.structure import FoundTable, Structure
@@ -64,13 +64,13 @@ class MappingDrafter:
         """The part of each path that its sender chose."""
         return [*map(posixpath.basename, paths)] if self.has_delivery_folders else paths
 
-    def _calendar(self, paths: Sequence[str], table: DraftTable) -> Calendar | None:
+    def _calendar(self, paths: Sequence[str], table: DraftTable) -> DraftExpect | None:
         if not (table.columns and (found := date_column(self._named(paths)))):
             return None
         name, guess, days = found
         same = (other for other, own in table.columns.items() if own.settings == guess.settings)
         every = period_of(days)
-        return Calendar(every, next(same, unused(name, table.columns)), guess) if every else None
+        return DraftExpect(every, next(same, unused(name, table.columns)), guess) if every else None
 
     def _table_names(self, found: Sequence[FoundTable], of_files: str) -> list[str]:
         taken = {table.name for mapping in self.draft.mappings for table in mapping.tables}

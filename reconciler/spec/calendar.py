@@ -82,7 +82,7 @@ def shifted(moment: datetime, count: int, unit: str) -> datetime:
 
 
 @dataclass(frozen=True)
-class Calendar:
+class CalendarEvaluator:
     """Its methods raise `ValueError` or `OverflowError`. Weeks start on Monday."""
 
     now: datetime

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from reconciler.placeholders import DATES_EXAMPLE, Placeholder, PlaceholderError, Template
-from reconciler.spec.calendar import Calendar
+from reconciler.spec.calendar import CalendarEvaluator
 from reconciler.spec.documents import Key, Places, undeclared
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.models import Mapping, Spec
@@ -45,7 +45,7 @@ def lists_used_by(mapping: Mapping) -> list[str]:
 
 def check_placeholders(spec: Spec, places: Places) -> None:
     now = datetime.now(UTC)
-    scope = Scope(Calendar(now), date=(now, ""))
+    scope = Scope(CalendarEvaluator(now), date=(now, ""))
     lists: dict[Key, ItemList] = {("lists", name): items for name, items in spec.lists.items()}
     for name, mapping in spec.mappings.items():
         if isinstance(mapping.items, str):

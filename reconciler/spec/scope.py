@@ -8,14 +8,14 @@ from datetime import datetime
 
 from reconciler import phrases
 from reconciler.placeholders import PlaceholderError, Template
-from reconciler.spec.calendar import Calendar, as_told_by, formatted
+from reconciler.spec.calendar import CalendarEvaluator, as_told_by, formatted
 
 NAMES = ("FILE", "PATH", "DIRECTORY", "ITEM", "TIME", "DATE_ITEM", "LOOKUP")
 
 
 @dataclass(frozen=True)
 class Scope:
-    calendar: Calendar
+    calendar: CalendarEvaluator
     lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
     item: str | None = None
     date: tuple[datetime, str] | None = None

@@ -8,7 +8,7 @@ from reconciler import placeholders
 from reconciler.errors import FileError
 from reconciler.formats import Ending, NoColumns, text
 from reconciler.formats.csv import CsvOptions, reader
-from reconciler.spec.calendar import Calendar
+from reconciler.spec.calendar import CalendarEvaluator
 from reconciler.spec.scope import Scope
 
 OPTIONS = [
@@ -25,7 +25,7 @@ OPTIONS = [
 ]
 
 NOW = datetime(2024, 1, 31, tzinfo=UTC)
-SCOPE = Scope(Calendar(NOW), {"l": ["a=b", "1,2,3"]}, "a", (NOW, "yyyy"), "d/a_b.1.csv")
+SCOPE = Scope(CalendarEvaluator(NOW), {"l": ["a=b", "1,2,3"]}, "a", (NOW, "yyyy"), "d/a_b.1.csv")
 
 
 def _read(content, options):

@@ -11,7 +11,7 @@ from reconciler.engine.mappings.files import SelectedPaths, SourceFiles
 from reconciler.engine.mappings.settings import Settings
 from reconciler.engine.options import Parsed
 from reconciler.errors import SourceError
-from reconciler.spec.calendar import Calendar
+from reconciler.spec.calendar import CalendarEvaluator
 from reconciler.spec.item_lists import ItemList
 from reconciler.spec.placeholder_checks import lists_used_by
 from reconciler.spec.scope import Scope
@@ -75,7 +75,7 @@ async def _select_paths(config: MappingConfig, now: datetime, read: ReadItems) -
     mapping, named = config.mapping, config.project.spec.lists
     own = named[mapping.items] if isinstance(mapping.items, str) else mapping.items
     try:
-        calendar = Calendar(now.astimezone(ZoneInfo(mapping.timezone)), mapping.holidays)
+        calendar = CalendarEvaluator(now.astimezone(ZoneInfo(mapping.timezone)), mapping.holidays)
         scope = Scope(calendar, {name: await read(named[name]) for name in lists_used_by(mapping)})
         items = await read(own) if own else []
         return SelectedPaths(mapping, config.source_options, scope, items, config.unlisted, config.hide)

@@ -1,4 +1,4 @@
-"""DuckDB's dialect. Its file has many readers or one writer, so it is opened for no more than is needed."""
+"""A DuckDB database. Its file has many readers or one writer, so it is opened for no more than is needed."""
 
 from __future__ import annotations
 

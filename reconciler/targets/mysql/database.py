@@ -1,4 +1,4 @@
-"""MySQL's dialect, on PyMySQL. Rows go in by LOAD DATA LOCAL, or by INSERT where the server has that turned off."""
+"""A MySQL database, on PyMySQL. Rows go in by LOAD DATA LOCAL, or by INSERT where the server has that turned off."""
 
 from __future__ import annotations
 

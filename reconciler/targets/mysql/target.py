@@ -21,8 +21,9 @@ from reconciler.targets.mysql.database import MysqlDatabase, WouldCommit
 from reconciler.targets.purges import Purge
 from reconciler.targets.renames import Renames
 from reconciler.targets.shapes import rows_table
+from reconciler.targets.sql.journal_entries import keep_made_ahead
 from reconciler.targets.sql.journaled import JournaledSqlTarget
-from reconciler.targets.sql.store import SqlStore, keep_made_ahead
+from reconciler.targets.sql.store import SqlStore
 from reconciler.targets.sql.transaction import SqlTransaction
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, field_validator
 
 from reconciler.options import Name, require_extra
 from reconciler.targets import Capabilities, Target, TargetOptions
-from reconciler.targets.postgres.names import LONGEST_NAME
+from reconciler.targets.postgres.dialect import LONGEST_NAME
 from reconciler.targets.sql.target import SqlTarget
 
 # A stray @ or / would make part of a password the host or the database, which messages show.

@@ -1,4 +1,4 @@
-"""PostgreSQL's dialect, on psycopg. Rows go in by COPY.
+"""A PostgreSQL database, on psycopg. Rows go in by COPY.
 
 A pooler may give each transaction another server connection. So every statement runs in a transaction, which makes
 its own settings and leaves nothing behind.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import platform
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -26,8 +25,8 @@ from reconciler.errors import TargetError
 from reconciler.targets.adoption import UserColumn
 from reconciler.targets.postgres.connection import WatchedConnection
 from reconciler.targets.postgres.dependents import copy_grants, view_replaced, views_set_aside, views_to_set_aside
+from reconciler.targets.postgres.dialect import PostgresDialect
 from reconciler.targets.postgres.locks import lock_key, pooled_lock, session_lock
-from reconciler.targets.postgres.names import spelling
 from reconciler.targets.sql.database import (
     CONNECTION_LOST,
     IN_USE,
@@ -38,7 +37,7 @@ from reconciler.targets.sql.database import (
     Relation,
     lock_seconds,
 )
-from reconciler.targets.sql.dialect import TABLES, Dialect, quote
+from reconciler.targets.sql.dialect import TABLES, quote
 from reconciler.targets.sql.retype import conversions
 from reconciler.targets.sql.user_columns import user_column
 
@@ -66,9 +65,6 @@ _REMEDIES = {
     "2BP01": "Drop what depends on it, apply, and create that again.",
     "40": "Apply again.",
 }
-_ESCAPE = "\uffff"
-"""Text cannot hold a NUL. A rejected row has this noncharacter and a 0 for one, and has the noncharacter doubled."""
-_ESCAPED = re.compile(f"{_ESCAPE}(.)")
 _FIRST_FETCH, _FETCHED_BYTES = 100, 2 << 20
 
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = to_regclass(?)"
@@ -110,51 +106,6 @@ _TRIGGERS = """
 SELECT FROM pg_trigger WHERE NOT tgisinternal
     AND (tgrelid = to_regclass(?) OR tgrelid IN (SELECT relid FROM pg_partition_tree(to_regclass(?)))) LIMIT 1
 """
-
-
-class PostgresDialect(Dialect):
-    insertion_order = "_reconciler_order"
-    indexing = "at commit"
-
-    def spelling(self, name: str) -> str:
-        return spelling(name)
-
-    def identify_rows(self, table: str) -> str:
-        """Postgres deletes and updates no rows of a published table unless it can name them to subscribers."""
-        return f"ALTER TABLE {self.quote(table)} REPLICA IDENTITY FULL"
-
-    def create_table(self, table: str, columns: Mapping[str, str]) -> str:
-        return f"{super().create_table(table, columns)}; {self.identify_rows(table)}"
-
-    def create_meta(self, name: str) -> str:
-        return f"{super().create_meta(name)}; {self.identify_rows(name)}"
-
-    def create_rejects(self, name: str) -> str:
-        return f"{super().create_rejects(name)}; {self.identify_rows(name)}"
-
-    def comparable(self, column: str, column_type: str) -> str:
-        return f'{column}::text COLLATE "C"' if column_type in ("text", "json") else column
-
-    def matchable(self, column: str, column_type: str) -> str:
-        return f"({column}::text)" if column_type == "json" else column
-
-    def literal(self, value: int | str) -> str:
-        # Only this form means the same whatever `standard_conforming_strings` is.
-        return "E" + super().literal(value.replace("\\", "\\\\")) if isinstance(value, str) else super().literal(value)
-
-    def select_plainly(self, table: str, columns: Mapping[str, str], where: str) -> str:
-        """Each row is one text, which Arrow reads much faster than the driver makes an object of each value."""
-        cells = (
-            self.plainly(self.quote(name), kind) + ("::int" if kind == "boolean" else "")
-            for name, kind in columns.items()
-        )
-        return f"SELECT ROW(0, {', '.join(cells)}, 0)::text {self.from_rows(table, where)}"
-
-    def escape(self, row: Sequence[Any]) -> Sequence[Any]:
-        return [v.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0") if isinstance(v, str) else v for v in row]
-
-    def unescape(self, row: Sequence[Any]) -> Sequence[Any]:
-        return [_ESCAPED.sub(lambda m: m[1].replace("0", "\0"), v) if isinstance(v, str) else v for v in row]
 
 
 class PostgresDatabase(Database):
@@ -282,7 +233,7 @@ class PostgresDatabase(Database):
         found = [name for (name,) in self.query(_UNIDENTIFIED, [self._schema])]
         if found and self.describe(TABLES):
             shapes = self.query(self.dialect.select(TABLES, ["name", "shape"]))
-            made = {spelling(name) for name, shape in shapes if not orjson.loads(shape).get("is_adopted")}
+            made = {self.dialect.spelling(name) for name, shape in shapes if not orjson.loads(shape).get("is_adopted")}
             found = [name for name in found if name in made or name.startswith("_reconciler_")]
             for name in found:
                 self.execute(self.dialect.identify_rows(name))
@@ -356,7 +307,7 @@ class PostgresDatabase(Database):
         # So that no one changes a type between the look and the COPY.
         self.execute(f"LOCK TABLE {self.dialect.quote(table)} IN ROW EXCLUSIVE MODE")
         types = dict(self.query(_TYPES, [self.dialect.quote(table)]))
-        binary = as_binary(batches, [types.get(spelling(column), "") for column in columns])
+        binary = as_binary(batches, [types.get(self.dialect.spelling(column), "") for column in columns])
         pieces = binary or list(map(as_csv, batches))
         statement = f"COPY {self.dialect.into(table, columns)} FROM STDIN (FORMAT {'binary' if binary else 'csv'})"
         with self._translated(), self._connection.cursor() as cursor:
@@ -379,7 +330,7 @@ class PostgresDatabase(Database):
         return self.query("SELECT row_security_active(to_regclass(?))", [self.dialect.quote(table)]) == [(True,)]
 
     def describe(self, name: str) -> Relation | None:
-        found = self.query(_RELATION, [spelling(name), self._schema])
+        found = self.query(_RELATION, [self.dialect.spelling(name), self._schema])
         return next((Relation(is_view, dict(columns)) for is_view, columns in found), None)
 
     def user_columns(self, table: str) -> list[UserColumn]:

@@ -12,9 +12,10 @@ from reconciler.targets.journal import JournaledTransaction, recover
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.database import JournaledDatabase
 from reconciler.targets.sql.dialect import JOURNAL
-from reconciler.targets.sql.store import SqlStore, TablesOnceFinished
+from reconciler.targets.sql.store import SqlStore
 from reconciler.targets.sql.tables import SqlTables
 from reconciler.targets.sql.target import SqlTarget
+from reconciler.targets.sql.unfinished import TablesOnceFinished
 
 
 class JournaledSqlTarget(SqlTarget):

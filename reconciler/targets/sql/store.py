@@ -1,4 +1,4 @@
-"""A SQL database as the journal's store: how it stages and replaces rows, and how its tables read meanwhile.
+"""A SQL database as the journal's store: how it stages and replaces rows.
 
 A table is changed in place if it only gains columns or another key. For any other change of shape, a complete new
 table is built beside the old one and then takes its name. So is a merged table whose rows all have to be picked afresh.
@@ -6,24 +6,34 @@ table is built beside the old one and then takes its name. So is a merged table 
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from reconciler.errors import TargetError
 from reconciler.model import FILE_ID, ROW, Commit, Reject, Table
-from reconciler.targets.journal import Replacement, unfinished
+from reconciler.targets.journal import Replacement
 from reconciler.targets.merging import Change
 from reconciler.targets.purges import Purge, without_columns
 from reconciler.targets.renames import Renames, with_renamed_columns
 from reconciler.targets.shapes import LINEAGE_TYPES, changed_types, rows_table
 from reconciler.targets.sql import bookkeeping
 from reconciler.targets.sql.counts import delete_all, delete_where, has_rows, insert_all, insert_from
-from reconciler.targets.sql.database import Database, JournaledDatabase
+from reconciler.targets.sql.database import JournaledDatabase
 from reconciler.targets.sql.dialect import JOURNAL, RECEIPTS, REJECTS, SCRATCH
+from reconciler.targets.sql.journal_entries import (
+    INTENT,
+    NEW_COLUMNS,
+    NEW_TABLE,
+    UNINDEXED,
+    Merged,
+    Prepared,
+    keep_made_ahead,
+    read_entries,
+    removed_rows,
+)
 from reconciler.targets.sql.merge_changes import find_affected
 from reconciler.targets.sql.merge_statements import Rows
 from reconciler.targets.sql.merged import MergedTable, Outcome, decide_family
@@ -34,8 +44,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _STAGED_REJECTS = f"{SCRATCH}rejects"
-_INTENT, _NEW_COLUMNS, _NEW_TABLE, _UNINDEXED = "intent", "new columns", "new table", "unindexed"
-"""The kinds of entry in the journal's table."""
 
 
 @dataclass
@@ -43,41 +51,6 @@ class _Stage:
     name: str
     shape: Table
     lossy: bool
-
-
-class _Prepared(NamedTuple):
-    staged: str | None = None
-    """The table of rows to add in place."""
-    rebuilt: str | None = None
-    """The complete table that is to take the place of `previous`."""
-    previous: str | None = None
-
-
-class _Merged(NamedTuple):
-    """How a merged table changes: a complete one takes its place, or it loses these files' rows and has an outcome."""
-
-    rebuilt: str | None = None
-    files: Sequence[int] = ()
-    outcome: Sequence[Any] = ()
-
-
-def _read_entries(database: Database, kind: str) -> list[str]:
-    if database.describe(JOURNAL) is None:
-        return []
-    query = database.dialect.select(JOURNAL, ["content"], database.dialect.equals("kind"))
-    return [content for (content,) in database.query(query, [kind])]
-
-
-def keep_made_ahead(database: Database) -> None:
-    """Once the open transaction commits, the tables and columns that were made for it stay."""
-    for kind in (_NEW_COLUMNS, _NEW_TABLE):
-        database.execute(database.dialect.delete(JOURNAL, database.dialect.equals("kind")), [kind])
-
-
-def _removed_rows(database: Database, replacement: Replacement) -> list[str]:
-    dialect = database.dialect
-    tails = [dialect.from_line(file_id, line) for file_id, line in replacement.tails.items()]
-    return [*dialect.among(FILE_ID, replacement.files), *tails]
 
 
 class SqlStore:
@@ -113,8 +86,8 @@ class SqlStore:
         """
         shape = additions.shape
         if additions.columns is None:
-            self._write_entry(_NEW_TABLE, shape.name)
-            self._write_entry(_UNINDEXED, shape.name)
+            self._write_entry(NEW_TABLE, shape.name)
+            self._write_entry(UNINDEXED, shape.name)
             self._commit()
             self._execute(self._dialect.create_table(shape.name, {**shape.columns, **LINEAGE_TYPES}))
         for stored, added in (additions.columns or {}).items():
@@ -193,16 +166,16 @@ class SqlStore:
         elif old:
             prepared = self._try_in_place(replacement, old, stage)
         else:
-            prepared = _Prepared()
+            prepared = Prepared()
         return prepared._asdict()
 
-    def _try_in_place(self, replacement: Replacement, old: Table, stage: _Stage | None) -> _Prepared:
+    def _try_in_place(self, replacement: Replacement, old: Table, stage: _Stage | None) -> Prepared:
         """It makes the change and rolls it back, since a refusal after the intent could not be undone."""
-        stored, prepared = rows_table(old), _Prepared()
+        stored, prepared = rows_table(old), Prepared()
         if stage:
             SqlTables(self._database).require_own_types(old.name)
             self._add_columns(stored, old, stage.shape)
-            prepared = _Prepared(staged=stage.name)
+            prepared = Prepared(staged=stage.name)
         self._commit()
         self._replace_rows(stored, replacement, prepared.staged)
         self._roll_back()
@@ -213,7 +186,7 @@ class SqlStore:
             self._add_named_columns(stored, added, new)
 
     def _add_named_columns(self, stored: str, added: Sequence[str], new: Table) -> None:
-        self._write_entry(_NEW_COLUMNS, orjson.dumps([stored, added]).decode())
+        self._write_entry(NEW_COLUMNS, orjson.dumps([stored, added]).decode())
         self._commit()
         types = {**new.columns, **LINEAGE_TYPES}
         self._execute(*(self._dialect.add_column(stored, name, types[name]) for name in added))
@@ -225,7 +198,7 @@ class SqlStore:
                 "Drop them, apply, and create them again.",
             )
 
-    def _rebuild(self, replacement: Replacement, old: Table | None, stage: _Stage) -> _Prepared:
+    def _rebuild(self, replacement: Replacement, old: Table | None, stage: _Stage) -> Prepared:
         database, new = self._database, stage.shape
         previous = rows_table(old) if old else None
         if new.merge and rows_table(new) != previous and database.describe(rows_table(new)):
@@ -241,7 +214,7 @@ class SqlStore:
             database.copy_definition(stored, rebuilt)
             self._execute(self._dialect.copy_rows(stored, rebuilt, self._columns_of(stored)))
             # Rows that are being replaced need not survive a change of type.
-            delete_where(database, rebuilt, _removed_rows(database, replacement))
+            delete_where(database, rebuilt, removed_rows(database, replacement))
             self._tables.alter_columns(rebuilt, old, new, lossy=stage.lossy)
             insert_from(database, rebuilt, stage.name, self._columns_of(stage.name), FILE_ID)
             if purge := self._purges.get(new.name):
@@ -251,7 +224,7 @@ class SqlStore:
                 self._tables.rename_stored_columns(rebuilt, renames)
                 stage.shape = with_renamed_columns(new, renames)
         database.keep_insertion_order(rebuilt, is_needed=new.merge is not None)
-        return _Prepared(rebuilt=rebuilt, previous=previous)
+        return Prepared(rebuilt=rebuilt, previous=previous)
 
     def _columns_of(self, table: str) -> list[str]:
         relation = self._database.describe(table)
@@ -269,14 +242,14 @@ class SqlStore:
             commit.recorded.values(),
         )
         found = {
-            table.name: _Merged(files=sorted(by_table[table.name].files))
+            table.name: Merged(files=sorted(by_table[table.name].files))
             for table in affected.broken
             if table.name in by_table
         }
         paths = {file_id: receipt.path for file_id, receipt in commit.recorded.items()} if affected.families else {}
         for members, change in affected.families:
             for table in members:
-                by_table.setdefault(table.name, Replacement(table.name, (), {}, False, _Prepared()._asdict()))
+                by_table.setdefault(table.name, Replacement(table.name, (), {}, False, Prepared()._asdict()))
             family = [MergedTable(self._database, t, self._rows_after(t, by_table[t.name]), paths) for t in members]
             is_afresh = any(self._needs_refilling(table, by_table[table.name]) for table in members)
             found |= self._refill(family) if is_afresh else self._try_merge(family, change)
@@ -284,7 +257,7 @@ class SqlStore:
 
     def _rows_after(self, table: Table, replacement: Replacement) -> list[Rows]:
         """Where the loaded rows are that the table will have."""
-        prepared = _Prepared(**replacement.prepared)
+        prepared = Prepared(**replacement.prepared)
         if prepared.rebuilt:
             return [Rows(prepared.rebuilt)]
         kept = Rows(rows_table(table), self._dialect.not_among(FILE_ID, replacement.files))
@@ -295,12 +268,12 @@ class SqlStore:
 
     def _needs_refilling(self, table: Table, replacement: Replacement) -> bool:
         tables, name = self._tables, table.name
-        if name in tables.to_fill or _Prepared(**replacement.prepared).rebuilt:
+        if name in tables.to_fill or Prepared(**replacement.prepared).rebuilt:
             return True
         return tables.recorded[name].merge != table.merge or tables.needs_mending(name)
 
-    def _refill(self, family: Sequence[MergedTable]) -> dict[str, _Merged]:
-        database, tables, found = self._database, self._tables, dict[str, _Merged]()
+    def _refill(self, family: Sequence[MergedTable]) -> dict[str, Merged]:
+        database, tables, found = self._database, self._tables, dict[str, Merged]()
         for merged in family:
             name = merged.table.name
             rebuilt, relation = f"{SCRATCH}merged_{name}", database.describe(name)
@@ -316,11 +289,11 @@ class SqlStore:
                 if self._dialect.indexing != "never":
                     tables.create_index(name, rebuilt)
             merged.fill(rebuilt, merged.parent and found[merged.parent].rebuilt)
-            found[name] = _Merged(rebuilt)
+            found[name] = Merged(rebuilt)
             self._refilled.append(merged.table)
         return found
 
-    def _try_merge(self, family: Sequence[MergedTable], change: Change) -> dict[str, _Merged]:
+    def _try_merge(self, family: Sequence[MergedTable], change: Change) -> dict[str, Merged]:
         """As with the rows, the change is made and rolled back, in case it would be refused."""
         found = {}
         for merged in family:
@@ -329,7 +302,7 @@ class SqlStore:
             self._commit()
             merged.install(change.files, outcome)
             self._roll_back()
-            found[merged.table.name] = _Merged(files=sorted(change.files), outcome=list(outcome))
+            found[merged.table.name] = Merged(files=sorted(change.files), outcome=list(outcome))
         return found
 
     # The intent
@@ -356,19 +329,19 @@ class SqlStore:
             self._tables.record(shape)
         bookkeeping.advance(database, commit)
         keep_made_ahead(database)
-        self._write_entry(_INTENT, intent)
+        self._write_entry(INTENT, intent)
         self._commit()
 
     def read_intent(self) -> str | None:
-        return next(iter(_read_entries(self._database, _INTENT)), None)
+        return next(iter(read_entries(self._database, INTENT)), None)
 
     def withdraw(self, replacement: Replacement) -> None:
-        tables, prepared = SqlTables(self._database), _Prepared(**replacement.prepared)
+        tables, prepared = SqlTables(self._database), Prepared(**replacement.prepared)
         shape = tables.recorded.get(replacement.table)
         if not (shape and ROW in shape.columns):
             return
         if shape.merge:
-            change = _Merged(**replacement.merged or {})
+            change = Merged(**replacement.merged or {})
             if change.outcome and tables.has_merged_table(shape.name):
                 tables.merged(shape).make_room(change.files, Outcome(*change.outcome))
         elif prepared.rebuilt:
@@ -380,28 +353,28 @@ class SqlStore:
         self._commit()
 
     def replace(self, replacement: Replacement) -> None:
-        tables, prepared = SqlTables(self._database), _Prepared(**replacement.prepared)
+        tables, prepared = SqlTables(self._database), Prepared(**replacement.prepared)
         if shape := tables.recorded.get(replacement.table):
             if prepared.rebuilt:
                 self._swap(prepared.rebuilt, rows_table(shape), prepared.previous)
             elif tables.find(shape.name):
                 self._replace_rows(rows_table(shape), replacement, prepared.staged)
             if replacement.merged:
-                self._replace_merged(tables, shape, _Merged(**replacement.merged))
+                self._replace_merged(tables, shape, Merged(**replacement.merged))
         if replacement.drop_if_empty:
             self._commit()
             SqlTables(self._database).drop_if_empty(replacement.table)
         self._commit()
 
     def _replace_rows(self, stored: str, replacement: Replacement, staged: str | None) -> None:
-        delete_where(self._database, stored, _removed_rows(self._database, replacement))
+        delete_where(self._database, stored, removed_rows(self._database, replacement))
         if staged:
             # If someone has dropped a column since a crash, the next plan finds that damage.
             kept = set(map(str.lower, self._columns_of(stored)))
             columns = [column for column in self._columns_of(staged) if column.lower() in kept]
             insert_from(self._database, stored, staged, columns, FILE_ID)
 
-    def _replace_merged(self, tables: SqlTables, shape: Table, change: _Merged) -> None:
+    def _replace_merged(self, tables: SqlTables, shape: Table, change: Merged) -> None:
         merged = tables.merged(shape)
         if change.rebuilt:
             merged.drop_key_indexes()
@@ -424,7 +397,7 @@ class SqlStore:
         self._execute(*self._dialect.rename_tables(aside | {rebuilt: name}))
 
     def confirm(self) -> None:
-        self._delete_entries(_INTENT)
+        self._delete_entries(INTENT)
         self._commit()
 
     def discard(self) -> None:
@@ -442,76 +415,21 @@ class SqlStore:
 
     def _drop_made_ahead(self) -> None:
         """These were made for a commit that never happened. One that has values is someone else's by now."""
-        dialect, entries = self._dialect, _read_entries(self._database, _NEW_COLUMNS)
+        dialect, entries = self._dialect, read_entries(self._database, NEW_COLUMNS)
         for table, columns in map(orjson.loads, entries):
             for column in set(map(dialect.spelling, columns)).intersection(self._columns_of(table)):
                 if not has_rows(self._database, table, dialect.any_filled([column])):
                     self._execute(dialect.drop_column(table, column))
-        for table in (tables := _read_entries(self._database, _NEW_TABLE)):
+        for table in (tables := read_entries(self._database, NEW_TABLE)):
             if FILE_ID in self._columns_of(table) and not has_rows(self._database, table):
                 self._execute(dialect.drop_table(table))
         if entries or tables:
             keep_made_ahead(self._database)
 
     def index_made_ahead(self) -> None:
-        if tables := _read_entries(self._database, _UNINDEXED):
+        if tables := read_entries(self._database, UNINDEXED):
             for table in tables:
                 if FILE_ID in self._columns_of(table):
                     self._tables.create_index(table, table)
-            self._delete_entries(_UNINDEXED)
+            self._delete_entries(UNINDEXED)
             self._commit()
-
-
-class TablesOnceFinished(SqlTables):
-    """Reads the tables as they will be when the recorded intent is finished, so that a plan meanwhile is right."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        intents = _read_entries(database, _INTENT)
-        self._replacements = {own.table: own for intent in intents for own in unfinished(intent)}
-        self._prepared = {name: _Prepared(**own.prepared) for name, own in self._replacements.items()}
-        self._made_ahead = _read_entries(database, _NEW_TABLE)
-
-    def _look_up(self, name: str) -> Table | None:
-        return None if name in self._made_ahead else super()._look_up(name)
-
-    def _stored_in(self, table: Table) -> str:
-        rebuilt = self._prepared.get(table.name, _Prepared()).rebuilt
-        return rebuilt if rebuilt and self._database.describe(rebuilt) else rows_table(table)
-
-    def _is_foreign(self, name: str) -> bool:
-        own = self._replacements.get(name)
-        is_swapped = own and (self._prepared[name].rebuilt or (own.merged and _Merged(**own.merged).rebuilt))
-        return not (is_swapped or name in self._made_ahead) and super()._is_foreign(name)
-
-    def _can_check_merge(self, name: str) -> bool:
-        return name not in self._replacements and super()._can_check_merge(name)
-
-    def _changes_in_place(self, name: str) -> bool:
-        return name in self._prepared and not self._prepared[name].rebuilt
-
-    def _is_empty(self, table: Table) -> bool:
-        if self._changes_in_place(table.name):
-            return not self.count_by_file(table.name)
-        return super()._is_empty(table)
-
-    def count_by_file(self, name: str, *conditions: str) -> dict[int | None, int]:
-        counts = Counter(super().count_by_file(name, *conditions))
-        if self._changes_in_place(name):
-            for removed in _removed_rows(self._database, self._replacements[name]):
-                counts -= Counter(super().count_by_file(name, *conditions, removed))
-            if staged := self._prepared[name].staged:
-                counts += Counter(dict(self._database.query(self._dialect.count_by_file(staged, conditions))))
-        return dict(counts)
-
-    def read_rows(self, table: Table, file_ids: Collection[int]) -> Iterator[pa.RecordBatch]:
-        if not self._changes_in_place(table.name):
-            yield from super().read_rows(table, file_ids)
-            return
-        dialect, replacement = self._dialect, self._replacements[table.name]
-        tails = {file_id: line for file_id, line in replacement.tails.items() if file_id in file_ids}
-        kept = dialect.among(FILE_ID, set(file_ids).difference(replacement.files, tails))
-        kept += [dialect.before_line(file_id, line) for file_id, line in tails.items()]
-        yield from self._read(self._stored_in(table), table, kept)
-        if staged := self._prepared[table.name].staged:
-            yield from self._read(staged, table, dialect.among(FILE_ID, file_ids))

@@ -1,4 +1,4 @@
-"""SQLite's dialect, on the standard driver."""
+"""A SQLite database, on the standard driver."""
 
 from __future__ import annotations
 
