@@ -5,11 +5,10 @@ import itertools
 import random
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 from reconciler.errors import PassingError, PassingTargetError
@@ -143,17 +142,6 @@ async def ahead(items: AsyncIterator[T], depth: int) -> AsyncIterator[AsyncItera
         await asyncio.gather(producer, return_exceptions=True)
 
 
-@asynccontextmanager
-async def own_thread(name: str) -> AsyncIterator[Callable[..., Awaitable[Any]]]:
-    """Yields a function that makes calls in a thread. It is always the same one, as allocators keep memory for each."""
-    thread, loop = ThreadPoolExecutor(1, name), asyncio.get_running_loop()
-    try:
-        yield partial(loop.run_in_executor, thread)
-    finally:
-        # A call that is still under way is waited for when the loop closes.
-        loop.run_in_executor(None, thread.shutdown)
-
-
 class Prefetch(Generic[T]):
     """Yields the same items. From the third on, they are made in a thread, up to `depth` ahead of their use."""
 
@@ -178,4 +166,7 @@ class Prefetch(Generic[T]):
         wait(self._coming)
 
     def close(self) -> None:
+        """Closes the items' generator too, since an error's traceback could keep it, and all that it holds, alive."""
         self._thread.shutdown(cancel_futures=True)
+        if isinstance(self._items, Generator):
+            self._items.close()

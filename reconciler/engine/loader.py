@@ -1,11 +1,10 @@
 """Writes files' rows to their tables. A file's old rows, new rows and receipt change in one transaction."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.concurrency import ahead, own_thread
 from reconciler.engine.control import Control, timestamp
 from reconciler.engine.mappings import Feed
 from reconciler.engine.open_target import Rollback, Writer, notes_of
@@ -63,27 +62,11 @@ class Loader:
         planned = {table.name: table for table in (load_settings.table, *load_settings.others)}
         self._tables = [planned.get(name, declared) for name, declared in feed.declared_tables.items()]
 
-    @asynccontextmanager
-    async def _batches(self, loads: Sequence[FileLoad]) -> AsyncIterator[AsyncIterator[WriteBatch]]:
-        """While one batch is written, the next is encoded and a third is read."""
-
-        async def encoded() -> AsyncIterator[WriteBatch]:
-            async for batch in read:
-                if batch.rows:
-                    await in_thread(self._encode, batch)
-                yield batch
-
-        seen, allow_destroy = self._load_settings.seen, self._load_settings.allow_destroy
-        async with (
-            read_batches(self._control, self._feed, loads, seen, allow_destroy=allow_destroy) as read,
-            own_thread("encode") as in_thread,
-            ahead(encoded(), 1) as batches,
-        ):
-            yield batches
-
-    def _encode(self, batch: WriteBatch) -> None:
-        for rows in batch.rows:
-            rows.batch = self._writer.target.encode(rows.batch)
+    def _batches(self, loads: Sequence[FileLoad]) -> AbstractAsyncContextManager[AsyncIterator[WriteBatch]]:
+        encode, allow_destroy = self._writer.target.encode, self._load_settings.allow_destroy
+        return read_batches(
+            self._control, self._feed, loads, encode, self._load_settings.seen, allow_destroy=allow_destroy
+        )
 
     async def load(self, loads: Sequence[FileLoad], conclude: Conclude) -> None:
         """Commits each large file, and each group of small files, in a transaction of its own."""

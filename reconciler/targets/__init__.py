@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from reconciler.targets.cluster_tasks import ClusterTask
 
+Encode = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
+
 
 def too_new(target: str) -> TargetError:
     return TargetError(f"{target} was written by a newer release.", "Upgrade reconciler.")
@@ -175,7 +177,7 @@ class Target(Protocol):
         """Writes nothing, and creates nothing."""
 
     def encode(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """The part of writing that needs no connection. It has a thread of its own, so that the parts overlap."""
+        """The part of writing that needs no connection. Called from the parsing thread, so that the two overlap."""
         return rows
 
     def begin(self, generation: str, lock_timeout: float) -> Transaction:

@@ -1,8 +1,10 @@
 """What every format does. A new one joins through `WRITERS`."""
 
+import gc
 import gzip
 import io
 import random
+import threading
 import zipfile
 
 import pytest
@@ -11,6 +13,7 @@ from reconciler import limits
 from reconciler.extensions import type_by_extension
 from reconciler.formats import FORMATS
 from tests.formats.writers import PROTO, WRITERS
+from tests.service.running import eventually
 
 COLUMNS = {"id": "integer", "name": "text"}
 EXPECTED = [(1, 'Zoë "Z" <&>, \\ 山'), (2, None), (3, "007")]
@@ -54,6 +57,14 @@ def test_a_bad_record_is_reported_with_its_place_and_its_text(ws, writer, settin
     [reject] = ws.run("rejects", "--json").json["rejects"]
     assert reject["line"] == fault["line"]
     assert "odd" in reject["raw"] or reject["raw"] == "CgF4EgNvZGQ="
+
+
+def test_a_file_that_fails_leaves_no_thread_to_the_garbage_collector(ws, writer, settings, request):
+    before = set(threading.enumerate())
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    ws.fault(writer.write(WITH_BAD_ROW), writer.name, **settings)
+    eventually(lambda: before.issuperset(threading.enumerate()), 20)
 
 
 def test_the_file_of_rejects_can_be_dropped_in_again(ws, writer, settings):

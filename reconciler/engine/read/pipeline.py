@@ -1,12 +1,13 @@
 """Reads the files of a plan's actions in a worker thread, ahead of the load or the dry run that uses them."""
 
-import itertools
+import asyncio
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, asynccontextmanager, closing
 from functools import cache
 
-from reconciler.concurrency import ahead, own_thread
+from reconciler.concurrency import Prefetch, ahead
 from reconciler.engine.control import Control
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import Files
@@ -24,7 +25,9 @@ from reconciler.engine.read.batches import (
 from reconciler.engine.read.reader import Reader, Seen
 from reconciler.engine.read.table_columns import columns_by_table
 from reconciler.names import Spellings
+from reconciler.targets import Encode
 
+_BATCHES_AHEAD = 2
 _SAMPLES = 9
 
 
@@ -33,6 +36,7 @@ async def read_batches(
     control: Control,
     feed: Feed,
     loads: Sequence[FileLoad],
+    encode: Encode | None = None,
     seen: Seen = None,
     *,
     allow_destroy: bool,
@@ -49,23 +53,32 @@ async def read_batches(
         from reconciler.engine.read.rows import sample_columns
 
         files = await control.unless_stopped(feed.files.fetch({load.action.path: load.content.sha256 for load in some}))
-        found: list[dict[str, Spellings]] = await in_thread(sample_columns, control, feed, some, files, tables)
+        found = await loop.run_in_executor(thread, sample_columns, control, feed, some, files, tables)
         await feed.files.done_with(files.values())
         return found
 
-    def read(group: list[FileLoad], files: Files) -> Iterator[WriteBatch]:
-        reader = reader_of(feed.settings.is_raw(group[0].action.path))
+    def read(group: list[FileLoad], files: Files) -> Generator[WriteBatch, None, None]:
+        is_raw = feed.settings.is_raw(group[0].action.path)
+        reader = reader_of(is_raw)
         if size_of(group[0]) > SMALL_FILE:
-            batches = reader.read_one(group[0], files[group[0].action.path])
-        else:
-            batches = itertools.chain.from_iterable(
-                reader.read_small(some, files, is_last=some[-1] is group[-1])
-                for some in in_groups(group, size_of, WRITE_BATCH)
-            )
-        for batch in batches:
+            yield from reader.read_one(group[0], files[group[0].action.path])
+            return
+        batches = (
+            batch
+            for some in in_groups(group, size_of, WRITE_BATCH)
+            for batch in reader.read_small(some, files, is_last=some[-1] is group[-1])
+        )
+        # As with a large file, another thread parses while this one encodes.
+        with closing(Prefetch(batches, 1)) as parsed:
+            yield from batches if is_raw else parsed
+
+    def next_encoded(batches: Iterator[WriteBatch]) -> WriteBatch | None:
+        if batch := next(batches, None):
             control.check_stop()
             batch.spellings = recalled
-            yield batch
+            for rows in batch.rows:
+                rows.batch = encode(rows.batch) if encode else rows.batch
+        return batch
 
     async def produce() -> AsyncGenerator[WriteBatch, None]:
         for name, own in existing.by_table(feed.table).items():
@@ -86,12 +99,22 @@ async def read_batches(
             # All at once, so that no transaction is kept open by a download.
             versions = {load.action.path: load.content.sha256 for load in group}
             batches = read(group, files := await control.unless_stopped(feed.files.fetch(versions)))
-            while batch := await in_thread(next, batches, None):
-                yield batch
+            try:
+                while batch := await loop.run_in_executor(thread, next_encoded, batches):
+                    yield batch
+            finally:
+                # Closing waits for the reader's threads, which can deadlock if the garbage collector does it.
+                thread.submit(batches.close)
             await control.unless_stopped(feed.files.done_with(files.values()))
 
-    async with own_thread("read") as in_thread, ahead(produce(), 1) as batches:
-        yield batches
+    # Always the same one, since the allocators keep memory for each thread.
+    thread, loop = ThreadPoolExecutor(1, "read"), asyncio.get_running_loop()
+    try:
+        async with aclosing(produce()) as produced, ahead(produced, _BATCHES_AHEAD) as batches:
+            yield batches
+    finally:
+        # A block that it is still at is waited for when the loop closes.
+        loop.run_in_executor(None, thread.shutdown)
 
 
 def _samples_of(loads: Sequence[FileLoad]) -> Sequence[FileLoad]:

@@ -95,7 +95,8 @@ def open_sheets(
             )
         yield from filled
     finally:
-        parsing.shutdown(cancel_futures=True)
+        # The garbage collector may be the one that ends this, and joining a thread from there can deadlock.
+        parsing.shutdown(wait=False, cancel_futures=True)
 
 
 def _prepared(data: bytes, options: ExcelOptions) -> bytes:
