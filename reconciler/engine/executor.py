@@ -1,7 +1,8 @@
 """Where files are read: in this process or, in `cluster`, on a cluster's workers."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 
 from reconciler.engine.loader import AtomicChange, AtomicResult, Conclude, Loader, LoadSettings, commit_atomically
 from reconciler.engine.mappings import Feed
@@ -37,14 +38,19 @@ class Executor:
             return await shared.part_of(feed)
         if feed.files.error or not feed.source_options.downloads_to_list:
             return await feed.files.listing(known)
-        # Mappings that share files take turns, so that each file is downloaded once and all see one version of it.
+        async with self.turn_to_list(feed):
+            return await self._list_by_downloading(feed, known)
+
+    @asynccontextmanager
+    async def turn_to_list(self, feed: Feed) -> AsyncIterator[None]:
+        """Mappings that share files take turns, so that each is downloaded once and all see one version of it."""
         paths, listings = set(feed.files.selected.selection.paths), self._listings
         earlier = [end for end, (source, theirs) in listings.items() if source is feed.source and paths & theirs]
         listings[own_end := asyncio.Event()] = feed.source, paths
         try:
             for end in earlier:
                 await end.wait()
-            return await self._list_by_downloading(feed, known)
+            yield
         finally:
             del listings[own_end]
             own_end.set()

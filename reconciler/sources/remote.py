@@ -129,13 +129,13 @@ class NamedSource(ABC):
     async def close(self) -> None: ...
 
     async def _ask(self, path: str, known: str | None = None) -> Stamp | None:
-        """Mappings that share a file see one version of it."""
-        if path not in self._answers:
-            stamp = await retrying(self.download, path, file := self.context.scratch(), known)
-            if stamp is None or not file.exists():
-                return stamp
+        """Mappings that share a file see one version of it. Its download may go between the rounds of a backfill."""
+        if (answer := self._answers.get(path)) and (answer[0].token == known or answer[1].exists()):
+            return answer[0]
+        stamp = await retrying(self.download, path, file := self.context.scratch(), known)
+        if stamp and file.exists():
             self._answers[path] = stamp, file
-        return self._answers[path][0]
+        return stamp
 
     async def list(self, selection: Selection, known: Mapping[str, str]) -> Listing:
         most = self.context.parallelism

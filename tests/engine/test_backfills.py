@@ -11,6 +11,7 @@ import reconciler
 from reconciler import limits
 from reconciler.engine.read import pipeline
 from reconciler.service.turns import SharedLedgerLock, take_turn
+from tests.sources import web_site
 from tests.sources.conformance import ID
 from tests.sources.serving import ServedFolder
 from tests.sources.test_ssh import scripted
@@ -208,3 +209,77 @@ def test_a_revision_of_a_file_that_left_another_mapping_of_the_table_is_held(ws,
     beside_a_local_mapping(ws, served, table="t")
     served.put("99.csv", b"id,text\n101,a\n102,b\n103,corrected\n")
     assert [entry["path"] for entry in ws.apply(status=1).json["held"]] == ["99.csv"]
+
+
+class TestFromAWebServer:
+    """It cannot be listed, so it is asked for each path. There are no files for the last two."""
+
+    PATHS = (*NAMES, "14.csv", "15.csv")
+
+    @pytest.fixture
+    def site(self, ws, monkeypatch, request):
+        monkeypatch.setattr(limits, "DOWNLOAD_SPACE", 8 * SIZE)
+        reply = web_site.Handler.reply
+
+        def watched(handler, status, *rest):
+            if status == 200 and handler.command == "GET":
+                site.seen.append((handler.path[1:], space_taken(ws), rows_landed(ws)))
+            reply(handler, status, *rest)
+
+        monkeypatch.setattr(web_site.Handler, "reply", watched)
+        with web_site.serving(getattr(request, "param", "ETag")) as site:
+            site.seen = []
+            for number, name in enumerate(NAMES):
+                site.put(name, content(number))
+            self.declare(ws, site)
+            yield site
+
+    def declare(self, ws, site, names="t", **settings):
+        ws.declare({name: {"columns": COLUMNS, "files": self.PATHS} | settings for name in names}, source=site.spec)
+
+    @staticmethod
+    def apply(ws, status=0):
+        return ws.apply("--parallelism", "1", status=status)
+
+    @pytest.mark.parametrize("site", ["ETag", "Last-Modified"], indirect=True)
+    def test_rows_land_as_files_arrive_and_each_is_asked_for_once(self, ws, site):
+        result = self.apply(ws)
+        assert (result.summary, result.json["mappings"][0]["files"], ws.values()) == ({"add": 14}, 14, [*range(14)])
+        assert site.seen == [(name, number % 4 * SIZE, number // 4 * 4) for number, name in enumerate(NAMES)]
+        assert len(site.requests) == len(self.PATHS)
+
+    def test_downloads_side_by_side_overfill_a_round_by_no_more_than_their_number(self, ws, site):
+        assert (ws.apply("--parallelism", "3").summary, ws.values()) == ({"add": 14}, [*range(14)])
+        assert (sorted(name for name, *_ in site.seen), max(space for _, space, _ in site.seen) < 7 * SIZE) == (
+            NAMES,
+            True,
+        )
+
+    def test_the_loop_loads_it_in_one_turn(self, ws, site):
+        project = reconciler.load_project(ws.folder)
+        lock = SharedLedgerLock(project.ledger_path)
+        report = asyncio.run(take_turn(project, "t", reconciler.Runtime(parallelism=1), lock, None, None))
+        assert ([entry.path for entry in report.actions], site.seen[-1]) == (NAMES, ("13.csv", SIZE, 12))
+
+    def test_mappings_share_their_downloads(self, ws, site):
+        self.declare(ws, site, "tu")
+        assert (self.apply(ws).summary, ws.values(table="u")) == ({"add": 28}, [*range(14)])
+        assert [name for name, *_ in site.seen] == NAMES
+
+    def test_failures_and_holds_of_early_rounds_are_reported(self, ws, site):
+        site.put("01.csv", content("bad")), site.put("05.csv", content(0))
+        result = self.apply(ws, status=1).json
+        assert [[entry["path"] for entry in result[kind]] for kind in ("failed", "held")] == [["01.csv"], ["05.csv"]]
+        assert (ws.values(), [name for name, *_ in site.seen]) == ([0, 2, 3, 4, *range(6, 14)], NAMES)
+
+    def test_a_plan_that_moves_a_file_is_weighed_as_a_whole(self, ws, site):
+        self.declare(ws, site, files=NAMES[:2])
+        self.apply(ws)
+        self.declare(ws, site, on_missing="delete")
+        site.delete("00.csv"), site.put("15.csv", content(0))
+        assert self.apply(ws).summary == {"add": 12, "move": 1, "unchanged": 1}
+        assert (sorted(ws.values()), site.downloads()) == ([*range(14)], 15)
+
+    @pytest.mark.parametrize("site", [None], indirect=True)
+    def test_files_without_a_stamp_load_in_one_round(self, ws, site):
+        assert (self.apply(ws).summary, site.downloads()) == ({"add": 14}, 14)

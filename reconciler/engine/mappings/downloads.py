@@ -192,7 +192,10 @@ class Downloads:
             await self._remove(downloads)
 
     async def clear(self) -> None:
-        """Makes room for the next files of a backfill."""
+        """Makes room for the next round of a backfill. What the last plan had to keep goes too, if it has a stamp."""
+        for download in [own for own in self._by_file.values() if own.version and not own.space]:
+            self._forget(download)
+            download.file.unlink(missing_ok=True)
         await self._remove(self._by_file.values())
 
     async def _remove(self, downloads: Iterable[_Download]) -> None:

@@ -3,10 +3,13 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from reconciler import paged
+from reconciler.concurrency import bounded
 from reconciler.engine.mappings import Feed
 from reconciler.engine.mappings.downloads import half_the_space, space_of
 from reconciler.model import Stamp
 from reconciler.order import revised_names
+from reconciler.sources import Listing
+from reconciler.sources.selection import Selection
 
 
 class Rounds:
@@ -38,11 +41,45 @@ class Rounds:
                 self._next_starts[feed.name] = max(start, new[-1] + "\0")
             return ()
         self._next_starts[feed.name] = end
-        later = paged.collect(path for path in new if path >= end)
-        # A file and its revision are weighed together, whichever of their names comes first.
-        related = revised_names(paged.collect(path for path in new if path < end), later)
-        together = {path for others in related.values() for path in others}
-        return paged.collect(path for path in later if path not in together)
+        return _without_revisions(paged.collect(p for p in new if p >= end), paged.collect(p for p in new if p < end))
+
+    async def list_by_downloading(
+        self, feed: Feed, known: Mapping[str, str], familiar: Container[str], at_once: int
+    ) -> tuple[Listing, Sequence[str]]:
+        """Asks for new paths until the round is full. Also returns those that it has not asked for.
+
+        The `familiar` paths are always asked for, so that the plan misses no file that it knows.
+        """
+        start, listing, unasked = self._starts.get(feed.name, ""), Listing(), list[str]()
+        are_stamped = True
+
+        async def ask(paths: Sequence[str]) -> Listing:
+            nonlocal are_stamped
+            found = await feed.files.listing(known, Selection(paths, exact=True))
+            listing.add(found.files)
+            listing.failed |= found.failed
+            are_stamped &= all(stamp.token for stamp in found.files.values())
+            return found
+
+        async def ask_if_there_is_room(path: str) -> None:
+            address = feed.source.root + path
+            # A file without a stamp is downloaded for every plan, so it gains nothing from rounds.
+            if are_stamped and address not in self._taken and self._space >= half_the_space():
+                unasked.append(path)
+            elif (await ask([path])).files and address not in self._taken:
+                self._taken.add(address)
+                size = (await feed.source.fetch(path)).stat().st_size
+                self._space += space_of(size)
+
+        paths = feed.files.selected.selection.paths
+        new = {path for path in paths if path >= start and path not in familiar}
+        await ask([path for path in paths if path not in new])
+        await bounded(ask_if_there_is_room, sorted(new), at_once)
+        later = _without_revisions(unasked, [*listing.files]) if unasked and are_stamped else ()
+        await ask(sorted({*unasked}.difference(later)))
+        if new:
+            self._next_starts[feed.name] = min(later, default=max(new) + "\0")
+        return listing, later
 
     def _take(self, feed: Feed, paths: Iterable[str], stamps: Mapping[str, Stamp]) -> str | None:
         """Returns the first path that does not fit."""
@@ -54,3 +91,9 @@ class Rounds:
                 self._taken.add(address)
                 self._space += space
         return None
+
+
+def _without_revisions(later: Sequence[str], taken: Sequence[str]) -> Sequence[str]:
+    """A file and its revision are weighed together, whichever of their names comes first."""
+    together = {path for others in revised_names(taken, later).values() for path in others}
+    return paged.collect(path for path in later if path not in together)

@@ -105,13 +105,16 @@ class GroupPlanner:
 
     async def _plan_mappings(self, plans: Sequence[MappingPlan]) -> None:
         planners = [MappingPlanner(self._session, self._executor, self._plan, plan, self._options) for plan in plans]
-        await together(planner.list_files() for planner in planners)
+        rounds = self._executor.rounds
+        await together(planner.list_files(rounds) for planner in planners)
         # A new file may be a revision of one that has left any mapping of its table.
         in_rounds = (
-            self._executor.rounds is not None
-            and any(planner.has_downloads for planner in planners)
+            rounds is not None
+            and any(planner.has_downloads or planner.has_left_files for planner in planners)
             and all(planner.only_adds() for planner in planners)
         )
+        if not in_rounds:
+            await together(planner.list_files(None) for planner in planners if planner.has_left_files)
         await together(planner.plan(in_rounds=in_rounds) for planner in planners)
 
     async def _audit(self) -> None:

@@ -11,6 +11,7 @@ from reconciler import paged, phrases
 from reconciler.concurrency import together
 from reconciler.engine import entries
 from reconciler.engine.executor import Executor
+from reconciler.engine.mappings.rounds import Rounds
 from reconciler.engine.options import PlanOptions
 from reconciler.engine.plan.diff import Diff, Rules, diff
 from reconciler.engine.plan.plans import GroupPlan, MappingPlan
@@ -70,9 +71,14 @@ class MappingPlanner:
         except SourceError as error:
             apply_verdicts(self._plan, [FailMapping(self._feed.source_fault(error))])
 
-    async def list_files(self) -> None:
+    async def list_files(self, rounds: Rounds | None) -> None:
+        """With `rounds`, a source that is listed by downloading may leave files for later."""
         with self._failing_the_mapping():
-            await self._list_with_receipts()
+            await self._list_with_receipts(rounds)
+
+    @property
+    def has_left_files(self) -> bool:
+        return bool(self._plan.scan.later)
 
     async def plan(self, *, in_rounds: bool) -> None:
         if not self._plan.report.error:
@@ -133,7 +139,7 @@ class MappingPlanner:
         intact = [receipt for receipt in receipts if receipt.file_id not in damage]
         damage |= await compare_values(self._session, self._group.open_target, self._plan, intact)
 
-    async def _list_with_receipts(self) -> None:
+    async def _list_with_receipts(self, rounds: Rounds | None) -> None:
         session, feed, group = self._session, self._feed, self._group
         sets_aside = not (self._is_damaged or self._needs_every_file())
 
@@ -142,7 +148,7 @@ class MappingPlanner:
                 session.ledger.stamps(group.open_target.name, feed.tables, feed.name, feed.origin) if sets_aside else ()
             )
 
-        _, known = await together([self._list(), read_stamps()])
+        _, known = await together([self._list(rounds), read_stamps()])
         scan = self._plan.scan
         # The copy of a withdrawn file is let go only by an apply that has looked at it.
         sets_aside = sets_aside and not feed.files.withdrawn.files
@@ -193,17 +199,23 @@ class MappingPlanner:
         misses_a_file = not {r.path for r in plan.unloaded if r.state == "pending"}.issubset(plan.listed)
         return not misses_a_file and all(is_settled(r) for r in self._receipts if r.state in CURRENT_STATES)
 
-    async def _list(self) -> None:
+    async def _list(self, rounds: Rounds | None) -> None:
         session, feed, group = self._session, self._feed, self._group
         asks_by_name = not feed.source_options.can_list and not self._options.checksum
         known = session.ledger.tokens(group.open_target.name, feed.name, feed.origin) if asks_by_name else {}
-        listing = await self._executor.list_files(feed, known)
+        later: Sequence[str] = ()
+        if rounds and feed.source_options.downloads_to_list:
+            familiar = {*known, *group.open_target.paths(feed.names), *(r.path for r in self._plan.unloaded)}
+            async with self._executor.turn_to_list(feed):
+                listing, later = await rounds.list_by_downloading(feed, known, familiar, session.runtime.parallelism)
+        else:
+            listing = await self._executor.list_files(feed, known)
         listing.add(dict.fromkeys(listing.failed, NO_STAMP))
         stamps = listing.files
         self._plan.listed = [receipt.path for receipt in self._plan.unloaded if receipt.path in stamps]
         vanished = [path for path in session.ledger.hashed_paths(feed.name) if path not in stamps]
         session.ledger.update_hashes(feed.name, feed.origin, {}, vanished)
-        self._plan.scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed))
+        self._plan.scan = Scan(stamps, listing.passed_over, failed=dict(listing.failed), later=later)
 
     def _surviving_receipts(self) -> list[Receipt]:
         feed, group = self._feed, self._group
@@ -339,7 +351,8 @@ class MappingPlanner:
     def _describe(self, found: Diff) -> None:
         feed, scanned, report = self._feed, self._plan.scan, self._plan.report
         report.files = scanned.at_rest + len(scanned.stamps) + len([*paged.keys_not_in(scanned.files, scanned.stamps)])
-        report.files += len(scanned.later)
+        # A path that has not been asked for may be no file.
+        report.files += len(scanned.later) if self.has_downloads else 0
         report.unchanged = scanned.at_rest + found.unchanged
         newly_gone = sorted((r for r in found.gone if r.state != "gone"), key=lambda r: r.path)
         report.gone = [Entry(r.path, "gone", old_rows=r.row_count) for r in newly_gone]
@@ -364,7 +377,7 @@ class MappingPlanner:
                 report.note(f"{path}: {_UNFINISHED}")
         # A source that `after` empties is meant to be empty.
         has_loaded = any(total.mapping in feed.names for total in self._group.open_target.totals)
-        if not report.files and not (feed.may_be_consumed and has_loaded):
+        if not (report.files or scanned.later) and not (feed.may_be_consumed and has_loaded):
             globs = feed.project.redact(phrases.listed(feed.files.selected.globs, most=3))
             report.note(
                 f"no file matches {globs}" if globs else "its items or dates are an empty list, so it takes no file"
