@@ -1,7 +1,11 @@
 """More files than there is room to download. The limits are scaled down, so that four files make a round."""
 
 import asyncio
+import hashlib
+import itertools
 import os
+import time
+from collections import Counter
 from contextlib import suppress
 
 import asyncssh
@@ -283,3 +287,56 @@ class TestFromAWebServer:
     @pytest.mark.parametrize("site", [None], indirect=True)
     def test_files_without_a_stamp_load_in_one_round(self, ws, site):
         assert (self.apply(ws).summary, site.downloads()) == ({"add": 14}, 14)
+
+    @staticmethod
+    def when_asked_for(monkeypatch, path, happen):
+        answer = web_site.Handler.answer
+
+        def watched(handler):
+            return (handler.path == f"/{path}" and happen(handler)) or answer(handler)
+
+        monkeypatch.setattr(web_site.Handler, "do_GET", watched)
+
+    def test_a_file_whose_marker_comes_between_rounds_loads_as_it_was_finished(self, ws, site, monkeypatch):
+        def finish(_):
+            site.put("00.csv", content(0) + b"100,last\n"), site.put("00.csv.done", b"")
+
+        for name in NAMES[1:]:
+            site.put(f"{name}.done", b"")
+        self.declare(ws, site, ready_marker="${FILE}.done")
+        self.when_asked_for(monkeypatch, "05.csv", finish)
+        self.apply(ws)
+        assert sorted(ws.values()) == [*range(14), 100]
+
+    def test_a_checksum_file_that_grows_between_rounds_is_read_again(self, ws, site, monkeypatch):
+        def publish(count):
+            lines = (f"{hashlib.sha256(content(n)).hexdigest()}  {NAMES[n]}\n" for n in range(count))
+            site.put("SUMS", "".join(lines).encode())
+
+        publish(13)
+        self.declare(ws, site, checks={"checksum_file": "SUMS"})
+        self.when_asked_for(monkeypatch, "05.csv", lambda _: publish(14))
+        assert self.apply(ws).summary == {"add": 14}
+
+    def test_the_loop_asks_at_most_twice_for_what_does_not_load(self, ws, site):
+        site.delete("01.csv")
+        self.declare(ws, site, ready_marker="${FILE}.done")
+        project = reconciler.load_project(ws.folder)
+        lock = SharedLedgerLock(project.ledger_path)
+        report = asyncio.run(take_turn(project, "t", reconciler.Runtime(parallelism=1), lock, None, None))
+        asked = Counter(request.target for request in site.requests)
+        assert (len(report.waiting), max(asked.values())) == (13, 2)
+
+    def test_a_mapping_that_is_refused_midway_does_not_take_the_room_of_every_round(self, ws, site, monkeypatch):
+        def refuse(handler):
+            time.sleep(0.2)
+            # A second status ends an apply that would go on for ever.
+            handler.reply(401 if next(refusals) < 10 else 404)
+            return True
+
+        refusals = itertools.count()
+        site.put("big.csv", content(0) * 4)
+        files = {"a": ["a.csv", "big.csv", "14.csv"], "t": self.PATHS}
+        ws.declare({name: {"columns": COLUMNS, "files": own} for name, own in files.items()}, source=site.spec)
+        self.when_asked_for(monkeypatch, "a.csv", refuse)
+        assert (ws.apply("--parallelism", "2", status=1).summary["add"], next(refusals) < 10) == (14, True)

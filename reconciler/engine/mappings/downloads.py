@@ -192,11 +192,18 @@ class Downloads:
             await self._remove(downloads)
 
     async def clear(self) -> None:
-        """Makes room for the next round of a backfill. What the last plan had to keep goes too, if it has a stamp."""
-        for download in [own for own in self._by_file.values() if own.version and not own.space]:
-            self._forget(download)
-            download.file.unlink(missing_ok=True)
+        """Makes room for the next round of a backfill. What the last plan had to keep goes too, if it has a stamp.
+
+        So do markers, sidecars and files that wait for a marker, since the sender may have gone on meanwhile.
+        """
+        for download in list(self._by_file.values()):
+            is_the_only_copy = not download.space and not download.version
+            if not (is_the_only_copy or isinstance(download.source, WithdrawingSource)):
+                self._forget(download)
         await self._remove(self._by_file.values())
+        for file in self._own_folder.glob("*.part") if self._own_folder else ():
+            if file not in self._by_file:
+                file.unlink(missing_ok=True)
 
     async def _remove(self, downloads: Iterable[_Download]) -> None:
         by_source: dict[Source, list[_Download]] = defaultdict(list)

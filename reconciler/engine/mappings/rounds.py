@@ -48,7 +48,8 @@ class Rounds:
     ) -> tuple[Listing, Sequence[str]]:
         """Asks for new paths until the round is full. Also returns those that it has not asked for.
 
-        The `familiar` paths are always asked for, so that the plan misses no file that it knows.
+        The `familiar` paths are always asked for, so that the plan misses no file that it knows. A path that gave
+        nothing to load in an earlier round is asked for again in the mapping's last.
         """
         start, listing, unasked = self._starts.get(feed.name, ""), Listing(), list[str]()
         are_stamped = True
@@ -68,17 +69,22 @@ class Rounds:
                 unasked.append(path)
             elif (await ask([path])).files and address not in self._taken:
                 self._taken.add(address)
+                # A listing that fails further on must not take the others' room in every round.
+                self._next_starts[feed.name] = max(self._next_starts.get(feed.name, ""), path + "\0")
                 size = (await feed.source.fetch(path)).stat().st_size
                 self._space += space_of(size)
 
         paths = feed.files.selected.selection.paths
-        new = {path for path in paths if path >= start and path not in familiar}
-        await ask([path for path in paths if path not in new])
-        await bounded(ask_if_there_is_room, sorted(new), at_once)
-        later = _without_revisions(unasked, [*listing.files]) if unasked and are_stamped else ()
-        await ask(sorted({*unasked}.difference(later)))
+        unfamiliar = sorted(path for path in paths if path not in familiar)
+        passed, new = [path for path in unfamiliar if path < start], [path for path in unfamiliar if path >= start]
+        await ask([path for path in paths if path in familiar])
+        await bounded(ask_if_there_is_room, new, at_once)
+        later = _without_revisions([*passed, *unasked], [*listing.files]) if unasked and are_stamped else ()
+        end = min((path for path in later if path >= start), default=None)
+        later = later if end else ()
+        await ask(sorted({*passed, *unasked}.difference(later)))
         if new:
-            self._next_starts[feed.name] = min(later, default=max(new) + "\0")
+            self._next_starts[feed.name] = end or new[-1] + "\0"
         return listing, later
 
     def _take(self, feed: Feed, paths: Iterable[str], stamps: Mapping[str, Stamp]) -> str | None:
