@@ -340,3 +340,18 @@ class TestFromAWebServer:
         ws.declare({name: {"columns": COLUMNS, "files": own} for name, own in files.items()}, source=site.spec)
         self.when_asked_for(monkeypatch, "a.csv", refuse)
         assert (ws.apply("--parallelism", "2", status=1).summary["add"], next(refusals) < 10) == (14, True)
+
+    def test_an_apply_that_is_overtaken_downloads_nothing_again(self, ws, site, monkeypatch):
+        def commit_first(_):
+            ws.query("UPDATE _reconciler_meta SET generation = 'of another apply'")
+
+        self.when_asked_for(monkeypatch, "05.csv", commit_first)
+        assert (self.apply(ws).summary, [name for name, *_ in site.seen]) == ({"add": 14}, NAMES)
+        assert len(ws.run("history", "--json").json["runs"]) == 5
+
+    def test_the_gaps_in_a_range_of_dates_are_named_once(self, ws, site):
+        for day in {*range(1, 15)} - {2, 7}:
+            site.put(f"2020-01-{day:02}.csv", content(day))
+        self.declare(ws, site, files='${DATE_ITEM("2020-01-01", "2020-01-14", 1, "day", "yyyy-MM-dd")}.csv')
+        [note] = self.apply(ws).json["mappings"][0]["notes"]
+        assert note.startswith('no file for "2020-01-07", "2020-01-02" of its dates')

@@ -93,9 +93,10 @@ async def in_rounds(plan_and_apply: Callable[[Rounds], Awaitable[Result]], stop:
             return _following(so_far, await plan_and_apply(rounds))
         except _Unfinished as unfinished:
             so_far = _following(so_far, unfinished.result)
-            rounds.next()
             if unfinished.is_overtaken:
                 await asyncio.sleep(POLL_SECONDS)
+            else:
+                rounds.next()
         except StoppedError:
             if so_far is None:
                 raise
@@ -206,6 +207,9 @@ async def carry_out(
         status = "interrupted" if result.interrupted else "ok" if result.ok else "failed"
         session.ledger.finish_run(result.run or 0, timestamp(), status, result.summary, events)
     if not result.interrupted:
+        if is_overtaken():
+            # The round is made again, and an address may be good for only one download.
+            session.downloads.spare(plan.hashes_to_load)
         if plans_again():
             raise _Unfinished(result, is_overtaken=is_overtaken())
         with suppress(StoppedError):

@@ -84,6 +84,7 @@ class Downloads:
         self._largest = 0
         self._space_of_kept: int | None = None
         """Of the downloads that are kept under their hashes. It is added up when it is needed."""
+        self._spared: Collection[str] = ()
         self._reserved = 0
         self._room_made = asyncio.Event()
         self._fetches: dict[Source, set[asyncio.Event]] = defaultdict(set)
@@ -191,16 +192,21 @@ class Downloads:
         if downloads and self._space - self._largest + self._kept_space() > half_the_space():
             await self._remove(downloads)
 
+    def spare(self, hashes: Collection[str]) -> None:
+        """The next `clear` leaves these."""
+        self._spared = hashes
+
     async def clear(self) -> None:
         """Makes room for the next round of a backfill. What the last plan had to keep goes too, if it has a stamp.
 
         So do markers, sidecars and files that wait for a marker, since the sender may have gone on meanwhile.
         """
-        for download in list(self._by_file.values()):
+        spared, self._spared = self._spared, ()
+        for download in [own for own in self._by_file.values() if own.sha256 not in spared]:
             is_the_only_copy = not download.space and not download.version
             if not (is_the_only_copy or isinstance(download.source, WithdrawingSource)):
                 self._forget(download)
-        await self._remove(self._by_file.values())
+        await self._remove(own for own in self._by_file.values() if own.sha256 not in spared)
         for file in self._own_folder.glob("*.part") if self._own_folder else ():
             if file not in self._by_file:
                 file.unlink(missing_ok=True)

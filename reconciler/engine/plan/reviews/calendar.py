@@ -152,7 +152,8 @@ def check_calendar(group: GroupPlan, plan: MappingPlan, now: str) -> Iterator[Ve
 
 def _absent_from_range(group: GroupPlan, plan: MappingPlan) -> list[str]:
     """The last two dates may be yet to come, unless a later one has."""
-    if not (wanted := plan.feed.files.selected.dates):
+    # A backfill names them all in its last round.
+    if plan.scan.later or not (wanted := plan.feed.files.selected.dates):
         return []
     dates = RangeDates(plan.feed)
     present = {found[0] for file in _files_of(group, plan) if (found := dates.of(file.path))}
