@@ -456,9 +456,11 @@ def sftp(work, rounds):
 
 @benchmark
 def cluster(work, rounds):
-    for source, costs in cluster_costs.microseconds_per_file(work).items():
+    for source, costs in cluster_costs.costs_per_file(work).items():
+        memory = costs.pop(cluster_costs.MEMORY)
         figures = ", ".join(f"{party} {cost:.0f}" for party, cost in costs.items())
         print(f"| Processor time for a file from {source}, in µs | {figures} | | | | |", flush=True)
+        print(f"| The coordinator's memory for that file | {memory / 1000:.1f} kB | | | | |", flush=True)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""The processor time that one more file costs each party to `apply --cluster`, on its way to Postgres."""
+"""What one more file costs each party to `apply --cluster`, on its way to Postgres."""
 
 import tempfile
 from functools import partial
@@ -11,6 +11,7 @@ from tests.sources import servers
 from tests.targets.postgres_server import running_postgres
 
 FILES, FEW, ROWS_EACH = 8000, 4, 100
+MEMORY = "memory"
 _KEYS = {"access_key_id": "test", "secret_access_key": "dummy-secret", "region": "us-east-1"}
 
 
@@ -32,8 +33,8 @@ def _bucket(endpoint, files):
     return {"type": "s3", "bucket": name, "endpoint": endpoint, **_KEYS}
 
 
-def microseconds_per_file(work):
-    """With enough files for tasks of the full size. What a few files cost is taken off, as it is paid once."""
+def costs_per_file(work):
+    """In µs of processor time, and bytes of the coordinator's memory. What a few files cost is taken off."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         servers.moto(Path(scratch)) as (endpoint, _),
@@ -54,7 +55,7 @@ def microseconds_per_file(work):
             timing = ours.run("apply", "--auto-approve", "--cluster", cluster.address)
             used = {name: _seconds(pids) - before[name] for name, pids in parties.items()}
             assert ours.destination.count(ours.folder) == files * ROWS_EACH
-            return used | {"coordinator": timing.processor_seconds}
+            return used | {"coordinator": timing.processor_seconds, MEMORY: timing.megabytes}
 
         costs = {}
         for name, source_of in (
