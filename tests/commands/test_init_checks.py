@@ -30,6 +30,7 @@ def drafted(ws, *files, status=0):
         ((ROWS + "EOF,2\n").replace(",", "|"), ["rows"]),
     ],
 )
+@pytest.mark.slow
 def test_a_trailer_becomes_control(ws, text, groups):
     mapping, _ = drafted(ws, text)
     line = mapping["checks"]["control"]["line"]
@@ -58,6 +59,7 @@ def test_a_last_record_that_holds_its_own_number_is_no_trailer(ws):
 
 
 @pytest.mark.parametrize("name", ["settle_0.csv.sha256", "settle_0.md5", "SHA256SUMS"])
+@pytest.mark.slow
 def test_checksums_beside_the_files_become_checksum_file(ws, name):
     ws.write(name, hashlib.new("md5" if "md5" in name else "sha256", ROWS.encode()).hexdigest() + "  settle_0.csv\n")
     assert drafted(ws, ROWS)[1] == ""

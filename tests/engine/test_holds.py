@@ -38,6 +38,7 @@ def test_a_few_rows_may_go_and_the_line_can_be_moved(ws):
     ws.load(numbered(1, 85), columns=ID, max_shrink_percent=20)
 
 
+@pytest.mark.slow
 def test_what_sizes_do_not_show_is_counted_and_rolled_back(ws):
     ws.load(numbered(1, 300_000), columns=ID)
     ws.spec(columns=ID, format={"type": "csv", "stop_at": "^100000$", "footer_pattern": "."})

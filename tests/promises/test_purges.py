@@ -220,6 +220,7 @@ def test_a_send_only_target_has_its_rejects_purged_once(ws):
     assert server.messages[-1] == {"id": 2}
 
 
+@pytest.mark.slow
 def test_a_reader_that_keeps_the_old_pages_leaves_the_purge_unfinished(ws, monkeypatch):
     monkeypatch.setattr("reconciler.targets.sqlite.database.LEAST_LOCK_TIMEOUT", 0.01)
     loaded_plainly(ws)

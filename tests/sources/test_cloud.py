@@ -137,6 +137,7 @@ class TestS3(InBucket):
             server.drips = lambda _: False
             assert ws.apply().summary == {"add": 1}
 
+    @pytest.mark.slow
     def test_a_listing_may_take_any_time_while_its_pages_come(self, ws, served):
         pages = [*range(6)]
 
@@ -154,6 +155,7 @@ class TestS3(InBucket):
             server.meddle = slowly
             assert (ws.plan("--stall-timeout", "0.5s").summary, pages) == ({"add": 1}, [])
 
+    @pytest.mark.slow
     def test_a_move_that_drips_is_cut_off_and_made_later(self, ws, served):
         served.put("a.csv", numbered(1, 500).encode())
         with meddled(served) as server:

@@ -57,6 +57,7 @@ class TestAfter:
 
     @pytest.mark.parametrize("mode", ["replace", "append"])
     @pytest.mark.parametrize("meanwhile", [b"id\n1\n2\n50", b"id\n1\n2", None], ids=["pause", "restart", "removal"])
+    @pytest.mark.slow
     def test_an_upload_that_is_cut_and_then_completed_loads_once(self, ws, served, mode, meanwhile):
         with scripted(served, True):
             declare(ws, served, [], after="delete", mode=mode)
@@ -66,6 +67,7 @@ class TestAfter:
                 ws.apply(status=int(content == b"id\n1\n2"))
         assert (ws.values(), served.paths()) == ([1, 2, 50000], [])
 
+    @pytest.mark.slow
     def test_a_file_that_stayed_is_not_replaced_by_the_next_delivery(self, ws, served):
         with scripted(served, True):
             declare(ws, served, [], after="delete")

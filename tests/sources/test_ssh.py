@@ -303,6 +303,7 @@ class TestAwkwardSftpServers:
             declare(ws, served, [])
             assert "does not speak SFTP" in ws.plan(status=1).json["mappings"][0]["error"]
 
+    @pytest.mark.slow
     def test_a_log_that_grows_faster_than_it_is_read_loads_its_complete_lines_once(self, ws, served):
         log, appends = served.folder / "a.csv", list(range(2, 200))
 

@@ -57,7 +57,9 @@ class PostgresServer:
         import psycopg
 
         log, deadline = self._folder / "log", time.monotonic() + 60
-        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", *([] if self._durable else ["-F"])]
+        settings = ["-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        # Autovacuum, at work on the tables of earlier tests, would keep a test's own VACUUM from freeing any space.
+        settings += [] if self._durable else ["-F", "-c", "autovacuum=off"]
         with log.open("ab") as output:
             command = [postgres_programs() / "postgres", "-D", "data", *settings]
             self._process = subprocess.Popen(command, stdout=output, stderr=output, **self._account)

@@ -112,6 +112,7 @@ def test_no_parent_is_without_its_children_after_a_death_at_any_step(tmp_path, w
         assert seen == after if recovered else all(v in (before.get(k), after.get(k)) for k, v in seen.items())
 
 
+@pytest.mark.slow
 def test_no_version_is_lost_or_doubled_when_all_have_one_content(ws):
     ws.spec(after="delete")
     ws.write("a.csv", "same")
@@ -122,6 +123,7 @@ def test_no_version_is_lost_or_doubled_when_all_have_one_content(ws):
             assert (ws.warehouse.copies(), ws.files()) == ({"a.csv": "same", "a.1.csv": "same"}, [])
 
 
+@pytest.mark.slow
 def test_a_dataset_recovers_from_a_death_at_any_step_of_a_change_of_schema(tmp_path):
     ws = Workspace(tmp_path, ParquetWarehouse)
     ws.write("b.csv", "k,id\nx,2\ny,3\n")
@@ -308,6 +310,7 @@ def test_without_a_lock_the_log_refuses_the_slower_of_two_applies(ws, monkeypatc
     assert (ws.warehouse.records("staging"), len(ws.warehouse.records("changes"))) == ([], 1)
 
 
+@pytest.mark.slow
 def test_the_log_stays_small_and_a_plan_reads_only_its_head(ws):
     ws.spec(on_missing="delete")
     for number in range(60):
