@@ -227,3 +227,14 @@ def test_initialize_loads_a_file_that_a_gone_one_kept_out(ws, settings, content)
     ws.write("a.csv", content)
     ws.apply("--initialize", "--allow-destroy")
     assert ws.values() == [content.split()[1]]
+
+
+def test_a_gone_files_empty_last_version_is_held_with_its_earlier_ones(ws):
+    ws.write("b.csv", numbered(101, 102)), ws.write("c.csv", numbered(103, 104))
+    ws.load(numbered(1, 30), mode="accumulate", on_missing="delete")
+    ws.write("a.csv", "id\n"), ws.apply()
+    ws.remove("a.csv")
+    for _ in range(2):
+        assert (ws.apply(status=1).summary, len(ws.values())) == ({"held": 2, "unchanged": 2}, 34)
+    ws.apply("--allow-destroy")
+    assert ws.values() == ["101", "102", "103", "104"]

@@ -44,7 +44,11 @@ async def hold_shrinkage(context: ReviewContext, group: GroupPlan, plan: Mapping
     before = _rows_before(group, plan)
     reason = f"the plan as a whole would leave {before - lost:,} of the mapping's {phrases.count(before, 'row')}"
     hold = Hold(HoldCause.SHRINK, reason, _REMEDY)
-    return [*verdicts, *(HoldAction(action.id, hold) for action in actions if _lost(plan, action) > 0)]
+    losing = [action for action in actions if _lost(plan, action) > 0]
+    # A gone file's versions go together, since a plan finds the earlier ones only through the last.
+    gone = {action.path for action in losing if action.effect is Effect.DROP}
+    versions = (a for a in plan.runnable_with_receipt if a.effect is Effect.DROP and a.path in gone)
+    return [*verdicts, *(HoldAction(action_id, hold) for action_id in sorted({a.id for a in chain(losing, versions)}))]
 
 
 def _lost_in_all(plan: MappingPlan, actions: Sequence[Action]) -> int:
