@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from http.server import ThreadingHTTPServer
 
 PASSWORD = "hunter2-s3cret"
@@ -124,12 +124,26 @@ def in_background(server):
         thread.join()
 
 
+def _accept_tls(listener, tls):
+    connection, address = listener.accept()
+    with connection:
+        try:
+            return tls.wrap_socket(connection.dup(), server_side=True), address
+        except OSError:
+            # To close with a request unread would send a reset, which can overtake the alert that says why.
+            connection.shutdown(socket.SHUT_WR)
+            connection.settimeout(2)
+            while connection.recv(1 << 16):
+                pass
+            raise
+
+
 @contextmanager
 def web_server(handler, tls=None):
     """Its `url` is set. Handlers find the test's state on `self.server`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.get_request = partial(_accept_tls, server.socket, tls)
         server.handle_error = lambda *_: None
         server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
         with in_background(server):
